@@ -1,0 +1,57 @@
+"""The `trackline` command: gathers the subcommands and turns errors into messages and exit statuses.
+
+Command modules import the library inside their functions, so that ``--help`` stays quick.
+"""
+
+import logging
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from trackline import __version__
+from trackline.errors import InputError, MissingExtraError
+
+_COMMANDS = ("track", "eval", "refine", "masks", "anonymize", "render", "report", "measure", "edit", "tune", "demo")
+_TRAINERS = ("association", "reid", "rnn")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"trackline {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Multi-object tracking: stable identities from a video or any detector's boxes."""
+
+
+def _group(names: tuple[str, ...], prefix: str = "") -> typer.Typer:
+    group = typer.Typer(
+        no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+    for name in names:
+        if find_spec(f"trackline.cli.{prefix}{name}"):
+            group.command(name)(import_module(f"trackline.cli.{prefix}{name}").command)
+    return group
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command. Exits with 0 on success, 2 for bad input and 1 otherwise."""
+    app = _group(_COMMANDS)
+    app.callback()(_root)
+    app.add_typer(_group(_TRAINERS, "train_"), name="train", help="Fit a model to your own data.")
+    log, handler = logging.getLogger("trackline"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        app(arguments, prog_name="trackline")
+    except (InputError, MissingExtraError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError | FileNotFoundError) else 1)
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,46 @@
+"""The errors that users can cure, and the wording they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+_EXTRA_OF = {
+    "av": "video",
+    "cv2": "video",
+    "huggingface_hub": "video",
+    "jinja2": "video",
+    "matplotlib": "video",
+    "onnxruntime": "video",
+    "onnx": "train",
+    "onnxscript": "train",
+    "torch": "train",
+    "transformers": "hub",
+    "optuna": "tune",
+    "ray": "cluster",
+}
+
+
+class InputError(ValueError):
+    """A file, argument or setting is wrong. The message names it and the cure; the command exits with status 2."""
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is not installed. The message gives the install command."""
+
+
+def require(*modules: str) -> None:
+    """Raise `MissingExtraError` unless each of these optional modules can be imported."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise MissingExtraError(
+                f"this needs {module}, which is not installed: in trackline's folder, "
+                f'run pip install ".[{_EXTRA_OF[module]}]"'
+            )
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among `choices`, which suggests the nearest one."""
+    names = list(choices)
+    nearest = get_close_matches(str(name).lower(), names, n=1)
+    hint = f"did you mean {nearest[0]!r}? " if nearest else ""
+    return InputError(f"unknown {kind} {name!r}: {hint}choose from {', '.join(names)}")

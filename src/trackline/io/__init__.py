@@ -1,0 +1,1 @@
+"""Track files, data set folders and video."""

@@ -1,0 +1,42 @@
+"""Output that appears whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from trackline.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike] = (), *, overwrite: bool = True) -> None:
+    """Refuse, before any work is done, an output that is one of the inputs, a folder, or not to be replaced."""
+    out = Path(path)
+    if not out.exists():
+        return
+    if any(Path(source).exists() and out.samefile(source) for source in inputs):
+        raise InputError(f"{out} is also an input: choose another name for the output")
+    if out.is_dir():
+        raise InputError(f"{out} is a folder: give the output a file name")
+    if not overwrite:
+        raise InputError(f"{out} exists: choose another name, or pass --overwrite (overwrite=True)")
+
+
+@contextmanager
+def atomic(path: PathLike) -> Iterator[Path]:
+    """Yield a hidden temporary name beside `path`; rename it on success and remove it on any failure."""
+    out = Path(path)
+    check_output(out)
+    temporary = out.with_name(f".{out.name}.{secrets.token_hex(4)}.partial")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        temporary.touch()
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}; choose another folder") from error
+    try:
+        yield temporary
+        temporary.replace(out)
+    finally:
+        temporary.unlink(missing_ok=True)

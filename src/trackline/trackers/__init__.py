@@ -1,0 +1,1 @@
+"""The online tracker: its settings, presets and saved state."""
