@@ -1,0 +1,134 @@
+"""From what a user names to a detector."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trackline.core.arrays import Image
+from trackline.detect.models import Model, ModelUnavailableError, find_model
+from trackline.errors import InputError, require, unknown
+from trackline.io.output import PathLike
+
+Detector = Callable[[Image], Any]
+"""An upright BGR image to (N, 6) x1, y1, x2, y2, score, class. It may have `class_names`."""
+
+NAMES = ("objects", "faces", "plates")
+
+_YOLOX = Model(
+    file="object_detection_yolox_2022nov.onnx",
+    sha256="c5c2d13e59ae883e6af3b45daea64af4833a4951c92d116ec270d9ddbe998063",
+    size=35_858_002,
+    repository="opencv/object_detection_yolox",
+    revision="78c368f74ce73ee28fc7a1be418a598c71b58b52",
+)
+_FASTEST_DET = Model(
+    file="FastestDet.onnx", sha256="31cb14c017fce347cb4c846ec62fdf00d76bb3beecdf4be21e7116ac67feb880", size=998_169
+)
+_DETR = "facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
+
+_log = logging.getLogger(__name__)
+
+
+def load_detector(
+    detector: PathLike | Detector, *, classes: str | Iterable[str | int] | None = None, min_score: float | None = None
+) -> Detector:
+    """The detector that `detector` names.
+
+    Parameters
+    ----------
+    detector
+        ``"objects"`` (COCO's 80 everyday classes), ``"faces"``, ``"plates"``, the path of an ONNX file,
+        ``"hf:NAME"`` for a model on the Hugging Face hub, or a function from a BGR image to detections.
+    classes
+        Keep only these classes, by name or number; a string may list several, with commas.
+    min_score
+        Drop weaker detections. By default each model's own floor, which is low.
+    """
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise InputError(f"min_score is {min_score}: give a number from 0 to 1")
+    options = {} if min_score is None else {"min_score": min_score}
+    found = detector if callable(detector) else _by_name(os.fspath(detector), options)
+    if classes is None and not (callable(detector) and options):
+        return found
+    return _Filtered(found, classes, min_score or 0.0)
+
+
+def class_numbers(classes: str | Iterable[str | int], names: tuple[str, ...]) -> list[int]:
+    """The numbers of classes given by name (in any case) or by number."""
+    wanted = classes.split(",") if isinstance(classes, str) else [str(name) for name in classes]
+    known = [_plain(name) for name in names]
+    numbers = []
+    for name in filter(None, map(_plain, wanted)):
+        if name in known:
+            numbers += [number for number, other in enumerate(known) if other == name]
+        elif name.isdecimal() and (not names or int(name) < len(names)):
+            numbers.append(int(name))
+        elif names:
+            raise unknown("class", name, dict.fromkeys(other for other in known if not other.isdecimal()))
+        else:
+            raise InputError(f"the classes have no names here, so {name!r} matches none: give class numbers")
+    if not numbers:
+        raise InputError("classes is empty: name at least one class, or leave it out to keep all")
+    return numbers
+
+
+def _plain(name: str) -> str:
+    return name.strip().lower().replace("_", " ")
+
+
+class _Filtered:
+    def __init__(self, detector: Detector, classes: str | Iterable[str | int] | None, min_score: float) -> None:
+        self._detector, self._min_score = detector, min_score
+        self.class_names = tuple(getattr(detector, "class_names", ()))
+        self._classes = None if classes is None else class_numbers(classes, self.class_names)
+
+    def __call__(self, image: Image) -> Any:
+        rows = np.asarray(self._detector(image), np.float64)
+        if rows.size == 0:
+            return np.empty((0, 6))
+        if rows.ndim != 2 or rows.shape[1] < (5 if self._classes is None else 6):
+            raise InputError(f"the detector gave shape {rows.shape}: to be filtered it must give (N, 6) with classes")
+        kept = rows[:, 4] >= self._min_score
+        return rows[kept if self._classes is None else kept & np.isin(rows[:, 5], self._classes)]
+
+
+def _by_name(name: str, options: dict[str, float]) -> Detector:
+    require("cv2")
+    from trackline.detect.hub import PREFIX, HubDetector
+
+    if name.startswith(PREFIX):
+        return HubDetector(name.removeprefix(PREFIX), **options)
+    if name == "objects":
+        return _objects(options)
+    if name in ("faces", "plates"):
+        return getattr(import_module(f"trackline.detect.{name}"), f"{name[:-1].title()}Detector")(**options)  # type: ignore[no-any-return]
+    if Path(name).suffix.lower() == ".onnx":
+        return _from_file(Path(name), options)
+    if Path(name).is_file():
+        raise InputError(f"{name} is not an .onnx file: export the model to ONNX, or pass a Python function")
+    raise unknown("detector", name, (*NAMES, "FILE.onnx", "hf:NAME"))
+
+
+def _from_file(path: Path, options: dict[str, float]) -> Detector:
+    from trackline.detect.network import Network
+    from trackline.detect.onnx_detector import OnnxDetector
+
+    return OnnxDetector(Network(path), None, (), **options)
+
+
+def _objects(options: dict[str, float]) -> Detector:
+    try:
+        path = find_model("everyday objects", _YOLOX, _FASTEST_DET)
+    except ModelUnavailableError as error:
+        if not (find_spec("transformers") and find_spec("torch")):
+            raise
+        _log.warning("%s. Trying the slower %s instead.", error, _DETR.partition("@")[0])
+        return _by_name(f"hf:{_DETR}", options)
+    _log.info("Detecting objects with %s.", path.name)
+    return _from_file(path, options)

@@ -1,0 +1,59 @@
+"""Models on the Hugging Face hub, or in a folder saved from it, run through Transformers."""
+
+from typing import Any
+
+import numpy as np
+
+from trackline.core.arrays import Image, Singles
+from trackline.detect.layouts import MIN_SCORE
+from trackline.detect.models import ModelUnavailableError, first_line
+from trackline.detect.pictures import in_colour
+from trackline.detect.recognise import names_in_order
+from trackline.errors import require
+
+PREFIX = "hf:"
+
+
+def load_pretrained(name: str, kind: str) -> tuple[Any, Any]:
+    """The image processor and the model, of the Transformers auto class `kind`, for ``NAME`` or ``NAME@REVISION``.
+
+    Only safetensors weights are read, and no code from the hub is run.
+    """
+    require("torch", "transformers")
+    import torch
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    repository, _, revision = name.partition("@")
+    options = {"revision": revision or "main", "trust_remote_code": False}
+    try:
+        model = getattr(transformers, kind).from_pretrained(repository, use_safetensors=True, **options)
+        processor = transformers.AutoImageProcessor.from_pretrained(repository, **options)
+    except (OSError, ValueError, ImportError) as error:
+        raise ModelUnavailableError(
+            f"cannot load {PREFIX}{name} as {kind} ({first_line(error)}): check the name and the network, "
+            f"or download it from https://huggingface.co/{repository} and give {PREFIX}FOLDER"
+        ) from error
+    return processor, model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+
+
+class HubDetector:
+    """Any object-detection model that Transformers can load, such as ``facebook/detr-resnet-50``."""
+
+    def __init__(self, name: str, *, min_score: float = MIN_SCORE) -> None:
+        self._processor, self._model = load_pretrained(name, "AutoModelForObjectDetection")
+        self.class_names = names_in_order(self._model.config.id2label)
+        self.min_score = min_score
+
+    def __call__(self, image: Image) -> Singles:
+        import torch
+
+        rgb = np.ascontiguousarray(in_colour(image)[:, :, ::-1])
+        inputs = self._processor(images=rgb, return_tensors="pt", input_data_format="channels_last")
+        with torch.inference_mode():
+            outputs = self._model(**inputs.to(self._model.device))
+        (found,) = self._processor.post_process_object_detection(
+            outputs, threshold=self.min_score, target_sizes=[image.shape[:2]]
+        )
+        return np.column_stack([found[key].float().cpu().numpy() for key in ("boxes", "scores", "labels")])
