@@ -1,0 +1,1 @@
+"""Planning masks over faces and plates, and painting them."""
