@@ -1,0 +1,56 @@
+"""From what a user names to embeddings: an embedder, or a file of them."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from trackline.core.arrays import Floats, Image, Singles
+from trackline.errors import InputError, require, unknown
+from trackline.io.output import PathLike
+
+Embedder = Callable[[Image, Floats], Singles]
+"""A BGR image and (N, 4) boxes to (N, E) vectors. A zero vector means that the look is unknown."""
+
+
+def load_embedder(appearance: PathLike | Embedder, *, sparing: bool = False) -> Embedder:
+    """The embedder that `appearance` names.
+
+    Parameters
+    ----------
+    appearance
+        ``"colour"``, the path of an ONNX file, ``"hf:NAME"`` for a model on the Hugging Face hub, or a function.
+    sparing
+        Run a network only on the detections that need it. The embedder then serves one video, frame by frame.
+    """
+    if callable(appearance):
+        return appearance
+    name = os.fspath(appearance)
+    if name in ("colour", "color"):
+        from trackline.appearance.colour import describe_colours
+
+        return describe_colours
+    if not name.startswith("hf:") and Path(name).suffix.lower() != ".onnx":
+        raise unknown("appearance", name, ("colour", "FILE.onnx", "hf:NAME"))
+    require("cv2")
+    from trackline.appearance.neural import from_hub, from_onnx
+    from trackline.appearance.sparing import SparingEmbedder
+
+    embedder = from_hub(name.removeprefix("hf:")) if name.startswith("hf:") else from_onnx(name)
+    return SparingEmbedder(embedder) if sparing else embedder
+
+
+def read_embeddings(path: PathLike, rows: int) -> Singles:
+    """The (rows, E) array in a ``.npy`` file, which has one vector per detection, in the detections' order."""
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call, unused-ignore]
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist: give a .npy file of embeddings") from error
+    except (ValueError, OSError, EOFError) as error:
+        raise InputError(f"{path} is not a whole .npy file of numbers: write it with numpy.save") from error
+    if array.ndim != 2 or array.dtype.kind not in "fiu" or not array.shape[1]:
+        raise InputError(f"{path} holds {array.dtype} of shape {array.shape}: it must be (detections, width) numbers")
+    if len(array) != rows:
+        raise InputError(f"{path} has {len(array)} embeddings for {rows} detections: give one per row, in their order")
+    return np.asarray(array, np.float32)
