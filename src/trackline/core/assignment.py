@@ -5,8 +5,8 @@ import numpy as np
 from trackline.core.arrays import Records
 from trackline.core.jit import lean_kernel, routine
 
-PAIR = np.dtype([("row", "i4"), ("column", "i4"), ("gain", "f8"), ("chosen", "?")], align=True)
-"""A possible match, and what choosing it gains over leaving both sides unmatched."""
+PAIR = np.dtype([("row", "i4"), ("column", "i4"), ("gain", "f8"), ("tag", "i4"), ("chosen", "?")], align=True)
+"""A possible match, and what choosing it gains over leaving both sides unmatched. `tag` is the caller's."""
 
 NODE = np.dtype(
     [

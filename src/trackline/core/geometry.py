@@ -1,6 +1,8 @@
 """Boxes inside kernels, as tuples of x1, y1, x2, y2."""
 
-from trackline.core.arrays import Box, Floats
+import math
+
+from trackline.core.arrays import Affine, Box, Floats
 from trackline.core.jit import routine
 
 
@@ -26,3 +28,41 @@ def iou(a: Box, b: Box) -> float:
     """Intersection over union; 0 for boxes with no area."""
     shared = intersection(a, b)
     return shared / (area(a) + area(b) - shared) if shared > 0.0 else 0.0
+
+
+@routine
+def centred(box: Box) -> Box:
+    """x1, y1, x2, y2 as centre x, centre y, width, height."""
+    return 0.5 * (box[0] + box[2]), 0.5 * (box[1] + box[3]), box[2] - box[0], box[3] - box[1]
+
+
+@routine
+def cornered(x: float, y: float, width: float, height: float) -> Box:
+    """Centre and size as x1, y1, x2, y2."""
+    return x - 0.5 * width, y - 0.5 * height, x + 0.5 * width, y + 0.5 * height
+
+
+@routine
+def hull(a: Box, b: Box) -> Box:
+    """The smallest box that holds both."""
+    return min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3])
+
+
+@routine
+def moved(affine: Affine, x: float, y: float) -> tuple[float, float]:
+    """Where an affine map sends a point."""
+    return affine[0] * x + affine[1] * y + affine[2], affine[3] * x + affine[4] * y + affine[5]
+
+
+@routine
+def zoom(affine: Affine) -> float:
+    """How much an affine map scales lengths."""
+    return math.sqrt(abs(affine[0] * affine[4] - affine[1] * affine[3]))
+
+
+@routine
+def warped(affine: Affine, box: Box) -> Box:
+    """A box after camera motion: its centre moves and its size scales, but it does not turn."""
+    x, y, width, height = centred(box)
+    x, y = moved(affine, x, y)
+    return cornered(x, y, width * zoom(affine), height * zoom(affine))

@@ -15,6 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _CORE = Path(__file__).parent
 _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+ROUTINE_OPTIONS = {**_COMMON, "_nrt": False, "no_cpython_wrapper": True, "fastmath": False}
 # Lets sums be reordered into SIMD lanes. Unlike `fastmath=True`, it keeps infinity and NaN as values.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
@@ -31,12 +32,12 @@ def lean_kernel(function: F) -> F:
 
 def routine(function: F) -> F:
     """Compile a function that only kernels call, and that allocates and returns no array."""
-    return cast(F, numba.njit(**_COMMON, _nrt=False, no_cpython_wrapper=True, fastmath=False)(function))
+    return cast(F, numba.njit(**ROUTINE_OPTIONS)(function))
 
 
 def simd_routine(function: F) -> F:
     """A `routine` whose floating-point sums may be reordered, for dot products and the like."""
-    return cast(F, numba.njit(**_COMMON, _nrt=False, no_cpython_wrapper=True, fastmath=_REORDER)(function))
+    return cast(F, numba.njit(**ROUTINE_OPTIONS | {"fastmath": _REORDER})(function))
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

@@ -1,0 +1,1 @@
+"""Motion models: see `trackline.core.parts.Motion`."""

@@ -1,0 +1,110 @@
+"""The records that the loop and its parts share."""
+
+from typing import NamedTuple
+
+from trackline.core.arrays import Box, Floats, Ints, Record, Records, Singles, layout
+from trackline.core.jit import routine
+
+TENTATIVE, CONFIRMED, LOST, DELETED = range(4)
+CORNERS, TOP_LEFT, CENTRE = range(3)
+
+TRACK = layout(
+    f8="x1 y1 x2 y2 last_x1 last_y1 last_x2 last_y2 vx vy vw vh var_x var_y var_w var_h score belief unseen",
+    i8="id serial class_id class_lead hits streak misses age",
+    i4="slot status match",
+)
+"""One track.
+
+x1..y2: the motion model's box, predicted and then corrected. last_x1..last_y2: the last matched detection.
+vx..vh: velocity of centre and size, per second. var_x..var_h: variance of the next measurement about the prediction,
+in the motion model's own four coordinates. score: of the last detection. belief: probability of being real.
+unseen: seconds since the last detection, this frame included. id: 0 until first reported. serial: counts all tracks.
+hits: detections so far. streak: matches in a row, not counting birth. misses: frames missed before this one.
+age: frames since birth. slot: the track's row in its parts' `per_track` arrays, fixed for life.
+match: this frame's detection, or -1.
+"""
+
+DETECTION = layout(f8="score", i8="class_id row", i4="track", flags="may_start")
+"""One usable detection of this frame. row: its place in the input. track: the index of its track, or -1."""
+
+OFFER = layout(f8="cost limit", i4="row column stage", flags="valid")
+"""A matcher's proposal to join track `row` and detection `column`.
+
+Stages are solved in rising order, each among what the earlier ones left, for the largest sum of limit - cost.
+An offer that is not `valid` takes part in the solve, but is rejected if chosen.
+"""
+
+RULES = layout(
+    f8="fps min_score start_score report_belief sure_belief max_speed",
+    i8="retention_frames confirm_frames warmup_frames tentative_frames box_format",
+    flags="reconfirm separate_classes follow_shift pause",
+)
+"""The settings of the life cycle: see `trackline.trackers.settings.Settings`."""
+
+STATE = layout(
+    f8="point_size seconds",
+    i8="tracks detections pairs offers ids serials frames busy_frames step phase bad_rows",
+)
+"""Counters. seconds: since the previous frame. busy_frames: frames that had rows. step, phase: where `run` resumes."""
+
+STEP = layout(f8="frames point_size a b tx c d ty", i8="start stop", flags="camera")
+"""One frame to run: its rows, the frame intervals since the last one and, if `camera`, the picture's affine motion.
+
+Without `camera`, the loop leaves in `tx` and `ty` the shift that it took from the boxes.
+"""
+
+TRACE = layout(f8="x1 y1 x2 y2 belief", i8="serial")
+"""For each input row, what its track made of it."""
+
+
+class Scene(NamedTuple):
+    """All that the loop works on. The arrays are longer than needed; `state` holds the counts in use."""
+
+    rules: Records
+    state: Records
+    tracks: Records
+    detections: Records
+    boxes: Floats
+    """(capacity, 4) the detections' boxes."""
+    areas: Floats
+    """(capacity, 4) for each track, the area that its candidates touch."""
+    pairs: Records
+    """The candidates: `row` is a track and `column` a detection. A track's pairs are adjacent."""
+    offers: Records
+    """Room for two per pair. Within a stage, a track's offers must be adjacent."""
+    looks: Singles
+    """(rows, width) embeddings by a detection's `row`; empty if there are none."""
+
+
+class Workspace(NamedTuple):
+    """Scratch arrays for gating and assignment."""
+
+    cells: Ints
+    edges: Records
+    nodes: Records
+
+
+@routine
+def box_of(track: Record) -> Box:
+    return track.x1, track.y1, track.x2, track.y2
+
+
+@routine
+def set_box(track: Record, box: Box) -> None:
+    track.x1, track.y1, track.x2, track.y2 = box
+
+
+@routine
+def last_box(track: Record) -> Box:
+    return track.last_x1, track.last_y1, track.last_x2, track.last_y2
+
+
+@routine
+def set_last_box(track: Record, box: Box) -> None:
+    track.last_x1, track.last_y1, track.last_x2, track.last_y2 = box
+
+
+@routine
+def set_offer(offer: Record, pair: Record, stage: int, cost: float, limit: float) -> None:
+    offer.row, offer.column, offer.stage = pair.row, pair.column, stage
+    offer.cost, offer.limit, offer.valid = cost, limit, True

@@ -1,0 +1,169 @@
+"""Owns the loop's arrays: allocates them, enlarges them when the loop asks, and calls it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numba import typeof
+from numpy.typing import NDArray
+
+from trackline.core import loop
+from trackline.core.arrays import Floats, Ints, Records, Singles
+from trackline.core.assignment import NODE, PAIR
+from trackline.core.gating import SPACE_PER_ITEM
+from trackline.core.points import GAUGE, SAMPLES
+from trackline.core.scene import DETECTION, OFFER, STATE, STEP, TRACE, TRACK, Scene, Workspace
+from trackline.errors import InputError
+from trackline.trackers.settings import Settings
+
+MAX_DETECTIONS = 200_000
+"""Per frame."""
+MAX_PAIRS = 12_000_000
+"""Candidate pairs per frame: about 3,400 boxes that all overlap each other."""
+
+NO_LOOKS: Singles = np.zeros((0, 0), np.float32)
+NO_TRACE: Records = np.zeros(0, TRACE)
+
+_KEPT = ("per_track", "memory")
+_compiled: dict[tuple[type, type], Callable[..., int]] = {}
+
+
+class Engine:
+    """The arrays of one tracker, and the compiled loop for its parts."""
+
+    def __init__(self, settings: Settings, fps: float, look_width: int = 0) -> None:
+        self.look_width = look_width
+        self.motion: Any
+        self.matcher: Any
+        self.motion, self.matcher = settings.parts(look_width)
+        self.gauge, self.samples = np.zeros(1, GAUGE), np.zeros((SAMPLES, 3))
+        boxes, pairs = np.zeros((0, 4)), np.zeros(0, PAIR)
+        tracks, detections, offers = np.zeros(0, TRACK), np.zeros(0, DETECTION), np.zeros(0, OFFER)
+        state = np.zeros(1, STATE)
+        self.scene = Scene(settings.rules(fps), state, tracks, detections, boxes, boxes.copy(), pairs, offers, NO_LOOKS)
+        self.reserve(32, 64)
+        self.entry: Callable[..., int] = self._first_call
+
+    @property
+    def state(self) -> Any:
+        return self.scene.state[0]
+
+    @property
+    def tracks(self) -> Records:
+        """The live tracks."""
+        return self.scene.tracks[: self.state["tracks"]]
+
+    def run(
+        self,
+        rows: Floats,
+        steps: Records,
+        ids: Ints,
+        trace: Records = NO_TRACE,
+        looks: Singles = NO_LOOKS,
+        on_offers: Callable[[], None] | None = None,
+    ) -> int:
+        """Run the loop to the end of `steps`, or carry on a run that stopped. Arrays must be C-contiguous."""
+        self.scene.rules["pause"] = on_offers is not None
+        try:
+            while True:
+                scene = self.scene if looks is NO_LOOKS else self.scene._replace(looks=looks)
+                outcome = self.entry(scene, self.workspace, self.motion, self.matcher, rows, steps, ids, trace)
+                if outcome == loop.NEEDS_ROOM:
+                    self._make_room()
+                elif outcome == loop.PAUSED and on_offers:
+                    on_offers()
+                else:
+                    return outcome
+        except BaseException:
+            self.state["step"], self.state["phase"] = 0, loop.FRESH
+            raise
+
+    def reserve(self, objects: int, pairs: int = 0) -> None:
+        """Make room for so many tracks and detections together, and for so many candidate pairs."""
+        scene, before = self.scene, len(self.scene.tracks)
+        objects, pairs = max(objects, before), max(pairs, len(scene.pairs))
+        grown: dict[int, NDArray[Any]] = {}
+
+        def fitted(part: Any) -> Any:
+            arrays = part._asdict()
+            for name, array in arrays.items():
+                if name.startswith("per_"):
+                    if id(array) not in grown:
+                        grown[id(array)] = _resized(array, pairs if name.startswith("per_pair") else objects)
+                    arrays[name] = grown[id(array)]
+            return type(part)(**arrays)
+
+        self.motion, self.matcher = fitted(self.motion), fitted(self.matcher)
+        columns = {name: _resized(getattr(scene, name), objects) for name in ("tracks", "detections", "boxes", "areas")}
+        columns["tracks"]["slot"][before:] = np.arange(before, objects)
+        self.scene = scene._replace(**columns, pairs=np.zeros(pairs, PAIR), offers=np.zeros(2 * pairs, OFFER))
+        cells = np.zeros(SPACE_PER_ITEM * (objects + 1), np.int64)
+        self.workspace = Workspace(cells, np.zeros(2 * pairs, PAIR), np.zeros(objects, NODE))
+
+    def add_looks(self, settings: Settings, width: int) -> None:
+        """Change to the matcher for embeddings of this width. What the two have in common carries over."""
+        shared = {name: array for name, array in self.matcher._asdict().items() if name.startswith(_KEPT)}
+        matcher: Any = settings.matcher(width)
+        for name, array in matcher._asdict().items():
+            if name in shared and (shared[name].dtype, shared[name].shape[1:]) == (array.dtype, array.shape[1:]):
+                matcher = matcher._replace(**{name: shared[name]})
+        self.matcher, self.look_width, self.entry = matcher, width, self._first_call
+        self.reserve(0)
+
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """Put the state back if the block raises."""
+        before = {name: array.copy() for name, array in self.stored()}
+        try:
+            yield
+        except BaseException:
+            for name, array in self.stored():
+                array[: len(before[name])] = before[name]
+            self.scene.tracks["slot"][len(before["tracks"]) :] = range(len(before["tracks"]), len(self.scene.tracks))
+            raise
+
+    def stored(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        """By name, every array that one frame leaves for the next."""
+        yield from ((name, getattr(self.scene, name)) for name in ("state", "tracks", "detections"))
+        yield from {"gauge": self.gauge, "samples": self.samples}.items()
+        for role, part in (("motion", self.motion), ("matcher", self.matcher)):
+            for name, array in part._asdict().items():
+                if name.startswith(_KEPT):
+                    yield f"{role}.{name}", array
+
+    def _make_room(self) -> None:
+        objects, pairs = int(self.state["tracks"] + self.state["detections"]), int(self.state["pairs"])
+        if self.state["phase"] == loop.FRESH:
+            if self.state["detections"] > MAX_DETECTIONS:
+                raise InputError(
+                    f"{self.state['detections']:,} detections in one frame are over the limit of {MAX_DETECTIONS:,}: "
+                    "apply a score threshold, or check the frame numbers"
+                )
+            self.reserve(2 * objects, 4 * objects)
+        elif pairs > MAX_PAIRS:
+            self.state["pairs"] = 0
+            raise InputError(
+                f"{pairs:,} pairs of a track and a detection overlap in one frame, over the limit of {MAX_PAIRS:,}: "
+                "apply non-maximum suppression to the detections"
+            )
+        else:
+            self.reserve(0, min(2 * pairs, pairs + 100_000))
+
+    def _first_call(self, *arguments: Any) -> int:
+        """Compile the loop, or load it. Later calls skip Numba's check of the types, which outlasts a small frame."""
+        key = type(self.motion), type(self.matcher)
+        if key not in _compiled:
+            model = (np.zeros((0, 4)), np.zeros(0, STEP), np.zeros(0, np.int64), NO_TRACE)
+            types = tuple(map(typeof, (self.scene, self.workspace, self.motion, self.matcher, *model)))
+            _compiled[key] = loop.run.compile(types)  # type: ignore[attr-defined]
+        self.entry = _compiled[key]
+        return self.entry(*arguments)
+
+
+def _resized(array: NDArray[Any], length: int) -> NDArray[Any]:
+    if len(array) == length:
+        return array
+    larger = np.zeros((length, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

@@ -1,0 +1,93 @@
+"""Turns what users pass to `update` into the arrays that the loop reads, or says what is wrong with it."""
+
+from typing import Any
+
+import numpy as np
+
+from trackline.core.arrays import Floats, Singles
+from trackline.errors import InputError
+
+_SHAPES = "(N, 4), (N, 5) or (N, 6) for x1, y1, x2, y2[, score[, class]], or (N, 2) for points"
+
+
+def numbers(value: Any, name: str, dtype: type = np.float64) -> Any:
+    """A C-contiguous array of anything array-like, including a tensor on a GPU or with a gradient."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu().double()
+        value = value.numpy()
+    try:
+        return np.asarray(value, dtype, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
+
+
+def as_rows(detections: Any, scores: Any, classes: Any, box_format: str) -> tuple[Floats, bool]:
+    """(N, 4 to 6) rows, and whether they are points, which have x and y twice."""
+    if isinstance(detections, list) and len(detections) == 1 and hasattr(detections[0], "boxes"):
+        detections = detections[0]  # Ultralytics returns a list, with a result per image
+    detections = getattr(detections, "boxes", detections)
+    if detections is None:
+        raise InputError("detections is None: pass an empty list for a frame with no detections")
+    if hasattr(detections, "xyxy"):
+        if box_format != "xyxy":
+            raise InputError(f"{type(detections).__name__} holds corners, so leave out box_format={box_format!r}")
+        scores = _first(scores, getattr(detections, "confidence", None), getattr(detections, "conf", None))
+        classes = _first(classes, getattr(detections, "class_id", None), getattr(detections, "cls", None))
+        detections = detections.xyxy
+    rows = numbers(detections, "detections")
+    if rows.ndim in (1, 2) and len(rows) == 0:
+        rows = np.zeros((0, 4))
+    elif rows.ndim == 1:
+        rows = rows[None]
+    if rows.ndim != 2 or rows.shape[1] not in (2, 4, 5, 6):
+        raise InputError(f"detections has shape {rows.shape}: it must be {_SHAPES}")
+    points = rows.shape[1] == 2
+    if points or scores is not None or classes is not None:
+        given, rows = rows, np.empty((len(rows), 6))
+        rows[:, 4], rows[:, 5], rows[:, : given.shape[1]] = 1.0, -1.0, given
+        if points:
+            rows[:, 2:4] = given
+        for column, name, values in ((4, "scores", scores), (5, "classes", classes)):
+            if values is not None:
+                values = numbers(values, name).ravel()
+                if len(values) != len(rows):
+                    raise InputError(f"{name} has {len(values)} values for {len(rows)} detections: give one each")
+                rows[:, column] = values
+    return rows, points
+
+
+def as_looks(embeddings: Any, count: int, width: int) -> Singles:
+    """(count, width) embeddings. A `width` of 0 accepts any."""
+    looks: Singles = numbers(embeddings, "embeddings", np.float32)
+    if count == 0 == looks.size:
+        return looks.reshape(0, width)
+    if looks.ndim != 2 or len(looks) != count or not looks.shape[1]:
+        raise InputError(f"embeddings has shape {looks.shape} for {count} detections: give one row of values for each")
+    if width and looks.shape[1] != width:
+        raise InputError(f"embeddings have {looks.shape[1]} values, but had {width} before: keep one model, or reset()")
+    return looks
+
+
+def as_affine(camera_motion: Any) -> Floats:
+    """The six numbers of a 2 x 3 affine map."""
+    affine: Floats = numbers(camera_motion, "camera_motion")
+    if affine.shape != (2, 3):
+        raise InputError(f"camera_motion has shape {affine.shape}: it must be a 2 x 3 affine matrix")
+    check_affines(affine[None])
+    return affine.ravel()
+
+
+def check_affines(affines: Floats) -> None:
+    """Refuse (K, 2, 3) camera motions that no camera makes between two frames."""
+    with np.errstate(all="ignore"):
+        scale = np.abs(affines[:, 0, 0] * affines[:, 1, 1] - affines[:, 0, 1] * affines[:, 1, 0])
+    sound = (np.abs(affines) < 1e9).all(axis=(1, 2)) & (scale > 1e-4) & (scale < 1e4)
+    if not sound.all():
+        raise InputError(
+            f"camera_motion {affines[~sound][0].tolist()} is not finite or collapses the picture: "
+            "for no motion give [[1, 0, 0], [0, 1, 0]]"
+        )
+
+
+def _first(*values: Any) -> Any:
+    return next((value for value in values if value is not None), None)

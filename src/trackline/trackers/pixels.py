@@ -1,0 +1,47 @@
+"""What a tracker takes from the picture. OpenCV is imported only when one is given."""
+
+from typing import Any
+
+import numpy as np
+
+from trackline.core.arrays import Floats, Image, Singles
+from trackline.errors import InputError, require
+from trackline.trackers.settings import Settings
+
+
+class Pixels:
+    """Estimates camera motion from successive images, for the presets that use it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._camera: Any = None
+
+    def read(
+        self, image: Any, rows: Floats, points: bool, affine: Floats | None, looks: Singles
+    ) -> tuple[Floats | None, Singles]:
+        """The frame's camera motion and embeddings: the given ones, or else those that the image yields."""
+        picture = _as_image(image)
+        if affine is None and self._settings.uses_camera:
+            if self._camera is None:
+                require("cv2")
+                from trackline.appearance.camera import CameraEstimator
+
+                self._camera = CameraEstimator()
+            affine = self._camera(picture, _corners(rows, "xyxy" if points else self._settings.box_format)).ravel()
+        return affine, looks
+
+
+def _as_image(image: Any) -> Image:
+    picture = np.asarray(image)
+    if picture.dtype != np.uint8 or not picture.size or picture.ndim < 2 or picture.shape[2:] not in ((), (3,)):
+        raise InputError(
+            f"image is {picture.dtype} of shape {picture.shape}: it must be uint8, (height, width, 3) or (height, width)"
+        )
+    return picture
+
+
+def _corners(rows: Floats, box_format: str) -> Floats:
+    if box_format == "xyxy":
+        return rows[:, :4]
+    start = rows[:, :2] - (rows[:, 2:4] / 2 if box_format == "cxcywh" else 0)
+    return np.hstack([start, start + rows[:, 2:4]])

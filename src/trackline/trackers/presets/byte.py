@@ -1,0 +1,60 @@
+"""ByteTrack and BoT-SORT."""
+
+from dataclasses import dataclass
+
+from trackline.core.arrays import Records, record
+from trackline.core.matching.byte import BYTE_SETTINGS, Byte
+from trackline.core.motion.kalman import deepsort_filter, size_filter
+from trackline.core.parts import Matcher, Motion
+from trackline.trackers.settings import Score, Settings, Share
+
+
+@dataclass(frozen=True, kw_only=True)
+class ByteTrack(Settings):
+    """Zhang et al. 2022: high-scoring detections first, then the low ones for the tracks left over."""
+
+    start_score: Score = 0.7
+    high_score: Score = 0.6
+    """Detections that score this much, or `start_score`, are matched first and may revive lost tracks."""
+    match_cost: Share = 0.9
+    """The highest 1 - IoU x score of a match in the first pass. Raise it for faster objects."""
+    weak_cost: Share = 0.5
+    """The highest 1 - IoU of a match with a low-scoring detection."""
+    tentative_cost: Share = 0.7
+    """The highest cost of a new track's match."""
+    fuse_score: bool = True
+    """Weigh overlap by the detection's score. The authors turn this off for the dense crowds of MOT20."""
+
+    name = "bytetrack"
+    search = {
+        "high_score": (0.2, 0.9),
+        "start_score": (0.3, 0.95),
+        "match_cost": (0.5, 0.99),
+        "weak_cost": (0.2, 0.9),
+        "tentative_cost": (0.4, 0.95),
+        "retention": (0.2, 4.0),
+    }
+
+    def own_motion(self) -> Motion:
+        return deepsort_filter()
+
+    def matcher(self, look_width: int) -> Matcher:
+        return Byte(self.passes())
+
+    def passes(self) -> Records:
+        """The settings of the three passes, as the matcher reads them."""
+        costs = {name: getattr(self, name) for name in ("match_cost", "weak_cost", "tentative_cost", "fuse_score")}
+        return record(BYTE_SETTINGS, high_score=min(self.high_score, self.start_score), **costs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BotSort(ByteTrack):
+    """Aharon et al. 2022: ByteTrack with a filter on width and height, and camera motion."""
+
+    match_cost: Share = 0.8
+
+    name = "botsort"
+    uses_camera = True
+
+    def own_motion(self) -> Motion:
+        return size_filter()

@@ -1,0 +1,106 @@
+"""Tracks a whole table of detections, with no Python per frame."""
+
+from dataclasses import fields, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from trackline.core.arrays import Floats, Ints, Records
+from trackline.core.scene import CORNERS, STEP, TRACE
+from trackline.errors import unknown
+from trackline.progress import progress
+from trackline.tables import Detections, Evidence, Source, Tracks
+from trackline.trackers.clock import Clock, frame_intervals
+from trackline.trackers.engine import NO_LOOKS
+from trackline.trackers.inputs import as_looks, check_affines
+from trackline.trackers.tracker import Tracker
+from trackline.trackers.views import as_points, columns
+
+Boxes = Literal["detected", "filtered"]
+
+_AFFINE = ("a", "b", "tx", "c", "d", "ty")
+_LONGEST_WAIT = 1000  # empty frames run one by one; the rest of a longer gap is one step
+_ROWS_PER_CALL = 200_000  # between calls the bar moves and Ctrl-C is heard
+
+
+def track_detections(
+    detections: Detections,
+    tracker: Tracker,
+    *,
+    boxes: Boxes | None = None,
+    camera_motion: tuple[Ints, Floats] | None = None,
+    embeddings: Any = None,
+) -> Tracks:
+    """The rows to which `tracker.update` would give an id, frame by frame. The tracker is reset first.
+
+    `boxes` picks their coordinates, `camera_motion` is frame numbers with a (K, 2, 3) affine map into each, and
+    `embeddings` has a row per detection. The frame rate is the tracker's, or else the table's.
+    """
+    if boxes not in (None, "detected", "filtered"):
+        raise unknown("boxes", boxes, ("detected", "filtered"))
+    order = np.argsort(detections.frame, kind="stable")
+    rows = np.column_stack([detections.box, detections.score, detections.class_id])[order]
+    looks = NO_LOOKS if embeddings is None else as_looks(embeddings, len(rows), 0)[order]
+    frames, steps = _schedule(detections.frame[order], detections.time[order], detections.footage.fps, tracker)
+    if camera_motion is not None:
+        _add_camera(frames, steps, *camera_motion)
+
+    ids, trace = np.full(len(rows), -1), np.zeros(len(rows), TRACE)
+    cuts = np.flatnonzero(np.diff(steps["start"] // _ROWS_PER_CALL)) + 1
+    tracker.engine.scene.rules["box_format"] = CORNERS
+    for part in progress(np.split(steps, cuts), "Tracking", len(cuts) + 1):
+        tracker.run(rows, part, ids, points=detections.points, looks=looks, trace=trace)
+    tracker.engine.scene.rules[:] = tracker.settings.rules(tracker.clock.fps)
+
+    moved = steps["camera"] | (steps["tx"] != 0) | (steps["ty"] != 0)
+    chain, belief = np.empty_like(ids), np.empty(len(ids))
+    chain[order], belief[order] = trace["serial"], trace["belief"]
+    evidence = Evidence(
+        detections=detections,
+        chain=chain,
+        belief=belief,
+        camera_frame=frames[moved],
+        camera_motion=columns(steps[moved], *_AFFINE).reshape(-1, 2, 3),
+    )
+    reported = np.flatnonzero(ids > 0)
+    picked = detections.take(order[reported])
+    if (boxes or tracker.settings.boxes) == "filtered":
+        box = columns(trace[reported], "x1", "y1", "x2", "y2")
+        picked = replace(picked, box=as_points(box) if detections.points else box)
+    shared = {field.name: getattr(picked, field.name) for field in fields(Detections)}
+    source = np.full(len(reported), Source.DETECTED, np.int8)
+    return Tracks(**shared, id=ids[reported], row=order[reported], source=source, evidence=evidence)
+
+
+def _schedule(frame: Ints, time: Floats, fps: float | None, tracker: Tracker) -> tuple[Ints, Records]:
+    """The frames to run and their steps: those with rows, and after each the empty ones that a track can outlive."""
+    tracker.reset()
+    starts = np.flatnonzero(np.diff(frame, prepend=frame[:1] - 1))
+    busy, times = frame[starts], time[starts]
+    periods = np.diff(times) / np.diff(busy)
+    usual = float(np.median(periods)) if len(periods) else 0.0
+    fps = tracker.settings.fps or fps or (1 / usual if usual > 0 else tracker.clock.fps)
+    tracker.set_clock(Clock(fps, fixed=True))
+    if usual > 0 and abs(usual * fps - 1) > 0.1:  # the rate given overrides the table's own, as for a time lapse
+        times = times / (usual * fps)
+    if len(busy) and busy[0] > 1:  # the sequence began before its first detection
+        busy, times = np.append(1, busy), np.append(times[0] - (busy[0] - 1) / fps, times)
+
+    wait = min(int(tracker.engine.scene.rules["retention_frames"][0]) + 1, _LONGEST_WAIT)
+    lengths = np.minimum(np.diff(busy, append=busy[-1:] + 1), wait + 1)
+    frames = np.repeat(busy - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    steps = np.zeros(len(frames), STEP)
+    steps["start"], steps["stop"] = np.searchsorted(frame, frames), np.searchsorted(frame, frames, "right")
+    steps["a"] = steps["d"] = steps["frames"] = 1.0
+    if len(frames):
+        seconds = np.diff(np.interp(frames, busy, times))
+        steps["frames"][1:] = frame_intervals(np.where(seconds > 0, seconds, np.diff(frames) / fps), fps)
+    return frames, steps
+
+
+def _add_camera(frames: Ints, steps: Records, moved: Ints, affines: Floats) -> None:
+    check_affines(affines)
+    steps["camera"] = True  # a frame that is not listed had no motion
+    _, places, picks = np.intersect1d(frames, moved, return_indices=True)
+    for name, values in zip(_AFFINE, affines[picks].reshape(-1, 6).T):
+        steps[name][places] = values

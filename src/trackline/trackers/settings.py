@@ -1,0 +1,153 @@
+"""The settings that every preset has, and how they are checked."""
+
+import math
+import numbers
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from trackline.core.arrays import Records, Singles, record
+from trackline.core.parts import Matcher, Motion
+from trackline.core.scene import RULES
+from trackline.errors import InputError, unknown
+
+Share = Annotated[float, 0.0, 1.0]
+Score = Annotated[float, -math.inf, math.inf]
+Amount = Annotated[float, 0.0, 1e12]
+Positive = Annotated[float, 1e-12, 1e12]
+Count = Annotated[int, 0, 10**12]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A preset is a subclass: it changes defaults, adds settings of its own and picks the loop's parts."""
+
+    fps: Positive | None = None
+    """Frames per second. Left out, it follows the `time` given to `update`, and is 30 without."""
+    box_format: BoxFormat = "xyxy"
+    """The layout of the boxes given to `update`."""
+    min_score: Score = 0.1
+    """Detections that score less are ignored."""
+    start_score: Score = 0.5
+    """Detections that score less may continue a track but not start one."""
+    confirm_frames: Count = 1
+    """Matched frames in a row, after the first, before a track gets its id. Raise it to hide more false alarms."""
+    retention: Amount = 1.0
+    """Seconds that a lost track waits for its object. Raise it to bridge longer occlusions."""
+    retention_frames: Count | None = None
+    """The same in frames; it overrides `retention`. A track survives exactly this many misses."""
+    motion: Literal["own", "kalman", "adaptive"] = "own"
+    """The motion model: the preset's own, constant velocity, or one that also follows acceleration."""
+    follow_shift: bool = False
+    """Take camera motion from the boxes' common shift when neither an image nor `camera_motion` is given."""
+    separate_classes: bool = False
+    """Never match a detection to a track of another class."""
+    max_speed: Positive | None = None
+    """Pixels per second. No track takes a detection that it could reach only by going faster."""
+    point_size: Positive | None = None
+    """Pixels. Points are tracked as squares of this side; left out, it follows their motion and spacing."""
+
+    name: ClassVar[str]
+    boxes: ClassVar[Literal["detected", "filtered"]] = "filtered"
+    """The coordinates that a sequence's result has by default."""
+    uses_camera: ClassVar[bool] = False
+    """Whether `update` estimates camera motion from an `image`."""
+    search: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    """The settings worth tuning, with their ranges."""
+    life: ClassVar[Mapping[str, float]] = {}
+    """Life-cycle rules that are part of the method.
+
+    warmup_frames: in the first so many frames, tracks are reported at once. tentative_frames: the misses that a track
+    survives before it is reported. reconfirm: after a miss, a track must earn its report again. report_belief: a
+    track believed less is not reported. sure_belief: a track believed this much is reported without delay.
+    """
+
+    def __post_init__(self) -> None:
+        for name, hint in _hints(type(self)).items():
+            object.__setattr__(self, name, _checked(name, getattr(self, name), hint))
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """The preset with the user's settings. An unknown name is an error that suggests the nearest."""
+        for name in given.keys() - _hints(cls).keys():
+            raise unknown(f"{cls.name} setting", name, _hints(cls))
+        seconds: dict[str, Any] = {"retention_frames": None} if "retention" in given else {}
+        return cls(**(seconds | dict(given)))
+
+    def own_motion(self) -> Motion:
+        """The motion model of the method as published."""
+        raise NotImplementedError
+
+    def matcher(self, look_width: int) -> Matcher:
+        """The matcher, for embeddings with this many values; 0 means none."""
+        raise NotImplementedError
+
+    def check_looks(self, count: int, looks: Singles) -> None:
+        """Raise if the preset cannot track `count` detections with these embeddings, which may be empty."""
+
+    def parts(self, look_width: int) -> tuple[Motion, Matcher]:
+        """New parts for the loop."""
+        if self.motion == "adaptive":
+            from trackline.core.motion.adaptive import adaptive_filter
+
+            return adaptive_filter(), self.matcher(look_width)
+        if self.motion == "kalman":
+            from trackline.core.motion.kalman import size_filter
+
+            return size_filter(), self.matcher(look_width)
+        return self.own_motion(), self.matcher(look_width)
+
+    def rules(self, fps: float) -> Records:
+        """The life cycle's settings, as the loop reads them."""
+        retention = round(self.retention * fps) if self.retention_frames is None else self.retention_frames
+        life = {"warmup_frames": 1, "tentative_frames": 0, "sure_belief": math.inf, **self.life}
+        life["tentative_frames"] = min(life["tentative_frames"], retention)
+        return record(
+            RULES,
+            fps=fps,
+            box_format=get_args(BoxFormat).index(self.box_format),
+            min_score=min(self.min_score, self.start_score),
+            start_score=self.start_score,
+            confirm_frames=self.confirm_frames,
+            retention_frames=min(retention, 10**15),
+            follow_shift=self.follow_shift,
+            separate_classes=self.separate_classes,
+            max_speed=self.max_speed or 0.0,
+            **life,
+        )
+
+
+@cache
+def _hints(preset: type[Settings]) -> dict[str, Any]:
+    hints = get_type_hints(preset, include_extras=True)
+    return {field.name: hints[field.name] for field in fields(preset)}
+
+
+def _checked(name: str, value: Any, hint: Any) -> Any:
+    """The value as a plain Python one of the annotated type."""
+    if get_origin(hint) in (Union, UnionType):
+        return None if value is None else _checked(name, value, next(h for h in get_args(hint) if h is not NoneType))
+    if get_origin(hint) is Literal:
+        if value not in get_args(hint):
+            raise unknown(name, value, get_args(hint))
+        return value
+    if hint is bool:
+        if not isinstance(value, bool | np.bool_):
+            raise InputError(f"{name} must be true or false, not {value!r}")
+        return bool(value)
+    if hint is str:
+        if not isinstance(value, str | os.PathLike):
+            raise InputError(f"{name} must be text, not {value!r}")
+        return os.fspath(value)
+    kind, low, high = get_args(hint)
+    number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (number and low <= value <= high and (kind is float or value == int(value))):
+        wanted = "a whole number" if kind is int else "a number"
+        raise InputError(f"{name} must be {wanted} from {low:g} to {high:g}, not {value!r}")
+    return kind(value)

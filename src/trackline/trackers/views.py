@@ -1,0 +1,121 @@
+"""What a tracker shows its user: the live tracks, and the candidate pairs given to a `cost` function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from trackline.core.arrays import Flags, Floats, Ints, Records
+from trackline.core.scene import Scene
+from trackline.errors import InputError
+from trackline.trackers.inputs import numbers
+
+_STATUS = np.array(["tentative", "confirmed", "lost"])
+_BOX = ("x1", "y1", "x2", "y2")
+
+
+@dataclass(frozen=True, eq=False)
+class LiveTracks:
+    """A copy of every live track, oldest first, as columns."""
+
+    id: Ints
+    """-1 while a track is tentative."""
+    serial: Ints
+    """A number that every track has from birth, even one that is never reported."""
+    box: Floats
+    """(N, 4) x1, y1, x2, y2, as filtered or predicted for the last frame. A point is a box with no extent."""
+    velocity: Floats
+    """(N, 2) pixels per second."""
+    growth: Floats
+    """(N, 2) change of width and height, in pixels per second."""
+    spread: Floats
+    """(N, 2) standard deviation, in pixels, of a detection's centre about the last frame's prediction."""
+    status: NDArray[np.str_]
+    """"tentative", "confirmed" or "lost"."""
+    hits: Ints
+    """Frames in which the track was detected."""
+    misses: Ints
+    """Frames since it last was."""
+    score: Floats
+    """The score of its last detection."""
+    class_id: Ints
+    """The class of most of its detections, if one has the majority; -1 without classes."""
+    row: Ints
+    """Its row among the last frame's detections, or -1."""
+
+    def __len__(self) -> int:
+        return len(self.id)
+
+    @property
+    def predicted(self) -> Flags:
+        """Which boxes are predictions, with no detection in the last frame."""
+        return self.misses > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """The candidate pairs of one frame. Only a track and a detection that are near each other form a pair."""
+
+    id: Ints
+    """The track's id; -1 if it is tentative."""
+    row: Ints
+    """The detection's row in the input."""
+    track_box: Floats
+    """(N, 4) the track's predicted x1, y1, x2, y2."""
+    box: Floats
+    """(N, 4) the detection's x1, y1, x2, y2."""
+    cost: Floats
+    """What the preset itself would charge."""
+    limit: Floats
+    """A pair can match only if it costs less than this."""
+
+    def __len__(self) -> int:
+        return len(self.id)
+
+
+Cost = Callable[[Pairs], ArrayLike]
+
+
+def live_tracks(tracks: Records, rows: Ints, *, points: bool) -> LiveTracks:
+    """The view of these track records. `rows` holds the input row of each of the frame's detections."""
+    tracks = tracks[np.argsort(tracks["serial"])]
+    box = columns(tracks, *_BOX)
+    return LiveTracks(
+        id=_ids(tracks),
+        box=as_points(box) if points else box,
+        velocity=columns(tracks, "vx", "vy"),
+        growth=columns(tracks, "vw", "vh"),
+        spread=np.sqrt(columns(tracks, "var_x", "var_y")),
+        status=_STATUS[tracks["status"]],
+        row=np.where(tracks["match"] < 0, -1, rows[tracks["match"]]),
+        **{name: tracks[name] for name in ("serial", "hits", "misses", "score", "class_id")},
+    )
+
+
+def apply_cost(cost: Cost, scene: Scene) -> None:
+    """Replace the costs of the scene's offers by the user's."""
+    offers = scene.offers[: scene.state[0]["offers"]]
+    if not len(offers):
+        return
+    tracks, detections = scene.tracks[offers["row"]], offers["column"]
+    rows, boxes = scene.detections["row"][detections], scene.boxes[detections]
+    pairs = Pairs(_ids(tracks), rows, columns(tracks, *_BOX), boxes, offers["cost"].copy(), offers["limit"].copy())
+    costs = numbers(cost(pairs), "the result of cost")
+    if costs.shape != offers.shape:
+        raise InputError(f"cost returned shape {costs.shape} for {len(offers)} pairs: return one number per pair")
+    offers["cost"] = np.maximum(costs, -1e100)
+
+
+def columns(records: Records, *names: str) -> Floats:
+    """Some fields of a structured array, side by side."""
+    return np.column_stack([records[name] for name in names])
+
+
+def as_points(boxes: Floats) -> Floats:
+    """Boxes shrunk to their centres."""
+    return np.tile((boxes[:, :2] + boxes[:, 2:]) / 2, 2)
+
+
+def _ids(tracks: Records) -> Ints:
+    return np.where(tracks["id"] > 0, tracks["id"], -1)
