@@ -94,7 +94,9 @@ def _crowding(starts: Ints, box: Floats, solid: Floats) -> Floats:
                 low, high = min(low, box[row, axis]), max(high, box[row, axis + 2])
             for row in range(first, stop):
                 cell[row, axis] = min(int((box[row, axis] - low) / (high - low) * _CELLS + 0.5), _CELLS - 1)
-                cell[row, axis + 2] = max(int((box[row, axis + 2] - low) / (high - low) * _CELLS + 0.5), cell[row, axis] + 1)
+                cell[row, axis + 2] = max(
+                    int((box[row, axis + 2] - low) / (high - low) * _CELLS + 0.5), cell[row, axis] + 1
+                )
         count.fill(0)
         for row in range(first, stop):
             for corner in range(4 * int(solid[row])):

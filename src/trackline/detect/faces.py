@@ -1,0 +1,114 @@
+"""Faces, with YuNet (Wu, Peng and Yu, 2023)."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from trackline.core.arrays import Floats, Image, Singles
+from trackline.detect.layouts import STRIDES, Layout, Outputs, Size, from_cells, grid_cells
+from trackline.detect.models import Model, find_model
+from trackline.detect.network import Network
+from trackline.detect.onnx_detector import OnnxDetector
+from trackline.detect.pictures import RAW_BGR, Pixels, in_colour
+from trackline.detect.suppress import suppress
+from trackline.detect.tiling import Tiled
+from trackline.errors import InputError
+from trackline.io.output import PathLike
+
+_YUNET = Model(
+    file="face_detection_yunet_2023mar.onnx",
+    sha256="8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+    size=232_589,
+    repository="opencv/face_detection_yunet",
+    revision="3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
+)
+# The published file declares a 640 x 640 input, though its layers take any size. These are that height and width in
+# ONNX's encoding, and the free axes "h" and "w" that replace them.
+_FIXED_AXES, _FREE_AXES = b"\x0a\x03\x08\x80\x05" * 2, b"\x0a\x03\x12\x01h\x0a\x03\x12\x01w"
+_OUTPUTS = [f"{kind}_{stride}" for kind in ("cls", "obj", "bbox") for stride in STRIDES]
+
+_DIM, _DARK, _MAX_GAIN = 128.0, 40.0, 8.0
+"""A picture whose bright parts are under `_DIM` is brightened; under `_DARK` it gets a second look."""
+
+
+class FaceDetector:
+    """Finds faces from about 12 pixels wide up to the whole picture. Threads may share it.
+
+    Parameters
+    ----------
+    model
+        A YuNet file. By default the published one, from ``TRACKLINE_MODELS`` or the Hugging Face hub.
+    min_score
+        Weaker detections are dropped.
+    threads
+        CPU threads for one call; by default one per core.
+    """
+
+    class_names = ("face",)
+
+    def __init__(self, model: PathLike | None = None, *, min_score: float = 0.2, threads: int = 0) -> None:
+        path = Path(model) if model else find_model("faces", _YUNET, recognise=lambda path: is_yunet(Network(path)))
+        freed = path.read_bytes().replace(_FIXED_AXES, _FREE_AXES) if path.is_file() and _YUNET.is_at(path) else None
+        network = Network(path, threads=threads, content=freed)
+        if not is_yunet(network):
+            raise InputError(f"{path} is not a YuNet model: pass it as the detector instead")
+        look = OnnxDetector(network, _YuNet(), self.class_names, min_score=min_score)
+        tile = min(network.size or (1280,))
+        self._tiled = Tiled(look=look, tile=tile, seam=tile // 12, step=4, coarsest=min(tile, 360), overlap=0.3)
+
+    def __call__(self, image: Image) -> Floats:
+        level = _bright_level(image)
+        if level >= _DIM:
+            return self._tiled(image)
+        rows = self._tiled(np.asarray(cv2.convertScaleAbs(image, alpha=_DIM / max(level, _DIM / _MAX_GAIN))))
+        if level >= _DARK or min(image.shape[:2]) < 2:
+            return rows
+        return suppress(np.vstack([rows, self._tiled(_night_view(image)) * (2, 2, 2, 2, 1, 1)]), self._tiled.overlap)
+
+
+def is_yunet(network: Network) -> bool:
+    """Whether a network has YuNet's outputs."""
+    return list(network.output_shapes)[: len(_OUTPUTS)] == _OUTPUTS
+
+
+def _bright_level(image: NDArray[Any]) -> float:
+    """The value that a tenth of the picture exceeds."""
+    step = max(max(image.shape[:2]) // 32, 1)
+    sample = image[::step, ::step].ravel()
+    return float(np.partition(sample, place := len(sample) * 9 // 10)[place])
+
+
+def _night_view(image: Image) -> Image:
+    """Half the size and no colour, which averages the noise away, with the shadows lifted."""
+    grey = cv2.cvtColor(in_colour(image), cv2.COLOR_BGR2GRAY).astype(np.float32)
+    lifted = cv2.sqrt(cv2.resize(grey, (grey.shape[1] // 2, grey.shape[0] // 2), interpolation=cv2.INTER_AREA))
+    return np.asarray(cv2.convertScaleAbs(lifted, alpha=160 / max(_bright_level(lifted), 1.0)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _YuNet(Layout):
+    """Per stride: class score, objectness, then offset and log size in strides."""
+
+    pixels: Pixels = RAW_BGR
+    overlap: float | None = 0.3
+
+    def free_size(self, width: int, height: int) -> Size:
+        return width + -width % 32, height + -height % 32
+
+    def fit(self, image: Image, size: Size) -> tuple[Image, Singles, Singles]:
+        padded = cv2.copyMakeBorder(image, 0, size[1] - len(image), 0, size[0] - image.shape[1], cv2.BORDER_CONSTANT)
+        return np.asarray(padded, np.uint8), np.ones(4, np.float32), np.zeros(4, np.float32)
+
+    def decode(self, outputs: Outputs, size: Size, min_score: float) -> Singles:
+        face, anything, raw = (np.concatenate(outputs[first : first + 3], axis=1)[0] for first in (0, 3, 6))
+        squared = (face * anything)[:, 0]
+        kept = np.flatnonzero(squared >= min_score**2)
+        box = from_cells(raw[kept], grid_cells(size)[kept])
+        rows = np.zeros((len(kept), 6), np.float32)
+        rows[:, :2], rows[:, 2:4] = box[:, :2] - box[:, 2:] / 2, box[:, :2] + box[:, 2:] / 2
+        rows[:, 4] = np.sqrt(squared[kept])
+        return rows
