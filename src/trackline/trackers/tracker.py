@@ -12,6 +12,7 @@ from trackline.core.arrays import Floats, Ints, Records, Singles, record
 from trackline.core.points import size_points
 from trackline.core.scene import STEP
 from trackline.errors import InputError
+from trackline.io.archive import read_archive, write_archive
 from trackline.io.output import PathLike
 from trackline.tables import DEFAULT_FPS
 from trackline.trackers import saving
@@ -122,16 +123,16 @@ class Tracker:
     def save(self, path: PathLike) -> None:
         """Write the settings and all state to a file, from which `load` carries on exactly."""
         with self._lock:
-            saving.write(path, saving.capture(self))
+            write_archive(path, saving.KIND, saving.FORMAT, *saving.capture(self))
 
     @classmethod
     def load(cls, path: PathLike, *, cost: Cost | None = None) -> Self:
         """Read a saved tracker. The file holds no code, so a `cost` function must be given again."""
-        return saving.restore(cls, saving.read(path), cost, str(path))
+        return saving.restore(cls, *read_archive(path, saving.KIND, saving.FORMAT), cost, str(path))
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         with self._lock:
-            return saving.restore, (type(self), saving.capture(self), self.cost, "the pickled tracker")
+            return saving.restore, (type(self), *saving.capture(self), self.cost, "the pickled tracker")
 
     def __repr__(self) -> str:
         return f"<Tracker {self.settings.name}: {len(self.engine.tracks)} live tracks>"
