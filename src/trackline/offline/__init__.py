@@ -1,0 +1,1 @@
+"""Improves finished tracks by looking at the whole sequence."""
