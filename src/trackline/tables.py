@@ -142,6 +142,11 @@ class Tracks(Detections):
     """A `Source` per row."""
     evidence: Evidence | None = None
 
+    def take(self, rows: NDArray[Any] | slice) -> Self:
+        """The picked rows. If some are left out the evidence is too, so that `refine` does not bring them back."""
+        picked = super().take(rows)
+        return picked if len(picked) == len(self) else replace(picked, evidence=None)
+
 
 _COLUMNS: dict[str, tuple[type, float]] = {
     "time": (np.float64, 0),

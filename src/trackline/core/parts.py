@@ -10,7 +10,8 @@ Field names say how the tracker looks after each array:
 - ``per_detection...``, ``per_pair...``: scratch that grows with the frame.
 - anything else: constants, or scratch of fixed size.
 
-Parts are built with no rows in the arrays that grow. Two parts may share an array.
+Parts are built with no rows in the arrays that grow. Two parts may share an array. A part may hold other named tuples,
+such as a part that it builds on; saved arrays then need distinct names throughout.
 """
 
 from collections.abc import Callable

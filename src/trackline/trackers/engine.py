@@ -25,7 +25,6 @@ MAX_PAIRS = 12_000_000
 NO_LOOKS: Singles = np.zeros((0, 0), np.float32)
 NO_TRACE: Records = np.zeros(0, TRACE)
 
-_KEPT = ("per_track", "memory")
 _compiled: dict[tuple[type, type], Callable[..., int]] = {}
 
 
@@ -85,16 +84,12 @@ class Engine:
         objects, pairs = max(objects, before), max(pairs, len(scene.pairs))
         grown: dict[int, NDArray[Any]] = {}
 
-        def fitted(part: Any) -> Any:
-            arrays = part._asdict()
-            for name, array in arrays.items():
-                if name.startswith("per_"):
-                    if id(array) not in grown:
-                        grown[id(array)] = _resized(array, pairs if name.startswith("per_pair") else objects)
-                    arrays[name] = grown[id(array)]
-            return type(part)(**arrays)
+        def fitted(name: str, array: NDArray[Any]) -> NDArray[Any]:
+            if name.startswith("per_") and id(array) not in grown:
+                grown[id(array)] = _resized(array, pairs if name.startswith("per_pair") else objects)
+            return grown.get(id(array), array)
 
-        self.motion, self.matcher = fitted(self.motion), fitted(self.matcher)
+        self.motion, self.matcher = _mapped(self.motion, fitted), _mapped(self.matcher, fitted)
         columns = {name: _resized(getattr(scene, name), objects) for name in ("tracks", "detections", "boxes", "areas")}
         columns["tracks"]["slot"][before:] = np.arange(before, objects)
         self.scene = scene._replace(**columns, pairs=np.zeros(pairs, PAIR), offers=np.zeros(2 * pairs, OFFER))
@@ -103,12 +98,13 @@ class Engine:
 
     def add_looks(self, settings: Settings, width: int) -> None:
         """Change to the matcher for embeddings of this width. What the two have in common carries over."""
-        shared = {name: array for name, array in self.matcher._asdict().items() if name.startswith(_KEPT)}
-        matcher: Any = settings.matcher(width)
-        for name, array in matcher._asdict().items():
-            if name in shared and (shared[name].dtype, shared[name].shape[1:]) == (array.dtype, array.shape[1:]):
-                matcher = matcher._replace(**{name: shared[name]})
-        self.matcher, self.look_width, self.entry = matcher, width, self._first_call
+        kept = dict(_kept(self.matcher))
+
+        def carried(name: str, array: NDArray[Any]) -> NDArray[Any]:
+            old = kept.get(name, array)
+            return old if (old.dtype, old.shape[1:]) == (array.dtype, array.shape[1:]) else array
+
+        self.matcher, self.look_width, self.entry = _mapped(settings.matcher(width), carried), width, self._first_call
         self.reserve(0)
 
     @contextmanager
@@ -128,9 +124,7 @@ class Engine:
         yield from ((name, getattr(self.scene, name)) for name in ("state", "tracks", "detections"))
         yield from {"gauge": self.gauge, "samples": self.samples}.items()
         for role, part in (("motion", self.motion), ("matcher", self.matcher)):
-            for name, array in part._asdict().items():
-                if name.startswith(_KEPT):
-                    yield f"{role}.{name}", array
+            yield from ((f"{role}.{name}", array) for name, array in _kept(part))
 
     def _make_room(self) -> None:
         objects, pairs = int(self.state["tracks"] + self.state["detections"]), int(self.state["pairs"])
@@ -159,6 +153,20 @@ class Engine:
             _compiled[key] = loop.run.compile(types)  # type: ignore[attr-defined]
         self.entry = _compiled[key]
         return self.entry(*arguments)
+
+
+def _mapped(part: Any, change: Callable[[str, NDArray[Any]], NDArray[Any]]) -> Any:
+    """A part with each array, at any depth, passed through `change` with its name."""
+    items = part._asdict().items()
+    return type(part)(*(_mapped(v, change) if isinstance(v, tuple) else change(name, v) for name, v in items))
+
+
+def _kept(part: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+    for name, value in part._asdict().items():
+        if isinstance(value, tuple):
+            yield from _kept(value)
+        elif name.startswith(("per_track", "memory")):
+            yield name, value
 
 
 def _resized(array: NDArray[Any], length: int) -> NDArray[Any]:
