@@ -1,0 +1,1 @@
+"""HOTA, CLEAR and Identity scores, under the rules of the MOT and KITTI benchmarks."""

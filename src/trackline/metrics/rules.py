@@ -1,0 +1,95 @@
+"""The benchmarks' rules: which true rows are scored, and which found rows are let off."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from trackline.core.arrays import Flags
+from trackline.errors import InputError, unknown
+from trackline.io.rows import classes_named
+from trackline.metrics.pairs import COVER, EPSILON, list_pairs
+from trackline.tables import Source, Tracks
+
+RULES = ("mot15", "mot17", "mot20", "kitti")
+
+_log = logging.getLogger(__name__)
+
+_PEDESTRIAN = 1
+_DISTRACTORS = {"mot17": [2, 7, 8, 12], "mot20": [2, 6, 7, 8, 12]}
+_KITTI_LOOKALIKES = {"car": ("van",), "pedestrian": ("person", "person_sitting")}
+_KITTI_MIN_HEIGHT = 25
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the rules make of each true row, for one class."""
+
+    name: str | None
+    """The class; `None` scores all rows together."""
+    matched: Flags
+    """The rows that found boxes are matched to, before any is removed."""
+    scored: Flags
+    distractor: Flags
+
+
+def choose_rules(truth: Tracks, name: str, only_class: str | None) -> str:
+    """KITTI's for its columns; MOT17's or MOT20's for their classes; else MOT15's, which know no classes."""
+    if {"truncated", "occluded"} <= truth.extra.keys() and classes_named(truth, *_KITTI_LOOKALIKES, "dontcare"):
+        return "kitti"
+    # Other classes that are flagged as scored are the user's own: MOT17 flags only pedestrians.
+    flagged = truth.class_id[_flagged(truth)]
+    is_mot = np.isin(flagged, [_PEDESTRIAN, 7, 8, 12]).all() and (_PEDESTRIAN in flagged or not len(flagged))
+    if truth.class_names or not is_mot or only_class not in (None, str(_PEDESTRIAN)):
+        return "mot15"
+    return "mot20" if "MOT20" in name.upper() else "mot17"
+
+
+def select_truth(truth: Tracks, origin: str, rules: str, only_class: str | None) -> list[Selection]:
+    """One selection per class that is scored apart."""
+    if rules not in RULES:
+        raise unknown("rules", rules, RULES)
+    if rules == "kitti":
+        return [_select_kitti(truth, origin, name) for name in ([only_class] if only_class else _KITTI_LOOKALIKES)]
+    flagged = _flagged(truth)
+    if rules == "mot15":
+        scored = flagged & of_class(truth, only_class)
+        return [Selection(only_class, scored, scored, np.zeros(len(truth), bool))]
+    scored = flagged & of_class(truth, only_class or str(_PEDESTRIAN))
+    if only_class is None and (dropped := np.count_nonzero(flagged & ~scored)):
+        _log.warning(
+            "%s: %s leaves out %d rows that are not class 1; --rules mot15 scores them", origin, rules, dropped
+        )
+    distractor = np.isin(truth.class_id, _DISTRACTORS[rules]) & ~scored
+    return [Selection(only_class, np.ones(len(truth), bool), scored, distractor)]
+
+
+def of_class(table: Tracks, name: str | None) -> Flags:
+    """The rows of the class with this lower-case name or number. All rows, for no name or a table with no classes."""
+    if name is None or (table.class_id < 0).all():
+        return np.ones(len(table), bool)
+    return np.isin(table.class_id, classes_named(table, name) or ([int(name)] if name.isdecimal() else []))
+
+
+def excused_by_kitti(truth: Tracks, found: Tracks) -> Flags:
+    """The found rows that are 25 pixels high or less, or more than half inside a DontCare region."""
+    excused = found.box[:, 3] - found.box[:, 1] <= _KITTI_MIN_HEIGHT + EPSILON
+    regions = np.isin(truth.class_id, classes_named(truth, "dontcare"))
+    for pairs in list_pairs(truth.frame[regions], truth.box[regions], found.frame, found.box, COVER):
+        excused[pairs.found[pairs.similarity > 0.5 + EPSILON]] = True
+    return excused
+
+
+def _flagged(truth: Tracks) -> Flags:
+    """Ground truth has its flag where a result has its score."""
+    return np.asarray((truth.score != 0) | (truth.source != Source.DETECTED))
+
+
+def _select_kitti(truth: Tracks, origin: str, name: str) -> Selection:
+    if len(truth) and not {"truncated", "occluded"} <= truth.extra.keys():
+        raise InputError(f"{origin} has no truncated and occluded columns, which KITTI's rules need: choose others")
+    own = np.isin(truth.class_id, classes_named(truth, name))
+    matched = own | np.isin(truth.class_id, classes_named(truth, *_KITTI_LOOKALIKES.get(name, ())))
+    # TrackEval reads both as whole numbers.
+    scored = own & (truth.extra.get("occluded", np.zeros(0)) < 3) & (truth.extra.get("truncated", np.zeros(0)) < 1)
+    return Selection(name, matched, scored, matched & ~scored)
