@@ -1,0 +1,1 @@
+"""Training a re-identification network, whose ONNX export `--appearance` runs."""

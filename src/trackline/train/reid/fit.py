@@ -1,0 +1,167 @@
+"""`train_reid`: from a data set or a tracked video to an ONNX appearance model."""
+
+import logging
+import math
+import time
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trackline.errors import InputError, require
+from trackline.io.output import PathLike, check_output
+from trackline.progress import progress
+from trackline.tables import Tracks
+from trackline.train.reid.crops import Crops, thin
+from trackline.train.reid.ranking import Ranking, rank
+from trackline.train.reid.recipe import Recipe
+
+require("torch", "onnx", "onnxscript", "cv2")
+
+import torch  # noqa: E402
+
+from trackline.train.reid.folders import read_folder  # noqa: E402
+from trackline.train.reid.storage import export, load_checkpoint, save_checkpoint  # noqa: E402
+from trackline.train.reid.trainer import Trainer  # noqa: E402
+
+_CHECKPOINT_SECONDS = 60
+_RANKED_PER_IDENTITY = 64
+
+_log = logging.getLogger(__name__)
+
+Test = tuple[Crops, Crops]
+"""Queries and gallery."""
+
+
+class Outcome(NamedTuple):
+    """The ranking of unseen identities by the untrained network and by the trained one; None if there were none."""
+
+    before: Ranking | None
+    after: Ranking | None
+
+
+def train_reid(
+    source: PathLike,
+    out: PathLike,
+    *,
+    tracks: PathLike | Tracks | None = None,
+    steps: int | None = None,
+    device: str = "auto",
+    resume: bool = False,
+    overwrite: bool = False,
+    **options: Any,
+) -> Outcome:
+    """Train the re-identification network and write it to the ONNX file `out`, with a checkpoint beside it.
+
+    Parameters
+    ----------
+    source
+        A Market-1501 or MARS folder, a folder with a subfolder of pictures per individual, or a video with `tracks`.
+    steps
+        Batches to train on, in all. By default 2.5 per training picture, between 200 and 100,000.
+    device
+        ``"cpu"``, ``"cuda"`` or another PyTorch device; ``"auto"`` takes a GPU if there is one.
+    resume
+        Continue from the checkpoint, which is written every minute.
+    options
+        The fields of `Recipe`.
+    """
+    recipe, path, place = Recipe(**options), Path(out), _device(device)
+    if steps is not None and steps < 1:
+        raise InputError(f"steps is {steps}: give 1 or more")
+    checkpoint = _check_outputs(path, resume=resume, overwrite=overwrite)
+    crops, test = _gather(Path(source), tracks, recipe)
+    steps = steps or int(np.clip(2.5 * len(crops), 200, 100_000))
+    _log.info("Training on %d pictures of %d identities: %d steps on %s.", len(crops), len(crops.members), steps, place)
+
+    with torch.random.fork_rng(devices=[]):
+        trainer = Trainer(crops, recipe, place)
+        notes = asdict(recipe) | {"data": zlib.crc32(crops.identity.tobytes() + crops.camera.tobytes())}
+        if resume:
+            notes = load_checkpoint(checkpoint, trainer.model, trainer.optimiser, notes)
+            _log.info("Resuming after step %d.", notes["step"])
+        else:
+            notes |= {"step": 0, "before": _rank(trainer, test)}
+        _train(trainer, steps, checkpoint, notes)
+        after = _rank(trainer, test)
+        export(trainer.network, path)
+    return Outcome(notes["before"] and Ranking(*notes["before"]), after)
+
+
+def _train(trainer: Trainer, steps: int, checkpoint: Path, notes: dict[str, Any]) -> None:
+    saved, losses = -math.inf, []
+    for number in progress(range(notes["step"], steps), "Training", steps - notes["step"]):
+        losses.append(trainer.step(number, steps))
+        done = number + 1
+        due = done == steps or time.monotonic() - saved > _CHECKPOINT_SECONDS
+        if due and not losses[-1].isfinite():
+            raise InputError(f"the loss is no longer a number at step {done}: lower --learning-rate")
+        if due:
+            save_checkpoint(checkpoint, trainer.model, trainer.optimiser, notes | {"step": done})
+            saved = time.monotonic()
+        if done % max(steps // 10, 10) == 0:
+            _log.info("Step %d of %d: loss %.3f", done, steps, torch.stack(losses).mean())
+            losses.clear()
+
+
+def _rank(trainer: Trainer, test: Test | None) -> Ranking | None:
+    trainer.settle()
+    if test is None:
+        return None
+    queries, gallery = test
+    features = trainer.embed(queries)
+    return rank(queries, features, gallery, features if gallery is queries else trainer.embed(gallery))
+
+
+def _gather(source: Path, tracks: PathLike | Tracks | None, recipe: Recipe) -> tuple[Crops, Test | None]:
+    if not source.exists():
+        raise InputError(f"{source} does not exist: give a folder of labelled pictures, or a video with --tracks")
+    if tracks is not None:
+        from trackline.io.files import read_tracks
+        from trackline.train.reid.from_video import cut_crops
+
+        crops, test = cut_crops(source, read_tracks(tracks)), None
+    elif source.is_dir():
+        crops, test = read_folder(source)
+    else:
+        raise InputError(f"{source} is not a folder: to train on a video, give its tracks with --tracks")
+    random = np.random.default_rng(recipe.seed)
+    if not len(crops.draw_classes(2, random)):
+        raise InputError(f"{source} shows no two different individuals: give two or more (in a video, seen together)")
+    return (crops, test) if test or not recipe.held_out else _hold_out(crops, recipe.held_out, random)
+
+
+def _hold_out(crops: Crops, share: float, random: np.random.Generator) -> tuple[Crops, Test | None]:
+    classes = crops.draw_classes(max(round(share * len(crops.members)), 2), random)
+    held = np.isin(crops.identity, crops.identity[[crops.members[number][0] for number in classes]])
+    training = crops.take(~held)
+    if not len(training.draw_classes(2, random)):
+        _log.warning("There are too few identities to hold some out, so all are trained on and none is ranked.")
+        return crops, None
+    unseen = crops.take(np.flatnonzero(held)[thin(crops.identity[held], _RANKED_PER_IDENTITY)])
+    return training, (unseen, unseen)
+
+
+def _check_outputs(out: Path, *, resume: bool, overwrite: bool) -> Path:
+    """Refuse to lose an earlier training. Returns the checkpoint's path."""
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"{out} does not end in .onnx: the model is written as ONNX")
+    checkpoint = out.with_suffix(".checkpoint.npz")
+    if resume and not checkpoint.is_file():
+        raise InputError(f"there is no {checkpoint} to resume from: leave out --resume")
+    if checkpoint.exists() and not (resume or overwrite):
+        raise InputError(f"{checkpoint} exists: pass --resume to continue that training, or --overwrite to start again")
+    check_output(out, overwrite=resume or overwrite)
+    return checkpoint
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=name).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"PyTorch cannot use the device {name!r} here: try cpu") from error
+    return torch.device(name)

@@ -1,0 +1,100 @@
+"""Labelled pictures on disk: Market-1501, MARS, or one folder per individual."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from trackline.detect.pictures import resize
+from trackline.errors import InputError
+from trackline.progress import progress
+from trackline.train.reid.crops import SIZE, Crops, thin
+
+_PICTURES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
+_MARKET = re.compile(r"(-?\d{1,9})_c(\d{1,9})")
+_MARS = re.compile(r"(00-1|\d{4})C(\d)T(\d{4})F\d+")
+_JUNK, _DISTRACTOR = -1, 0
+_PER_TRACKLET = 8
+"""Neighbouring frames of a MARS tracklet are near copies, and all of them would take 12 GB."""
+
+
+def read_folder(folder: Path) -> tuple[Crops, tuple[Crops, Crops] | None]:
+    """The training pictures, and the queries and gallery if the data set has them."""
+    root = next((place for place in (folder, *_subfolders(folder)) if _training_folder(place) != place), folder)
+    training = _read(_training_folder(root), training=True)
+    if not (root / "query").is_dir():
+        return training, None
+    if not (root / "bounding_box_test").is_dir():
+        raise InputError(f"{root} has query but no bounding_box_test: restore it, or remove query")
+    return training, (_read(root / "query"), _read(root / "bounding_box_test"))
+
+
+def _training_folder(root: Path) -> Path:
+    return next((root / name for name in ("bounding_box_train", "bbox_train") if (root / name).is_dir()), root)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__MACOSX")))
+
+
+def _pictures(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.suffix.lower() in _PICTURES and path.name[0] != ".")
+
+
+def _read(folder: Path, *, training: bool = False) -> Crops:
+    paths, labels = _label_by_folder(folder)
+    if not paths:
+        paths, labels = _label_by_name(folder)
+    if not paths:
+        raise InputError(
+            f"{folder} has no pictures: give a Market-1501 or MARS folder, or one with a subfolder per individual"
+        )
+    identity, camera, tracklet = np.array(labels).T
+    rows = thin(tracklet, _PER_TRACKLET)
+    rows = rows[(identity[rows] != _JUNK) & ~(training & (identity[rows] == _DISTRACTOR))]
+    images = np.empty((len(rows), SIZE[1], SIZE[0], 3), np.uint8)
+
+    def load(place: int) -> None:
+        images[place] = resize(_decode(paths[rows[place]]), SIZE)
+
+    with ThreadPoolExecutor() as pool:
+        for _ in progress(pool.map(load, range(len(rows))), f"Reading {folder.name}", len(rows)):
+            pass
+    return Crops(images, identity[rows], camera[rows], np.zeros((len(rows), 2), np.int64))
+
+
+def _label_by_name(folder: Path) -> tuple[list[Path], list[tuple[int, int, int]]]:
+    paths, labels = _pictures(folder), []
+    for number, path in enumerate(paths):
+        if not (found := _MARKET.match(path.name)):
+            raise InputError(f"{path} is not named IDENTITY_cCAMERA..., like 0002_c1s1_000451_03.jpg: rename or move it")
+        labels.append((int(found[1]), int(found[2]), number))
+    return paths, labels
+
+
+def _label_by_folder(folder: Path) -> tuple[list[Path], list[tuple[int, int, int]]]:
+    """Without a MARS name, a picture counts as its own camera and tracklet."""
+    paths: list[Path] = []
+    labels = []
+    for identity, subfolder in enumerate(_subfolders(folder), 1):
+        for path in _pictures(subfolder):
+            if found := _MARS.fullmatch(path.stem):
+                person = _JUNK if found[1] == "00-1" else int(found[1])
+                labels.append((person, int(found[2]), -1 - int(f"{identity}{found[2]}{found[3]}")))
+            else:
+                labels.append((identity, len(paths), len(paths)))
+            paths.append(path)
+    return paths, labels
+
+
+def _decode(path: Path) -> np.ndarray:
+    data = np.fromfile(path, np.uint8)
+    try:
+        image = cv2.imdecode(data, cv2.IMREAD_COLOR)
+    except cv2.error:  # an empty file, or one past OpenCV's limit on pixels
+        image = None
+    if image is None:
+        raise InputError(f"{path} is not a readable picture: replace it or remove it")
+    return image

@@ -1,0 +1,47 @@
+"""Training pictures cut from a video by its tracks, with no labels."""
+
+from pathlib import Path
+
+import numpy as np
+
+from trackline.appearance.neural import cut_out
+from trackline.appearance.sparing import covered_share
+from trackline.errors import InputError
+from trackline.io.video import Video
+from trackline.progress import progress
+from trackline.tables import Source, Tracks
+from trackline.train.reid.crops import SIZE, Crops, thin
+
+_PER_TRACK, _IN_ALL = 200, 60_000
+_MIN_PER_TRACK = 4
+_MAX_COVERED = 0.25
+
+
+def cut_crops(path: Path, tracks: Tracks) -> Crops:
+    """Pictures from along each track, where no other box covers it. A track's two halves count as two cameras."""
+    if tracks.points:
+        raise InputError("the tracks are points, which have no picture: give tracks with boxes")
+    tracks = tracks.take(np.flatnonzero(tracks.source == Source.DETECTED))
+    tracks = tracks.take(np.argsort(tracks.frame, kind="stable"))
+    names, number = np.unique(tracks.id, return_inverse=True)
+    span = np.tile(np.array([np.iinfo(np.int64).max, 0]), (len(names), 1))
+    np.minimum.at(span[:, 0], number, tracks.frame)
+    np.maximum.at(span[:, 1], number, tracks.frame)
+
+    rows = np.flatnonzero(covered_share(tracks.frame, tracks.box) <= _MAX_COVERED)
+    rows = rows[np.bincount(number[rows])[number[rows]] >= _MIN_PER_TRACK]
+    if not len(rows):
+        raise InputError(f"no track has {_MIN_PER_TRACK} boxes clear of the others: give longer tracks")
+    rows = rows[thin(number[rows], int(np.clip(_IN_ALL // len(names), _MIN_PER_TRACK, _PER_TRACK)))]
+
+    images, seen = np.empty((len(rows), SIZE[1], SIZE[0], 3), np.uint8), np.zeros(len(rows), np.bool_)
+    frames, last = tracks.frame[rows], 0
+    for frame in progress(Video(path).pick(frames.tolist()), "Cutting crops", len(np.unique(frames))):
+        image, last = frame.bgr(), frame.number
+        for place in range(*np.searchsorted(frames, (last, last + 1))):
+            if (crop := cut_out(image, tracks.box[rows[place]], SIZE)) is not None:
+                images[place], seen[place] = crop, True
+    if last < frames[-1]:
+        raise InputError(f"the tracks reach frame {frames[-1]}, past the end of {path}: give that video's own tracks")
+    spans = span[number[rows]]
+    return Crops(images, number[rows], (2 * frames > spans.sum(axis=1)).astype(np.int64), spans).take(seen)

@@ -1,0 +1,69 @@
+"""A network, its loss and its optimiser, stepping over one table of crops."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from trackline.core.arrays import Singles
+from trackline.progress import progress
+from trackline.train.reid.augment import as_input, augment
+from trackline.train.reid.crops import Crops
+from trackline.train.reid.losses import make_loss
+from trackline.train.reid.network import WIDTH, wide_residual_network
+from trackline.train.reid.recipe import Recipe
+
+_SETTLING_CROPS = 512
+
+
+class Trainer:
+    """Every random choice depends only on the seed and the step, so a resumed training repeats an unbroken one."""
+
+    def __init__(self, crops: Crops, recipe: Recipe, device: torch.device) -> None:
+        self._crops, self._recipe, self._device = crops, recipe, device
+        torch.manual_seed(recipe.seed)
+        self.network, self._loss = wide_residual_network(), make_loss(recipe.loss, len(crops.members), WIDTH)
+        self.model = nn.ModuleList([self.network, self._loss]).to(device)
+        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
+        # At the others' rate the cosine softmax's one scale would need ten thousand steps to reach its level.
+        groups = [
+            {"params": [part for part in self.model.parameters() if (part.ndim == 0) == scalar], "haste": haste}
+            for scalar, haste in ((False, 1), (True, 30))
+        ]
+        self.optimiser = torch.optim.Adam(groups, weight_decay=1e-8)
+
+    def step(self, number: int, steps: int) -> torch.Tensor:
+        """Take step `number` of `steps` and return its loss. The rate falls to zero over the last third."""
+        recipe, random = self._recipe, np.random.default_rng([self._recipe.seed, number])
+        torch.manual_seed(int(random.integers(2**62)))
+        for group in self.optimiser.param_groups:
+            group["lr"] = group["haste"] * recipe.learning_rate * min(1, 3 * (1 - number / steps))
+        rows, classes = self._crops.draw_batch(recipe.identities, recipe.pictures, random)
+        batch = augment(as_input(self._crops.images[rows], self._device), turn=recipe.turn)
+        labels = (torch.from_numpy(part).to(self._device) for part in (classes, self._crops.rivals(classes)))
+        self.model.train()
+        loss: torch.Tensor = self._loss(self.network(batch), *labels)
+        self.optimiser.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call, unused-ignore]
+        self.optimiser.step()
+        return loss.detach()
+
+    @torch.no_grad()
+    def settle(self) -> None:
+        """Measure batch normalisation's statistics afresh, without dropout or augmentation, as tracking will run it."""
+        self.network.eval()
+        for layer in self.network.modules():
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                layer.reset_running_stats()
+                layer.train().momentum = None
+        rows = np.random.default_rng(self._recipe.seed).permutation(len(self._crops))[:_SETTLING_CROPS]
+        for part in np.array_split(rows, -(-len(rows) // 64)):
+            self.network(as_input(self._crops.images[part], self._device))
+        self.network.eval()
+
+    @torch.no_grad()
+    def embed(self, crops: Crops) -> Singles:
+        """(N, 128) unit vectors."""
+        self.network.eval()
+        starts = progress(range(0, len(crops), 32), "Ranking", -(-len(crops) // 32))
+        features = [self.network(as_input(crops.images[start : start + 32], self._device)) for start in starts]
+        return np.asarray(nn.functional.normalize(torch.cat(features)).cpu())
