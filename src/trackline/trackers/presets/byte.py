@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from trackline.core.arrays import Records, record
 from trackline.core.matching.byte import BYTE_SETTINGS, Byte
+from trackline.core.matching.byte_looks import byte_looks_matcher
 from trackline.core.motion.kalman import deepsort_filter, size_filter
 from trackline.core.parts import Matcher, Motion
 from trackline.trackers.settings import Score, Settings, Share
@@ -49,12 +50,21 @@ class ByteTrack(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class BotSort(ByteTrack):
-    """Aharon et al. 2022: ByteTrack with a filter on width and height, and camera motion."""
+    """Aharon et al. 2022: ByteTrack with a filter on width and height, camera motion, and embeddings if given."""
 
     match_cost: Share = 0.8
+    look_cost: Share = 0.25
+    """With embeddings, the highest (1 - cosine) / 2 that may replace a pair's cost."""
+    look_iou: Share = 0.5
+    """The least IoU of a pair whose embeddings are compared."""
 
     name = "botsort"
     uses_camera = True
 
     def own_motion(self) -> Motion:
         return size_filter()
+
+    def matcher(self, look_width: int) -> Matcher:
+        if not look_width:
+            return Byte(self.passes())
+        return byte_looks_matcher(self.passes(), self.look_cost, self.look_iou, look_width)

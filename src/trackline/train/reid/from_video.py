@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from trackline.appearance.neural import cut_out
-from trackline.appearance.sparing import covered_share
+from trackline.core.cover import covered_share
 from trackline.errors import InputError
 from trackline.io.video import Video
 from trackline.progress import progress

@@ -1,0 +1,1 @@
+"""Training and tuning. Tracking never needs any of it."""
