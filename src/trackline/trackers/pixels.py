@@ -1,8 +1,10 @@
 """What a tracker takes from the picture. OpenCV is imported only when one is given."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trackline.core.arrays import Floats, Image, Singles
 from trackline.errors import InputError, require
@@ -10,7 +12,7 @@ from trackline.trackers.settings import Settings
 
 
 class Pixels:
-    """Estimates camera motion from successive images, for the presets that use it."""
+    """Estimates camera motion and describes colours, each for the presets that use it."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -21,14 +23,34 @@ class Pixels:
     ) -> tuple[Floats | None, Singles]:
         """The frame's camera motion and embeddings: the given ones, or else those that the image yields."""
         picture = _as_image(image)
+        boxes = _corners(rows, "xyxy" if points else self._settings.box_format)
         if affine is None and self._settings.uses_camera:
-            if self._camera is None:
-                require("cv2")
-                from trackline.appearance.camera import CameraEstimator
+            affine = self._estimator()(picture, boxes).ravel()
+        if not looks.size and len(rows) and getattr(self._settings, "needs_looks", False):
+            from trackline.appearance.colour import describe_colours
 
-                self._camera = CameraEstimator()
-            affine = self._camera(picture, _corners(rows, "xyxy" if points else self._settings.box_format)).ravel()
+            looks = describe_colours(picture, boxes)
         return affine, looks
+
+    def stored(self) -> dict[str, NDArray[Any]]:
+        """By name, the arrays that one image leaves for the next."""
+        camera = self._camera
+        return {} if camera is None else {"camera.previous": camera.previous, "camera.corners": camera.corners}
+
+    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Carry on from what `stored` gave."""
+        if "camera.previous" in arrays:
+            camera = self._estimator()
+            camera.previous = arrays["camera.previous"].astype(np.uint8)
+            camera.corners = arrays["camera.corners"].astype(np.float32).reshape(-1, 1, 2)
+
+    def _estimator(self) -> Any:
+        if self._camera is None:
+            require("cv2")
+            from trackline.appearance.camera import CameraEstimator
+
+            self._camera = CameraEstimator()
+        return self._camera
 
 
 def _as_image(image: Any) -> Image:

@@ -58,8 +58,6 @@ class Settings:
     """The coordinates that a sequence's result has by default."""
     uses_camera: ClassVar[bool] = False
     """Whether `update` estimates camera motion from an `image`."""
-    needs_looks: ClassVar[bool] = False
-    """Whether `update` describes the colours in an `image` when it is given no embeddings."""
     search: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """The settings worth tuning, with their ranges."""
     life: ClassVar[Mapping[str, float]] = {}

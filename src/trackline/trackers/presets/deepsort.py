@@ -32,6 +32,7 @@ class DeepSort(Settings):
 
     name = "deepsort"
     needs_looks = True
+    """Given an image and no embeddings, `update` describes the colours in it."""
     search = {"start_score": (0.1, 0.9), "iou_weight": (0.0, 0.9), "max_look_distance": (0.05, 0.6)}
     life = {"warmup_frames": 0}
 

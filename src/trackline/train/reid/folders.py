@@ -69,7 +69,9 @@ def _label_by_name(folder: Path) -> tuple[list[Path], list[tuple[int, int, int]]
     paths, labels = _pictures(folder), []
     for number, path in enumerate(paths):
         if not (found := _MARKET.match(path.name)):
-            raise InputError(f"{path} is not named IDENTITY_cCAMERA..., like 0002_c1s1_000451_03.jpg: rename or move it")
+            raise InputError(
+                f"{path} is not named IDENTITY_cCAMERA..., like 0002_c1s1_000451_03.jpg: rename or move it"
+            )
         labels.append((int(found[1]), int(found[2]), number))
     return paths, labels
 
