@@ -31,12 +31,6 @@ def measure_looks(scene: Scene, scales: Floats) -> None:
         scales[column] = unit_scale(scene.looks[scene.detections[column].row]) if scene.looks.size else 0.0
 
 
-@routine
-def look_of(scene: Scene, column: int) -> Singles:
-    """A detection's embedding, as given."""
-    return scene.looks[scene.detections[column].row]  # type: ignore[no-any-return]
-
-
 @simd_routine
 def blend(held: Singles, kept: float, look: Singles, added: float) -> None:
     """Set `held` to ``kept * held + added * look``."""

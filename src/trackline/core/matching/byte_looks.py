@@ -6,7 +6,7 @@ import numpy as np
 
 from trackline.core.arrays import Box, Floats, Record, Records, Singles, layout, record
 from trackline.core.geometry import box_at, iou
-from trackline.core.looks import absorb, dot, forget, look_of, measure_looks
+from trackline.core.looks import absorb, dot, forget, measure_looks
 from trackline.core.matching.byte import WEAK, drop_duplicates, offer_by_overlap
 from trackline.core.scene import Scene, box_of
 
@@ -33,7 +33,8 @@ class ByteLooks(NamedTuple):
             track, scale = scene.tracks[offer.row], self.per_detection_scale[offer.column]
             near = iou(box_of(track), box_at(scene.boxes, offer.column)) >= gates.look_iou
             if near and scale > 0.0 and offer.stage != WEAK:
-                cosine = scale * dot(self.per_track_look[track.slot], look_of(scene, offer.column))
+                look = scene.looks[scene.detections[offer.column].row]
+                cosine = scale * dot(self.per_track_look[track.slot], look)
                 if cosine != 0.0 and (1.0 - cosine) / 2.0 <= gates.look_cost:
                     offer.cost = min(offer.cost, (1.0 - cosine) / 2.0)
         return count
@@ -46,7 +47,7 @@ class ByteLooks(NamedTuple):
                 if track.age == 0:
                     forget(self.per_track_look[track.slot])
                 if scale > 0.0 and detection.score >= self.settings[0].high_score:
-                    absorb(self.per_track_look[track.slot], look_of(scene, column), scale, _NEW_SHARE)
+                    absorb(self.per_track_look[track.slot], scene.looks[detection.row], scale, _NEW_SHARE)
         drop_duplicates(scene)
 
 

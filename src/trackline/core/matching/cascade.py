@@ -8,7 +8,7 @@ import numpy as np
 from trackline.core.arrays import Box, Floats, Ints, Record, Records, Singles, layout
 from trackline.core.geometry import box_at, centred, cornered, hull, iou
 from trackline.core.jit import routine
-from trackline.core.looks import blend, dot, look_of, measure_looks
+from trackline.core.looks import blend, dot, measure_looks
 from trackline.core.scene import TENTATIVE, Scene, box_of, set_offer
 
 CASCADE_SETTINGS = layout(f8="iou_weight max_look_distance max_iou_distance", flags="mahalanobis aspect")
@@ -49,7 +49,7 @@ class Cascade(NamedTuple):
                 alone = (k == 0 or offers[k - 1].row != offer.row) and claims[offer.column] == 1
                 alone = alone and (k + 1 == count or offers[k + 1].row != offer.row)
                 enough = settings.max_look_distance if alone else -math.inf
-                look = look_of(scene, offer.column)
+                look = scene.looks[scene.detections[offer.column].row]
                 distance = _nearest(self.per_track_gallery[track.slot], entries, look, scale, enough)
             else:  # no look to compare: overlap stands in for it
                 distance = settings.max_look_distance * apart if apart <= settings.max_iou_distance else math.inf
@@ -60,12 +60,13 @@ class Cascade(NamedTuple):
 
     def review(self, scene: Scene) -> None:
         for column in range(scene.state[0].detections):
-            if scene.detections[column].track < 0:
+            detection = scene.detections[column]
+            if detection.track < 0:
                 continue
-            track, scale = scene.tracks[scene.detections[column].track], self.per_detection_scale[column]
+            track, scale = scene.tracks[detection.track], self.per_detection_scale[column]
             gallery, entries = self.per_track_gallery[track.slot], self.per_track_entries[track.slot] * (track.age > 0)
             if scale > 0.0:
-                blend(gallery[entries % len(gallery)], 0.0, look_of(scene, column), scale)
+                blend(gallery[entries % len(gallery)], 0.0, scene.looks[detection.row], scale)
             self.per_track_entries[track.slot] = entries + (scale > 0.0)
 
 
