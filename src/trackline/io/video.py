@@ -12,7 +12,7 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -26,9 +26,9 @@ import av  # noqa: E402
 
 from trackline.io import video_decode  # noqa: E402
 from trackline.io.video_folder import list_pictures  # noqa: E402
-from trackline.io.video_frame import Frame, Image, Orientation, Size, fit  # noqa: E402
+from trackline.io.video_frame import Frame, Orientation, Size, fit  # noqa: E402
 
-__all__ = ["Frame", "Image", "Orientation", "Size", "Video", "ahead", "fit"]
+__all__ = ["Frame", "Orientation", "Size", "Video", "ahead", "fit"]
 
 T = TypeVar("T")
 
@@ -181,7 +181,7 @@ class Video:
             native = native.reformat(width, height)
         return Frame(number, self._seconds(native.pts or 0), native, self.orientation)
 
-    def _seconds(self, pts):  # type: ignore[no-untyped-def]
+    def _seconds(self, pts: Any) -> Any:
         return (pts - self._first_pts) * self._tick.numerator / self._tick.denominator
 
     def _picture(self, number: int) -> Frame:
@@ -212,7 +212,10 @@ def _damaged(path: Path, damage: Exception, read: int) -> InputError:
 
 
 def _folder_fps(folder: Path) -> float | None:
-    return None
+    from trackline.io.dataset import Sequence  # loads Polars, which reading a video file does not need
+
+    folder = folder.absolute()
+    return Sequence(folder.parent if folder.name == "img1" else folder).footage.fps
 
 
 def ahead(items: Generator[T, None, None], *, batch: int = 1, depth: int = 2) -> Generator[T, None, None]:

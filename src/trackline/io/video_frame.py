@@ -8,13 +8,15 @@ from typing import Any
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import ColorRange, Colorspace
+from av.video.reformatter import ColorRange, Colorspace, Interpolation
 from numpy.typing import NDArray
 
-from trackline.core.arrays import Floats
+from trackline.core.arrays import Floats, Image
 
-Image = NDArray[np.uint8]
 Size = tuple[int, int]
+
+EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+"""FFmpeg's quick conversions round down: there and back, they darken a picture by two levels."""
 
 _PLANES_420 = ("yuv420p", "yuvj420p", "yuv420p10le")
 
@@ -90,9 +92,12 @@ class Frame:
         return self.orientation.turn((self.native.width, self.native.height))
 
     def bgr(self, size: Size | None = None) -> Image:
-        """A new upright (H, W, 3) BGR image, scaled to `size` (width, height) if given."""
+        """A new upright (H, W, 3) BGR image.
+
+        Given a `size` (width, height), even its own, it is scaled by a route three times as quick and a level darker.
+        """
         width, height = self.orientation.turn(size or self.size)
-        converted = self.native.reformat(width, height, "bgr24", interpolation="AREA", threads=1)
+        converted = self.native.reformat(width, height, "bgr24", interpolation="AREA" if size else EXACT, threads=1)
         image = converted.to_ndarray()
         return self.orientation.upright(image.copy() if converted is self.native else np.ascontiguousarray(image))
 
@@ -137,7 +142,11 @@ def as_420(native: av.VideoFrame) -> av.VideoFrame:
     target = "yuv420p10le" if native.format.components[0].bits > 8 else "yuv420p"
     if native.format.is_rgb or native.format.has_palette or len(native.format.components) < 3:
         return native.reformat(
-            format=target, dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG, threads=1
+            format=target,
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+            interpolation=EXACT,
+            threads=1,
         )
     return native.reformat(format=target, threads=1)
 

@@ -18,12 +18,13 @@ import cv2
 import numpy as np
 from av.video.frame import PictureType
 
+from trackline.core.arrays import Image
 from trackline.errors import InputError
 from trackline.io.output import PathLike, atomic, check_output
 from trackline.io.video import Video
 from trackline.io.video_decode import open_file
 from trackline.io.video_folder import PICTURE_SUFFIXES
-from trackline.io.video_frame import Frame, Image, Orientation, as_420, planes_of
+from trackline.io.video_frame import EXACT, Frame, Orientation, as_420, planes_of
 from trackline.io.video_sound import Sound
 from trackline.tables import DEFAULT_FPS
 
@@ -223,7 +224,7 @@ class _Movie:
         picture = av.VideoFrame.from_numpy_buffer(stored, "bgr24")
         for tag in _COLOUR_TAGS:  # the conversion takes its matrix and range from these
             setattr(picture, tag, getattr(codec, tag))
-        return picture.reformat(format=codec.pix_fmt, threads=1)
+        return picture.reformat(format=codec.pix_fmt, interpolation=EXACT, threads=1)
 
     def _encode(self, picture: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(picture):

@@ -1,0 +1,1 @@
+"""What is made from finished tracks: measurements, overlays, the report, and corrections."""

@@ -1,0 +1,89 @@
+"""Correct identities by hand: swap, join, split or delete tracks, over all or some of their frames."""
+
+import logging
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from trackline.analysis.paths import Paths
+from trackline.core.arrays import Flags, Ints
+from trackline.errors import InputError
+from trackline.io.files import read_tracks
+from trackline.tables import Source, Tracks
+
+log = logging.getLogger(__name__)
+
+_NUMBER = r"(\d{1,18})"
+_EDIT = re.compile(rf"(swap|join|split|delete) {_NUMBER}(?: {_NUMBER})?(?: from {_NUMBER})?(?: to {_NUMBER})?")
+_FORMS = "write 'swap A B', 'join A B', 'split A from FRAME' or 'delete A'; each may end in 'from FRAME' and 'to FRAME'"
+
+
+def edit(tracks: Any, *edits: str) -> Tracks:
+    """A corrected copy of `tracks`, a table or file. Edits apply in order, each to the result of the last.
+
+    ``"swap 3 5"`` exchanges two ids. ``"join 3 7"`` gives 7's rows to 3. ``"split 3 from 80"`` gives 3's later rows
+    a new id. ``"delete 9"`` removes rows. Any edit may end in ``from FRAME``, ``to FRAME`` or both, inclusive.
+    """
+    words = " ".join(" ".join(edits).lower().replace(",", " ").replace(";", " ").split())
+    steps = [_parse(text) for text in re.split(r" (?=swap|join|split|delete)", words)]
+    table = read_tracks(tracks)
+    for text, verb, ids, first, last in steps:
+        table = _apply(table, text, verb, ids, (table.frame >= first) & (table.frame <= last))
+    return _with_fresh_speeds(replace(table.take(np.lexsort((table.id, table.frame))), evidence=None))
+
+
+def _parse(text: str) -> tuple[str, str, list[int], int, int]:
+    match = _EDIT.fullmatch(text)
+    if match is None:
+        raise InputError(f"{text!r} is not an edit: {_FORMS}")
+    verb, one, other, first, last = match.groups()
+    ids = [int(id) for id in (one, other) if id]
+    if len(set(ids)) != (2 if verb in ("swap", "join") else 1) or (verb == "split" and not (first or last)):
+        raise InputError(f"{text!r} is not an edit: {_FORMS}")
+    return text, verb, ids, int(first or 0), int(last or np.iinfo(np.int64).max)
+
+
+def _apply(table: Tracks, text: str, verb: str, ids: list[int], during: Flags) -> Tracks:
+    for id in ids:
+        if id not in table.id:
+            raise InputError(f"{text!r}: there is no track {id}")
+    changed = during & np.isin(table.id, ids if verb == "swap" else ids[-1:])
+    if not changed.any():
+        frames = table.frame[table.id == ids[-1]]
+        raise InputError(f"{text!r} changes nothing: track {ids[-1]} runs from frame {frames.min()} to {frames.max()}")
+    if verb == "delete":
+        log.info("%s: %d rows removed", text, changed.sum())
+        return table.take(~changed)
+    new: Ints | int = {"swap": sum(ids) - table.id, "join": ids[0], "split": int(table.id.max()) + 1}[verb]
+    log.info("%s: %d rows %s", text, changed.sum(), "changed id" if verb == "swap" else f"now have id {new}")
+    edited = replace(table, id=np.where(changed, new, table.id))
+    return _one_row_a_frame(edited, text, ids[0]) if verb == "join" else edited
+
+
+def _one_row_a_frame(table: Tracks, text: str, id: int) -> Tracks:
+    """Where joined tracks overlap in time, a detection replaces an estimate. Two detections are two objects."""
+    rows = np.flatnonzero(table.id == id)
+    rows = rows[np.lexsort((table.source[rows], table.frame[rows]))]
+    spare = rows[1:][np.diff(table.frame[rows]) == 0]
+    clashes = table.frame[spare[table.source[spare] == Source.DETECTED]]
+    if len(clashes):
+        raise InputError(
+            f"{text!r}: both tracks are detected in {len(clashes)} frames, from {clashes[0]} to {clashes[-1]}; "
+            "delete one of them there first, or swap them instead"
+        )
+    return table.take(np.delete(np.arange(len(table)), spare))
+
+
+def _with_fresh_speeds(table: Tracks) -> Tracks:
+    """Speeds that `add_units` wrote would still hold the jump that was just corrected."""
+    fresh = {}
+    for name in table.extra:
+        match = re.fullmatch(r"speed_(\w+)_per_(s|frame)", name)
+        position = [table.extra.get(f"{axis}_{match[1]}") for axis in "xy"] if match else []
+        if match and all(axis is not None and axis.dtype.kind in "if" for axis in position):
+            time = table.time if match[2] == "s" else table.frame
+            paths = Paths(Tracks.of(table.frame, np.array(position).T, id=table.id, time=time))
+            fresh[name] = paths.in_input_order(paths.speed)
+    return replace(table, extra=table.extra | fresh)

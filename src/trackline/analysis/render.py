@@ -1,0 +1,79 @@
+"""Write a copy of a video with its tracks drawn on it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trackline.errors import InputError, require
+from trackline.io.files import read_tracks
+from trackline.io.output import PathLike
+from trackline.progress import progress
+from trackline.regions import Line, Region
+from trackline.tables import Source, Tracks
+
+if TYPE_CHECKING:
+    from trackline.io.video import Video
+
+
+def render(
+    video: PathLike | Video,
+    tracks: Any,
+    out: PathLike,
+    *,
+    style: str = "auto",
+    trail: float = 2.0,
+    start: int | None = None,
+    end: int | None = None,
+    zones: Sequence[Region] = (),
+    lines: Sequence[Line] = (),
+    sound: bool = True,
+) -> None:
+    """Draw `tracks` (a table or file) on `video`, and write the result to `out`.
+
+    Parameters
+    ----------
+    style
+        "boxes"; "circles"; "broadcast", a ring on the ground and a trail that stays there as the camera moves;
+        or "auto", which is boxes, and circles for points. Estimated positions are drawn faintly.
+    trail
+        Seconds that a trail takes to fade; 0 for none.
+    start, end
+        The first and last frame to write, from 1.
+    zones, lines
+        Places to outline.
+    sound
+        Whether to keep the video's sound.
+    """
+    require("av", "cv2")
+    from trackline.analysis.overlay import Overlay
+    from trackline.io.video import Video
+    from trackline.io.video_writer import check_video_output, write_video
+
+    overlay = Overlay(style, trail=trail, zones=zones, lines=lines)
+    source = video if isinstance(video, Video) else Video(video)
+    check_video_output(out, source)
+    table = read_tracks(tracks)
+    table = table.take(np.argsort(table.frame, kind="stable"))
+    estimated = table.source != Source.DETECTED
+    last = end or source.expected_length
+    with write_video(out, source, sound=sound) as writer:
+        for frame in progress(source.frames(start, end), "Rendering", last and last - (start or 1) + 1):
+            rows = slice(*np.searchsorted(table.frame, (frame.number, frame.number + 1)))
+            image = frame.bgr() if source.is_still else None
+            overlay.draw(
+                frame if image is None else image, frame.time, table.id[rows], table.box[rows], estimated[rows]
+            )
+            writer.write(frame, image)
+        check_length(table, source)
+
+
+def check_length(tracks: Tracks, video: Video) -> None:
+    """Refuse tracks that outlast the video, once its true length is known."""
+    if video.length is not None and tracks.frame.max(initial=0) > video.length:
+        raise InputError(
+            f"the tracks reach frame {tracks.frame.max()}, but {video.path} has {video.length} frames: "
+            "give the video that they were made from"
+        )

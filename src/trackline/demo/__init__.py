@@ -1,0 +1,1 @@
+"""The demonstration: simulated insects with known truth, tracked and scored for real."""
