@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from trackline.core.arrays import Floats, Image, Singles
 from trackline.core.jit import lean_kernel, routine
+from trackline.core.looks import blend, unit_scale
 
 _STRIPES, _LEVELS, _HUES = 4, 6, 3
 _BINS = _LEVELS * _HUES * _HUES
@@ -20,7 +21,7 @@ def describe_colours(image: Image, boxes: ArrayLike) -> Singles:
 
     Each of four stripes has a soft histogram over brightness and two opponent colours. The middle of the box counts
     most, and colours also found just beside it count least, so the background matters little. The values are square
-    roots, which makes the cosine of two vectors their Bhattacharyya coefficient.
+    roots less their mean, which spreads cosine distances over about the range that trained embeddings have.
     """
     corners = np.array(boxes, np.float64, order="C").reshape(-1, 4)
     pixels = np.ascontiguousarray(image, np.uint8).reshape(*image.shape[:2], -1)
@@ -97,10 +98,9 @@ def _share(position: float, upper: int) -> float:
 
 @routine
 def _finish(inside: Singles, beside: Singles) -> None:
-    """Discount the background, give each stripe an equal share, take roots, and scale to unit length."""
-    seen = 0
+    """In each stripe discount the background, take the roots of the shares and centre them; then give unit length."""
     for start in range(0, WIDTH, _BINS):
-        inner, outer, kept = 1e-12, 1e-12, 0.0
+        inner, outer, kept, total = 1e-12, 1e-12, 1e-12, 0.0
         for place in range(start, start + _BINS):
             inner += inside[place]
             outer += beside[place]
@@ -108,8 +108,9 @@ def _finish(inside: Singles, beside: Singles) -> None:
             own = inside[place] / inner
             inside[place] = own * own / (own + beside[place] / outer + 1e-9)
             kept += inside[place]
-        for place in range(start, start + _BINS if kept > 0.0 else start):
-            inside[place] /= kept
-        seen += kept > 0.0
-    for place in range(WIDTH):
-        inside[place] = math.sqrt(inside[place] / max(seen, 1))
+        for place in range(start, start + _BINS):
+            inside[place] = math.sqrt(inside[place] / kept)
+            total += inside[place]
+        for place in range(start, start + _BINS):
+            inside[place] -= total / _BINS
+    blend(inside, unit_scale(inside), inside, 0.0)

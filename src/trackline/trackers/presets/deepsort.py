@@ -21,8 +21,8 @@ class DeepSort(Settings):
     retention_frames: Count | None = 30
     form: Literal["weighted", "mahalanobis"] = "weighted"
     """The cascade's cost: a weighted sum of 1 - IoU and cosine distance, or the paper's gated cosine distance alone."""
-    iou_weight: Share = 0.5
-    """The share of 1 - IoU in the weighted cost."""
+    iou_weight: Share = 0.2
+    """The share of 1 - IoU in the weighted cost. At 0.2 the two terms weigh about the same at their limits."""
     max_look_distance: Annotated[float, 0.0, 2.0] = 0.2
     """The highest cosine distance of a match in the cascade. Raise it if one object's embeddings vary more."""
     max_iou_distance: Share = 0.7
