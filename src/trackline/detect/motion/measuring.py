@@ -1,0 +1,138 @@
+"""Giving each body its pixels: a blob of its own, several pieces, or a share of a blob."""
+
+import math
+
+from trackline.core.arrays import Record, Records
+from trackline.core.jit import lean_kernel, routine
+from trackline.detect.motion.dividing import divide_afresh, expect, fit
+from trackline.detect.motion.matching import on_axes, take_places
+from trackline.detect.motion.moments import add_sums, axes, centre, clear, spread
+
+MOST_AFRESH = 8
+"""The most bodies into which a blob is divided with no prediction."""
+
+_PULL = 0.06
+
+
+@lean_kernel
+def measure(
+    herds: Records, bodies: Records, blobs: Records, pixels: Records, near: Records, offers: Records, parts: Records
+) -> None:
+    """Fill each matched body's sums, and start bodies in what is left. `bodies` must have room for those."""
+    herd = herds[0]
+    take_places(bodies, blobs, offers)
+    for index in range(herd.size):
+        body = bodies[index]
+        clear(body)
+        body.shared = body.pieced = False
+    for blob in blobs:
+        if blob.tenants == 1:
+            add_sums(bodies[blob.tenant], blob)
+        elif blob.tenants:
+            _share(herd, bodies, blob, pixels, parts)
+    _join_pieces(herd, bodies, blobs, near)
+    for index in range(len(blobs)):
+        blob = blobs[index]
+        if blob.tenants == 0 and herd.size < len(bodies):
+            blob.tenant, blob.tenants = herd.size, 1
+            _start(herd, bodies, blob, index, blob.arena)
+            herd.missing -= herd.opening and blob.mass > 0.4 * herd.usual
+    for index in range(len(blobs)):
+        if blobs[index].tenants == 1:
+            _divide_if_several(herd, bodies, blobs[index], index, pixels, parts)
+
+
+@routine
+def _share(herd: Record, bodies: Records, blob: Record, pixels: Records, parts: Records) -> None:
+    tenant, expected = blob.tenant, 0.0
+    for index in range(blob.tenants):
+        body = bodies[tenant]
+        expect(parts[index], body, body.x, body.y, body.angle, _PULL)
+        tenant, expected = body.next, expected + body.usual
+    fit(parts, blob.tenants, blob, pixels, herd.cell)
+    tenant = blob.tenant
+    for index in range(blob.tenants):
+        body, part = bodies[tenant], parts[index]
+        if part.mass > 0.05 * body.usual:
+            _adopt(body, part)
+        spare = blob.mass - (expected - body.usual)
+        body.carried = body.carried + herd.step if spare < 0.25 * body.usual else 0.0
+        tenant = body.next
+
+
+@routine
+def _adopt(body: Record, part: Record) -> None:
+    """Give a body the sums of a part's fitted ellipse."""
+    mass, body.shared = part.mass, True
+    body.mass, body.sum_strength, body.sum_grey = mass, part.sum_strength, part.sum_grey
+    body.sum_x, body.sum_y, body.sum_xy = mass * part.x, mass * part.y, mass * (part.xy + part.x * part.y)
+    body.sum_xx, body.sum_yy = mass * (part.xx + part.x * part.x), mass * (part.yy + part.y * part.y)
+
+
+@routine
+def _join_pieces(herd: Record, bodies: Records, blobs: Records, near: Records) -> None:
+    """Add to a body the unclaimed blobs that lie where it should be, while it lacks their mass."""
+    for pair in near:
+        body, blob = bodies[pair.row], blobs[pair.column]
+        if not body.id or body.blob < 0 or body.blob == pair.column or blob.tenants > 1 or body.arena != blob.arena:
+            continue
+        if blob.tenants < 0 or (blob.tenants and bodies[blob.tenant].id):
+            continue
+        along, across = on_axes(body, blob.x - body.x, blob.y - body.y)
+        outside = math.hypot(along / (2.0 * body.major + body.along), across / (2.0 * body.minor + body.across))
+        if outside < 1.2 and not body.shared and body.mass + blob.mass < 1.3 * max(body.usual, 0.8 * herd.usual):
+            add_sums(body, blob)
+            if blob.tenants:
+                bodies[blob.tenant].gone = True
+            body.pieced, blob.tenants = True, -1
+            continue
+        crumb = blob.mass < 0.35 * min(body.usual, herd.usual) and outside < 1.8
+        faint = blob.sum_strength / blob.mass < 0.72 * body.strength and blob.mass < 2.0 * body.usual
+        if crumb or faint:
+            blob.host = pair.row
+
+
+@routine
+def _start(herd: Record, bodies: Records, sums: Record, blob: int, arena: int) -> None:
+    body = bodies[herd.size]
+    herd.size, herd.serials = herd.size + 1, herd.serials + 1
+    clear(body)
+    add_sums(body, sums)
+    body.birth_x, body.birth_y = body.x, body.y = centre(body)
+    body.major, body.minor, body.angle = axes(spread(body, herd.cell))
+    body.usual, body.grey, body.strength = body.mass, body.sum_grey / body.mass, body.sum_strength / body.mass
+    body.vx = body.vy = body.travel = body.carried = 0.0
+    body.serial, body.id, body.arena, body.blob, body.hits, body.misses = herd.serials, 0, arena, blob, 0, 0
+    body.birth_time, body.founder = herd.time, herd.opening
+    body.shared = body.pieced = body.apart = body.at_border = body.gone = False
+
+
+@routine
+def _divide_if_several(herd: Record, bodies: Records, blob: Record, index: int, pixels: Records, parts: Records) -> None:
+    """Replace one body by several, if its blob is too large for one and several usual bodies fit it better."""
+    old = bodies[blob.tenant]
+    count = int(blob.mass / herd.usual + 0.55)
+    lacking = herd.missing > 0
+    if herd.count:
+        count = min(count, herd.missing + 1)
+    if not herd.measured or old.pieced or not 2 <= count <= min(MOST_AFRESH, len(bodies) - herd.size):
+        return
+    if (old.hits and (herd.frames + old.serial) % 4) or (not lacking and blob.mass < 1.35 * herd.largest):
+        return
+    if divide_afresh(parts, count, blob, pixels, herd) < (0.02 if blob.mass > 1.35 * herd.largest else 0.1):
+        return
+    heir = 0
+    for place in range(count):
+        if parts[place].mass < 0.5 * herd.usual:
+            return
+        if math.hypot(parts[place].x - old.x, parts[place].y - old.y) < math.hypot(
+            parts[heir].x - old.x, parts[heir].y - old.y
+        ):
+            heir = place
+    for place in range(count):
+        _start(herd, bodies, parts[place], index, blob.arena)
+        body = bodies[herd.size - 1]
+        body.shared, body.vx, body.vy, body.founder = True, old.vx, old.vy, old.founder
+        if place == heir:
+            body.serial, body.id, body.travel = old.serial, old.id, old.travel
+    old.gone, herd.missing = True, herd.missing - (count - 1)

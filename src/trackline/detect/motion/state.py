@@ -1,0 +1,50 @@
+"""The records that the kernels which follow bodies share."""
+
+import numpy as np
+
+from trackline.detect.motion.moments import SUMS
+
+
+def _fields(kind: str, *names: str) -> list[tuple[str, str]]:
+    return [(name, kind) for name in names]
+
+
+BODY = np.dtype(
+    [
+        *SUMS,  # of this frame's pixels
+        *_fields("f8", "x", "y", "vx", "vy", "angle"),  # predicted, then corrected; velocity per second
+        *_fields("f8", "along", "across"),  # the prediction's standard deviations, on the body's axes
+        *_fields("f8", "usual", "major", "minor", "grey", "strength"),  # its mass and looks when alone
+        *_fields("f8", "birth_x", "birth_y", "birth_time", "travel"),  # travel: farthest from birth, in body sizes
+        *_fields("f8", "seen_x", "seen_y", "seen_time"),
+        ("carried", "f8"),  # seconds for which it has been in a blob with no room for it
+        *_fields("i8", "serial", "id", "arena", "hits", "misses"),  # id is 0 until it is confirmed
+        *_fields("i8", "blob", "next"),  # this frame's blob and the next body in it, or -1
+        *_fields("?", "founder", "shared", "pieced", "apart", "at_border", "gone"),
+    ],
+    align=True,
+)
+"""One animal, as a moving ellipse. A founder was there when the video began; `apart` is set once it has been alone."""
+
+HERD = np.dtype(
+    [
+        *_fields("f8", "cell", "width", "height", "time", "step", "max_speed"),
+        *_fields("f8", "usual", "smallest", "largest", "major", "minor", "strength"),  # as in `Sizes`
+        *_fields("f8", "along", "across", "mass_error", "grey_error"),  # how far off predictions have been
+        *_fields("i8", "count", "size", "serials", "ids", "frames", "missing"),  # count is 0 if unknown
+        *_fields("?", "opening", "measured"),
+    ],
+    align=True,
+)
+"""What holds for all the bodies. `size` is their number; `missing`, how many of `count` are unaccounted for."""
+
+ROW = np.dtype(
+    [
+        ("box", "f8", 4),
+        *_fields("f4", "score", "area", "angle", "grey"),
+        *_fields("i4", "frame", "serial", "id", "arena"),
+        ("shared", "?"),
+    ],
+    align=True,
+)
+"""One body seen in one frame."""
