@@ -67,7 +67,9 @@ def remove_fidgeting(backdrop: Image, pictures: Sequence[Image], threshold: floa
     count, labels, boxes, _ = cv2.connectedComponentsWithStats(spots.view(np.uint8))
     cleared = backdrop.copy()
     deep = np.bincount(labels[spots & (backdrop < level + 0.7 * threshold)], minlength=count)
-    candidates = np.flatnonzero((deep >= 4) & (deep > 0.2 * boxes[:, 4]) & (boxes[:, 2:4].max(axis=1) < max(spots.shape) / 3))
+    candidates = np.flatnonzero(
+        (deep >= 4) & (deep > 0.2 * boxes[:, 4]) & (boxes[:, 2:4].max(axis=1) < max(spots.shape) / 3)
+    )
     for spot in candidates[np.argsort(-deep[candidates])][:300]:
         x, y, width, height, _ = boxes[spot]
         window = np.s_[max(y - 3, 0) : y + height + 3, max(x - 3, 0) : x + width + 3]

@@ -31,11 +31,11 @@ class BlobFinder:
         self.pixels = np.empty(arenas.size, PIXEL)
         """The pixels of the blobs last found, blob by blob."""
         self._blobs = np.empty(min(MOST_BLOBS, arenas.size), BLOB)
-        self._arenas, self._cell, self._least_mass = arenas, float(cell), float(least_mass)
+        self.arenas, self._cell, self._least_mass = arenas, float(cell), float(least_mass)
 
     def find(self, strength: Image, picture: Image, backdrop: Image) -> Records:
         """The blobs of a `Mixture.compare` result, which is wiped."""
-        count = _find(strength, picture, backdrop, self._arenas, self._cell, self._least_mass, self.pixels, self._blobs)
+        count = _find(strength, picture, backdrop, self.arenas, self._cell, self._least_mass, self.pixels, self._blobs)
         return self._blobs[:count]
 
 

@@ -76,7 +76,7 @@ class MotionDetector:
         """Write one picture of the background and of what stands out from it in a few frames."""
         from trackline.detect.motion.preview import check_preview, write_preview
 
-        check_preview(out, video, self.settings)
+        check_preview(out, [video.path, *video.pictures, self.settings.background or video.path])
         recording, watcher = self._open(video, start, end)
         view = recording.take_view()
         watcher.survey(view, complete=True)

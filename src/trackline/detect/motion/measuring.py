@@ -108,7 +108,9 @@ def _start(herd: Record, bodies: Records, sums: Record, blob: int, arena: int) -
 
 
 @routine
-def _divide_if_several(herd: Record, bodies: Records, blob: Record, index: int, pixels: Records, parts: Records) -> None:
+def _divide_if_several(
+    herd: Record, bodies: Records, blob: Record, index: int, pixels: Records, parts: Records
+) -> None:
     """Replace one body by several, if its blob is too large for one and several usual bodies fit it better."""
     old = bodies[blob.tenant]
     count = int(blob.mass / herd.usual + 0.55)

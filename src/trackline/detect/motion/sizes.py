@@ -57,7 +57,9 @@ def measure_sizes(
         aspect = min(minor / zoom, minor) / major if zoom < 1 else minor / major
         major, minor = length / 4, min(aspect, 1.0) * length / 4
         usual = smallest = largest = usual * zoom * zoom
-    return Sizes(True, usual, min(max(smallest, usual / (1000 if count else 100)), usual), largest, major, minor, strength)
+    return Sizes(
+        True, usual, min(max(smallest, usual / (1000 if count else 100)), usual), largest, major, minor, strength
+    )
 
 
 def _plausible(blobs: Records, strength: float) -> Floats:

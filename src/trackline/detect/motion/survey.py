@@ -86,7 +86,9 @@ def survey(
 
     def scene_for(polarity: str, backdrop: Image, restless: Flags) -> tuple[Scene, list[Records]]:
         wanted = (polarity != "light", polarity != "dark")
-        limits = np.array([_limits(side, floor) if used else np.full(256, NO_LIMIT) for side, used in zip(sides, wanted)])
+        limits = np.array(
+            [_limits(side, floor) if used else np.full(256, NO_LIMIT) for side, used in zip(sides, wanted)]
+        )
         threshold = min(side.threshold for side, used in zip(sides, wanted) if used)
         guess = measure_sizes([], backdrop.shape, cell, None, settings.body_size)
         scene = Scene(cell, backdrop, noise, limits.astype(np.int16), polarity, threshold, restless, ranks[0], ranks[-1], guess)  # fmt: skip

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trackline.core.arrays import Image, Records
+from trackline.core.arrays import Flags, Image, Records
 from trackline.detect.motion.blobs import ArenaMap, BlobFinder
 from trackline.detect.motion.herd import Herd
 from trackline.detect.motion.recording import Picture
@@ -90,6 +90,15 @@ class Watcher:
         if self._steadier.warp is not STILL:
             self._follow_camera(rows, self.scene.cell, picture.number)
         return rows
+
+    def glance(self, steadied: Image) -> tuple[Flags, Records]:
+        """The foreground and the bodies in a lone working picture, as if the video began with it."""
+        assert self.scene is not None
+        herd, mixture = Herd(self.size, self.count, None), self.mixture
+        herd.expect(self.scene.sizes, self.scene.cell, new_view=True, complete=True)
+        foreground = (mixture.compare(steadied) > 0) & (self.finder.arenas >= 0)
+        blobs = self.finder.find(mixture.strength, steadied, mixture.backdrop)
+        return foreground, herd.update(blobs, self.finder.pixels, mixture.shelter, 0.0, self._step)
 
     def _keep_time(self, picture: Picture) -> None:
         """Advance a clock that only runs forwards, whatever the time stamps do."""
