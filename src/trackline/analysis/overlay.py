@@ -1,6 +1,6 @@
 """Draw one frame's tracks: a mark, an id and a fading trail for each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -134,13 +134,13 @@ class Overlay:
             layer.tag(str(ids[row]), tags[row, 0], tags[row, 1], height, inks[row], centred=not boxed)
 
 
-def draw_places(layer: Layer, zones: Sequence[Region], lines: Sequence[Line], unit: float, zoom: float = 1.0) -> None:
-    """Outline and name zones and lines, on a layer that is `zoom` times the size of the picture."""
+def draw_places(layer: Layer, zones: Sequence[Region], lines: Sequence[Line], unit: float, place: Callable[[Floats], Floats] = np.asarray) -> None:
+    """Outline and name zones and lines. `place` maps the picture's coordinates to the layer's."""
     outlines = [(zone.name, zone.outline) for zone in zones]
     outlines += [(line.name, np.array([line.start, line.end])) for line in lines]
     for name, corners in outlines:
-        path = [fixed(corners * zoom)]
+        path = [fixed(place(corners))]
         layer.lines(path, ink(_WHITE, 0.6), round(2 * unit) + 1, closed=True)
         layer.lines(path, ink(_PLACE_COLOUR, 0.8), round(unit), closed=True)
-        x, y = corners[np.lexsort(corners.T)[0]] * zoom
+        x, y = place(corners[np.lexsort(corners.T)[0]])
         layer.tag(name, x, y, max(12.0, 15 * unit), ink(_PLACE_COLOUR, 0.8))

@@ -1,0 +1,181 @@
+"""One self-contained HTML page about a set of tracks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trackline import __version__
+from trackline.analysis.measure import Measurements, measure
+from trackline.analysis.palette import hex_colour
+from trackline.analysis.render import check_length
+from trackline.analysis.report_charts import Charts, clock, path_data
+from trackline.errors import InputError, require
+from trackline.io.files import read_tracks
+from trackline.io.output import PathLike, atomic, check_output
+from trackline.regions import Line, Region
+from trackline.tables import Source, Tracks
+
+if TYPE_CHECKING:
+    from trackline.analysis.report_pictures import View
+    from trackline.io.video import Video
+
+_LISTED_TRACKS = 60
+_LISTED_MOMENTS = 12
+_HIGHLIGHT_POINTS = 40_000
+
+
+def report(
+    tracks: Any,
+    out: PathLike,
+    *,
+    video: PathLike | None = None,
+    scale: float | None = None,
+    unit: str = "mm",
+    fps: float | None = None,
+    zones: Sequence[Region] = (),
+    lines: Sequence[Line] = (),
+    rest_speed: float | None = None,
+) -> None:
+    """Write a page of trajectories, a heat map, speeds, a timeline per id and the doubtful moments.
+
+    It needs no network and runs no script. `video` supplies the pictures behind the tracks, and their times if
+    they have none. The other arguments are those of `measure`.
+    """
+    require("av", "cv2", "jinja2")
+    import jinja2
+
+    from trackline.io.video import Video
+
+    inputs = [path for path in (tracks, video) if isinstance(path, str | os.PathLike)]
+    check_output(out, inputs)
+    if Path(out).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{out} cannot hold a web page: end it in .html")
+    table, source = read_tracks(tracks, fps=fps), None if video is None else Video(video)
+    if source is not None:
+        table = _on_footage(table, source)
+    measured = measure(table, scale=scale, unit=unit, zones=zones, lines=lines, rest_speed=rest_speed)
+    page = {"title": Path(inputs[-1]).name if inputs else "Tracks", "version": __version__}
+    if len(table):
+        page |= _contents(measured, source)
+    templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    templates.filters["number"] = _number
+    template = templates.from_string(files("trackline.analysis").joinpath("report.html").read_text("utf-8"))
+    with atomic(out) as temporary:
+        temporary.write_text(template.render(page), "utf-8", errors="replace")
+
+
+def _on_footage(table: Tracks, video: Video) -> Tracks:
+    footage = video.scan()
+    check_length(table, video)
+    if table.footage.fps or table.footage.times is not None:
+        return replace(table, footage=replace(table.footage, size=video.size))
+    return replace(table, footage=footage, time=footage.time_of(table.frame))
+
+
+def _contents(measured: Measurements, video: Video | None) -> dict[str, Any]:
+    from trackline.analysis import report_pictures as pictures
+
+    paths, table, charts = measured.paths, measured.paths.table, Charts(measured)
+    view = pictures.View.of_everything(paths, table.footage.size)
+    backdrop = view.backdrop(next(video.pick([int(table.frame.min())])).bgr() if video else None)
+    moments = _moments(measured)
+    for moment, strip in zip(moments, pictures.thumbnails(paths, moments, video)):
+        moment["strip"] = strip
+    return {
+        "first_frame": int(table.frame.min()),
+        "last_frame": int(table.frame.max()),
+        "measured": measured,
+        "speed_unit": measured.speed_unit.replace("_per_", "/"),
+        "figures": _figures(measured),
+        "view": view,
+        "trajectories": pictures.data_url(pictures.trajectories(measured, view, backdrop)),
+        "heat_map": pictures.data_url(pictures.heat_map(paths, view, backdrop)),
+        "charts": charts,
+        "track_count": len(paths.first),
+        "tracks": _track_rows(measured, charts, view),
+        "zones": _zone_rows(measured),
+        "lines": _line_rows(measured),
+        "moments": moments,
+        "moment_count": len(measured.doubts),
+    }
+
+
+def _figures(measured: Measurements) -> list[tuple[str, str, str]]:
+    paths, table = measured.paths, measured.paths.table
+    seconds, distance = float(np.ptp(table.time)) + paths.interval, paths.distance.sum() / measured.scale
+    moving = paths.seconds.sum() / measured.tick
+    seen = (table.source == Source.DETECTED).sum() / (len(table) + paths.skipped.sum() / paths.stride)
+    length = (clock(seconds, seconds < 60), "") if measured.timed else (_number(seconds / measured.tick), "frames")
+    return [
+        ("Tracks", f"{len(paths.first):,}", ""),
+        ("Duration", *length),
+        ("Distance, all tracks", _number(distance), measured.unit),
+        ("Mean speed", _number(distance / moving if moving else None), measured.speed_unit.replace("_per_", "/")),
+        ("Positions detected", f"{np.floor(1000 * seen) / 10:g}", "%"),
+    ]
+
+
+def _track_rows(measured: Measurements, charts: Charts, view: View) -> list[dict[str, Any]]:
+    paths, rows = measured.paths, []
+    longest = np.sort(np.argsort(paths.first - paths.last, kind="stable")[:_LISTED_TRACKS]).tolist()
+    for track in longest:
+        summary = measured.tracks.row(track, named=True)
+        first, last = paths.first[track], paths.last[track]
+        drawn = np.linspace(first, last, min(last - first + 1, _HIGHLIGHT_POINTS // len(longest))).round()
+        rows.append(
+            {
+                "id": summary["id"],
+                "label": " · ".join(str(summary[name]) for name in ("class", "arena") if summary.get(name)),
+                "colour": hex_colour(summary["id"]),
+                "path": path_data(*view.place(paths.position[drawn.astype(np.int64)]).T),
+                "distance": summary[f"distance_{measured.unit}"],
+                "mean_speed": summary[f"mean_speed_{measured.speed_unit}"],
+                "rest": 100 * summary[f"rest_{measured.time_unit}"] / summary[f"duration_{measured.time_unit}"],
+                **charts.timeline(track),
+            }
+        )
+    return rows
+
+
+def _zone_rows(measured: Measurements) -> list[tuple[str, float, float, int]]:
+    """Name, time, share of all tracks' time, and visitors."""
+    whole = measured.paths.shown_for.sum() / measured.tick
+    times = {zone.name: measured.tracks[f"time_in_{zone.name}_{measured.time_unit}"].to_numpy() for zone in measured.zones}
+    return [(name, time.sum(), 100 * time.sum() / whole, int((time > 0).sum())) for name, time in times.items()]
+
+
+def _line_rows(measured: Measurements) -> list[tuple[str, str, float]]:
+    return [
+        (line.name, direction, float(measured.tracks[f"crossings_{line.name}_{direction}"].sum()))
+        for line in measured.lines
+        for direction in line.directions
+    ]
+
+
+def _moments(measured: Measurements) -> list[dict[str, Any]]:
+    """The most doubtful moments in time order, without those that repeat one already chosen."""
+    chosen: list[dict[str, Any]] = []
+    for moment in measured.doubts.head(50 * _LISTED_MOMENTS).iter_rows(named=True):
+        if len(chosen) < _LISTED_MOMENTS and not any(_same_event(moment, other) for other in chosen):
+            when = f"{clock(moment['time_s'], 1)} · " if measured.timed else ""
+            chosen.append(moment | {"when": f"{when}frame {moment['frame']:,}"})
+    return sorted(chosen, key=lambda moment: moment["frame"])
+
+
+def _same_event(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    shared = {one["id"], one["other_id"]} & {other["id"], other["other_id"]} - {None}
+    return bool(shared) and one["first_frame"] <= other["last_frame"] and other["first_frame"] <= one["last_frame"]
+
+
+def _number(value: float | None) -> str:
+    """Three significant figures, and never fewer than the whole part."""
+    if value is None:
+        return "\N{EN DASH}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

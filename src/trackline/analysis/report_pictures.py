@@ -1,0 +1,135 @@
+"""The report's pictures: trajectories, the heat map, and thumbnails of doubtful moments."""
+
+from base64 import b64encode
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from trackline.analysis.layer import Layer, fixed, ink
+from trackline.analysis.measure import Measurements
+from trackline.analysis.overlay import draw_places
+from trackline.analysis.palette import bgr_colour
+from trackline.analysis.paths import Paths
+from trackline.core.arrays import Floats, Image
+from trackline.io.video import Size, Video
+
+_MAP_SIDE = 1200
+_THUMBNAIL_SIDE = 240
+_HEAT_CELL = 6
+_PAPER = (246, 243, 240)
+
+
+@dataclass(frozen=True)
+class View:
+    """A window on the tracks' plane: its top left corner, its magnification and its size in pixels."""
+
+    corner: Floats
+    zoom: float
+    size: Size
+
+    @classmethod
+    def of_everything(cls, paths: Paths, size: Size | None) -> "View":
+        """The whole picture, or all the tracks if its size is unknown."""
+        corner, extent = np.zeros(2), np.array(size or (1, 1), np.float64)
+        if size is None:
+            low, high = paths.table.box[:, :2].min(axis=0), paths.table.box[:, 2:].max(axis=0)
+            extent = 1.08 * np.maximum(high - low, (high - low).max() / 2 or 1)
+            corner = (low + high - extent) / 2
+        zoom = _MAP_SIDE / float(extent.max())
+        return cls(corner, zoom, (max(1, round(extent[0] * zoom)), max(1, round(extent[1] * zoom))))
+
+    def place(self, points: Floats) -> Floats:
+        """Points in this view's pixels."""
+        return (points - self.corner) * self.zoom
+
+    def backdrop(self, image: Image | None) -> Image:
+        """This view of a video frame, or blank paper."""
+        if image is None:
+            return np.full((self.size[1], self.size[0], 3), _PAPER, np.uint8)
+        shrink = min(1.0, self.zoom)  # warping alone would alias
+        small = cv2.resize(image, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA) if shrink < 0.7 else image
+        rest = self.zoom * image.shape[1] / small.shape[1]
+        move = np.column_stack([np.eye(2) * rest, (rest - 1) / 2 - self.corner * self.zoom])
+        return np.asarray(cv2.warpAffine(small, move, self.size, borderValue=_PAPER), np.uint8)
+
+
+def data_url(image: Image) -> str:
+    """A picture as text for an ``img`` element."""
+    _, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 86])
+    return f"data:image/jpeg;base64,{b64encode(jpeg.tobytes()).decode()}"
+
+
+def trajectories(measured: Measurements, view: View, backdrop: Image) -> Image:
+    """Every track's path, with a dot where it ends."""
+    paths, layer, image = measured.paths, Layer(view.size), backdrop.copy()
+    points = view.place(paths.position)
+    # Rows that stay within one small cell add nothing to the line.
+    moved = np.diff((points / 2).round(), axis=0, prepend=np.nan).any(axis=1) | ~paths.follows
+    moved[paths.last] = True
+    width = 2 if paths.distance.sum() * view.zoom < 40 * _MAP_SIDE else 1
+    for first, last in zip(paths.first.tolist(), paths.last.tolist()):
+        path = fixed(points[first : last + 1][moved[first : last + 1]])
+        colour = ink(bgr_colour(int(paths.table.id[first])))
+        layer.lines([path], colour, width)
+        layer.lines([path[[-1, -1]]], colour, 5 * width)
+    draw_places(layer, measured.zones, measured.lines, 1.6, view.place)
+    layer.lay_over(image)
+    return image
+
+
+def heat_map(paths: Paths, view: View, backdrop: Image) -> Image:
+    """Where the time was spent, on a square-root scale."""
+    columns, rows = (-(-side // _HEAT_CELL) for side in view.size)
+    cell = np.floor(view.place(paths.position) * (columns, rows) / view.size)
+    inside = ((cell >= 0) & (cell < (columns, rows))).all(axis=1)
+    seconds = np.bincount((cell[inside] @ (1, columns)).astype(np.int64), paths.shown_for[inside], rows * columns)
+    heat = cv2.GaussianBlur(seconds.astype(np.float64).reshape(rows, columns), (0, 0), 2.2)
+    level = cv2.resize(np.sqrt(heat / (heat.max() or 1)).astype(np.float32), view.size)
+    colour = cv2.applyColorMap((level * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)
+    dimmed = cv2.cvtColor(cv2.cvtColor(backdrop, cv2.COLOR_BGR2GRAY) // 4, cv2.COLOR_GRAY2BGR)
+    opacity = np.minimum(4 * level, 0.92)
+    return np.asarray(cv2.blendLinear(colour, dimmed, opacity, 1 - opacity), np.uint8)
+
+
+def thumbnails(paths: Paths, moments: list[dict[str, Any]], video: Video | None) -> list[list[dict[str, Any]]]:
+    """For each moment, its tracks before, at and after it: the frame number and a picture."""
+    lead = max(1, round(0.3 / paths.interval)) * paths.stride
+    low, high = int(paths.table.frame.min()), int(paths.table.frame.max())
+    strips, wanted = [], defaultdict(list)
+    for moment in moments:
+        before, after = max(low, moment["first_frame"] - lead), min(high, moment["last_frame"] + lead)
+        middle = (moment["first_frame"] + moment["last_frame"]) // 2 if moment["kind"] == "unseen" else moment["frame"]
+        strips.append([{"frame": number} for number in (before, middle, after)])
+        for panel in strips[-1]:
+            wanted[panel["frame"]].append((panel, moment))
+    frames = ((f.number, f.bgr(f.size)) for f in video.pick(wanted)) if video else ((n, None) for n in wanted)
+    for number, image in frames:
+        for panel, moment in wanted[number]:
+            ids = [id for id in (moment["id"], moment["other_id"]) if id is not None]
+            panel["picture"] = data_url(_thumbnail(paths, ids, number, 3 * lead, image))
+    return strips
+
+
+def _thumbnail(paths: Paths, ids: list[int], number: int, trail: int, image: Image | None) -> Image:
+    table = paths.table
+    tracks = [slice(*np.searchsorted(table.id, (id, id + 1))) for id in ids]
+    centres = np.array([[np.interp(number, table.frame[rows], axis) for axis in paths.position[rows].T] for rows in tracks])
+    body = max(paths.body[rows.start] for rows in tracks)
+    side = max(2.6 * body, float(np.ptp(centres, axis=0).max()) + 2 * body, 0 if image is None else 48)
+    view = View(centres.mean(axis=0) - side / 2, _THUMBNAIL_SIDE / side, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    layer, picture = Layer(view.size), view.backdrop(image)
+    for id, rows in zip(ids, tracks):
+        start, stop = rows.start + np.searchsorted(table.frame[rows], (number - trail, number + 1))
+        if start == stop:
+            continue
+        layer.lines([fixed(view.place(paths.position[start:stop]))], ink(bgr_colour(id), 0.7), 2)
+        if table.frame[stop - 1] > number - paths.stride:
+            colour = ink(bgr_colour(id), 0.55 if table.source[stop - 1] else 1)
+            (x1, y1), (x2, y2) = view.place(table.box[stop - 1].reshape(2, 2)) + [[-3], [3]]
+            layer.lines([fixed(np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]]))], colour, 2, closed=True)
+            layer.tag(str(id), x1 - 1, y1, 26, colour)
+    layer.lay_over(picture)
+    return picture
