@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import polars as pl
 
 from trackline.errors import InputError
@@ -73,7 +74,7 @@ def _name_mot(sheet: Sheet) -> pl.DataFrame:
     columns, width = sheet.cells.columns, sheet.cells.width
 
     def unspecified(names: list[str]) -> bool:
-        return all((sheet.numbers(name) == -1).all() for name in names)
+        return all((np.nan_to_num(sheet.numbers(name, optional=True), nan=-1) == -1).all() for name in names)
 
     if width < 6 or (width > 10 and not unspecified(columns[8:10])):
         raise sheet.error(
@@ -82,9 +83,13 @@ def _name_mot(sheet: Sheet) -> pl.DataFrame:
             "for any other layout add a header, such as frame,x,y,w,h,score",
         )
     names = dict(zip(columns, _MOT_COLUMNS))
-    if width > 7 and not unspecified(columns[7:8]):
+    if width > 7 and not sheet.has_numbers(columns[7]):
+        names[columns[7]] = "class"
+    elif width > 7 and not unspecified(columns[7:8]):
         # With ten columns, the eighth is usually a world coordinate.
-        is_class = (sheet.numbers(columns[7]) % 1 == 0).all() and (width < 10 or unspecified(columns[8:10]))
+        is_class = not (sheet.numbers(columns[7], optional=True) % 1 > 0).any() and (
+            width < 10 or unspecified(columns[8:10])
+        )
         names |= {columns[7]: "class"} if is_class else {}
     if width == 9 and not unspecified(columns[8:]):
         names[columns[8]] = "visibility"
@@ -108,7 +113,7 @@ def _by_name(sheet: Sheet) -> Layout:
         del roles["source"]
     if "row" in roles and not ("source" in roles and sheet.is_numeric(roles["row"])):
         del roles["row"]
-    if "time" in roles and not sheet.is_numeric(roles["time"]):
+    if "time" in roles and not sheet.has_numbers(roles["time"]):
         del roles["time"]
     if "score" in roles and key(roles["score"]) == "flag" and not sheet.is_numeric(roles["score"]):
         del roles["score"]

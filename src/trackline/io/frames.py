@@ -43,7 +43,8 @@ def to_frame(table: Detections) -> pl.DataFrame:
         columns["id"] = table.id
     columns |= {"x": table.box[:, 0], "y": table.box[:, 1]}
     if not table.points:
-        columns |= {"w": table.box[:, 2] - table.box[:, 0], "h": table.box[:, 3] - table.box[:, 1]}
+        with np.errstate(invalid="ignore"):
+            columns |= {"w": table.box[:, 2] - table.box[:, 0], "h": table.box[:, 3] - table.box[:, 1]}
     columns["score"] = table.score
     if table.class_names or (table.class_id >= 0).any():
         columns["class"] = class_labels(table) if table.class_names else table.class_id

@@ -1,6 +1,7 @@
 """From recognised columns to `Detections` and `Tracks`, with the checks that keep a misread from passing."""
 
 import logging
+import unicodedata
 from dataclasses import replace
 from typing import Any
 
@@ -24,9 +25,9 @@ def detections_of(layout: Layout, footage: Footage, *, timed: bool = True) -> De
     """Every row, in order. A row that is no box stays, for the tracker to report."""
     sheet, roles = layout.sheet, layout.roles
     columns = _common_columns(layout, footage, timed)
-    if "score" in roles:
+    if "score" in columns:
         sheet.refuse(~np.isfinite(columns["score"]) & _placed(columns["box"]), roles["score"], "a number is needed")
-    if "id" in roles and sheet.named and (ids := sheet.values(roles["id"])).tolist() != [-1] * len(sheet):
+    if "id" in roles and sheet.named and ((ids := sheet.values(roles["id"])) != -1).any():
         columns["extra"]["input_id"] = ids
     elif "id" in roles and not sheet.named:
         sheet.refuse(sheet.numbers(roles["id"]) % 1 != 0, roles["id"], _MOT_HINT)
@@ -73,9 +74,8 @@ def _common_columns(layout: Layout, footage: Footage, timed: bool) -> dict[str, 
     points = layout.shape == "point" or (len(box) > 0 and np.array_equal(box[:, :2], box[:, 2:]))
     extra = {f"input_{name}" if name in _RESERVED else name: sheet.values(name) for name in layout.extra}
     columns: dict[str, Any] = {"frame": frame, "box": box, "points": points, "extra": extra, "footage": footage}
-    if "score" in roles:
-        score = sheet.numbers(roles["score"], optional=True)
-        columns["score"] = None if (score == -1).all() else score
+    if "score" in roles and ((score := sheet.numbers(roles["score"], optional=True)) != -1).any():
+        columns["score"] = score
     if "class" in roles:
         columns["class_id"], columns["class_names"] = _classes(sheet, roles["class"])
     if "time" in roles and timed and len(frame):
@@ -100,10 +100,11 @@ def _frames(layout: Layout, footage: Footage) -> Ints:
 def _boxes(layout: Layout) -> Floats:
     sheet, names = layout.sheet, layout.coordinates
     values = [sheet.numbers(name, optional=True) for name in names]
-    if any(np.isnan(column).any() for column in values):
+    if sheet.separator and any(np.isnan(column).any() for column in values):
         absent = np.isnan(values).all(axis=0)
-        for name in names:
-            sheet.refuse(sheet.cells[name].is_null().to_numpy() & ~absent, name, "the row is incomplete")
+        for name, column in zip(names, values):  # a detector may emit NaN, but it leaves no cell out
+            is_nan = sheet.text(name).str.to_lowercase().str.ends_with("nan").to_numpy()
+            sheet.refuse(np.isnan(column) & ~is_nan & ~absent, name, "the row is incomplete")
     x, y, *rest = values
     if layout.shape == "point":
         return np.column_stack([x, y, x, y])
@@ -134,12 +135,18 @@ def _number_names(text: pl.Series) -> tuple[Ints, tuple[str, ...]]:
 def _classes(sheet: Sheet, name: str) -> tuple[Ints, tuple[str, ...]]:
     if sheet.is_numeric(name):
         return np.maximum(sheet.integers(name, empty=-1), -1), ()
-    return _number_names(sheet.text(name))
+    text = sheet.text(name)
+    spellings: dict[str, str] = {}
+    usual = {
+        label: spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)
+        for label in text.unique(maintain_order=True)
+    }
+    return _number_names(text if len(usual) == len(spellings) else text.replace(usual))
 
 
 def _ids(sheet: Sheet, name: str, extra: dict[str, Any]) -> Ints:
     """Ids that are names, such as "fly_a", are numbered from 1 and kept as the column input_id."""
-    if not sheet.named or sheet.is_numeric(name) or sheet.text(name).str.contains(r"^[\d.,]+$").any():
+    if not sheet.named or sheet.has_numbers(name) or sheet.is_numeric(name):
         return sheet.integers(name, empty=-1 if sheet.named else None)
     extra["input_id"] = sheet.values(name)
     codes = _number_names(sheet.text(name))[0]

@@ -85,6 +85,10 @@ class Sheet:
         """Whether every cell of a column is a number or empty."""
         return not self._parse(name)[1].any()
 
+    def has_numbers(self, name: str) -> bool:
+        """Whether a column is meant to be numbers: it has at least one, or no rows."""
+        return not len(self) or bool(np.isfinite(self._parse(name)[0]).any())
+
     def text(self, name: str) -> pl.Series:
         """A column as strings, less outer spaces and the apostrophe that `write_csv` puts before a formula."""
         column = self.cells[name].cast(pl.String).fill_null("")

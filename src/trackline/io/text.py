@@ -107,7 +107,7 @@ def _find_start(rows: list[list[str]], separator: str) -> tuple[int | None, bool
     headers = {
         place: sum(map(bool, row))
         for place, row in enumerate(rows[:data])
-        if separator != " " or len(row) == len(rows[-1]) or "frame" in "".join(row).lower()
+        if not _is_number(row[0]) and (separator != " " or len(row) == len(rows[-1]) or "frame" in "".join(row).lower())
     }
     header = max(headers, key=headers.__getitem__, default=None)
     if header is not None and headers[header] >= max(2, min(3, len(rows[-1]))):
