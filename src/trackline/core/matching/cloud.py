@@ -1,0 +1,46 @@
+"""Global nearest neighbour for particle filters: pairs are scored by the detection's likelihood under the cloud."""
+
+import math
+from typing import NamedTuple
+
+from trackline.core.arrays import Box, Floats, Record, Singles
+from trackline.core.geometry import box_at, centred
+from trackline.core.jit import routine
+from trackline.core.motion.particle import FARTHEST, X, Y, likelihood
+from trackline.core.scene import TENTATIVE, Scene, box_of, set_offer
+
+
+class Cloud(NamedTuple):
+    """A `Matcher` with cost -2 ln Σ wᵢ p(z | xᵢ). It shares its clouds with the motion model."""
+
+    gate: Floats
+    """A detection must be as likely as if one particle, of mean weight, lay at this squared distance."""
+    per_track_cloud: Singles
+    terms: Singles
+
+    def reach(self, track: Record) -> Box:
+        cloud, (x, y, _, _) = self.per_track_cloud[track.slot], centred(box_of(track))
+        (left, right), (top, bottom) = _extent(cloud[X]), _extent(cloud[Y])
+        across, down = math.sqrt(self.gate[0] * track.var_w), math.sqrt(self.gate[0] * track.var_h)
+        return x + left - across, y + top - down, x + right + across, y + bottom + down
+
+    def offer(self, scene: Scene) -> int:
+        count, limit = 0, min(self.gate[0] + 2.0 * math.log(len(self.terms)), float(FARTHEST))
+        for k in range(scene.state[0].pairs):
+            pair = scene.pairs[k]
+            track, box = scene.tracks[pair.row], box_at(scene.boxes, pair.column)
+            cost = -2.0 * math.log(likelihood(self.per_track_cloud[track.slot], track, box, self.terms))
+            set_offer(scene.offers[count], pair, int(track.status == TENTATIVE), cost, limit)
+            count += cost < limit
+        return count
+
+    def review(self, scene: Scene) -> None:
+        pass
+
+
+@routine
+def _extent(offsets: Singles) -> tuple[float, float]:
+    low = high = offsets[0]
+    for offset in offsets:
+        low, high = min(low, offset), max(high, offset)
+    return float(low), float(high)

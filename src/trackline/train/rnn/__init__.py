@@ -1,0 +1,1 @@
+"""Trains the networks of the `rnn` preset on simulated trajectories."""

@@ -1,0 +1,117 @@
+"""Assignment problems for the LSTM, logged from the tracker's own runs over simulated crowds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from trackline.core.arrays import Flags, Floats, Ints, Records, Singles, record
+from trackline.core.assignment import NODE, PAIR, assign
+from trackline.core.jit import lean_kernel
+from trackline.core.matching.lstm import SLOT_FEATURES, WALK, describe, is_alone, line_up
+from trackline.core.scene import STEP
+from trackline.io.output import PathLike
+from trackline.trackers.engine import Engine
+from trackline.trackers.presets.rnn import Rnn
+from trackline.train.rnn.simulate import Trajectories, simulate
+from trackline.train.rnn.statistics import Statistics
+
+UNREACHABLE = -100
+"""The label of a track whose optimal detection is beyond its window. PyTorch's losses skip it."""
+
+_LENGTH, _OBJECTS = 40, 60
+
+
+@dataclass(frozen=True, eq=False)
+class Lessons:
+    """The turns of all contested tracks, in order."""
+
+    windows: Singles
+    opens: Flags
+    labels: Ints
+
+
+def log_offers(statistics: Statistics, rng: Generator, scenes: int, weights: PathLike | None = None) -> Records:
+    """Every frame's offers, renumbered so that together they are one assignment problem."""
+    settings, logged, used = Rnn(association="hungarian", weights=weights), [], 0  # type: ignore[arg-type]
+
+    def log() -> None:
+        nonlocal used
+        offers = engine.scene.offers[: engine.state["offers"]].copy()
+        offers["row"] += used
+        offers["column"] += used
+        used += max(engine.state["tracks"], engine.state["detections"])
+        logged.append(offers)
+
+    for _ in range(scenes):
+        fps = rng.choice(statistics.rates, 1)
+        scene = simulate(Statistics(statistics.mean, statistics.covariance, fps), rng, _LENGTH, _OBJECTS)
+        engine = Engine(settings, fps[0])
+        for rows in _crowd(scene, rng):
+            engine.run(rows, record(STEP, frames=1, stop=len(rows)), np.empty(len(rows), np.int64), on_offers=log)
+    return np.concatenate(logged, dtype=logged[0].dtype)
+
+
+def solve(offers: Records) -> Flags:
+    """Which offers the optimal assignment takes."""
+    pairs = np.zeros(len(offers), PAIR)
+    pairs["row"], pairs["column"], pairs["gain"] = offers["row"], offers["column"], offers["limit"] - offers["cost"]
+    assign(pairs, len(pairs), np.zeros(count_nodes(offers), NODE))
+    return pairs["chosen"].copy()
+
+
+def count_nodes(offers: Records) -> int:
+    """The number of tracks or detections, whichever are more."""
+    return int(max(offers["row"].max(initial=0), offers["column"].max(initial=0))) + 1
+
+
+def make_lessons(offers: Records, chosen: Flags, slots: int) -> Lessons:
+    """What the LSTM would read at each turn if every earlier turn took the `chosen` offer, and the slot to take."""
+    size = count_nodes(offers)
+    windows, opens, labels = (
+        np.zeros((size, slots * SLOT_FEATURES), np.float32),
+        np.zeros(size, bool),
+        np.zeros(size, int),
+    )
+    scratch = np.zeros(size, WALK), np.zeros(len(offers), np.int64), np.zeros(slots, np.int64)
+    count = _teach(offers, chosen, *scratch, windows, opens, labels)
+    return Lessons(windows[:count], opens[:count], labels[:count])
+
+
+@lean_kernel
+def _teach(
+    offers: Records,
+    chosen: Flags,
+    nodes: Records,
+    links: Ints,
+    slots: Ints,
+    windows: Singles,
+    opens: Flags,
+    labels: Ints,
+) -> int:
+    count = 0
+    for turn in range(line_up(offers, nodes, links)):
+        row = nodes[turn].order
+        if is_alone(row, offers, nodes, links):
+            continue
+        describe(row, offers, nodes, links, slots, windows[count])
+        opens[count], labels[count] = nodes[row].opens, len(slots)
+        for k in range(nodes[row].first, nodes[row].stop):
+            if chosen[k]:
+                nodes[offers[k].column].free, labels[count] = False, UNREACHABLE
+                for slot in range(len(slots)):
+                    labels[count] = slot if slots[slot] == k else labels[count]
+        count += 1
+    return count
+
+
+def _crowd(scene: Trajectories, rng: Generator) -> list[Floats]:
+    """The trajectories as frames of detections: scattered over a picture, loosely or densely, and born at any time."""
+    births = np.maximum(rng.integers(-_LENGTH, _LENGTH, _OBJECTS), 0)
+    age, objects = np.arange(_LENGTH)[:, None] - births, np.arange(_OBJECTS)
+    states, scale = scene.measured[age, objects], rng.lognormal(0.0, 0.25, (_OBJECTS, 1))
+    picture = rng.lognormal(np.log([15.0, 2.5]), 0.5)
+    centres = scale * states[..., :2] + picture * rng.random((_OBJECTS, 2))
+    halves = scale * np.exp(states[..., 2:]) / 2
+    rows = np.dstack([centres - halves, centres + halves, 0.5 + scene.confidence[age, objects] / 2])
+    return [frame[shown] for frame, shown in zip(rows, scene.detected[age, objects] & (age >= 0))]
