@@ -108,7 +108,7 @@ def _scores(rng: Generator, clutter: Flags, visible: Flags) -> Floats:
     """Clutter scores less on the whole. Some detectors are less sure of everything, and some give no scores."""
     count = len(clutter)
     level = np.where(clutter, rng.normal(-0.3, 1.2, count), rng.normal(2.5, 1.5, count))
-    level -= 2.0 * (rng.random(count) < 0.1)
+    level -= rng.uniform(1.0, 6.0, count) * (rng.random(count) < 0.1)
     wobble = _correlated(rng.standard_normal(visible.shape), np.full(visible.shape, 0.6))
     scores = 1.0 / (1.0 + np.exp(-(level + wobble - 0.7 * (_beside_miss(visible) & ~clutter))))
     return np.where(rng.random(count) < 0.1, 1.0, scores)
