@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trackline import Detections, InputError, Source, Tracks, read_detections, read_tracks, write_tracks
-from trackline.io.files import read_camera_motion
+from trackline.io.files import encode_tracks, read_camera_motion
 from trackline.tables import Footage
 
 MOT = "1,3,10.5,20,30,40.25,0.9\n1,4,1200,20,30,40,0.5\n2,3,11.5,21,30,40,0.75\n"
@@ -186,6 +186,7 @@ def test_formats_with_room_keep_everything(tmp_path, suffix, box):
     )
     write_tracks(tracks, tmp_path / f"out{suffix}")
     back = read_tracks(tmp_path / f"out{suffix}")
+    assert encode_tracks(tracks, suffix[1:]) == (tmp_path / f"out{suffix}").read_bytes()
     assert back.to_polars().equals(tracks.to_polars())
     assert (back.points, back.footage.fps) == (tracks.points, 25)
 

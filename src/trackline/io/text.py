@@ -5,6 +5,7 @@ import io
 import re
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import polars as pl
@@ -60,11 +61,17 @@ def read_delimited(path: PathLike) -> Sheet:
     return sheet
 
 
-def write_csv(frame: pl.DataFrame, path: PathLike, *, separator: str = ",", header: bool = True) -> None:
+def write_csv(frame: pl.DataFrame, path: PathLike) -> None:
     """Write a table whole or not at all. Text that starts like a formula gets an apostrophe before it."""
-    columns = [_as_cells(column).alias(_defuse(pl.Series([column.name])).item()) for column in frame]
     with atomic(path) as temporary, temporary.open("wb") as file:
-        pl.DataFrame(columns).write_csv(file, separator=separator, include_header=header, float_scientific=False)
+        dump_csv(frame, file)
+
+
+def dump_csv(frame: pl.DataFrame, file: IO[bytes], *, separator: str = ",", header: bool = True) -> None:
+    """`write_csv` to an open file."""
+    names = _defuse(pl.Series(frame.columns, dtype=pl.String))
+    cells = pl.DataFrame([_as_cells(column).alias(name) for column, name in zip(frame, names)])
+    cells.write_csv(file, separator=separator, include_header=header, float_scientific=False)
 
 
 def _as_cells(column: pl.Series) -> pl.Series:
