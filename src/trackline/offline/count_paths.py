@@ -1,0 +1,102 @@
+"""The best N paths through the pieces, as one assignment of pieces' ends to pieces' starts."""
+
+import numpy as np
+
+from trackline.core.arrays import Floats, Ints
+from trackline.core.assignment import PAIR
+from trackline.core.pairing import best_pairs
+from trackline.offline.count_pieces import Pieces
+from trackline.tables import Source, Tracks
+
+_LINK = 3.0  # nats, for any link that the tracker did not make
+_SWAP = 2.5  # for leaving a shared blob as the other animal
+_ABSENCE = 12.0  # for a path that starts late, or ends early
+_KEPT = 6  # links from each piece, of each kind
+_PAIRS_AT_ONCE = 500_000
+
+
+def find_paths(table: Tracks, pieces: Pieces, count: int, max_speed: float) -> Ints:
+    """Each piece's path, from 0, or -1. The paths have the most worth less link costs of any `count` disjoint ones.
+
+    Rows are the pieces' ends and then `count` sources; columns, the pieces' starts and then `count` sinks. A piece
+    matched to itself is unused, and so is a source matched to its own sink.
+    """
+    total, begins, ends = len(pieces.first), table.frame[pieces.first], table.frame[pieces.last]
+    every, terminals = np.arange(total), total + np.arange(count)
+    births, deaths = every[~pieces.follows], every[~np.roll(pieces.follows, -1)]
+    track_worth = np.add.reduceat(pieces.worth, births)
+    strong = track_worth >= min(_ABSENCE, np.sort(track_worth)[-min(2 * count, len(births))])
+    best, room = np.argsort(-track_worth)[: 2 * count], 2 * count + 32
+    openers = np.union1d(births[best], births[strong][np.argsort(begins[births[strong]])[:room]])
+    closers = np.union1d(deaths[best], deaths[strong][np.argsort(-ends[deaths[strong]])[:room]])
+    late = _absence(begins[openers] - begins.min())
+    early = _absence(ends.max() - ends[closers])
+
+    later = every[pieces.follows]
+    links = [
+        (later - 1, later, _look_costs(pieces, later - 1, later) + 0.2 * np.log(begins[later] - ends[later - 1])),
+        *_other_links(table, pieces, every, max(24, 2 * count), max_speed),
+        *_other_links(table, pieces, births[strong], 24 + count // 2, max_speed),
+        (every, every, pieces.worth),
+        (np.repeat(terminals, len(openers)), np.tile(openers, count), np.tile(late, count)),
+        (np.repeat(closers, count), np.tile(terminals, len(closers)), np.repeat(early, count)),
+        (terminals, terminals, np.full(count, 2 * _ABSENCE)),
+    ]
+    rows, columns, costs = (np.concatenate(column) for column in zip(*links))
+    order, pairs = np.argsort(rows, kind="stable"), np.zeros(len(rows), PAIR)
+    # A gain above the cost of using nothing makes the best matching a complete one.
+    ample = pieces.worth.sum() + 2 * _ABSENCE * count + costs.max() + 1
+    pairs["row"], pairs["column"], pairs["gain"] = rows[order], columns[order], ample - costs[order]
+    successor = best_pairs(pairs)["column"].tolist()
+
+    path = np.full(total, -1)
+    for number, piece in enumerate(sorted((p for p in successor[total:] if p < total), key=lambda p: (begins[p], p))):
+        while piece < total:
+            path[piece], piece = number, successor[piece]
+    return path
+
+
+def _absence(frames: Ints) -> Floats:
+    return np.minimum(4.0 * np.log1p(frames), _ABSENCE)
+
+
+def _other_links(
+    table: Tracks, pieces: Pieces, targets: Ints, window: int, max_speed: float
+) -> list[tuple[Ints, Ints, Floats]]:
+    """From each piece, the cheapest links to the next `window` of the `targets` to start in its arena."""
+    frames = int(table.frame.max()) + 1
+    begins, ends = (pieces.arena * frames + table.frame[rows] for rows in (pieces.first, pieces.last))
+    targets, centre = targets[np.argsort(begins[targets], kind="stable")], table.centre
+    window, links = min(window, len(targets)), []
+    for earlier in np.array_split(np.arange(len(ends)), 1 + len(ends) * window // _PAIRS_AT_ONCE):
+        places = np.searchsorted(begins[targets], ends[earlier], "right")[:, None] + np.arange(window)
+        a, b = np.repeat(earlier, window), targets[np.minimum(places, len(targets) - 1)].ravel()
+        possible = (places < len(targets)).ravel() & (pieces.arena[a] == pieces.arena[b])
+        costs = np.full(len(a), np.inf)
+        costs[possible] = _link_costs(table, centre, pieces, a[possible], b[possible], max_speed)
+        kept = np.argsort(costs.reshape(-1, window))[:, :_KEPT] + window * np.arange(len(earlier))[:, None]
+        kept = kept[np.isfinite(costs[kept])]
+        links.append((a[kept], b[kept], costs[kept]))
+    return links
+
+
+def _link_costs(table: Tracks, centre: Floats, pieces: Pieces, a: Ints, b: Ints, max_speed: float) -> Floats:
+    """Minus the log odds, roughly, that piece `b` shows the animal of piece `a`."""
+    end, start = pieces.last[a], pieces.first[b]
+    gap, offset = table.frame[start] - table.frame[end], centre[start] - centre[end]
+    size, distance = (pieces.size[a] + pieces.size[b]) / 2, np.hypot(*offset.T)
+    # Velocity tells about the first few frames of a gap; after that the animal wanders.
+    drift = (pieces.velocity_out[a] + pieces.velocity_in[b]) / 2 * np.minimum(gap, 8)[:, None]
+    spread = 0.3 * size + (pieces.speed[a] + pieces.speed[b]) / 2 * gap**0.7
+    miss = np.minimum(np.hypot(*(offset - drift).T), distance + 0.3 * np.hypot(*drift.T))
+    cost = _LINK + 2.0 * np.log1p((miss / spread) ** 2) + 0.5 * np.log(gap)
+    parting = (table.source[end] != Source.DETECTED) & (gap <= 5) & (distance < 1.2 * size)
+    cost = np.where(parting, np.minimum(cost, _SWAP + 2.0 * distance / size), cost) + _look_costs(pieces, a, b)
+    return np.where(distance > max_speed * (table.time[start] - table.time[end]) + 0.5 * size, np.inf, cost)
+
+
+def _look_costs(pieces: Pieces, a: Ints, b: Ints) -> Floats:
+    # Neighbouring rows are much alike, and looks drift, so a long piece's mean is only so much surer than one row.
+    variance = sum(0.3 + 1.0 / (0.02 + 0.3 * pieces.alone[piece]) for piece in (a, b))
+    misses = (pieces.looks[a] - pieces.looks[b]) ** 2 / np.asarray(variance)[:, None]
+    return np.asarray(2.5 * np.log1p(misses / 4.0).sum(axis=1))

@@ -1,0 +1,113 @@
+"""Tracks cut into pieces at every moment at which an identity might pass from one to another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trackline.core.arrays import Flags, Floats, Ints
+from trackline.core.pairing import overlapping_pairs
+from trackline.tables import Source, Tracks
+
+_RECENT = 3  # rows over which a piece's velocity is measured
+_STILL_WORTH = 8.0  # the most that a thing is worth which turns up late and never moves: less than a detour to it
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """One entry per piece, in order of track and then time."""
+
+    first: Ints
+    last: Ints
+    """Its rows."""
+    follows: Flags
+    """Whether it continues the piece before it, on the same track."""
+    worth: Floats
+    """What an identity gains by passing through it, in nats."""
+    arena: Ints
+    size: Floats
+    """The side of a square of its area."""
+    velocity_in: Floats
+    velocity_out: Floats
+    """(P, 2) pixels a frame."""
+    speed: Floats
+    """Its track's usual step, in pixels a frame."""
+    looks: Floats
+    """(P, L) means, while alone, of what tells animals apart, each in units of its scatter within a piece."""
+    alone: Floats
+    """The number of rows behind `looks`."""
+
+
+def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
+    """Cut `table`, which is sorted by id and then frame. `belief` is the probability that each row is real."""
+    centre, size, alone = table.centre, _sizes(table), table.source == Source.DETECTED
+    arena = np.unique(table.extra.get("arena", np.zeros(len(table))).astype(str), return_inverse=True)[1]
+    born = np.append(True, (np.diff(table.id) != 0) | (np.diff(arena) != 0))
+    step, gap = np.append(0.0, np.hypot(*np.diff(centre, axis=0).T)), np.diff(table.frame, prepend=0)
+    born[1:] |= step[1:] > max_speed * np.abs(np.diff(table.time)) + 0.5 * size[1:]
+    cut = born | (gap > 1) | (step > 2 * size) | (alone & ~np.roll(alone, 1))
+    cut |= _beside_an_end(table, size, born)
+    first = np.flatnonzero(cut)
+    last, piece, track = np.append(first[1:], len(table)) - 1, np.cumsum(cut) - 1, np.cumsum(born) - 1
+
+    def velocity(early: Ints, late: Ints) -> Floats:
+        return (centre[late] - centre[early]) / np.maximum(table.frame[late] - table.frame[early], 1)[:, None]
+
+    steps = np.where(born, 0.0, step / np.maximum(gap, 1))
+    looks, counted = _looks(table, size, piece, alone)
+    return Pieces(
+        first=first,
+        last=last,
+        follows=~born[first],
+        worth=np.bincount(piece, _worth(table, belief * np.where(alone, 1.0, 0.6), size, born)),
+        arena=arena[first],
+        size=_mean(size, piece),
+        velocity_in=velocity(first, np.minimum(first + _RECENT, last)),
+        velocity_out=velocity(np.maximum(last - _RECENT, first), last),
+        speed=_mean(steps, track)[track[first]],
+        looks=looks,
+        alone=counted,
+    )
+
+
+def _sizes(table: Tracks) -> Floats:
+    if table.points:  # no size to go by, so a few usual steps stand in for one
+        steps = np.hypot(*np.diff(table.centre, axis=0).T)[np.diff(table.id) == 0]
+        return np.full(len(table), 4 * float(steps.mean() if len(steps) else 0.0) or 1.0)
+    return np.sqrt(np.maximum(np.prod(table.box[:, 2:] - table.box[:, :2], axis=1), 1e-12))
+
+
+def _beside_an_end(table: Tracks, size: Floats, born: Flags) -> Flags:
+    """The rows at which a track could hand over to one that starts near it, or take over from one that has ended."""
+    cut, by_frame = np.zeros(len(table) + 1, np.bool_), np.argsort(table.frame, kind="stable")
+    reach = np.tile(table.centre, 2) + size[:, None] * (-1.5, -1.5, 1.5, 1.5)
+    for shift, ends in ((0, born), (1, np.roll(born, -1))):
+        rows = by_frame[ends[by_frame]]
+        pairs = overlapping_pairs(table.frame[rows], reach[rows], table.frame[by_frame], reach[by_frame])
+        cut[by_frame[pairs["column"]] + shift] = True
+    return cut[:-1]
+
+
+def _worth(table: Tracks, belief: Floats, size: Floats, born: Flags) -> Floats:
+    """Each row's worth: its belief, much reduced on a track that never goes anywhere, since debris does not."""
+    starts, track = np.flatnonzero(born), np.cumsum(born) - 1
+    span = np.hypot(*(np.maximum.reduceat(table.centre, starts) - np.minimum.reduceat(table.centre, starts)).T)
+    still, late = span < _mean(size, track), table.frame[starts] > table.frame.min()
+    share = np.minimum(np.where(late, _STILL_WORTH / np.bincount(track), 1.0), 0.4)
+    return np.asarray(belief * np.where(still, share, 1.0)[track])
+
+
+def _looks(table: Tracks, size: Floats, piece: Ints, alone: Flags) -> tuple[Floats, Floats]:
+    measured = [table.extra.get(name) for name in ("area", "grey")]
+    area, grey = (c if c is not None and c.dtype.kind == "f" and np.isfinite(c).all() else None for c in measured)
+    cues = [(np.log(size**2 if area is None else np.maximum(area, 1e-12)), 0.03)]
+    cues += [] if grey is None else [(grey, 1.0)]
+    counted, means = np.bincount(piece, alone), []
+    for values, least in cues:
+        mean = np.bincount(piece, values * alone) / np.maximum(counted, 1)
+        misses = np.abs(values - mean[piece])[alone & (counted[piece] >= 5)]
+        means.append(mean / max(1.25 * misses.mean() if len(misses) else 5 * least, least))
+    return np.column_stack(means), counted.astype(np.float64)
+
+
+def _mean(values: Floats, group: Ints) -> Floats:
+    return np.bincount(group, values) / np.bincount(group)
