@@ -76,6 +76,7 @@ def _detr(outputs: Outputs, labels: list[str]) -> tuple[Layout, int] | None:
         return None
     # In noise nearly every query finds nothing: a softmax says so by its last class, and a sigmoid by low logits.
     softmax = bool(np.median(logits[0, :, -1] - logits[0, :, :-1].max(axis=1, initial=0)) > 0)
+    softmax |= logits.shape[2] == len(coco.NAMES_BY_ID) + 1
     class_count = logits.shape[2] - softmax
     # RT-DETR and D-FINE take plain values. The other sigmoid models keep DETR's normalisation along with its 91 ids.
     normalised = softmax or class_count == len(coco.NAMES_BY_ID)

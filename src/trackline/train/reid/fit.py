@@ -1,7 +1,6 @@
 """`train_reid`: from a data set or a tracked video to an ONNX appearance model."""
 
 import logging
-import math
 import time
 import zlib
 from dataclasses import asdict
@@ -91,7 +90,7 @@ def train_reid(
 
 
 def _train(trainer: Trainer, steps: int, checkpoint: Path, notes: dict[str, Any]) -> None:
-    saved, losses = -math.inf, []
+    saved, losses = time.monotonic(), []
     for number in progress(range(notes["step"], steps), "Training", steps - notes["step"]):
         losses.append(trainer.step(number, steps))
         done = number + 1

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from trackline.appearance.neural import cut_out
-from trackline.core.cover import covered_share
+from trackline.core.pairing import overlapping_pairs
 from trackline.errors import InputError
 from trackline.io.video import Video
 from trackline.progress import progress
@@ -14,7 +14,7 @@ from trackline.train.reid.crops import SIZE, Crops, thin
 
 _PER_TRACK, _IN_ALL = 200, 60_000
 _MIN_PER_TRACK = 4
-_MAX_COVERED = 0.25
+_MAX_IOU = 0.15
 
 
 def cut_crops(path: Path, tracks: Tracks) -> Crops:
@@ -28,7 +28,9 @@ def cut_crops(path: Path, tracks: Tracks) -> Crops:
     np.minimum.at(span[:, 0], number, tracks.frame)
     np.maximum.at(span[:, 1], number, tracks.frame)
 
-    rows = np.flatnonzero(covered_share(tracks.frame, tracks.box) <= _MAX_COVERED)
+    pairs = overlapping_pairs(tracks.frame, tracks.box, tracks.frame, tracks.box)
+    covered = pairs["row"][(pairs["gain"] > _MAX_IOU) & (pairs["row"] != pairs["column"])]
+    rows = np.setdiff1d(np.arange(len(tracks)), covered)
     rows = rows[np.bincount(number[rows])[number[rows]] >= _MIN_PER_TRACK]
     if not len(rows):
         raise InputError(f"no track has {_MIN_PER_TRACK} boxes clear of the others: give longer tracks")

@@ -1,59 +1,51 @@
 """What training writes: checkpoints, which are plain arrays and no pickle, and the ONNX export."""
 
-import json
 import logging
 import warnings
-import zipfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 from trackline.appearance.neural import FORMAT, FORMAT_KEY
+from trackline.detect.models import first_line
 from trackline.errors import InputError
+from trackline.io.archive import Header, damaged, read_archive, write_archive
 from trackline.io.output import atomic
 from trackline.train.reid.crops import SIZE
 from trackline.train.reid.network import UnitLength
 
-CHECKPOINT_FORMAT = 1
+_KIND, _VERSION = "re-identification checkpoint", 1
 
 
-def save_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer, notes: dict[str, Any]) -> None:
+def save_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer, notes: Header) -> None:
     """Write the weights, the optimiser's state and `notes`, which must suit JSON."""
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     for number, state in optimiser.state_dict()["state"].items():
         tensors |= {f"optimiser/{number}/{name}": tensor for name, tensor in state.items()}
-    arrays: dict[str, Any] = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-    with atomic(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, notes=json.dumps(notes | {"format": CHECKPOINT_FORMAT}), **arrays)
+    write_archive(path, _KIND, _VERSION, notes, {name: tensor.cpu().numpy() for name, tensor in tensors.items()})
 
 
-def load_checkpoint(
-    path: Path, model: nn.Module, optimiser: torch.optim.Optimizer, recipe: dict[str, Any]
-) -> dict[str, Any]:
+def load_checkpoint(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer, recipe: Header) -> Header:
     """Restore `model` and `optimiser` and return the notes, which must agree with `recipe`."""
+    notes, arrays = read_archive(path, _KIND, _VERSION)
+    for name, value in recipe.items():
+        if notes.get(name) != value:
+            raise InputError(
+                f"{path} was made with {name} {notes.get(name)}, not {value}: "
+                "resume with the same data and options, or start again with --overwrite"
+            )
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            notes: dict[str, Any] = json.loads(str(arrays["notes"]))
-            for name, value in ({"format": CHECKPOINT_FORMAT} | recipe).items():
-                if notes[name] != value:
-                    raise InputError(
-                        f"{path} was made with {name} {notes[name]}, not {value}: "
-                        "resume with the same data and options, or start again with --overwrite"
-                    )
-            model.load_state_dict({name: torch.from_numpy(arrays[f"model/{name}"]) for name in model.state_dict()})
-            state: dict[int, dict[str, torch.Tensor]] = {}
-            for key in (key for key in arrays if key.startswith("optimiser/")):
-                _, number, name = key.split("/")
-                state.setdefault(int(number), {})[name] = torch.from_numpy(arrays[key])
-            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged or is no checkpoint: start again with --overwrite") from error
-    return notes
+        model.load_state_dict({name: torch.from_numpy(arrays[f"model/{name}"]) for name in model.state_dict()})
+        state: dict[int, dict[str, torch.Tensor]] = {}
+        for key in (key for key in arrays if key.startswith("optimiser/")):
+            _, number, name = key.split("/")
+            state.setdefault(int(number), {})[name] = torch.from_numpy(arrays[key])
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+        return recipe | {"step": int(notes["step"]), "before": notes["before"]}
+    except (ValueError, KeyError, TypeError, RuntimeError) as error:
+        raise damaged(path, _KIND, first_line(error)) from error
 
 
 def export(network: nn.Module, path: Path) -> None:
