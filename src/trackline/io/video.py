@@ -92,7 +92,7 @@ class Video:
         return ahead(self._read(start, end), batch=batch)
 
     def pick(self, numbers: Iterable[int]) -> Iterator[Frame]:
-        """Just these frames, in ascending order, by seeking where the file allows it. Those past the end are left out."""
+        """Just these frames, in ascending order, by seeking where possible. Those past the end are left out."""
         wanted = np.unique(np.fromiter(numbers, np.int64))
         wanted = wanted[wanted >= 1]
         if self.pictures:
@@ -105,7 +105,7 @@ class Video:
                 wanted = wanted[1:]
         if len(wanted):
             left = set(wanted.tolist())
-            yield from (frame for frame in islice(self._decode(1), max(left)) if frame.number in left)
+            yield from (frame for frame in islice(self._decode(), max(left)) if frame.number in left)
 
     def sample(self, count: int) -> Iterator[Frame]:
         """About `count` frames spread evenly over the whole recording, in order.
@@ -146,9 +146,11 @@ class Video:
             skipped = np.arange(min(start - 1, len(self.pictures))) / float(self.rate)
             frames = (self._picture(number) for number in range(start, len(self.pictures) + 1))
         else:
-            index = self._index if start > 1 else None
-            skipped = self._seconds(index.pts[:-1][: start - 1]) if index else np.empty(0)
-            frames = self._decode(len(skipped) + 1)
+            skipped, frames = np.empty(0), self._decode()
+            if start > 1 and (index := self._index) is not None:
+                key = int(index.keys[index.keys < start][-1])
+                if next(video_decode.seek_frames(self.path, index, np.array([key])), None):
+                    skipped, frames = self._seconds(index.pts[:key]), self._decode(key + 1, int(index.pts[key]))
         times = array("d", skipped)
         with closing(frames):
             for frame in frames:
@@ -166,8 +168,7 @@ class Video:
         if whole:
             self.length = len(times)
 
-    def _decode(self, start: int) -> Generator[Frame, None, None]:
-        first_pts = int(self._index.pts[start - 1]) if start > 1 and self._index else None
+    def _decode(self, start: int = 1, first_pts: int | None = None) -> Generator[Frame, None, None]:
         read = start - 1
         try:
             for read, native in enumerate(video_decode.decode(self.path, first_pts=first_pts), start):

@@ -83,7 +83,7 @@ def frame_rate(stream: av.VideoStream) -> Fraction:
 
 
 def decode(path: Path, *, threaded: bool = True, first_pts: int | None = None) -> Iterator[av.VideoFrame]:
-    """Every frame in order (from `first_pts`, a timestamp of the `Index`), each with a timestamp and a duration."""
+    """Every frame in order (from `first_pts`, a key frame's timestamp), each with a timestamp and a duration."""
     with open_stream(path, threaded=threaded) as (container, stream):
         time_base = stream.time_base or Fraction(1, 90_000)
         step, second = max(1, round(1 / (frame_rate(stream) * time_base))), round(1 / time_base)

@@ -47,7 +47,7 @@ class Sound:
         self._waiting: av.Packet | None = None
 
     def copy(self, shift: Fraction, until: Fraction | None) -> None:
-        """Write the sound that starts before `until` on the source's clock (None: all of it), `shift` seconds earlier."""
+        """Write the sound up to `until` on the source's clock (None: all of it), moved `shift` seconds earlier."""
         while packet := self._waiting or self._next():
             assert packet.pts is not None and packet.time_base is not None
             start = packet.pts * packet.time_base

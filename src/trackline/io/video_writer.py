@@ -70,11 +70,10 @@ def write_video(
             sink: _Still | _Movie = _Still(temporary, Path(path).suffix)
         else:
             sink = _Movie(temporary, _FORMATS[Path(path).suffix.lower()], source, fps, sound, cleanup)
-        pool = ThreadPoolExecutor(1, "trackline-write")
-        cleanup.callback(pool.shutdown, cancel_futures=True)
-        writer = Writer(Path(path), sink, pool)
-        yield writer
-        writer._finish()
+        with ThreadPoolExecutor(1, "trackline-write") as pool:  # innermost: it must stop before anything is closed
+            writer = Writer(Path(path), sink, pool)
+            yield writer
+            writer._finish()
 
 
 class Writer:
@@ -83,6 +82,7 @@ class Writer:
     def __init__(self, path: Path, sink: "_Still | _Movie", pool: ThreadPoolExecutor) -> None:
         self._path, self._sink, self._pool = path, sink, pool
         self._pending: deque[Future[None]] = deque()
+        self._healthy = True
         self.count = 0
         """The frames taken so far."""
 
@@ -93,13 +93,20 @@ class Writer:
         """
         if image is not None and image.shape != (*frame.size[::-1], 3):
             raise ValueError(f"image has shape {image.shape}, but the frame needs {(*frame.size[::-1], 3)}")
-        self._pending.append(self._pool.submit(self._sink.add, frame, image))
+        self._pending.append(self._pool.submit(self._add, frame, image))
         self.count += 1
         self._wait(_QUEUED_FRAMES)
+
+    def _add(self, frame: Frame, image: Image | None) -> None:
+        if self._healthy:  # FFmpeg's state after an error is not safe to use
+            self._healthy = False
+            self._sink.add(frame, image)
+            self._healthy = True
 
     def _finish(self) -> None:
         if not self.count:
             raise InputError(f"there are no frames to write to {self._path}")
+        self._wait(0)
         self._pending.append(self._pool.submit(self._sink.finish))
         self._wait(0)
 
