@@ -1,0 +1,1 @@
+"""From an input to tracks: one sequence, many files, or a live stream."""

@@ -1,0 +1,121 @@
+"""The settings file: `Options` as TOML."""
+
+import logging
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from trackline import __version__
+from trackline.errors import InputError
+from trackline.io.output import PathLike, atomic
+from trackline.pipeline.options import PLACES, Options
+
+FORMAT = 1
+MAX_BYTES = 4 * 2**20
+
+_log = logging.getLogger(__name__)
+
+
+def gather_options(config: PathLike | Options | None, given: Mapping[str, Any]) -> Options:
+    """The options in a settings file, if there is one, with the `given` ones on top."""
+    base = Options() if config is None else config if isinstance(config, Options) else read_config(config)
+    return base.changed(given)
+
+
+def read_config(path: PathLike) -> Options:
+    """Read a settings file. Files that it names are looked for beside it."""
+    from trackline.io.text import read_text
+
+    file = Path(path)
+    if file.is_file() and file.stat().st_size > MAX_BYTES:
+        raise InputError(f"{file} is over the limit of {MAX_BYTES >> 20} MB: give a TOML file of settings")
+    text = read_text(file)
+    try:
+        table = _tidy(tomllib.loads(text), file.parent)
+        _check_versions(table.pop("format_version", FORMAT), table.pop("trackline_version", __version__), file)
+        return Options().changed(table)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f'{file} is not TOML: {error}. Write one name = value a line, with text in "quotes" and a point in decimals'
+        ) from error
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+
+
+def write_config(path: PathLike, options: Options) -> None:
+    """Write trackline's version, the options that are given, and every setting of the tracker."""
+    import tomli_w
+
+    names = options.given(*(option.name for option in fields(options) if option.name != "settings"))
+    table = {"tracker": options.tracker} | {name: getattr(options, name) for name in names}
+    if options.has_camera_table():  # it belongs to one input
+        del table["camera_motion"]
+    for name, value in table.items():
+        if callable(value):
+            raise InputError(f"{name} is a function, which a settings file cannot hold")
+        if name in PLACES:
+            table[name] = {place.name: place.to_table() for place in value}
+    settings = {name: value for name, value in asdict(options.preset()).items() if value is not None}
+    for name in ("box_format", "max_speed", "retention" if "retention_frames" in settings else "retention_frames"):
+        settings.pop(name, None)
+    header = {"format_version": FORMAT, "trackline_version": __version__}
+    folder = Path(path).absolute().parent
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        tomli_w.dump(header | _portable(table, folder) | {"settings": _portable(settings, folder)}, file)
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Settings from ``KEY=VALUE`` texts. A value is read as TOML, or else taken as text."""
+    settings = {}
+    for assignment in assignments:
+        name, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (name and equals and text):
+            raise InputError(f"--set is {assignment!r}: write KEY=VALUE, as in --set retention=2")
+        try:
+            settings[_key(name)] = tomllib.loads(f"value = {text.lower() if text.isalpha() else text}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[_key(name)] = text
+    return settings
+
+
+def _key(name: str) -> str:
+    return name.strip().lower().replace("-", "_")
+
+
+def _tidy(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    tidied: dict[str, Any] = {}
+    for name, value in table.items():
+        if _key(name) in tidied:
+            raise InputError(f"{_key(name)} is given twice: remove one")
+        if _key(name) == "settings" and isinstance(value, dict):
+            value = _tidy(value, folder)
+        elif _names_file(value, folder):
+            value = str(folder / value)
+        tidied[_key(name)] = value
+    return tidied
+
+
+def _portable(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The table with its files named so that `_tidy` finds them from `folder`."""
+    portable = dict(table)
+    for name, value in table.items():
+        if isinstance(value, os.PathLike) or _names_file(value, Path()):
+            file = Path(value).absolute()
+            portable[name] = (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()
+    return portable
+
+
+def _names_file(value: Any, folder: Path) -> bool:
+    return isinstance(value, str) and "." in value and os.path.isfile(folder / value)  # noqa: PTH113 (never raises)
+
+
+def _check_versions(format: Any, version: Any, file: Path) -> None:
+    if type(format) is not int or format < 1:
+        raise InputError(f"format_version must be {FORMAT}, not {format!r}")
+    if format > FORMAT:
+        raise InputError(f"it has format {format}, from a newer trackline: upgrade to read it")
+    if version != __version__:
+        _log.warning("%s was written by trackline %s, and this is %s: results may differ.", file, version, __version__)

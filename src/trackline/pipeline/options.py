@@ -1,0 +1,184 @@
+"""Everything that decides a result, other than the input itself."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Annotated, Any, Literal
+
+from trackline.checks import Positive, Score, check_fields, field_hints
+from trackline.detect.motion import MotionSettings
+from trackline.errors import InputError, unknown
+from trackline.regions import read_lines, read_regions
+
+FrameNumber = Annotated[int, 1, 10**15]
+
+MOTION = tuple(setting.name for setting in fields(MotionSettings))
+"""The options that belong to the motion detector."""
+PLACES = ("arenas", "zones", "lines")
+CAMERA_WORDS = ("images", "off")
+
+_SHARED = ("fps", "max_speed")  # tracker settings that the other stages read too
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The options of `trackline.track`, which are also the keys of a settings file."""
+
+    tracker: str = "auto"
+    """The preset."""
+    settings: Any = field(default_factory=dict)
+    """The preset's settings, by name."""
+    cost: Any = None
+    """A function in place of the preset's cost, as for `Tracker`."""
+    boxes: Literal["detected", "filtered"] | None = None
+    """The coordinates in the result. Left out, they are those of the preset's paper."""
+    fps: Positive | None = None
+    """Frames per second as captured. Left out: the video's, else that of ``seqinfo.ini`` or a time column, else 30."""
+    start: FrameNumber | None = None
+    """The first frame to track, from 1."""
+    end: FrameNumber | None = None
+    """The last frame to track."""
+    detector: Any = None
+    """"motion" (a video's default), "objects", "faces", "plates", an ONNX file, "hf:NAME" or a function of a BGR
+    image. In a MOT sequence it may also name ``det/NAME.txt``."""
+    classes: Any = None
+    """The classes to keep, by name or number: a list, or one string with commas."""
+    min_score: Score | None = None
+    """Detections that score less are dropped."""
+    detect_every: Annotated[int, 1, 10_000] = 1
+    """Detect in one frame of so many. The frames between get predicted rows."""
+    appearance: Any = None
+    """"colour", an ONNX file, "hf:NAME" or a function of an image and boxes: how to tell objects apart by look."""
+    camera_motion: Any = None
+    """A file or table of affine maps, "images" or "off". Left out, presets that use it take it from the images."""
+    offline: bool = False
+    """Use the whole sequence to undo swaps, join fragments and fill gaps."""
+    count: Annotated[int, 1, 100_000] | None = None
+    """The number of objects, which then all have a row in every frame. It implies `offline`."""
+    max_speed: Positive | None = None
+    """Pixels per second that no object exceeds."""
+    polarity: str | None = None
+    """Motion detector: whether the animals are "dark", "light" or "both"."""
+    threshold: Positive | None = None
+    """Motion detector: grey levels by which a pixel must differ from the background."""
+    body_size: Positive | None = None
+    """Motion detector: the length of a usual body, in pixels."""
+    background: str | None = None
+    """Motion detector: a picture of the empty arena."""
+    scale: Positive | None = None
+    """Pixels per `unit`. It adds columns of position and speed in that unit."""
+    unit: str | None = None
+    """The unit of `scale`; "mm" if left out."""
+    arenas: Any = ()
+    """Regions that tracks never leave, as ``{name: {"circle": [x, y, radius]}}`` or `Region` objects."""
+    zones: Any = ()
+    """Regions to draw and to measure time in."""
+    lines: Any = ()
+    """Lines to draw and to count crossings of."""
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        self._set(tracker=self.tracker.lower())
+        for name in PLACES:
+            if not isinstance(places := getattr(self, name), tuple):
+                self._set(**{name: (read_lines if name == "lines" else read_regions)(places, name)})
+        for name in ("detector", "appearance"):
+            value = getattr(self, name)
+            if not (value is None or callable(value) or isinstance(value, str) or hasattr(value, "__fspath__")):
+                raise InputError(f"{name} must be a name, a file or a function, not {value!r}")
+        if not isinstance(self.classes, str | list | tuple | set | None):
+            self._set(classes=[self.classes])
+        if self.start and self.end and self.end < self.start:
+            raise InputError(f"end is frame {self.end}, before start at frame {self.start}")
+        if self.unit is not None and self.scale is None:
+            raise InputError(f"unit is {self.unit!r}, but there is no scale: give --scale in pixels per {self.unit}")
+        self.motion_settings()
+        if self.tracker != "auto" or self.settings:
+            self.preset()
+
+    def changed(self, changes: Mapping[str, Any]) -> Options:
+        """These options with others on top. None changes nothing; a name that is no option is a tracker setting."""
+        changes = {name: value for name, value in changes.items() if value is not None}
+        settings = changes.pop("settings", {})
+        if not isinstance(settings, Mapping):
+            raise InputError(f"settings must be a table of names and values, not {settings!r}")
+        if tracker := getattr(changes.get("tracker"), "settings", None):
+            changes |= {"tracker": tracker.name, "cost": changes.get("cost", changes["tracker"].cost)}
+            settings = {name: value for name, value in asdict(tracker).items() if name != "box_format"} | dict(settings)
+        loose = {name: changes.pop(name) for name in list(changes) if name not in field_hints(Options)}
+        settings = {**settings, **loose}
+        changes = {name: value for name in _SHARED if (value := settings.pop(name, None)) is not None} | changes
+        tracker = str(changes.get("tracker", self.tracker)).lower()
+        if self.settings and tracker != self.tracker:
+            raise InputError(
+                f"the settings file is for the tracker {self.tracker}, not {tracker}: leave out one or the other"
+            )
+        _check_names(tracker, settings)
+        kept = {name: value for name, value in self.settings.items() if name != "retention_frames"}
+        return replace(self, **changes, settings={**(kept if "retention" in settings else self.settings), **settings})
+
+    def preset(self) -> Any:
+        """The tracker's `Settings`. Numba loads here, so the motion detector's path avoids it."""
+        from trackline.trackers.presets import find_preset
+
+        return find_preset(self.tracker).of(self.tracker_settings())
+
+    def tracker_settings(self) -> dict[str, Any]:
+        """The keywords for `Tracker`, but for the frame rate, which depends on the input."""
+        return dict(self.settings) | ({} if self.max_speed is None else {"max_speed": self.max_speed})
+
+    def is_plain(self) -> bool:
+        """Whether the tracker is the default one, with its default settings."""
+        if self.tracker != "auto" or self.cost is not None:
+            return False
+        return not self.settings or bool(self.preset() == replace(self, settings={}).preset())
+
+    def motion_settings(self) -> MotionSettings:
+        """The motion detector's share of the options."""
+        return MotionSettings(**{name: getattr(self, name) for name in self.given(*MOTION)})
+
+    def given(self, *names: str) -> list[str]:
+        """Those of these options that are not at their default."""
+        defaults = {option.name: option.default for option in fields(self)}
+        return [name for name in names if not _same(getattr(self, name), defaults[name])]
+
+    def refuse(self, names: tuple[str, ...], reason: str) -> None:
+        """Raise if one of these options is given."""
+        for name in self.given(*names):
+            raise InputError(f"{flag(name)} does not apply {reason}")
+
+    def camera_is(self, word: str) -> bool:
+        """Whether `camera_motion` is this one of `CAMERA_WORDS`."""
+        return _same(self.camera_motion, word)
+
+    def has_camera_table(self) -> bool:
+        """Whether `camera_motion` is a file or table."""
+        return self.camera_motion is not None and not any(map(self.camera_is, CAMERA_WORDS))
+
+    def _set(self, **values: Any) -> None:
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+
+def flag(name: str) -> str:
+    """An option as the command spells it."""
+    return name if name in PLACES else "--" + name.replace("_", "-")
+
+
+def _same(value: Any, plain: Any) -> bool:
+    return type(value) is type(plain) and value == plain
+
+
+def _check_names(tracker: str, settings: Mapping[str, Any]) -> None:
+    if not settings:
+        return
+    from trackline.trackers.presets import find_preset
+
+    known = field_hints(find_preset(tracker))
+    for name in settings.keys() - known.keys():
+        if name in field_hints(Options):
+            raise InputError(f"{name} is not a tracker setting: pass {flag(name)}, or put it above [settings]")
+        raise unknown(f"option or {tracker} setting", name, known | field_hints(Options))
+    if settings.get("box_format", "xyxy") != "xyxy":
+        raise InputError("box_format applies to Tracker.update: here the file's header names the layout of its boxes")

@@ -1,0 +1,48 @@
+"""What kind of thing an input is, judged by its name alone."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+VIDEO_SUFFIXES = frozenset(
+    ".3gp .264 .asf .avi .dav .dv .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg "
+    ".mts .mxf .ogv .ts .vob .webm .wmv .y4m".split()
+)
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
+
+
+def is_path(source: Any) -> bool:
+    """Whether `source` is a name rather than data."""
+    return isinstance(source, str | os.PathLike)
+
+
+def is_live(source: Any) -> bool:
+    """Whether `source` is a camera or the address of a stream."""
+    if not is_path(source):
+        return type(source) is int
+    name = os.fspath(source)
+    return bool(re.fullmatch(r"/dev/video\d+", name)) or (
+        (name.isdecimal() or _URL.match(name.strip()) is not None) and not os.path.exists(name)  # noqa: PTH110
+    )
+
+
+def is_footage(path: Path) -> bool:
+    """Whether a file is a video or a picture."""
+    from trackline.io.video_folder import PICTURE_SUFFIXES
+
+    return path.suffix.lower() in VIDEO_SUFFIXES or path.suffix.lower() in PICTURE_SUFFIXES
+
+
+def public_name(source: Any) -> str:
+    """A camera or address for messages: only scheme, host and port, since a password may be in any other part."""
+    name = str(source).strip()
+    if not _URL.match(name):
+        return f"camera {name}"
+    scheme, rest = re.split(r":/+", name, maxsplit=1)
+    authority, *tail = re.split(r"[/?#]", rest, maxsplit=1)
+    host = authority.rpartition("@")[2]
+    # An unescaped password may hold any of these marks, and then what looks like the host is part of it.
+    sure = not any("@" in part for part in tail) and re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?", host)
+    return f"{scheme}://{host if sure else '...'}"
