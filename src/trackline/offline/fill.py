@@ -30,7 +30,7 @@ def fill_gaps(tracks: Tracks, wanted: Flags) -> Tracks:
     full.box[new] += share[:, None] * (tracks.box[after] - tracks.box[before])
     full.score[new] = np.minimum(tracks.score[before], tracks.score[after])
     full.row[new], full.source[new] = -1, Source.FILLED
-    extra = {name: _blank(full.extra[name], new[old[before] != old[after]]) for name, old in tracks.extra.items()}
+    extra = {name: blanked(full.extra[name], new[old[before] != old[after]]) for name, old in tracks.extra.items()}
     return replace(full, extra=extra)
 
 
@@ -41,8 +41,9 @@ def _times(tracks: Tracks, frames: Ints) -> Floats:
     return np.interp(frames, known, tracks.time[first])
 
 
-def _blank(column: NDArray[Any], rows: Ints) -> NDArray[Any]:
-    if len(rows):
+def blanked(column: NDArray[Any], rows: Ints | slice) -> NDArray[Any]:
+    """A column with no value in these rows: NaN or NaT where its type has one, and else None. It may be changed."""
+    if len(column[rows]):
         column = column if column.dtype.kind in "fmM" else column.astype(object)
         column[rows] = None
     return column

@@ -1,33 +1,54 @@
 """The detections that a tracker followed but did not report."""
 
-from dataclasses import fields
+from dataclasses import replace
 
 import numpy as np
 
-from trackline.tables import Detections, Source, Tracks
+from trackline.core.arrays import Ints
+from trackline.offline.fill import blanked
+from trackline.tables import Evidence, Source, Tracks
 
 
-def restore(tracks: Tracks) -> Tracks:
-    """`tracks` with the rows of their evidence that belong to them."""
-    if tracks.evidence is None:
-        return tracks
-    chain, seen = tracks.evidence.chain, tracks.row >= 0
-    id_of = np.full(chain.max(initial=0) + 1, -1)
-    id_of[chain[tracks.row[seen]]], id_of[0] = tracks.id[seen], -1
-    hidden = id_of[chain] >= 0
-    hidden[tracks.row[seen]] = False
-    rows = np.flatnonzero(hidden)
-    more = tracks.evidence.detections.take(rows)
-    columns = {
-        name: np.concatenate([tracks[name], more[name]]) for name in ("frame", "time", "box", "score", "class_id")
-    }
-    extra = {
-        name: np.concatenate([tracks.extra[name], more.extra[name]]) for name in tracks.extra if name in more.extra
-    }
-    shared = {field.name: getattr(tracks, field.name) for field in fields(Detections)} | columns | {"extra": extra}
-    return Tracks(
-        **shared,
-        id=np.append(tracks.id, id_of[chain[rows]]),
-        row=np.append(tracks.row, rows),
-        source=np.append(tracks.source, np.full(len(rows), Source.DETECTED, np.int8)),
+def restore(tracks: Tracks, evidence: Evidence) -> Tracks:
+    """`tracks`, with the detector's own boxes, followed by every other detection that the tracker linked.
+
+    Those rows take the id of their track, or a new one if it was never reported.
+    """
+    found = evidence.detections
+    seen = np.flatnonzero((tracks.row >= 0) & (tracks.source == Source.DETECTED))
+    reported = tracks.row[seen]
+    ids = np.full(len(found), -1)
+    ids[reported] = tracks.id[seen]
+    hidden = np.flatnonzero((ids < 0) & (evidence.chain > 0))
+    more, box = found.take(hidden), tracks.box.copy()
+    box[seen] = found.box[reported]
+
+    extra = {}
+    for name, column in tracks.extra.items():
+        added = more.extra[name] if name in more.extra else blanked(np.zeros(len(more), column.dtype), slice(None))
+        extra[name] = np.concatenate([column, added])
+    return replace(
+        tracks,
+        **{
+            name: np.append(getattr(tracks, name), getattr(more, name))
+            for name in ("frame", "time", "score", "class_id")
+        },
+        box=np.vstack([box, more.box]),
+        id=np.append(tracks.id, _ids_along_chains(evidence, ids, int(tracks.id.max(initial=0)))[hidden]),
+        row=np.append(tracks.row, hidden),
+        source=np.append(tracks.source, np.full(len(more), Source.DETECTED, np.int8)),
+        extra=extra,
+        evidence=None,
     )
+
+
+def _ids_along_chains(evidence: Evidence, ids: Ints, highest: int) -> Ints:
+    """For each detection the next id along its chain, else the last one, else one above `highest`."""
+    order = np.lexsort((evidence.detections.frame, evidence.chain))
+    chain, known = evidence.chain[order], np.flatnonzero(ids[order] >= 0)
+    result = highest + evidence.chain
+    for side in (-1, 0) if len(known) else ():
+        nearest = known[np.clip(np.searchsorted(known, np.arange(len(order))) + side, 0, len(known) - 1)]
+        same = chain[nearest] == chain
+        result[order[same]] = ids[order[nearest[same]]]
+    return result

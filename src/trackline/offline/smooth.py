@@ -1,8 +1,8 @@
-"""Takes the detector's jitter out of finished tracks."""
+"""Smooth curves and running means along tracks."""
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Ints
+from trackline.core.arrays import Floats, Ints, Singles
 from trackline.core.jit import kernel
 
 
@@ -36,3 +36,22 @@ def spline(ids: Ints, time: Floats, values: Floats, weight: Floats, stiffness: f
     for k in range(size - 1, -1, -1):
         curve[k] = (curve[k] - first[k] * curve[k + 1] - second[k] * curve[k + 2]) / main[k]
     return curve[:size]
+
+
+@kernel
+def running_mean(ids: Ints, values: Singles, weight: Floats, reach: int) -> Singles:
+    """The weighted mean of each column of `values` over the rows of the same id that are at most `reach` rows away."""
+    means, sums, total = np.empty(values.shape, np.float32), np.zeros(values.shape[1]), 0.0
+    low = high = 0
+    for row in range(len(values)):
+        while high < len(values) and high <= row + reach and ids[high] == ids[row]:
+            for column in range(len(sums)):
+                sums[column] += weight[high] * values[high, column]
+            total, high = total + weight[high], high + 1
+        while low < row - reach or ids[low] != ids[row]:
+            for column in range(len(sums)):
+                sums[column] -= weight[low] * values[low, column]
+            total, low = total - weight[low], low + 1
+        for column in range(len(sums)):
+            means[row, column] = sums[column] / total
+    return means

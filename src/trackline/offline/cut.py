@@ -1,0 +1,33 @@
+"""Cuts tracks into pieces that are each very likely one object."""
+
+import numpy as np
+
+from trackline.core.arrays import Flags
+from trackline.offline.overlaps import overlaps
+from trackline.offline.survey import Survey, steps_of
+from trackline.tables import Tracks
+
+RIVAL_SHARE = 0.85
+LOOSE_IOU = 0.25
+TRUSTED_GAP = 3.0  # seconds: whoever bridged more than this knew more than the boxes tell
+
+
+def safe_steps(tracks: Tracks, seen: Survey) -> Flags:
+    """Whether the step from each row to the next is beyond doubt.
+
+    It is doubted if it spans a gap, if another box fits either side of it nearly as well, or if another track vanishes
+    or appears on top of it.
+    """
+    steps = steps_of(tracks)
+    ends, starts = ~np.append(steps, False), ~np.append(False, steps)
+    own, rival = np.zeros(len(tracks)), np.zeros(len(tracks))
+    for earlier, later, iou in overlaps(seen.box, seen.frame + 1, seen.box, seen.frame):
+        same = tracks.id[earlier] == tracks.id[later]
+        own[earlier[same]] = iou[same]
+        loose = (ends[earlier] | starts[later]) & (iou > LOOSE_IOU)
+        threat = np.where(loose, 1.0, iou) * ~same
+        np.maximum.at(rival, earlier, threat)
+        np.maximum.at(rival, later - 1, threat)
+    trusted = (np.diff(tracks.id) == 0) & (np.diff(seen.time) > TRUSTED_GAP)
+    safe: Flags = trusted | (steps & (rival < RIVAL_SHARE * own)[:-1])
+    return safe

@@ -1,0 +1,137 @@
+"""What the link network is told about a pair of pieces.
+
+Each difference between their ends is measured against the same difference inside this sequence's own tracks, over the
+same stretch of time. That is how one network serves dancers, cars and insects.
+"""
+
+from itertools import product
+
+import numpy as np
+
+from trackline.core.arrays import Flags, Floats, Ints, Singles
+from trackline.offline import ends as e
+from trackline.offline.ends import Ends, compare_ends, describe_ends
+from trackline.offline.survey import Survey
+
+_PLACE, _SHAPE = (e.X, e.TOP, e.BOTTOM), (e.WIDTH, e.HEIGHT)
+_COMPARISONS = np.array(
+    [
+        *product([e.MIDDLE], _PLACE, [e.MISS, e.OFFSET]),
+        *product([e.LAST], _PLACE + _SHAPE, [e.OFFSET]),
+        *product([e.SHORT, e.LONG], _PLACE, [e.MISS]),
+        *product([e.SHORT, e.MIDDLE, e.LONG], _PLACE, [e.TURN]),
+        *product([e.SHORT, e.MIDDLE, e.LONG, e.WHOLE], _SHAPE, [e.OFFSET]),
+        *product([e.LONG, e.WHOLE], [e.X, e.BOTTOM, e.STATURE], [e.OFFSET]),
+        *product([e.SHORT], [e.RANK], [e.OFFSET]),
+    ]
+)
+_SHOWN = [0, 1, 4, 9, 10]  # the usual differences that the network also sees for themselves
+LINK_FEATURES = len(_COMPARISONS) + len(_SHOWN) + 2 * 10 + 9
+
+_LAGS = 2 ** np.arange(10)  # frames
+_SAMPLES, _FEWEST = 300, 8
+
+
+class Describer:
+    """Describes the ends of pieces, and pairs of them, in one table that is sorted by id and then frame."""
+
+    def __init__(self, ids: Ints, seen: Survey, camera: Floats) -> None:
+        self.ids, self.seen = ids, seen
+        x1, y1, x2, y2 = (seen.box - np.tile(camera, 2)).T
+        height = np.log(y2 - y1)
+        stature = height - _height_at(y2, y2 - y1)
+        self.channels = np.column_stack(
+            [(x1 + x2) / 2, y1, y2, np.log(x2 - x1), height, stature, seen.rank, seen.crowding, seen.cover]
+        )
+        self.picture = np.append(seen.box[:, :2].min(axis=0), seen.box[:, 2:].max(axis=0))
+        self.lags = _LAGS / seen.rate
+        same = np.diff(ids) == 0
+        self.usual = self._usual_differences(same)
+        self.errors = np.minimum(np.hypot(*self.usual[:, [0, 4]].T), np.hypot(*self.usual[:, [1, 5]].T)).astype(float)
+        lengths = np.diff(np.flatnonzero(np.concatenate([[True], ~same, [True]])))
+        self.lifetime = np.log(min(np.average(lengths, weights=lengths) / seen.rate, 60.0))
+
+    def ends(self, neighbour: Ints, rows: Ints) -> Ends:
+        """The ends at these rows, of the pieces that `neighbour` leads through."""
+        return describe_ends(self.channels, self.seen.time, self.seen.rate, neighbour, rows)
+
+    def sides(self, ends: Ends, rows: Ints, direction: int) -> Singles:
+        """(E, 10) what can be said of each end alone. `direction` is 1 for tails and -1 for heads."""
+        box, slope = self.seen.box[rows], ends.slope[:, e.MIDDLE] * direction
+        velocity = np.column_stack([slope[:, e.X], (slope[:, e.TOP] + slope[:, e.BOTTOM]) / 2]) / ends.size[:, None]
+        room = np.abs(box - self.picture) / ends.size[:, None]
+        outward = np.hstack([-velocity, velocity])
+        columns = [
+            np.log(ends.rows) / 3,
+            np.log1p(np.hypot(*velocity.T)),
+            np.log1p(4 * np.minimum(room.min(axis=1), 2)),
+            np.tanh(np.max(outward / (1 + 4 * room), axis=1)),
+            *ends.level[:, [e.LAST, e.LONG], e.RANK].T,
+            *ends.level[:, [e.LAST, e.MIDDLE], e.CROWDING].T,
+            ends.level[:, e.SHORT, e.COVER],
+            np.tanh(2 * (ends.level[:, e.LAST] - ends.level[:, e.WHOLE])[:, [e.WIDTH, e.HEIGHT]].sum(axis=1)),
+        ]
+        return np.column_stack(columns).astype(np.float32)
+
+    def pairs(self, tails: Ends, heads: Ends, earlier: Ints, later: Ints, rows: Ints, horizon: float) -> Singles:
+        """What can be said of each pair of ends together. `rows` is (2, K): the row of each tail and of each head."""
+        gap = heads.time[later] - tails.time[earlier]
+        frames = np.clip(np.rint(gap * self.seen.rate), 1, _LAGS[-1]).astype(np.int64)
+        usual = self._by_frame()[frames]
+        differences = compare_ends(tails, heads, earlier, later, _COMPARISONS)
+        same = self.ids[rows[0]] == self.ids[rows[1]]
+        columns = [
+            np.log(gap) / 2,
+            np.log(frames) / 2,
+            frames == 1,
+            same,
+            same & (rows[1] - rows[0] == 1),
+            np.log1p(4 * np.hypot(differences[:, 0], differences[:, 4])),
+            np.log1p(4 * np.hypot(differences[:, 6], differences[:, 8])),
+            np.full(len(gap), np.log(horizon) / 2),
+            np.full(len(gap), self.lifetime / 2),
+        ]
+        parts = [np.log(1 + differences / usual), np.log(usual[:, _SHOWN]) / 2 + 1, np.transpose(columns)]
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def _by_frame(self) -> Singles:
+        place = np.log2(np.maximum(np.arange(_LAGS[-1] + 1), 1))
+        low = np.minimum(place.astype(np.int64), len(_LAGS) - 2)
+        share = (place - low)[:, None].astype(np.float32)
+        table: Singles = self.usual[low] * (1 - share) + self.usual[low + 1] * share
+        return table
+
+    def _usual_differences(self, same: Flags) -> Singles:
+        """(lags, comparisons) the upper quartile of each difference between two moments of one track."""
+        previous, following = neighbours(same)
+        rows = np.linspace(0, len(self.ids) - 1, min(_SAMPLES, len(self.ids))).astype(np.int64)
+        tails = self.ends(previous, rows)
+        place = np.append(0, np.cumsum(np.where(same, np.diff(self.seen.frame), 4 * _LAGS[-1])))
+        span, channel, way = _COMPARISONS.T
+        drifts = (channel <= e.BOTTOM) & (way != e.TURN)
+        usual, last = [], np.full(len(_COMPARISONS), 0.05)
+        for lag in _LAGS:
+            partners = np.minimum(np.searchsorted(place, place[rows] + lag), len(place) - 1)
+            found = np.flatnonzero(np.abs(place[partners] - place[rows] - lag) <= lag // 2)
+            if len(found) >= _FEWEST:
+                heads = self.ends(following, partners[found])
+                differences = compare_ends(tails, heads, found, np.arange(len(found)), _COMPARISONS)
+                last = np.maximum(np.sort(differences, axis=0)[3 * len(found) // 4], last * (lag > 1))
+            else:
+                last = last * np.where(drifts, 2.0, 1.1)
+            usual.append(last + 0.01 + 0.02 * drifts * lag / self.seen.rate)
+        return np.array(usual, np.float32)
+
+
+def neighbours(joined: Flags) -> tuple[Ints, Ints]:
+    """Each row's previous and following row, or -1, given whether each row is joined to the next in the table."""
+    rows = np.arange(len(joined))
+    return np.append(-1, np.where(joined, rows, -1)), np.append(np.where(joined, rows + 1, -1), -1)
+
+
+def _height_at(bottom: Floats, height: Floats) -> Floats:
+    """The log height that perspective gives an average object with this bottom edge."""
+    offset = bottom - bottom.mean()
+    slope = (offset @ height) / (offset @ offset + 1e-4 * (height @ height))
+    expected: Floats = np.log(np.maximum(height.mean() + slope * offset, 0.2 * height.mean()))
+    return expected

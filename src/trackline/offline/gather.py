@@ -1,0 +1,45 @@
+"""From a tracker's result to the sound, sorted table that the offline pass works on."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from trackline.core.arrays import Flags, Ints
+from trackline.errors import InputError
+from trackline.offline.restore import restore
+from trackline.tables import Tracks
+
+_log = logging.getLogger(__name__)
+
+
+def gather(tracks: Tracks, origin: str) -> Tracks:
+    """The rows, and those that their evidence adds, sorted by id and then frame. Rows that are no box are left out."""
+    table = tracks if tracks.evidence is None else restore(tracks, tracks.evidence)
+    order = np.lexsort((table.frame, table.id))
+    repeated = np.append(False, (np.diff(table.id[order]) == 0) & (np.diff(table.frame[order]) == 0))[: len(order)]
+    if len(twice := order[repeated & (order < len(tracks))]):
+        raise InputError(
+            f"{origin} has id {table.id[twice[0]]} twice in frame {table.frame[twice[0]]}: give each object its own id"
+        )
+    sound = _are_boxes(table)
+    if not sound.all():
+        _log.warning("%s has %d rows that are no box, which are left out", origin, (~sound).sum())
+    table = table.take(order[~repeated & sound[order]])
+    return replace(table, score=np.nan_to_num(table.score, nan=1.0, posinf=1.0, neginf=0.0))
+
+
+def majority_classes(tracks: Tracks) -> Ints:
+    """For each row of a gathered table, the class that its track has most often."""
+    classes, kind = np.unique(tracks.class_id, return_inverse=True)
+    track = np.cumsum(np.diff(tracks.id, prepend=tracks.id[:1]) != 0)
+    keys, counts = np.unique(track * len(classes) + kind, return_counts=True)
+    keys = keys[np.lexsort((counts, keys // len(classes)))]
+    winners = keys[np.diff(keys // len(classes), append=-1) != 0] % len(classes)
+    majority: Ints = classes[winners][track]
+    return majority
+
+
+def _are_boxes(table: Tracks) -> Flags:
+    sound: Flags = np.isfinite(table.box).all(axis=1) & (table.box[:, 2:] >= table.box[:, :2]).all(axis=1)
+    return sound

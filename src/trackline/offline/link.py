@@ -1,0 +1,101 @@
+"""Joins pieces of track into whole tracks, the surest links first, so that the hard ones see the most context."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trackline.core.arrays import Flags, Floats, Ints, Singles
+from trackline.metrics.pairs import best_matches
+from trackline.offline.candidates import find_candidates
+from trackline.offline.features import Describer, neighbours
+
+ROUNDS = (
+    (0.1, 0.98),
+    (0.3, 0.95),
+    (0.6, 0.95),
+    (1.0, 0.9),
+    (2.0, 0.9),
+    (2.0, 0.8),
+    (4.0, 0.7),
+    (4.0, 0.6),
+    (8.0, 0.5),
+    (8.0, 0.4),
+    (8.0, 0.4),
+)
+"""Each round's longest gap in seconds, and the probability from which it accepts a link."""
+
+PASSES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """The links on offer in one round."""
+
+    following: Ints
+    """The next row of each row's piece so far, or -1."""
+    tail: Ints
+    head: Ints
+    """The two rows that each link would join."""
+    describe: Callable[[slice], Singles]
+    """The network's inputs for some of the links."""
+
+
+def link(describer: Describer, safe: Flags, classes: Ints, judge: Callable[[Round], Floats]) -> tuple[Ints, Floats]:
+    """A track number for each row, and the probability of the link from each row to the next one of its track.
+
+    Rows start out joined where `safe` is set. `judge` gives the log odds of each link on offer, as if it had no rival.
+    """
+    previous, following = neighbours(safe)
+    certainty = np.ones(len(following))
+    for horizon, threshold in ROUNDS:
+        horizon = max(horizon, 1.5 / describer.seen.rate)
+        offered, earlier, later = _offer(describer, previous, following, classes, horizon)
+        if len(earlier):
+            chance = link_chances(np.exp(np.clip(judge(offered), -20, 20)), earlier, later, np.bincount)
+            chosen = best_matches(earlier, later, chance - threshold)
+            tail, head = offered.tail[chosen], offered.head[chosen]
+            following[tail], previous[head], certainty[tail] = head, tail, chance[chosen]
+    return number_pieces(following), certainty
+
+
+def link_chances(odds: Any, earlier: Any, later: Any, totals: Callable[[Any, Any], Any]) -> Any:
+    """The probability of each link when each tail and each head may have only one, by belief propagation.
+
+    ``totals(index, values)`` sums the values of each index, so that training can run this on tensors.
+    """
+    free = 1.0
+    for _ in range(PASSES):
+        claim = odds / (1 + totals(earlier, odds * free)[earlier] - odds * free)
+        free = 1 / (1 + totals(later, claim)[later] - claim)
+    return claim * free / (1 + claim * free)
+
+
+def number_pieces(following: Ints) -> Ints:
+    """The number, from 0, of the piece that each row is in."""
+    breaks = following != np.arange(1, len(following) + 1)
+    run, lasts = np.cumsum(breaks) - breaks, following[breaks]
+    root = np.where(lasts < 0, np.arange(len(lasts)), run[lasts])
+    while (root != root[root]).any():
+        root = root[root]
+    numbers: Ints = (np.cumsum(lasts < 0) - 1)[root][run]
+    return numbers
+
+
+def _offer(
+    describer: Describer, previous: Ints, following: Ints, classes: Ints, horizon: float
+) -> tuple[Round, Ints, Ints]:
+    last, first = np.flatnonzero(following < 0), np.flatnonzero(previous < 0)
+    tails, heads = describer.ends(previous, last), describer.ends(following, first)
+    earlier, later = find_candidates(tails, heads, horizon, describer.lags, describer.errors)
+    alike = classes[last[earlier]] == classes[first[later]]
+    earlier, later = earlier[alike], later[alike]
+    rows = np.array([last[earlier], first[later]])
+    before, after = describer.sides(tails, last, 1), describer.sides(heads, first, -1)
+
+    def describe(part: slice) -> Singles:
+        both = describer.pairs(tails, heads, earlier[part], later[part], rows[:, part], horizon)
+        return np.hstack([both, before[earlier[part]], after[later[part]]])
+
+    return Round(following, rows[0], rows[1], describe), earlier, later

@@ -1,0 +1,54 @@
+"""The offline pass's two small networks: one judges links, and one judges rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from trackline.core.arrays import Floats, Singles
+from trackline.io.archive import Header
+from trackline.io.output import PathLike
+from trackline.offline.draft import ROW_FEATURES, ROW_OUTPUTS, Draft
+from trackline.offline.features import LINK_FEATURES
+from trackline.offline.link import Round
+from trackline.trackers.weights import SHIPPED, Shapes, Weights, load_weights
+
+MODEL = "refinement"
+SIZES = {"link": (LINK_FEATURES, 1), "row": (ROW_FEATURES, ROW_OUTPUTS)}
+"""Each network's numbers of inputs and outputs."""
+
+_BATCH = 4096
+
+
+def read_weights(path: PathLike | None) -> Weights:
+    """The weights in a file from ``trackline train refinement``, or the shipped ones."""
+    return load_weights(SHIPPED / f"{MODEL}.npz" if path is None else path, MODEL, _shapes)[1]
+
+
+def judge_links(weights: Weights, offered: Round) -> Floats:
+    """The log odds of each link, as if it had no rival."""
+    return _run(weights, "link", offered.describe, len(offered.tail))[:, 0].astype(np.float64)
+
+
+def judge_rows(weights: Weights, rows: Draft) -> Singles:
+    """(N, `ROW_OUTPUTS`) verdicts."""
+    return _run(weights, "row", rows.features.__getitem__, len(rows.features))
+
+
+def _run(weights: Weights, network: str, inputs: Callable[[slice], Singles], count: int) -> Singles:
+    """Each layer is (inputs + 1, outputs), with the bias in its last row."""
+    *hidden, last = (weights[f"{network}{depth}"] for depth in range(3))
+    outputs = np.empty((count, last.shape[1]), np.float32)
+    for start in range(0, count, _BATCH):
+        values = inputs(slice(start, start + _BATCH))
+        for layer in hidden:
+            values = np.maximum(values @ layer[:-1] + layer[-1], 0)
+        outputs[start : start + _BATCH] = values @ last[:-1] + last[-1]
+    return outputs
+
+
+def _shapes(header: Header) -> Shapes:
+    shapes = {}
+    for network, (inputs, outputs) in SIZES.items():
+        sizes = inputs, *header["hidden"], outputs
+        shapes |= {f"{network}{depth}": (sizes[depth] + 1, sizes[depth + 1]) for depth in range(3)}
+    return shapes

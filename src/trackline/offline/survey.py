@@ -1,0 +1,78 @@
+"""Tracks in terms that depend on neither the pixel scale, the frame rate nor the detector's scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trackline.core.arrays import Flags, Floats, Ints
+from trackline.offline.overlaps import overlaps
+from trackline.tables import DEFAULT_FPS, Tracks
+
+_RATES = 5.0, 60.0
+_STRIDES_PER_SIZE, _SPACING_SHARE = 2.5, 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Measurements of each row of a table that is sorted by id and then frame."""
+
+    frame: Ints
+    rate: float
+    """Frames per unit of `time`: the frame rate, held to the usual range of video."""
+    time: Floats
+    """Seconds; but a time lapse or a high-speed recording is taken as if it were played at `rate`."""
+    padding: float
+    """Added to each width and height, so that points and small fast boxes overlap themselves from frame to frame."""
+    box: Floats
+    """Padded."""
+    rank: Floats
+    """The share of the table's scores that are lower."""
+    crowding: Floats
+    """The largest IoU with another box."""
+    cover: Floats
+    """The largest share of the box that one in front of it hides. Lower in the picture counts as in front."""
+
+
+def survey(tracks: Tracks) -> Survey:
+    """Measure a table that has rows, and is sorted by id and then frame."""
+    rate, time = _clock(tracks)
+    padding = _padding(tracks)
+    box = tracks.box + padding * np.array([-0.5, -0.5, 0.5, 0.5])
+    _, index, counts = np.unique(tracks.score, return_inverse=True, return_counts=True)
+    rank = (np.cumsum(counts) - counts / 2)[index] / len(tracks)
+    area = np.prod(box[:, 2:] - box[:, :2], axis=1)
+    crowding, cover = np.zeros(len(box)), np.zeros(len(box))
+    for row, other, iou in overlaps(box, tracks.frame, box, tracks.frame):
+        np.maximum.at(crowding, row, iou * (row != other))
+        hidden = iou / (1 + iou) * (1 + area[other] / area[row])
+        np.maximum.at(cover, row, hidden * (box[other, 3] > box[row, 3]))
+    return Survey(tracks.frame, rate, time, padding, box, rank, crowding, cover)
+
+
+def steps_of(tracks: Tracks) -> Flags:
+    """Whether each row but the last is followed by the same id in the very next frame."""
+    steps: Flags = (np.diff(tracks.id) == 0) & (np.diff(tracks.frame) == 1)
+    return steps
+
+
+def _clock(tracks: Tracks) -> tuple[float, Floats]:
+    frames, first, index = np.unique(tracks.frame, return_index=True, return_inverse=True)
+    counted, seconds = np.diff(frames), np.diff(tracks.time[first])
+    period = float(np.median(seconds / counted)) if len(counted) else 0.0
+    period = period if period > 0 else 1 / DEFAULT_FPS
+    rate = float(np.clip(1 / period, *_RATES))
+    intervals = np.maximum(seconds / period, 0.25 * counted)  # repeated timestamps must not stop the clock
+    return rate, np.append(0, np.cumsum(intervals))[index] / rate
+
+
+def _padding(tracks: Tracks) -> float:
+    centre = tracks.centre
+    strides = np.hypot(*np.diff(centre, axis=0)[steps_of(tracks)].T)
+    sides = (tracks.box[:, 2:] - tracks.box[:, :2]).min(axis=1)
+    size = float(np.median(sides))
+    wanted = _STRIDES_PER_SIZE * float(np.quantile(strides, 0.75)) if len(strides) else 0.0
+    if size == 0:
+        together = len(tracks) / len(np.unique(tracks.frame))
+        spacing = float(np.hypot(*centre.std(axis=0))) / np.sqrt(together)
+        return max(wanted, _SPACING_SHARE * spacing) or 1.0
+    return max(wanted - size, 1e-3 * size - float(sides.min()), 0.0)

@@ -1,0 +1,149 @@
+"""Training examples: what the networks were asked while refining a tracked clip, and the right answers."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from trackline.core.arrays import Flags, Floats, Ints, Singles
+from trackline.core.pairing import best_pairs, overlapping_pairs
+from trackline.offline.draft import Draft
+from trackline.offline.gather import gather
+from trackline.offline.link import Round, number_pieces
+from trackline.offline.networks import judge_links
+from trackline.offline.refine import relinked
+from trackline.tables import Tracks
+from trackline.trackers.sequence import track_detections
+from trackline.trackers.tracker import Tracker
+from trackline.trackers.weights import Weights
+from trackline.train.association.clips import UNKNOWN, Clip
+
+_PRESETS = {"auto": 0.7, "bytetrack": 0.1, "botsort": 0.1, "ocsort": 0.1}
+_POINTS, _FLAWLESS, _NO_EVIDENCE = 0.07, 0.04, 0.1
+_MEMORY = 1.0  # seconds over which the end of a piece has its identity
+_ROWS_KEPT = 1200
+
+
+class Links(NamedTuple):
+    """The links on offer in one round. Those with the same `tail`, or the same `head`, are rivals."""
+
+    inputs: NDArray[np.float16]
+    tail: Ints
+    head: Ints
+    right: Flags
+    weight: Singles
+
+
+class Rows(NamedTuple):
+    """Rows of a draft."""
+
+    inputs: NDArray[np.float16]
+    pulls: Singles
+    overlap: Singles
+    """The IoU with the object that the track follows."""
+    errors: Singles
+    """(N, 4) how far each side is from the true one, as a share of the size."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A clip, and a tracker's gathered result on it."""
+
+    clip: Clip
+    table: Tracks
+
+
+def lesson(clip: Clip, rng: Generator, association: str) -> Lesson:
+    """Track a clip as users do: mostly with the default tracker, with these weights, and now and then as points."""
+    found, kind = clip.detections, rng.random()
+    if kind < _FLAWLESS:  # as a tracker that knows faces, or a person, would leave it
+        rows = np.flatnonzero(clip.identity > 0)
+        return Lesson(
+            clip,
+            gather(
+                Tracks(**vars(found.take(rows)), id=clip.identity[rows], row=rows, source=np.zeros(len(rows), np.int8)),
+                "a clip",
+            ),
+        )
+    preset = str(rng.choice(list(_PRESETS), p=list(_PRESETS.values())))
+    if kind > 1 - _POINTS:
+        found, preset = replace(found, box=np.tile(found.centre, 2), points=True), "auto"
+    settings: dict[str, Any] = {"weights": association} if preset == "auto" else {}
+    tracks = track_detections(found, Tracker(preset, **settings))
+    if rng.random() < (_NO_EVIDENCE if preset == "auto" else 0.7):
+        tracks = replace(tracks, evidence=None)
+    return Lesson(clip, gather(tracks, "a clip"))
+
+
+def collect(given: Lesson, weights: Weights, rng: Generator) -> tuple[list[Links], Rows]:
+    """Refine a lesson with these weights, or with none by the right answers, and note what was asked."""
+    table, rounds = given.table, []
+    identity = np.maximum(given.clip.identity[table.row], 0)
+
+    def judge(offered: Round) -> Floats:
+        inputs = offered.describe(slice(None))
+        rounds.append(Links(inputs.astype(np.float16), *_right_links(offered, table, identity)))
+        if not weights:
+            return np.where(rounds[-1].right, rng.normal(3, 2, len(inputs)), -6.0)
+        return judge_links(weights, replace(offered, describe=inputs.__getitem__))
+
+    rows = relinked(table, None, judge)
+    overlap, errors, known = _right_rows(rows, given.clip)
+    picked = rng.permutation(np.flatnonzero(known))[:_ROWS_KEPT]
+    return rounds, Rows(rows.features[picked].astype(np.float16), rows.pulls[picked], overlap[picked], errors[picked])
+
+
+def _right_links(offered: Round, table: Tracks, identity: Ints) -> tuple[Ints, Ints, Flags, Singles]:
+    """A link is right if it joins two pieces of one object with no other between. Long pieces weigh more."""
+    piece, fps = number_pieces(offered.following), np.clip(table.footage.fps or 30, 5, 60)
+    a, b, lengths = piece[offered.tail], piece[offered.head], np.bincount(piece)
+    time = table.frame / max(_MEMORY * fps, 8)
+    before, after = _identity_at_end(piece, time, identity)[a], _identity_at_end(piece, -time, identity)[b]
+    right = (before == after) & (before > 0)
+    gap = np.where(right, table.frame[offered.head] - table.frame[offered.tail], np.inf) - 1e-6 * (
+        lengths[a] + lengths[b]
+    )
+    for side in (a, b):
+        shortest = np.full(len(lengths), np.inf)
+        np.minimum.at(shortest, side, gap)
+        right &= gap == shortest[side]
+    weight = np.sqrt(np.clip(np.minimum(lengths[a], lengths[b]) / fps, 0.1, 4))
+    weight *= np.array([0, 0.3, 1])[np.sign(before) + np.sign(after)]  # it hardly matters where false rows go
+    tail, head = (np.unique(side, return_inverse=True)[1] for side in (a, b))
+    return tail, head, right, weight.astype(np.float32)
+
+
+def _identity_at_end(piece: Ints, time: Floats, identity: Ints) -> Ints:
+    """The object that each piece mostly follows in its latest rows; 0 for none."""
+    pieces, objects = piece.max() + 1, identity.max() + 1
+    end = np.full(pieces, -np.inf)
+    np.maximum.at(end, piece, time)
+    votes = np.exp(time - end[piece]) * np.where(identity > 0, 1, 0.5)
+    winners: Ints = np.bincount(piece * objects + identity, votes, pieces * objects).reshape(pieces, -1).argmax(axis=1)
+    return winners
+
+
+def _right_rows(rows: Draft, clip: Clip) -> tuple[Singles, Singles, Flags]:
+    """Each row's IoU with its object, its sides' errors, and whether they are known."""
+    tracks, truth, seen = rows.tracks, clip.truth, np.flatnonzero(~rows.filled)
+    box = tracks.box + np.tile(rows.pulls[:, :2, 1] * rows.size, 2) / 2
+    if tracks.points:
+        sizes = np.diff(clip.detections.box[tracks.row[seen]].reshape(-1, 2, 2), axis=1)[:, 0]
+        box += np.tile(sizes[np.cumsum(~rows.filled) - 1], 2) * np.array([-0.5, -0.5, 0.5, 0.5])
+    order = np.argsort(tracks.frame, kind="stable")
+    pairs = overlapping_pairs(tracks.frame[order], box[order], truth.frame, truth.box)
+    pairs = pairs[pairs["gain"] > 0.15]
+    iou, pairs["tag"] = pairs["gain"].copy(), np.arange(len(pairs))
+    pairs["gain"] = iou**2 * (1 + 0.1 * np.log(np.bincount(tracks.id)[tracks.id[order[pairs["row"]]]]))
+    pairs = best_pairs(pairs)
+    matched = order[pairs["row"]]
+    overlap, errors, identity = np.zeros(len(box)), np.zeros(box.shape), np.full(len(box), -1)
+    overlap[matched], identity[matched] = iou[pairs["tag"]], truth.id[pairs["column"]]
+    errors[matched] = (truth.box[pairs["column"]] - box[matched]) / np.tile(rows.size[matched], 2)
+    errors += np.tile(rows.pulls[:, :2, 1], 2) / 2
+
+    before, after = seen[np.cumsum(~rows.filled) - 1], seen[np.searchsorted(seen, np.arange(len(box)))]
+    overlap *= ((identity == identity[before]) * 1.0 + (identity == identity[after])) / 2
+    return overlap.astype(np.float32), errors.astype(np.float32), clip.identity[tracks.row[before]] != UNKNOWN

@@ -1,0 +1,50 @@
+"""Rounds of refining tracked clips, labelling what the networks were asked, and fitting them to the answers."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+
+from trackline.io.output import PathLike
+from trackline.offline.networks import MODEL, SIZES
+from trackline.progress import progress
+from trackline.trackers.weights import Weights, save_weights
+from trackline.train.association.fitting import descend, layers, network
+from trackline.train.refinement.examples import Lesson, Rows, collect
+from trackline.train.refinement.fitting import link_loss, row_loss
+
+HIDDEN = (64, 32)
+ROUNDS = ((0.15, 0.15), (1.0, 0.85))
+"""Each round's share of the lessons and of the steps."""
+
+_RATE = 6e-3
+_log = logging.getLogger(__name__)
+
+
+def fit_weights(lessons: Sequence[Lesson], *, steps: int = 6000, seed: int = 0) -> Weights:
+    """Fit the link network, at first on the right answers' course and then on its own; and then the row network."""
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    models = {name: network(inputs, HIDDEN, outputs) for name, (inputs, outputs) in SIZES.items()}
+    weights: Weights = {}
+
+    def fit(name: str, loss: partial[torch.Tensor], count: float) -> None:
+        reached = descend(models[name], loss, max(round(count), 20), _RATE)
+        _log.info("%s network: loss %.4f", name, reached)
+        for depth, (layer, outputs) in enumerate(zip(layers(models[name]), (*HIDDEN, SIZES[name][1]))):
+            weights[f"{name}{depth}"] = layer[:, :outputs].copy()
+
+    for lesson_share, step_share in ROUNDS:
+        chosen = lessons[: max(round(len(lessons) * lesson_share), 8)]
+        links, rows = zip(*(collect(lesson, weights, rng) for lesson in progress(chosen, "Refining", len(chosen))))
+        rounds = [offered for part in links for offered in part]
+        fit("link", partial(link_loss, models["link"], rounds, rng), steps * step_share)
+    fit("row", partial(row_loss, models["row"], Rows(*map(np.concatenate, zip(*rows))), rng), steps)
+    return weights
+
+
+def write_weights(path: PathLike, weights: Weights, **header: object) -> None:
+    """Write a file that `refine` takes as `weights`."""
+    save_weights(path, MODEL, weights, hidden=HIDDEN, **header)
