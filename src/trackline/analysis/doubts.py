@@ -60,7 +60,7 @@ def _meetings(paths: Paths) -> pl.DataFrame:
 
 
 def _close_pairs(paths: Paths) -> tuple[Ints, Ints, Floats]:
-    """Rows of one frame that are close, and how far apart. Only near neighbours along x are tried, to bound the work."""
+    """Rows of one frame that are close, and how far apart. To bound the work, only neighbours along x count."""
     table = paths.table
     order = np.lexsort((paths.position[:, 0], table.frame))
     extent = np.repeat(paths.body[:, None], 2, axis=1) if table.points else table.box[:, 2:] - table.box[:, :2]

@@ -5,20 +5,25 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from trackline.analysis.crossings import find_crossings
 from trackline.analysis.doubts import find_doubts
+from trackline.analysis.footage import is_timed, on_video
 from trackline.analysis.paths import Paths
 from trackline.core.arrays import Flags, Floats
 from trackline.errors import InputError
 from trackline.io.files import read_tracks
 from trackline.io.frames import SOURCE_NAMES, class_labels
+from trackline.io.output import PathLike
 from trackline.regions import Line, Region
 from trackline.tables import DEFAULT_FPS, Source, Tracks
+
+if TYPE_CHECKING:
+    from trackline.io.video import Video
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +33,7 @@ _REST_BODIES_PER_SECOND = 0.15
 def measure(
     tracks: Any,
     *,
+    video: "PathLike | Video | None" = None,
     scale: float | None = None,
     unit: str = "mm",
     fps: float | None = None,
@@ -39,6 +45,8 @@ def measure(
 
     Parameters
     ----------
+    video
+        The tracked video, which gives the times if the tracks have none.
     scale
         Pixels per `unit`. Without it, lengths are in pixels.
     fps
@@ -51,9 +59,14 @@ def measure(
     """
     if rest_speed is not None and not 0 <= rest_speed < np.inf:
         raise InputError(f"rest_speed must be zero or more, not {rest_speed}")
-    measurements = Measurements(read_tracks(tracks, fps=fps), scale, unit, zones, lines, rest_speed)
+    table = read_tracks(tracks, fps=fps)
+    if video is not None:
+        from trackline.io.video import Video
+
+        table = on_video(table, video if isinstance(video, Video) else Video(video))
+    measurements = Measurements(table, scale, unit, zones, lines, rest_speed)
     if not measurements.timed:
-        log.warning("The tracks have no times, so durations are in frames. For seconds, give --fps (fps=).")
+        log.warning("The tracks have no times, so durations are in frames. For seconds, give --fps or --video.")
     return measurements
 
 
@@ -72,7 +85,7 @@ class Measurements:
         _check_scale(scale, unit)
         self.paths, self.zones, self.lines = Paths(tracks), zones, lines
         self.scale, self.unit = (scale, unit) if scale else (1.0, "px")
-        self.timed = bool(tracks.footage.fps) or tracks.footage.times is not None
+        self.timed = is_timed(tracks)
         self.tick = 1.0 if self.timed else 1 / DEFAULT_FPS
         """The table's seconds per reported unit of time."""
         self.time_unit = "s" if self.timed else "frames"

@@ -134,7 +134,13 @@ class Overlay:
             layer.tag(str(ids[row]), tags[row, 0], tags[row, 1], height, inks[row], centred=not boxed)
 
 
-def draw_places(layer: Layer, zones: Sequence[Region], lines: Sequence[Line], unit: float, place: Callable[[Floats], Floats] = np.asarray) -> None:
+def draw_places(
+    layer: Layer,
+    zones: Sequence[Region],
+    lines: Sequence[Line],
+    unit: float,
+    place: Callable[[Floats], Floats] = np.asarray,
+) -> None:
     """Outline and name zones and lines. `place` maps the picture's coordinates to the layer's."""
     outlines = [(zone.name, zone.outline) for zone in zones]
     outlines += [(line.name, np.array([line.start, line.end])) for line in lines]

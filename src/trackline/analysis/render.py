@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackline.errors import InputError, require
+from trackline.analysis.footage import check_length
+from trackline.errors import require
 from trackline.io.files import read_tracks
 from trackline.io.output import PathLike
 from trackline.progress import progress
 from trackline.regions import Line, Region
-from trackline.tables import Source, Tracks
+from trackline.tables import Source
 
 if TYPE_CHECKING:
     from trackline.io.video import Video
@@ -68,12 +69,3 @@ def render(
             )
             writer.write(frame, image)
         check_length(table, source)
-
-
-def check_length(tracks: Tracks, video: Video) -> None:
-    """Refuse tracks that outlast the video, once its true length is known."""
-    if video.length is not None and tracks.frame.max(initial=0) > video.length:
-        raise InputError(
-            f"the tracks reach frame {tracks.frame.max()}, but {video.path} has {video.length} frames: "
-            "give the video that they were made from"
-        )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,13 +13,11 @@ import numpy as np
 from trackline import __version__
 from trackline.analysis.measure import Measurements, measure
 from trackline.analysis.palette import hex_colour
-from trackline.analysis.render import check_length
 from trackline.analysis.report_charts import Charts, clock, path_data
 from trackline.errors import InputError, require
-from trackline.io.files import read_tracks
 from trackline.io.output import PathLike, atomic, check_output
 from trackline.regions import Line, Region
-from trackline.tables import Source, Tracks
+from trackline.tables import Source
 
 if TYPE_CHECKING:
     from trackline.analysis.report_pictures import View
@@ -57,26 +54,18 @@ def report(
     check_output(out, inputs)
     if Path(out).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} cannot hold a web page: end it in .html")
-    table, source = read_tracks(tracks, fps=fps), None if video is None else Video(video)
-    if source is not None:
-        table = _on_footage(table, source)
-    measured = measure(table, scale=scale, unit=unit, zones=zones, lines=lines, rest_speed=rest_speed)
+    source = None if video is None else Video(video)
+    measured = measure(
+        tracks, video=source, scale=scale, unit=unit, fps=fps, zones=zones, lines=lines, rest_speed=rest_speed
+    )
     page = {"title": Path(inputs[-1]).name if inputs else "Tracks", "version": __version__}
-    if len(table):
+    if len(measured.paths.table):
         page |= _contents(measured, source)
     templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     templates.filters["number"] = _number
     template = templates.from_string(files("trackline.analysis").joinpath("report.html").read_text("utf-8"))
     with atomic(out) as temporary:
         temporary.write_text(template.render(page), "utf-8", errors="replace")
-
-
-def _on_footage(table: Tracks, video: Video) -> Tracks:
-    footage = video.scan()
-    check_length(table, video)
-    if table.footage.fps or table.footage.times is not None:
-        return replace(table, footage=replace(table.footage, size=video.size))
-    return replace(table, footage=footage, time=footage.time_of(table.frame))
 
 
 def _contents(measured: Measurements, video: Video | None) -> dict[str, Any]:
@@ -112,7 +101,11 @@ def _figures(measured: Measurements) -> list[tuple[str, str, str]]:
     seconds, distance = float(np.ptp(table.time)) + paths.interval, paths.distance.sum() / measured.scale
     moving = paths.seconds.sum() / measured.tick
     seen = (table.source == Source.DETECTED).sum() / (len(table) + paths.skipped.sum() / paths.stride)
-    length = (clock(seconds, seconds < 60), "") if measured.timed else (_number(seconds / measured.tick), "frames")
+    length = (
+        (clock(seconds, 1 if seconds < 60 else 0), "")
+        if measured.timed
+        else (_number(seconds / measured.tick), "frames")
+    )
     return [
         ("Tracks", f"{len(paths.first):,}", ""),
         ("Duration", *length),
@@ -147,7 +140,9 @@ def _track_rows(measured: Measurements, charts: Charts, view: View) -> list[dict
 def _zone_rows(measured: Measurements) -> list[tuple[str, float, float, int]]:
     """Name, time, share of all tracks' time, and visitors."""
     whole = measured.paths.shown_for.sum() / measured.tick
-    times = {zone.name: measured.tracks[f"time_in_{zone.name}_{measured.time_unit}"].to_numpy() for zone in measured.zones}
+    times = {
+        zone.name: measured.tracks[f"time_in_{zone.name}_{measured.time_unit}"].to_numpy() for zone in measured.zones
+    }
     return [(name, time.sum(), 100 * time.sum() / whole, int((time > 0).sum())) for name, time in times.items()]
 
 

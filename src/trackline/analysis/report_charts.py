@@ -57,7 +57,10 @@ class Charts:
         low, high, timed = self._start, self._start + self._span, self._measured.timed
         values = ticks(low, high, (1, 2, 5, 10, 15, 30, 60), 60) if timed and self._span > 6 else ticks(low, high)
         decimals = 0 if self._span > 3 else 1 if self._span > 0.3 else 2
-        return [(100 * (value - low) / self._span, clock(value, decimals) if timed else f"{value:,.10g}") for value in values]
+        return [
+            (100 * (value - low) / self._span, clock(value, decimals) if timed else f"{value:,.10g}")
+            for value in values
+        ]
 
     def speed_axis(self) -> list[tuple[float, str]]:
         """Each tick's place in percent, and its label."""

@@ -63,8 +63,9 @@ def data_url(image: Image) -> str:
 
 
 def trajectories(measured: Measurements, view: View, backdrop: Image) -> Image:
-    """Every track's path, with a dot where it ends."""
-    paths, layer, image = measured.paths, Layer(view.size), backdrop.copy()
+    """Every track's path, with a dot where it ends, over a muted backdrop."""
+    paths, layer = measured.paths, Layer(view.size)
+    image = np.asarray(cv2.addWeighted(backdrop, 0.6, backdrop, 0, 0.4 * backdrop[::8, ::8].mean()), np.uint8)
     points = view.place(paths.position)
     # Rows that stay within one small cell add nothing to the line.
     moved = np.diff((points / 2).round(), axis=0, prepend=np.nan).any(axis=1) | ~paths.follows
@@ -116,7 +117,9 @@ def thumbnails(paths: Paths, moments: list[dict[str, Any]], video: Video | None)
 def _thumbnail(paths: Paths, ids: list[int], number: int, trail: int, image: Image | None) -> Image:
     table = paths.table
     tracks = [slice(*np.searchsorted(table.id, (id, id + 1))) for id in ids]
-    centres = np.array([[np.interp(number, table.frame[rows], axis) for axis in paths.position[rows].T] for rows in tracks])
+    centres = np.array(
+        [[np.interp(number, table.frame[rows], axis) for axis in paths.position[rows].T] for rows in tracks]
+    )
     body = max(paths.body[rows.start] for rows in tracks)
     side = max(2.6 * body, float(np.ptp(centres, axis=0).max()) + 2 * body, 0 if image is None else 48)
     view = View(centres.mean(axis=0) - side / 2, _THUMBNAIL_SIDE / side, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
@@ -130,6 +133,6 @@ def _thumbnail(paths: Paths, ids: list[int], number: int, trail: int, image: Ima
             colour = ink(bgr_colour(id), 0.55 if table.source[stop - 1] else 1)
             (x1, y1), (x2, y2) = view.place(table.box[stop - 1].reshape(2, 2)) + [[-3], [3]]
             layer.lines([fixed(np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]]))], colour, 2, closed=True)
-            layer.tag(str(id), x1 - 1, y1, 26, colour)
+            layer.tag(str(id), x1 - 1, y1 if id == ids[0] else y2 + 26, 26, colour)
     layer.lay_over(picture)
     return picture

@@ -18,7 +18,7 @@ import numpy as np
 
 from trackline.errors import InputError, require
 from trackline.io.output import PathLike
-from trackline.tables import DEFAULT_FPS, Footage
+from trackline.tables import Footage
 
 require("av", "cv2")
 
@@ -72,7 +72,7 @@ class Video:
             self.pictures = [self.path]
         self.length = len(self.pictures) or None
         if self.pictures:
-            self.rate = Fraction(fps or _folder_fps(first_file.parent) or DEFAULT_FPS).limit_denominator(1001)
+            self.rate = video_decode.exact_rate(fps or _folder_fps(first_file.parent))
             self.expected_length = self.length
         first = self._first_of(first_file)
         self.orientation, self._first_pts = Orientation.of(first), first.pts or 0

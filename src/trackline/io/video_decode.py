@@ -1,6 +1,5 @@
 """Decode one file with FFmpeg: in order with rising timestamps, or chosen frames by seeking."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from trackline.core.arrays import Ints
+from trackline.cores import usable_cores
 from trackline.errors import InputError
 from trackline.io.video_cut import is_cut_short
 from trackline.tables import DEFAULT_FPS
@@ -50,6 +50,8 @@ def open_stream(path: Path, *, threaded: bool = False) -> Iterator[tuple[InputCo
             and stream.codec_context.name not in _TEXT_CODECS
             and not stream.disposition & Disposition.attached_pic
         ]
+        if not streams and is_cut_short(path):
+            raise InputError(f"{path} is cut short: 0 frames were read; use a complete copy")
         if not streams:
             raise InputError(f"{path} holds no video that can be decoded: give a video, a picture or an image folder")
         if len(streams) > 1 and container.metadata.get("major_brand") in ("heic", "heix", "mif1", "avif"):
@@ -64,7 +66,7 @@ def open_stream(path: Path, *, threaded: bool = False) -> Iterator[tuple[InputCo
         # JPEG's decoder fills the rest of a cut picture with grey unless told to stop.
         stream.codec_context.options = _LIMIT | ({"err_detect": "explode"} if is_picture(container) else {})
         stream.codec_context.thread_type = "AUTO"
-        stream.codec_context.thread_count = min(os.cpu_count() or 1, 4) if threaded and pixels > _THREADED_PIXELS else 1
+        stream.codec_context.thread_count = min(usable_cores(), 4) if threaded and pixels > _THREADED_PIXELS else 1
         yield container, stream
 
 
@@ -82,6 +84,14 @@ def frame_rate(stream: av.VideoStream) -> Fraction:
     return next((rate for rate in rates if rate), Fraction(DEFAULT_FPS))
 
 
+def exact_rate(fps: float | None) -> Fraction:
+    """A frame rate as the fraction it stands for: 30000/1001, or 1/3600. None is 30."""
+    if fps is not None and not 1e-6 <= fps <= 1e6:
+        raise InputError(f"fps must be from a millionth to a million frames a second, not {fps}")
+    rate = Fraction(fps or DEFAULT_FPS)
+    return rate.limit_denominator(1001) if rate >= 1 else 1 / (1 / rate).limit_denominator(1001)
+
+
 def decode(path: Path, *, threaded: bool = True, first_pts: int | None = None) -> Iterator[av.VideoFrame]:
     """Every frame in order (from `first_pts`, a key frame's timestamp), each with a timestamp and a duration."""
     with open_stream(path, threaded=threaded) as (container, stream):
@@ -89,9 +99,9 @@ def decode(path: Path, *, threaded: bool = True, first_pts: int | None = None) -
         step, second = max(1, round(1 / (frame_rate(stream) * time_base))), round(1 / time_base)
         if first_pts is not None:
             container.seek(first_pts, stream=stream)
-        last, shift = None, 0
-        for native in _sound_frames(container, stream):
-            stamp = native.best_effort_timestamp
+        last, shift, reordered_avi = None, 0, _is_reordered_avi(stream)
+        for native in _intact_frames(container, stream):
+            stamp = native.dts if reordered_avi else native.best_effort_timestamp
             if first_pts is not None and stamp is not None and stamp < first_pts:
                 continue
             if last is None:
@@ -108,12 +118,18 @@ def decode(path: Path, *, threaded: bool = True, first_pts: int | None = None) -
         raise DamageError("the file ends early")
 
 
-def _sound_frames(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+def _is_reordered_avi(stream: av.VideoStream) -> bool:
+    """AVI stores only the order of decoding, so FFmpeg's display times for B-frames in it are guesses."""
+    return stream.container.format.name == "avi" and bool(stream.codec_context.has_b_frames)
+
+
+def _intact_frames(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
     started = False
     try:
         for packet in container.demux(stream):
             started = started or packet.is_keyframe
-            if started and packet.is_corrupt:
+            # A transport stream also flags the harmless seam between two recordings.
+            if started and packet.is_corrupt and container.format.name != "mpegts":
                 raise DamageError("a frame is incomplete")
             try:
                 frames = packet.decode()
@@ -142,8 +158,7 @@ class Index:
 def read_index(path: Path, first_pts: int) -> Index | None:
     """The file's index, or None where its packets cannot be trusted to be its frames, one for one."""
     with open_stream(path) as (container, stream):
-        name = container.format.name
-        if not (name.startswith(("mov", "matroska")) or (name == "avi" and not stream.codec_context.has_b_frames)):
+        if not container.format.name.startswith(("mov", "matroska", "avi")) or _is_reordered_avi(stream):
             return None
         pts, keys = [], []
         try:

@@ -148,7 +148,7 @@ def as_420(native: av.VideoFrame) -> av.VideoFrame:
             interpolation=EXACT,
             threads=1,
         )
-    return native.reformat(format=target, threads=1)
+    return native.reformat(format=target, interpolation=EXACT, threads=1)
 
 
 def planes_of(native: av.VideoFrame) -> list[NDArray[Any]]:
