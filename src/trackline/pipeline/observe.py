@@ -49,7 +49,7 @@ class Observer:
 
     def __call__(self, frame: Frame, rows: Floats) -> tuple[Floats, Singles | None, Floats | None]:
         """The frame's (N, 6) detections, which are `rows` unless there is a detector; their looks; the camera's move."""
-        image: Any = frame.bgr() if self.detector or (self.embedder and len(rows)) else None
+        image: Any = frame.bgr(frame.size) if self.detector or (self.embedder and len(rows)) else None
         looks = None
         if self.detector:
             found, points = as_rows(self.detector(image), None, None, "xyxy")

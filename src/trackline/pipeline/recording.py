@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
 from trackline.pipeline.options import MOTION, Options
-from trackline.pipeline.sources import is_footage, is_live, is_path, public_name
+from trackline.pipeline.sources import VIDEO_SUFFIXES, is_footage, is_live, is_path, public_name
 from trackline.tables import Detections
 
 if TYPE_CHECKING:
@@ -96,7 +96,9 @@ def _folder_parts(folder: Path, options: Options, detections: Any, wants_pixels:
     if not sequences:
         return folder, detections
     [sequence], name = sequences, options.detector
-    pixels = sequence.video or (sequence.folder if any(map(is_footage, sequence.folder.iterdir())) else None)
+    loose = sorted(filter(is_footage, sequence.folder.glob("[!.]*")))
+    videos = [path for path in loose if path.suffix.lower() in VIDEO_SUFFIXES]
+    pixels = sequence.video or (videos[0] if videos else sequence.folder if len(loose) > 1 else None)
     if detections is not None:
         return pixels, _inside(sequence.folder, detections)
     if name is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from trackline.pipeline.options import Options
 from trackline.pipeline.recording import Recording, open_recording, uses_motion
 from trackline.pipeline.stretch import Stretch
 from trackline.tables import Detections, Tracks
+
+if TYPE_CHECKING:
+    from trackline.detect.motion import MotionDetector
 
 
 def track(
@@ -57,8 +60,9 @@ def track(
 def track_recording(recording: Recording, options: Options) -> Tracks:
     """Detect, track and finish an opened input."""
     stretch, tracks = Stretch(options.start or 1, options.end, options.detect_every), None
-    if recording.detections is None and uses_motion(options):
-        tracks = _follow_motion(recording, options)
+    if recording.video is not None and recording.detections is None and uses_motion(options):
+        # Its own ids follow each body's outline, which tells touching animals apart better than boxes do.
+        tracks = motion_detector(options).track(recording.video, options.start, options.end)
         assert tracks.evidence is not None
         recording = replace(recording, detections=tracks.evidence.detections)
         options = replace(options, camera_motion="off")
@@ -88,19 +92,12 @@ def track_recording(recording: Recording, options: Options) -> Tracks:
     return tracks
 
 
-def _follow_motion(recording: Recording, options: Options) -> Tracks:
-    """The motion detector follows each body's outline, which tells touching animals apart better than boxes do."""
+def motion_detector(options: Options) -> MotionDetector:
+    """A new motion detector with these options."""
     from trackline.detect.motion import MotionDetector
 
-    assert recording.video is not None
-    detector = MotionDetector(
-        options.motion_settings(),
-        count=options.count,
-        arenas=options.arenas,
-        max_speed=options.max_speed,
-        fps=options.fps,
-    )
-    return detector.track(recording.video, options.start, options.end)
+    shared = {name: getattr(options, name) for name in ("count", "arenas", "max_speed", "fps")}
+    return MotionDetector(options.motion_settings(), **shared)
 
 
 def _chosen_rows(table: Detections, options: Options, stretch: Stretch) -> Ints:

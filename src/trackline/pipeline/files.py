@@ -1,0 +1,195 @@
+"""`track_files`: all that `trackline track` does, from names in to files out."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from trackline.errors import InputError, unknown
+from trackline.io.output import PathLike, check_output
+from trackline.pipeline.config import gather_options, write_config
+from trackline.pipeline.options import Options, flag
+from trackline.pipeline.recording import open_recording, uses_motion
+from trackline.pipeline.sources import is_live, is_path
+from trackline.pipeline.track import motion_detector, track_recording
+
+SUFFIXES = {"mot": ".txt", "kitti": ".txt", "csv": ".csv", "parquet": ".parquet", "jsonl": ".jsonl"}
+
+_log = logging.getLogger(__name__)
+
+
+def track_files(
+    inputs: PathLike | Sequence[PathLike],
+    out: PathLike | None = None,
+    *,
+    format: str | None = None,
+    render: PathLike | None = None,
+    style: str | None = None,
+    preview: PathLike | None = None,
+    detections: PathLike | None = None,
+    embeddings: PathLike | None = None,
+    config: PathLike | Options | None = None,
+    save_config: PathLike | None = None,
+    jobs: int | None = None,
+    ray: str | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> None:
+    """Track one input into a file, many into a folder, or a live stream into JSON lines.
+
+    The arguments are the command's, and `options` are those of `track`. A script that tracks many files must do so
+    under ``if __name__ == "__main__":``, because each worker imports it.
+    """
+    sources: list[Any] = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    chosen = gather_options(config, options)
+    if format is not None and format not in SUFFIXES:
+        raise unknown("format", format, SUFFIXES)
+    if style is not None and render is None:
+        raise InputError("--style applies to the video that --render writes: give that too")
+    if len(sources) == 1 and is_live(sources[0]):
+        from trackline.pipeline.live import write_live
+
+        _refuse("to a live input", jobs=jobs, ray=ray, preview=preview, detections=detections, embeddings=embeddings)
+        _save(save_config, chosen)
+        write_live(sources[0], out, chosen, format=format, render=render, style=style, overwrite=overwrite)
+        return
+    files = {"detections": detections, "embeddings": embeddings}
+    read = [*sources, *files.values(), config, chosen.camera_motion, chosen.background]
+    _check_outputs([path for path in (out, render, preview, save_config) if path], list(filter(is_path, read)))
+    if (only := _only_input(sources, out)) is None:
+        _refuse("to several inputs: give one", preview=preview)
+        _save(save_config, chosen)
+        _track_batch(sources, out, render, jobs, ray, overwrite, options=chosen, format=format, style=style, **files)
+        return
+    _refuse("to a single file: make the output a folder, by ending its name in /", ray=ray)
+    if preview is not None:
+        _refuse("to --preview, which tracks nothing: run them apart", out=out, render=render, format=format, **files)
+        _preview(only, preview, chosen)
+    else:
+        track_file(only, out, render, options=chosen, format=format, style=style, **files)
+    _save(save_config, chosen)
+
+
+def track_file(
+    source: PathLike,
+    out: PathLike | None,
+    render: PathLike | None = None,
+    *,
+    options: Options,
+    format: str | None = None,
+    style: str | None = None,
+    **files: PathLike | None,
+) -> None:
+    """Track one input, and write the result to `out` or else to stdout. This is a batch's job function."""
+    from trackline.io.files import encode_tracks, output_format, write_tracks
+
+    if out is not None:
+        check_output(out)
+        output_format(out, format)
+    elif format == "parquet":
+        raise InputError("Parquet is not text: name a file with -o")
+    recording = open_recording(source, options, drawn=render is not None, **files)
+    if render is not None:
+        from trackline.analysis.overlay import Overlay
+        from trackline.io.video_writer import check_video_output
+
+        check_video_output(render, recording.video)
+        Overlay(style or "auto")
+    tracks = track_recording(recording, options)
+    if out is None:
+        sys.stdout.write(encode_tracks(tracks, format or "csv").decode())
+    else:
+        write_tracks(tracks, out, format=format)
+    _log.info("%s tracks in %s rows.", f"{len(set(tracks.id.tolist())):,}", f"{len(tracks):,}")
+    if render is not None and recording.video is not None:
+        from trackline.analysis.render import render as draw
+
+        places: dict[str, Any] = {"zones": options.arenas + options.zones, "lines": options.lines}
+        draw(recording.video, tracks, render, style=style or "auto", start=options.start, end=options.end, **places)
+
+
+def _only_input(sources: list[Any], out: PathLike | None) -> Path | None:
+    """The input, if there is just one and it goes to a file. None for a batch."""
+    if not sources:
+        raise InputError("there is no input: give a video, a folder or a detection file")
+    name = "" if out is None else os.fspath(out)
+    if len(sources) > 1 or (name and (Path(name).is_dir() or name.endswith(("/", os.sep)))):
+        return None
+    if not Path(sources[0]).is_dir():
+        return Path(sources[0])
+    if name and not Path(name).suffix:
+        return None
+    from trackline.pipeline.batch_inputs import find_inputs
+
+    found = find_inputs(sources)
+    return found[0].path if len(found) == 1 and (not name or Path(name).suffix.lower() in _ENDINGS) else None
+
+
+_ENDINGS = {".kitti", *SUFFIXES.values()}
+
+
+def _track_batch(
+    sources: list[Any],
+    out: PathLike | None,
+    render: PathLike | None,
+    workers: int | None,
+    ray: str | None,
+    overwrite: bool,
+    **arguments: Any,
+) -> None:
+    from trackline.pipeline.batch import Job, find_inputs, run_batch
+
+    found = find_inputs(sources, leave=[folder for folder in (out, render) if folder])
+    if out is None or (Path(out).suffix.lower() in _ENDINGS and not Path(out).is_dir()):
+        raise InputError(f"there are {len(found)} inputs, so the output is a folder: give one, as in -o results")
+    if render is not None and Path(render).suffix and not Path(render).is_dir():
+        raise InputError(f"with several inputs --render names a folder, as in --render {Path(render).stem}")
+    options = arguments["options"]
+    own = {name: arguments[name] for name in ("detections", "embeddings")}
+    own["camera_motion"] = options.camera_motion if options.has_camera_table() else None
+    for name, file in own.items():
+        if file and len(found) > 1 and (lacking := [item for item in found if not (item.path / file).is_file()]):
+            raise InputError(
+                f"with several inputs {flag(name)} names a file inside each sequence's folder, "
+                f"and {lacking[0].path} has no {file}"
+            )
+    jobs = []
+    for item in found:
+        suffix = SUFFIXES.get(arguments["format"], ".txt" if item.kind == "sequence" else ".csv")
+        if item.kind == "table" and arguments["format"] is None and item.path.suffix.lower() in _ENDINGS:
+            suffix = item.path.suffix.lower()
+        outputs = (item.output(out, suffix), *([item.output(render, ".mp4")] if render else []))
+        jobs.append(Job(track_file, item.path, outputs, arguments))
+    light = all(item.kind in ("table", "sequence") for item in found)
+    gpu = not (uses_motion(options) and options.appearance in (None, "colour"))
+    run_batch(jobs, workers=workers, ray=ray, overwrite=overwrite, gpu=gpu, light=light)
+
+
+def _preview(source: Path, out: PathLike, options: Options) -> None:
+    recording = open_recording(source, options)
+    if recording.video is None or recording.detections is not None or not uses_motion(options):
+        raise InputError("--preview shows what the motion detector sees, and this run does not use it: try --render")
+    motion_detector(options).preview(recording.video, out, options.start, options.end)
+
+
+def _check_outputs(outputs: list[PathLike], inputs: list[PathLike]) -> None:
+    for place, out in enumerate(outputs):
+        if not Path(out).is_dir():
+            check_output(out, inputs)
+        if Path(out).suffix and any(Path(out).resolve() == Path(other).resolve() for other in outputs[:place]):
+            raise InputError(f"{out} is named for two outputs: give each its own name")
+
+
+def _save(path: PathLike | None, options: Options) -> None:
+    if path is not None:
+        write_config(path, options)
+
+
+def _refuse(reason: str, **given: object) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise InputError(f"{flag(name)} does not apply {reason}")
