@@ -22,16 +22,22 @@ def command(
     # What is written
     out: Annotated[
         str | None,
-        _option("PATH", "A .csv, .txt (MOT), .kitti, .parquet or .jsonl file, or a folder. Default: stdout.", "--out", "-o"),
+        _option(
+            "PATH", "A .csv, .txt (MOT), .kitti, .parquet or .jsonl file, or a folder. Default: stdout.", "--out", "-o"
+        ),
     ] = None,
     format: Annotated[str | None, _option("NAME", "mot, kitti, csv, parquet or jsonl, whatever the extension.")] = None,
-    boxes: Annotated[str | None, _option("KIND", "Write the detected or the filtered boxes. Default: the preset's.")] = None,
+    boxes: Annotated[
+        str | None, _option("KIND", "Write the detected or the filtered boxes. Default: the preset's.")
+    ] = None,
     scale: Annotated[float | None, _option("NUMBER", "Pixels per unit. Adds position and speed in real units.")] = None,
     unit: Annotated[str | None, _option("NAME", "The unit of --scale. Default: mm.")] = None,
     render: Annotated[Path | None, _option("VIDEO", "Also write the video with the tracks drawn on it.")] = None,
     style: Annotated[str | None, _option("NAME", "How --render draws: boxes, circles or broadcast.")] = None,
     # Which frames
-    fps: Annotated[float | None, _option("NUMBER", "Frames a second as captured. Default: the input's, else 30.")] = None,
+    fps: Annotated[
+        float | None, _option("NUMBER", "Frames a second as captured. Default: the input's, else 30.")
+    ] = None,
     start: Annotated[int | None, _option("FRAME", "The first frame to track, from 1.")] = None,
     end: Annotated[int | None, _option("FRAME", "The last frame to track.")] = None,
     # Detection
@@ -39,15 +45,21 @@ def command(
         str | None,
         _option("NAME", "motion (default), objects, faces, plates, FILE.onnx or hf:NAME. In a data set: det/NAME.txt."),
     ] = None,
-    detections: Annotated[Path | None, _option("FILE", "Take the boxes from this file, and pixels from the video.")] = None,
+    detections: Annotated[
+        Path | None, _option("FILE", "Take the boxes from this file, and pixels from the video.")
+    ] = None,
     classes: Annotated[str | None, _option("LIST", "Keep only these classes, by name or number: person,car.")] = None,
     min_score: Annotated[float | None, _option("SCORE", "Drop detections that score less.")] = None,
-    detect_every: Annotated[int | None, _option("FRAMES", "Detect once in so many frames, and predict between.")] = None,
+    detect_every: Annotated[
+        int | None, _option("FRAMES", "Detect once in so many frames, and predict between.")
+    ] = None,
     polarity: Annotated[str | None, _option("KIND", "Motion detector: the animals are dark, light or both.")] = None,
     threshold: Annotated[float | None, _option("LEVELS", "Motion detector: grey levels off the background.")] = None,
     body_size: Annotated[float | None, _option("PIXELS", "Motion detector: the length of a usual body.")] = None,
     background: Annotated[Path | None, _option("IMAGE", "Motion detector: a picture of the empty arena.")] = None,
-    preview: Annotated[Path | None, _option("IMAGE", "Motion detector: only picture what it sees in a few frames.")] = None,
+    preview: Annotated[
+        Path | None, _option("IMAGE", "Motion detector: only picture what it sees in a few frames.")
+    ] = None,
     # Tracking
     tracker: Annotated[
         str | None,
@@ -58,9 +70,13 @@ def command(
     ] = None,
     offline: Annotated[
         bool | None,
-        Option("--offline/--online", help="Use the future to undo swaps, join fragments and fill gaps. Default: online."),
+        Option(
+            "--offline/--online", help="Use the future to undo swaps, join fragments and fill gaps. Default: online."
+        ),
     ] = None,
-    count: Annotated[int | None, _option("N", "There are exactly so many objects throughout. Implies --offline.")] = None,
+    count: Annotated[
+        int | None, _option("N", "There are exactly so many objects throughout. Implies --offline.")
+    ] = None,
     max_speed: Annotated[float | None, _option("NUMBER", "Pixels per second that no object exceeds.")] = None,
     appearance: Annotated[str | None, _option("NAME", "Also match by look: colour, FILE.onnx or hf:NAME.")] = None,
     embeddings: Annotated[Path | None, _option("FILE", "A .npy file with one appearance vector per detection.")] = None,
@@ -68,7 +84,9 @@ def command(
         str | None, _option("FILE", "Affine maps per frame; or images; or off. Default: images, if the preset uses it.")
     ] = None,
     # Settings files
-    config: Annotated[Path | None, _option("FILE", "Read options from this TOML file. The command line overrides it.")] = None,
+    config: Annotated[
+        Path | None, _option("FILE", "Read options from this TOML file. The command line overrides it.")
+    ] = None,
     save_config: Annotated[Path | None, _option("FILE", "Write the version and all settings, for --config.")] = None,
     # Many files
     jobs: Annotated[int | None, _option("N", "Files to work on at a time. Default: one per core.")] = None,

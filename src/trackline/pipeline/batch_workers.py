@@ -68,7 +68,8 @@ def run_here(tasks: Sequence[Task]) -> Generator[Outcome, None, None]:
     for job, key in tasks:
 
         def name(record: logging.LogRecord, source: object = job.source) -> bool:
-            record.msg, record.args = about(source, record.getMessage()), None
+            if record.name != "trackline.core.jit":
+                record.msg, record.args = about(source, record.getMessage()), None
             return True
 
         handlers = list(logging.getLogger("trackline").handlers)

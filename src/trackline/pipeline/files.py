@@ -18,6 +18,7 @@ from trackline.pipeline.sources import is_live, is_path
 from trackline.pipeline.track import motion_detector, track_recording
 
 SUFFIXES = {"mot": ".txt", "kitti": ".txt", "csv": ".csv", "parquet": ".parquet", "jsonl": ".jsonl"}
+_ENDINGS = {".kitti", *SUFFIXES.values()}
 
 _log = logging.getLogger(__name__)
 
@@ -63,6 +64,7 @@ def track_files(
     if (only := _only_input(sources, out)) is None:
         _refuse("to several inputs: give one", preview=preview)
         _save(save_config, chosen)
+        chosen = chosen.without_defaults()  # so that a saved settings file resumes the run that saved it
         _track_batch(sources, out, render, jobs, ray, overwrite, options=chosen, format=format, style=style, **files)
         return
     _refuse("to a single file: make the output a folder, by ending its name in /", ray=ray)
@@ -127,9 +129,6 @@ def _only_input(sources: list[Any], out: PathLike | None) -> Path | None:
 
     found = find_inputs(sources)
     return found[0].path if len(found) == 1 and (not name or Path(name).suffix.lower() in _ENDINGS) else None
-
-
-_ENDINGS = {".kitti", *SUFFIXES.values()}
 
 
 def _track_batch(

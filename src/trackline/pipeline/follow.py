@@ -24,7 +24,9 @@ class Follower:
         self._options = options
         self._motion = motion_detector(options) if uses_motion(options) else None
         self._own_ids = self._motion is not None and options.is_plain() and options.appearance is None
-        self._observer = Observer(replace(options, camera_motion="off") if self._motion else options, detects=not self._motion)
+        self._observer = Observer(
+            replace(options, camera_motion="off") if self._motion else options, detects=not self._motion
+        )
         self._tracker = Tracker(options.tracker, cost=options.cost, **options.tracker_settings())
         self._last: Tracks | None = None
         self._rates, self._due = np.zeros((0, 4)), 0

@@ -48,7 +48,7 @@ class Observer:
         return tuple(getattr(self.detector, "class_names", ()))
 
     def __call__(self, frame: Frame, rows: Floats) -> tuple[Floats, Singles | None, Floats | None]:
-        """The frame's (N, 6) detections, which are `rows` unless there is a detector; their looks; the camera's move."""
+        """The frame's (N, 6) detections (`rows`, unless there is a detector), their looks, and the camera's move."""
         image: Any = frame.bgr(frame.size) if self.detector or (self.embedder and len(rows)) else None
         looks = None
         if self.detector:

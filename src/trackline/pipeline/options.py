@@ -54,7 +54,7 @@ class Options:
     """A file or table of affine maps, "images" or "off". Left out, presets that use it take it from the images."""
     offline: bool = False
     """Use the whole sequence to undo swaps, join fragments and fill gaps."""
-    count: Annotated[int, 1, 100_000] | None = None
+    count: Annotated[int, 1, 1000] | None = None
     """The number of objects, which then all have a row in every frame. It implies `offline`."""
     max_speed: Positive | None = None
     """Pixels per second that no object exceeds."""
@@ -130,9 +130,16 @@ class Options:
 
     def is_plain(self) -> bool:
         """Whether the tracker is the default one, with its default settings."""
-        if self.tracker != "auto" or self.cost is not None:
-            return False
-        return not self.settings or bool(self.preset() == replace(self, settings={}).preset())
+        return self.tracker == "auto" and self.cost is None and not self.without_defaults().settings
+
+    def without_defaults(self) -> Options:
+        """The same options, with only those settings that differ from the preset's own."""
+        if not self.settings:
+            return self
+        chosen, own = asdict(self.preset()), asdict(replace(self, settings={}).preset())
+        names = {name for name in chosen if chosen[name] != own[name]}
+        names |= {"retention_frames"} if "retention" in names else set()
+        return replace(self, settings={name: chosen[name] for name in names})
 
     def motion_settings(self) -> MotionSettings:
         """The motion detector's share of the options."""

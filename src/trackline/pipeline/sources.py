@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-VIDEO_SUFFIXES = frozenset(
+_VIDEOS = (
     ".3gp .264 .asf .avi .dav .dv .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg "
-    ".mts .mxf .ogv .ts .vob .webm .wmv .y4m".split()
+    ".mts .mxf .ogv .ts .vob .webm .wmv .y4m"
 )
+VIDEO_SUFFIXES = frozenset(_VIDEOS.split())
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 

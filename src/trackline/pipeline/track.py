@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackline.core.arrays import Ints
+from trackline.core.arrays import Ints, Singles
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.pipeline.config import gather_options
@@ -78,12 +78,14 @@ def track_recording(recording: Recording, options: Options) -> Tracks:
     if stretch.start > max(1, stretch.last(whole)):
         raise InputError(f"start is frame {stretch.start}, but the input ends at frame {stretch.last(whole)}")
     kept = _chosen_rows(whole, options, stretch) if given else np.arange(len(whole))
+    if recording.embeddings is not None and len(kept) < len(whole):
+        recording = replace(recording, embeddings=recording.embeddings[kept])
     if tracks is None:
         tracks = _follow_boxes(recording, whole, kept, options, stretch)
     else:
         evidence = tracks.evidence and replace(tracks.evidence, detections=stretch.inward(whole, whole))
         tracks = replace(stretch.inward(tracks, whole), evidence=evidence)
-    tracks = stretch.outward(_finish(tracks, options), whole, kept)
+    tracks = stretch.outward(_finish(tracks, options, recording.embeddings), whole, kept)
     tracks = stretch.carry(tracks, stretch.last(whole), offline=options.offline or options.count is not None)
     if options.scale is not None:
         from trackline.analysis.measure import add_units
@@ -117,28 +119,27 @@ def _follow_boxes(recording: Recording, whole: Detections, kept: Ints, options: 
     from trackline.trackers.sequence import track_detections
     from trackline.trackers.tracker import Tracker
 
-    rows = slice(None) if len(kept) == len(whole) else kept
     return track_detections(
-        stretch.inward(whole.take(rows), whole),
+        stretch.inward(whole if len(kept) == len(whole) else whole.take(kept), whole),
         Tracker(options.tracker, cost=options.cost, **options.tracker_settings()),
         boxes=options.boxes,
         camera_motion=recording.camera_motion and stretch.camera_inward(*recording.camera_motion),
-        embeddings=None if recording.embeddings is None else recording.embeddings[rows],
+        embeddings=recording.embeddings,
     )
 
 
-def _finish(tracks: Tracks, options: Options) -> Tracks:
+def _finish(tracks: Tracks, options: Options, embeddings: Singles | None) -> Tracks:
     """The steps that look at the whole sequence."""
     if options.offline and options.count is None:
         from trackline.offline.refine import refine
 
-        tracks = refine(tracks, smooth=options.boxes != "detected")
-    if options.arenas:
+        tracks = refine(tracks, smooth=options.boxes != "detected", embeddings=embeddings)
+    if options.arenas and ("arena" not in tracks.extra or (options.offline and options.count is None)):
         from trackline.arenas import confine
 
         tracks = confine(tracks, options.arenas)
     if options.count is not None:
         from trackline.offline.count import solve_count
 
-        tracks = solve_count(tracks, options.count, max_speed=options.max_speed)
+        tracks = solve_count(tracks, options.count, max_speed=options.max_speed, start=1)
     return tracks
