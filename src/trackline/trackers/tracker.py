@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from trackline.trackers.engine import NO_LOOKS, NO_TRACE, Engine
 from trackline.trackers.inputs import as_affine, as_looks, as_rows
 from trackline.trackers.pixels import Pixels
 from trackline.trackers.presets import find_preset
+from trackline.trackers.settings import Settings
 from trackline.trackers.views import Cost, LiveTracks, apply_cost, live_tracks
 
 _ALL_ROWS = 2**62
@@ -34,7 +36,8 @@ class Tracker:
     Parameters
     ----------
     preset
-        "auto" (the default), "sort", "deepsort", "bytetrack", "botsort", "ocsort", "gnn", "gnn-particle" or "rnn".
+        "auto" (the default), "sort", "deepsort", "bytetrack", "botsort", "ocsort", "gnn", "gnn-particle" or "rnn";
+        or an instance of your own `Settings` class.
     cost
         A function from a frame's candidate `Pairs` to one cost each, used in place of the preset's.
         Infinity forbids a pair.
@@ -42,8 +45,8 @@ class Tracker:
         `fps`, `box_format`, `retention` and the other fields of the preset's `Settings`.
     """
 
-    def __init__(self, preset: str = "auto", *, cost: Cost | None = None, **settings: Any) -> None:
-        self.settings = find_preset(preset).of(settings)
+    def __init__(self, preset: str | Settings = "auto", *, cost: Cost | None = None, **settings: Any) -> None:
+        self.settings = replace(preset, **settings) if isinstance(preset, Settings) else find_preset(preset).of(settings)
         if cost is not None and not callable(cost):
             raise InputError(f"cost must be a function of the candidate pairs, not {cost!r}")
         self.cost = cost

@@ -1,0 +1,1 @@
+"""The default tracker's matcher: two small networks over features that are free of scale."""

@@ -1,0 +1,50 @@
+"""A three-layer network that takes its rows in batches."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from trackline.core.arrays import Floats, Ints, Singles
+from trackline.core.jit import routine
+from trackline.core.network import BATCH, dense_rows
+
+CHUNK = 64
+
+
+class Scorer(NamedTuple):
+    """Callers fill up to `CHUNK` rows of `inputs` from row ``cursor[0]`` on, and then call `evaluate`."""
+
+    first: Singles
+    second: Singles
+    third: Singles
+    inputs: Singles
+    """A ring. Training makes it long enough to keep a whole sequence."""
+    origins: Ints
+    """Beside each input: the caller's index for it, the track's serial and the detection's row."""
+    notes: Floats
+    """Beside each input: four numbers that training needs."""
+    cursor: Ints
+    work: Singles
+    """(2, CHUNK, width). The outputs are left in ``work[0]``."""
+
+
+def new_scorer(first: Singles, second: Singles, third: Singles, rows: int = CHUNK) -> Scorer:
+    inputs, origins = np.zeros((rows + BATCH, len(first) - 1), np.float32), np.zeros((rows, 3), np.int64)
+    width = max(layer.shape[1] for layer in (first, second, third))
+    return Scorer(first, second, third, inputs, origins, np.zeros((rows, 4)), np.zeros(1, np.int64), np.zeros((2, CHUNK, width), np.float32))
+
+
+@routine
+def evaluate(scorer: Scorer, count: int) -> int:
+    """Squash the pending rows and run them through the network. Returns where they began."""
+    start = scorer.cursor[0]
+    inputs, one = scorer.inputs[start:], np.float32(1.0)
+    for row in range(count):
+        for k in range(inputs.shape[1]):
+            inputs[row, k] /= one + abs(inputs[row, k])
+    dense_rows(scorer.first, inputs, scorer.work[0], count, 0.0)
+    dense_rows(scorer.second, scorer.work[0], scorer.work[1], count, 0.0)
+    dense_rows(scorer.third, scorer.work[1], scorer.work[0], count, -math.inf)
+    scorer.cursor[0] = start + count if start + count + CHUNK <= len(scorer.origins) else 0
+    return int(start)

@@ -1,0 +1,151 @@
+"""Labelled clips to train on: stretches of real sequences, varied at random, and simulated ones."""
+
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from trackline.core.arrays import Flags, Floats, Ints
+from trackline.core.pairing import best_pairs, overlapping_pairs
+from trackline.errors import InputError
+from trackline.io.dataset import Sequence, list_tables
+from trackline.io.files import read_detections, read_truth
+from trackline.metrics.rules import choose_rules, select_truth
+from trackline.tables import DEFAULT_FPS, Detections, Footage, Tracks
+from trackline.train.association.detector import detect
+from trackline.train.association.worlds import WORLDS, between
+
+FALSE, UNKNOWN = 0, -1
+_CLIP_ROWS = 5000
+
+Table = TypeVar("Table", bound=Detections)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A real sequence: its truth in frame order, which of those rows are scored, and each detector's output."""
+
+    truth: Tracks
+    scored: Flags
+    detections: tuple[Detections, ...]
+
+    @classmethod
+    def read(cls, sequence: Sequence) -> Self:
+        """A sequence folder's truth, and every file in its ``det`` folder."""
+        if sequence.truth is None:
+            raise InputError(f"{sequence.folder} has no gt/gt.txt: training needs ground truth")
+        truth = read_truth(sequence.truth)
+        truth = truth.take(np.argsort(truth.frame, kind="stable"))
+        truth = truth.take((truth.box[:, 2:] > truth.box[:, :2]).all(axis=1))
+        selection = select_truth(truth, str(sequence.truth), choose_rules(truth, sequence.name, None), None)[0]
+        found = (read_detections(path) for path in list_tables(sequence.folder / "det"))
+        usable = [table.take((table.box[:, 2:] > table.box[:, :2]).all(axis=1)) for table in found]
+        return cls(truth, selection.scored, tuple(table for table in usable if len(table)))
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Detections in frame order, with what each of them really is."""
+
+    truth: Tracks
+    """The scored rows only."""
+    detections: Detections
+    identity: Ints
+    """Per detection: the true id, from 1; `FALSE`; or `UNKNOWN` where it lies on truth that is not scored."""
+    true_box: Floats
+    overlap: Floats
+    """The IoU with `true_box`."""
+    lives: Ints
+    """By true id, the number of frames that the object is in."""
+
+
+def simulated_clip(rng: Generator) -> Clip:
+    """A simulated world through a simulated detector."""
+    while len(truth := WORLDS[rng.integers(len(WORLDS))](rng)) < 50:
+        pass
+    return _varied(truth, np.ones(len(truth), bool), None, rng)
+
+
+def real_clip(recording: Recording, rng: Generator) -> Clip:
+    """A stretch of a recording, mostly through one of its own detectors and else through a simulated one."""
+    truth, choice = recording.truth, rng.integers(max(len(recording.detections), 1))
+    if recording.detections and rng.random() < 0.8:
+        return _varied(truth, recording.scored, recording.detections[choice], rng)
+    truth = replace(truth.take(recording.scored), score=np.ones(recording.scored.sum()))
+    return _varied(truth, np.ones(len(truth), bool), None, rng)
+
+
+def labelled(truth: Tracks, scored: Flags, detections: Detections) -> Clip:
+    """Match detections to the truth in each frame. Loose matches count too, after the good ones."""
+    pairs = overlapping_pairs(detections.frame, detections.box, truth.frame, truth.box)
+    pairs = pairs[pairs["gain"] > 0.35]
+    overlap = pairs["gain"].copy()
+    pairs["tag"], pairs["gain"] = np.arange(len(pairs)), overlap**2 + 0.15 * _ranks(detections.score)[pairs["row"]]
+    pairs = best_pairs(pairs)
+    rows, matches = pairs["row"], pairs["column"]
+    identity, true_box, overlaps = np.full(len(detections), FALSE), detections.box.copy(), np.zeros(len(detections))
+    ids = np.unique(truth.id, return_inverse=True)[1] + 1
+    identity[rows] = np.where(scored[matches], ids[matches], UNKNOWN)
+    true_box[rows], overlaps[rows] = truth.box[matches], overlap[pairs["tag"]]
+    return Clip(truth.take(scored), detections, identity, true_box, overlaps, np.bincount(ids, minlength=1))
+
+
+def _varied(truth: Tracks, scored: Flags, found: Detections | None, rng: Generator) -> Clip:
+    """A random stretch at a random frame rate, perhaps backwards, with other scores, noise and misses."""
+    fps = truth.footage.fps or DEFAULT_FPS
+    stride = min(int(rng.choice([1, 1, 1, 1, 1, 2, 3, 4, 5])), max(int(fps / 2.4), 1))
+    length = int(truth.frame[-1])
+    span = min(length, stride * max(int(_CLIP_ROWS * length / scored.sum()), 100))
+    frames = np.arange(span)[::stride] + rng.integers(length - span + 1) + 1
+    numbers = np.zeros(max(length, 0 if found is None else int(found.frame.max(initial=0))) + 1, np.int64)
+    numbers[frames[:: -1 if rng.random() < 0.25 else 1]] = np.arange(len(frames)) + 1
+    footage = Footage(fps=fps / stride, length=len(frames), size=truth.footage.size)
+
+    def cut(table: Table) -> tuple[Table, Ints]:
+        rows = np.flatnonzero(numbers[table.frame])
+        rows = rows[np.argsort(numbers[table.frame[rows]], kind="stable")]
+        frame = numbers[table.frame[rows]]
+        return replace(table.take(rows), frame=frame, time=footage.time_of(frame), footage=footage), rows
+
+    truth, rows = cut(truth)
+    scored = scored[rows]
+    if found is not None:
+        found = _degraded(cut(found)[0], rng)
+    elif len(truth):
+        objects = np.unique(truth.id, return_inverse=True)[1]
+        impostor = (rng.random(objects.max() + 1) < rng.uniform(0, 0.35))[objects]
+        found = detect(truth, impostor, rng)
+        truth, scored = truth.take(~impostor), scored[~impostor]
+    else:
+        found = Detections.of([], [], footage=footage)
+    clip = labelled(truth, scored, found)
+    return replace(clip, detections=replace(found, score=_recalibrated(found.score, rng)))
+
+
+def _degraded(found: Detections, rng: Generator) -> Detections:
+    if rng.random() < 0.25:
+        size = np.tile(found.box[:, 2:] - found.box[:, :2], 2)
+        found = replace(found, box=found.box + size * between(rng, 0.005, 0.04) * rng.standard_normal(size.shape))
+    if rng.random() < 0.25:
+        found = found.take(rng.random(len(found)) > between(rng, 0.01, 0.2))
+    if rng.random() < 0.25:
+        found = found.take(_ranks(found.score) > rng.uniform(0, 0.25))
+    return found
+
+
+def _recalibrated(score: Floats, rng: Generator) -> Floats:
+    """The same order on another scale, or no scores at all."""
+    kind = rng.random()
+    if kind < 0.75 or not len(score):
+        return score
+    if kind < 0.8:
+        return np.full(len(score), rng.choice([1.0, 0.9, rng.uniform(0.25, 1)]))
+    if kind < 0.88:  # margins rather than probabilities
+        return 2 - 30 * np.log(1.02 - _ranks(score)) * rng.uniform(0.6, 1.5)
+    bent: Floats = np.clip(score / max(score.max(), 1), 0, 1) ** between(rng, 0.6, 1.8) * rng.uniform(0.7, 1)
+    return bent
+
+
+def _ranks(score: Floats) -> Floats:
+    return np.searchsorted(np.sort(score), score, "right") / max(len(score), 1)
