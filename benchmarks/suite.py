@@ -1,9 +1,9 @@
 """The labelled sets that accuracy is measured on, and their folds."""
 
+import os
 from dataclasses import replace
 from functools import cache
-
-import numpy as np
+from pathlib import Path
 
 from benchmarks.harness import DATA
 from trackline.io.dataset import find_sequences
@@ -29,10 +29,36 @@ OTHER_DETECTORS = (
     ("kitti-ped", "permatrack"),
 )
 FOLDS = 2
+CACHE = Path(os.environ.get("BENCHMARK_CACHE", Path(__file__).with_name(".cache")))
+"""Holds the folds' weights. Delete it after changing the training."""
 
 
 def sequences(name):
     return find_sequences(DATA / "boxes" / name)
+
+
+def fold_of(sequence):
+    """Only dancetrack is fitted on, so only its sequences need weights from the other half."""
+    names = [other.name for other in sequences("dancetrack")]
+    return names.index(sequence.name) % FOLDS if sequence.name in names else None
+
+
+def training_sources(fold):
+    """The recordings that may be fitted on to score this fold."""
+    from trackline.train.association.clips import Recording
+
+    return [[Recording.read(sequence) for sequence in sequences("dancetrack") if fold_of(sequence) != fold]]
+
+
+def weights_for(sequence):
+    """The `weights` setting of auto that never saw this sequence. A fold's are fitted on first use."""
+    if (fold := fold_of(sequence)) is None:
+        return "default"
+    if not (path := CACHE / f"association{fold}.npz").exists():
+        from trackline.train.association.training import fit_weights, write_weights
+
+        write_weights(path, fit_weights(training_sources(fold)))
+    return str(path)
 
 
 def thinned(table, stride):

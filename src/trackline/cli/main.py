@@ -5,6 +5,7 @@ Command modules import the library inside their functions, so that ``--help`` st
 
 import logging
 import sys
+import warnings
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Annotated
@@ -49,7 +50,9 @@ def main(arguments: list[str] | None = None) -> None:
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        app(arguments, prog_name="trackline")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *where, **more: log.warning("warning: %s", message)
+            app(arguments, prog_name="trackline")
     except (InputError, MissingExtraError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError | FileNotFoundError) else 1)

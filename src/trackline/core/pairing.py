@@ -15,7 +15,9 @@ def overlapping_pairs(frame_a: Ints, a: Floats, frame_b: Ints, b: Floats) -> Rec
     Both sets must be sorted by frame. The pairs come by rising row.
     """
     frames = np.intersect1d(frame_a, frame_b)
-    spans = np.column_stack([np.searchsorted(f, frames, side) for f in (frame_a, frame_b) for side in ("left", "right")])
+    spans = np.column_stack(
+        [np.searchsorted(f, frames, side) for f in (frame_a, frame_b) for side in ("left", "right")]
+    )
     space = np.empty(SPACE_PER_ITEM * (np.max(spans[:, 3] - spans[:, 2], initial=0) + 1), np.int64)
     a, b, room = np.array(a, np.float64, order="C"), np.array(b, np.float64, order="C"), 4 * len(a) + 1
     while (count := _fill(spans, a, b, pairs := np.empty(room, PAIR), space)) >= room:

@@ -30,7 +30,7 @@ def capture(tracker: "Tracker") -> tuple[Header, Arrays]:
         "look_width": tracker.engine.look_width,
         "has_cost": tracker.cost is not None,
     }
-    return header, {name: array.copy() for name, array in tracker.engine.stored()}
+    return header, {name: array.copy() for name, array in [*tracker.engine.stored(), *tracker.pixels.stored().items()]}
 
 
 def restore(kind: type[T], header: Header, arrays: Arrays, cost: Cost | None, origin: str) -> T:
@@ -46,6 +46,7 @@ def restore(kind: type[T], header: Header, arrays: Arrays, cost: Cost | None, or
             if (arrays[name].dtype, arrays[name].shape) != (array.dtype, array.shape):
                 raise ValueError(f"{name} has the wrong layout")
             array[...] = arrays[name]
+        tracker.pixels.restore(arrays)
         _check(tracker.engine)
     except InputError:
         raise

@@ -1,26 +1,16 @@
 """The settings that every preset has, and how they are checked."""
 
 import math
-import numbers
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from functools import cache
-from types import NoneType, UnionType
-from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self, get_args
 
-import numpy as np
-
+from trackline.checks import Amount, Count, Positive, Score, check_fields, field_hints
 from trackline.core.arrays import Records, Singles, record
 from trackline.core.parts import Matcher, Motion
 from trackline.core.scene import RULES
-from trackline.errors import InputError, unknown
+from trackline.errors import unknown
 
-Share = Annotated[float, 0.0, 1.0]
-Score = Annotated[float, -math.inf, math.inf]
-Amount = Annotated[float, 0.0, 1e12]
-Positive = Annotated[float, 1e-12, 1e12]
-Count = Annotated[int, 0, 10**12]
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 
 
@@ -58,6 +48,8 @@ class Settings:
     """The coordinates that a sequence's result has by default."""
     uses_camera: ClassVar[bool] = False
     """Whether `update` estimates camera motion from an `image`."""
+    needs_looks: ClassVar[bool] = False
+    """Whether `update`, given an `image` and no embeddings, describes the colours in it."""
     search: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """The settings worth tuning, with their ranges."""
     life: ClassVar[Mapping[str, float]] = {}
@@ -69,14 +61,13 @@ class Settings:
     """
 
     def __post_init__(self) -> None:
-        for name, hint in _hints(type(self)).items():
-            object.__setattr__(self, name, _checked(name, getattr(self, name), hint))
+        check_fields(self)
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
         """The preset with the user's settings. An unknown name is an error that suggests the nearest."""
-        for name in given.keys() - _hints(cls).keys():
-            raise unknown(f"{cls.name} setting", name, _hints(cls))
+        for name in given.keys() - field_hints(cls).keys():
+            raise unknown(f"{cls.name} setting", name, field_hints(cls))
         seconds: dict[str, Any] = {"retention_frames": None} if "retention" in given else {}
         return cls(**(seconds | dict(given)))
 
@@ -121,33 +112,3 @@ class Settings:
             max_speed=self.max_speed or 0.0,
             **life,
         )
-
-
-@cache
-def _hints(preset: type[Settings]) -> dict[str, Any]:
-    hints = get_type_hints(preset, include_extras=True)
-    return {field.name: hints[field.name] for field in fields(preset)}
-
-
-def _checked(name: str, value: Any, hint: Any) -> Any:
-    """The value as a plain Python one of the annotated type."""
-    if get_origin(hint) in (Union, UnionType):
-        return None if value is None else _checked(name, value, next(h for h in get_args(hint) if h is not NoneType))
-    if get_origin(hint) is Literal:
-        if value not in get_args(hint):
-            raise unknown(name, value, get_args(hint))
-        return value
-    if hint is bool:
-        if not isinstance(value, bool | np.bool_):
-            raise InputError(f"{name} must be true or false, not {value!r}")
-        return bool(value)
-    if hint is str:
-        if not isinstance(value, str | os.PathLike):
-            raise InputError(f"{name} must be text, not {value!r}")
-        return os.fspath(value)
-    kind, low, high = get_args(hint)
-    number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (number and low <= value <= high and (kind is float or value == int(value))):
-        wanted = "a whole number" if kind is int else "a number"
-        raise InputError(f"{name} must be {wanted} from {low:g} to {high:g}, not {value!r}")
-    return kind(value)

@@ -46,7 +46,9 @@ class Tracker:
     """
 
     def __init__(self, preset: str | Settings = "auto", *, cost: Cost | None = None, **settings: Any) -> None:
-        self.settings = replace(preset, **settings) if isinstance(preset, Settings) else find_preset(preset).of(settings)
+        self.settings = (
+            replace(preset, **settings) if isinstance(preset, Settings) else find_preset(preset).of(settings)
+        )
         if cost is not None and not callable(cost):
             raise InputError(f"cost must be a function of the candidate pairs, not {cost!r}")
         self.cost = cost

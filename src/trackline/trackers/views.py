@@ -39,6 +39,8 @@ class LiveTracks:
     """Frames since it last was."""
     score: Floats
     """The score of its last detection."""
+    belief: Floats
+    """How sure the preset is that the track is a real object, from 0 to 1; 1 if it does not judge."""
     class_id: Ints
     """The class of most of its detections, if one has the majority; -1 without classes."""
     row: Ints
@@ -89,7 +91,7 @@ def live_tracks(tracks: Records, rows: Ints, *, points: bool) -> LiveTracks:
         spread=np.sqrt(columns(tracks, "var_x", "var_y")),
         status=_STATUS[tracks["status"]],
         row=np.where(tracks["match"] < 0, -1, rows[tracks["match"]]),
-        **{name: tracks[name] for name in ("serial", "hits", "misses", "score", "class_id")},
+        **{name: tracks[name] for name in ("serial", "hits", "misses", "score", "belief", "class_id")},
     )
 
 

@@ -1,10 +1,10 @@
 """The default tracker."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from trackline.checks import Amount, Score
 from trackline.core.arrays import record
 from trackline.core.matching.learned.features import BOX_FEATURES, PAIR_FEATURES
 from trackline.core.matching.learned.matcher import LEARNED_SETTINGS, Learned
@@ -14,8 +14,8 @@ from trackline.core.motion.adaptive import adaptive_filter
 from trackline.core.network import LANES
 from trackline.core.parts import Matcher, Motion
 from trackline.io.archive import Header
-from trackline.trackers.settings import Amount, Score, Settings
-from trackline.trackers.weights import SHIPPED, Shapes, Weights, load_weights
+from trackline.trackers.settings import Settings
+from trackline.trackers.weights import SHIPPED, Shapes, load_weights
 
 MODEL = "association"
 NETWORKS = {"pair": PAIR_FEATURES, "box": BOX_FEATURES}
@@ -33,7 +33,7 @@ class Auto(Settings):
 
     name = "auto"
     uses_camera = True
-    life = {"tentative_frames": 2, "report_belief": 0.5, "sure_belief": 0.5}
+    life = {"tentative_frames": 2, "report_belief": 0.55, "sure_belief": 2.0}
 
     def own_motion(self) -> Motion:
         return adaptive_filter()
@@ -44,7 +44,9 @@ class Auto(Settings):
 
     def scorer(self, network: str) -> Scorer:
         """One of the two networks, ready for the loop."""
-        weights = load_weights(SHIPPED / "association.npz" if self.weights == "default" else self.weights, MODEL, _shapes)[1]
+        weights = load_weights(
+            SHIPPED / "association.npz" if self.weights == "default" else self.weights, MODEL, _shapes
+        )[1]
         return new_scorer(*(weights[f"{network}{depth}"] for depth in range(3)))
 
 
@@ -52,5 +54,9 @@ def _shapes(header: Header) -> Shapes:
     shapes = {}
     for network, inputs in NETWORKS.items():
         first, second = (LANES * -(-size // LANES) for size in header["hidden"][network])
-        shapes |= {f"{network}0": (inputs + 1, first), f"{network}1": (first + 1, second), f"{network}2": (second + 1, LANES)}
+        shapes |= {
+            f"{network}0": (inputs + 1, first),
+            f"{network}1": (first + 1, second),
+            f"{network}2": (second + 1, LANES),
+        }
     return shapes

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from trackline.checks import Count, Score, Share
 from trackline.core.arrays import Singles, record
 from trackline.core.matching.cascade import CASCADE_SETTINGS, cascade_matcher
 from trackline.core.motion.kalman import deepsort_filter
 from trackline.core.parts import Matcher, Motion
 from trackline.errors import InputError
-from trackline.trackers.settings import Count, Score, Settings, Share
+from trackline.trackers.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)

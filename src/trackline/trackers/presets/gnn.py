@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trackline.checks import Positive, Score
 from trackline.core.matching.nearest import Nearest
 from trackline.core.motion.kalman import size_filter
 from trackline.core.parts import Matcher, Motion
-from trackline.trackers.settings import Positive, Score, Settings
+from trackline.trackers.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import numpy as np
 
+from trackline.checks import Count, Share
 from trackline.core.matching.cloud import Cloud
 from trackline.core.motion.particle import Particles, particle_filter
 from trackline.core.parts import Matcher, Motion
 from trackline.trackers.presets.gnn import Gnn
-from trackline.trackers.settings import Count, Share
 
 
 @dataclass(frozen=True, kw_only=True)

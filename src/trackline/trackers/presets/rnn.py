@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from trackline.checks import Amount, Score, Share
 from trackline.core.arrays import Records
 from trackline.core.matching.lstm import SLOT_FEATURES
 from trackline.core.matching.recurrent import EXISTENCE_FEATURES, EXISTENCE_OUTPUTS, recurrent_matcher
@@ -11,7 +12,7 @@ from trackline.core.motion.recurrent import FEATURES, OUTPUTS, recurrent_motion
 from trackline.core.network import LANES
 from trackline.core.parts import Matcher, Motion
 from trackline.io.archive import Header
-from trackline.trackers.settings import Amount, Score, Settings, Share
+from trackline.trackers.settings import Settings
 from trackline.trackers.weights import SHIPPED, Shapes, Weights, load_weights
 
 MODEL = "rnn"

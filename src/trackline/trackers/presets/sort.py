@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from trackline.checks import Amount, Count, Score, Share
 from trackline.core.matching.sort import sort_matcher
 from trackline.core.motion.kalman import sort_filter
 from trackline.core.parts import Matcher, Motion
-from trackline.trackers.settings import Amount, Count, Score, Settings, Share
+from trackline.trackers.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """Labelled clips to train on: stretches of real sequences, varied at random, and simulated ones."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
@@ -9,8 +10,9 @@ from numpy.random import Generator
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.core.pairing import best_pairs, overlapping_pairs
 from trackline.errors import InputError
-from trackline.io.dataset import Sequence, list_tables
+from trackline.io.dataset import Sequence, find_sequences, list_tables
 from trackline.io.files import read_detections, read_truth
+from trackline.io.output import PathLike
 from trackline.metrics.rules import choose_rules, select_truth
 from trackline.tables import DEFAULT_FPS, Detections, Footage, Tracks
 from trackline.train.association.detector import detect
@@ -58,6 +60,26 @@ class Clip:
     """The IoU with `true_box`."""
     lives: Ints
     """By true id, the number of frames that the object is in."""
+
+
+def read_sources(folders: Iterable[PathLike]) -> list[list[Recording]]:
+    """The recordings of each data set folder."""
+    sources = []
+    for folder in folders:
+        recordings = [Recording.read(sequence) for sequence in find_sequences(folder)]
+        sources.append([recording for recording in recordings if recording.scored.any()])
+        if not sources[-1]:
+            raise InputError(f"{folder} has no labelled sequence: expected <sequence>/gt/gt.txt, and det/ beside it")
+    return sources
+
+
+def draw_clip(sources: list[list[Recording]], simulated: float, rng: Generator) -> Clip:
+    """A simulated clip with this probability, and else a real one. Each data set is as likely as any other."""
+    if not sources or rng.random() < simulated:
+        return simulated_clip(rng)
+    source = sources[rng.integers(len(sources))]
+    sizes = np.sqrt([recording.scored.sum() for recording in source])
+    return real_clip(source[rng.choice(len(source), p=sizes / sizes.sum())], rng)
 
 
 def simulated_clip(rng: Generator) -> Clip:

@@ -1,7 +1,7 @@
 """Training examples: what the networks were asked in the tracker's own run over a clip, and the right answers."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -45,7 +45,9 @@ def collect(clip: Clip, tracker: Tracker) -> tuple[Examples, Examples]:
     box, size = detections.box[row], np.tile(detections.box[row, 2:] - detections.box[row, :2], 2)
     filtered = matcher.box_scorer.notes[: len(row)]
     gain, harm = (values[row] for values in _worth(clip, chain))
-    targets = np.column_stack([gain, harm, clip.overlap[row], (clip.true_box[row] - box) / size, (filtered - box) / size])
+    targets = np.column_stack(
+        [gain, harm, clip.overlap[row], (clip.true_box[row] - box) / size, (filtered - box) / size]
+    )
     known = clip.identity[row] != UNKNOWN
     return pairs, Examples(inputs[known], targets[known].astype(np.float32), np.ones(known.sum(), np.float32))
 
@@ -63,7 +65,9 @@ def _worth(clip: Clip, chain: Ints) -> tuple[Floats, Floats]:
     best = np.zeros(chain.max() + 1)
     np.maximum.at(best, chain, agreement)
     true = clip.overlap
-    return true * (2 * agreement + _CREDIT), (1 - true) * _USUAL_SQUARE + (1 - true * (agreement == best[chain])) * best[chain] ** 2
+    return true * (2 * agreement + _CREDIT), (1 - true) * _USUAL_SQUARE + (
+        1 - true * (agreement == best[chain])
+    ) * best[chain] ** 2
 
 
 def _log(scorer: Scorer) -> tuple[Singles, Ints, Ints]:
@@ -101,9 +105,7 @@ def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints) ->
         for k in range(start, stop):
             track, found = serial[k], identity[row[k]]
             same[k] = found > 0 and claim[track] == found and length[track] == longest[row[k]]
-            if found <= 0 and claim[track] <= 0:
-                weight[k] = 0.0
-            elif found == UNKNOWN:
+            if (found <= 0 and claim[track] <= 0) or found == UNKNOWN:
                 weight[k] = 0.0
             elif found == FALSE:
                 weight[k] = _FALSE_WEIGHT

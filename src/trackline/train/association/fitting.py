@@ -33,12 +33,22 @@ def layers(model: nn.Sequential) -> list[Singles]:
 def fit(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 1e-2) -> float:
     """Train for so many batches, and return the mean loss of the last tenth."""
     inputs, targets, weights = (torch.from_numpy(array) for array in vars(examples).values())
+    weights = weights / weights.mean()
+
+    def batch_loss() -> Tensor:
+        rows = torch.randint(len(inputs), (_BATCH,))
+        return (loss(model(inputs.index_select(0, rows)), targets.index_select(0, rows)) * weights[rows]).mean()
+
+    return descend(model, batch_loss, steps, rate)
+
+
+def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> float:
+    """Minimise the loss of random batches, and return its mean over the last tenth of the steps."""
     optimiser = torch.optim.AdamW(model.parameters(), rate, weight_decay=0.02, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps, pct_start=0.1)
-    weights, losses = weights / weights.mean(), []
+    losses = []
     for _ in range(steps):
-        rows = torch.randint(len(inputs), (_BATCH,))
-        value = (loss(model(inputs.index_select(0, rows)), targets.index_select(0, rows)) * weights[rows]).mean()
+        value = batch_loss()
         optimiser.zero_grad()
         value.backward()  # type: ignore[no-untyped-call]
         optimiser.step()

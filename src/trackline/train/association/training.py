@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from trackline.progress import progress
 from trackline.trackers.presets.auto import MODEL, NETWORKS, Auto
 from trackline.trackers.tracker import Tracker
 from trackline.trackers.weights import Weights, save_weights
-from trackline.train.association.clips import Recording, real_clip, simulated_clip
+from trackline.train.association.clips import Recording, draw_clip
 from trackline.train.association.examples import Examples, collect
 from trackline.train.association.fitting import box_loss, fit, layers, network, pair_loss, thinned
 
@@ -27,7 +26,12 @@ _log = logging.getLogger(__name__)
 
 
 def fit_weights(
-    sources: Sequence[Sequence[Recording]], *, clips: int = 500, steps: int = 12000, simulated: float = 0.5, seed: int = 0
+    sources: Sequence[Sequence[Recording]],
+    *,
+    clips: int = 500,
+    steps: int = 12000,
+    simulated: float = 0.5,
+    seed: int = 0,
 ) -> Weights:
     """Fit both networks. Each source (a data set) gives an equal share of the clips that are not `simulated`."""
     rng = np.random.default_rng(seed)
@@ -36,18 +40,17 @@ def fit_weights(
     weights, pools = _by_hand(), {name: [] for name in NETWORKS}
     for number, (clip_share, step_share) in enumerate(ROUNDS):
         for _ in progress(range(max(round(clips * clip_share), 1)), f"Round {number + 1}: tracking"):
-            if sources and rng.random() >= simulated:
-                source = sources[rng.integers(len(sources))]
-                sizes = np.sqrt([recording.scored.sum() for recording in source])
-                clip = real_clip(source[rng.choice(len(source), p=sizes / sizes.sum())], rng)
-            else:
-                clip = simulated_clip(rng)
+            clip = draw_clip(sources, simulated, rng)
             if len(clip.detections):
                 for name, examples in zip(NETWORKS, collect(clip, Tracker(_pupil(weights)))):
-                    pools[name].append(thinned(models[name], examples, pair_loss) if number and name == "pair" else examples)
+                    pools[name].append(
+                        thinned(models[name], examples, pair_loss) if number and name == "pair" else examples
+                    )
         for name, model in models.items():
             examples = Examples.joined(pools[name])
-            loss = fit(model, examples, _LOSSES[name][0], max(round(steps * step_share / (1 if name == "pair" else 2)), 20))
+            loss = fit(
+                model, examples, _LOSSES[name][0], max(round(steps * step_share / (1 if name == "pair" else 2)), 20)
+            )
             weights |= {f"{name}{depth}": layer for depth, layer in enumerate(layers(model))}
             _log.info("round %d, %s network: %d examples, loss %.4f", number + 1, name, len(examples.inputs), loss)
             if number == 0:  # the hand-set tracker's runs are unlike the learned one's

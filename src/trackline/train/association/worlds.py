@@ -152,7 +152,9 @@ def _seen(rng: Generator, camera: Camera, fps: float, bodies: tuple[Floats, ...]
     """Project upright cuboids: their ground paths, headings, widths, lengths and heights."""
     ground, heading, width, long, tall = bodies
     along, across = _unit(heading) * long[..., None] / 2, _unit(heading + np.pi / 2) * width[..., None] / 2
-    corners = ground - camera.place[:, None] + np.array([along + across, along - across, across - along, -along - across])
+    corners = (
+        ground - camera.place[:, None] + np.array([along + across, along - across, across - along, -along - across])
+    )
     depth = (corners * _unit(camera.yaw)[:, None]).sum(-1)
     scale = camera.focal / np.maximum(depth, 0.3)
     x = _WIDTH / 2 + scale * (corners * _unit(camera.yaw + np.pi / 2)[:, None]).sum(-1)

@@ -172,7 +172,9 @@ def _note_matches(scene: Scene, notes: Records) -> None:
             other = scene.tracks[neighbour].match
             if other != column:
                 earlier = other < column
-                _note_cover(notes[column], box_at(scene.boxes, column), notes[other], box_at(scene.boxes, other), earlier)
+                _note_cover(
+                    notes[column], box_at(scene.boxes, column), notes[other], box_at(scene.boxes, other), earlier
+                )
 
 
 @routine

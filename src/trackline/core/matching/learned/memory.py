@@ -20,7 +20,9 @@ scores and of their IoU with the prediction. covered, edge, logit, belief: as th
 nearest, runner_up, candidates: this frame's two smallest distances, and the number of candidates.
 """
 
-NOTE = layout(f8="score edge nearest runner_up covered overlap outscored hidden logit fit", i8="candidates nearest_track")
+NOTE = layout(
+    f8="score edge nearest runner_up covered overlap outscored hidden logit fit", i8="candidates nearest_track"
+)
 """Per detection.
 
 score: scaled to at most 1. edge: nearness to the picture's border. covered, overlap, outscored, hidden: the most that

@@ -32,7 +32,16 @@ class Scorer(NamedTuple):
 def new_scorer(first: Singles, second: Singles, third: Singles, rows: int = CHUNK) -> Scorer:
     inputs, origins = np.zeros((rows + BATCH, len(first) - 1), np.float32), np.zeros((rows, 3), np.int64)
     width = max(layer.shape[1] for layer in (first, second, third))
-    return Scorer(first, second, third, inputs, origins, np.zeros((rows, 4)), np.zeros(1, np.int64), np.zeros((2, CHUNK, width), np.float32))
+    return Scorer(
+        first,
+        second,
+        third,
+        inputs,
+        origins,
+        np.zeros((rows, 4)),
+        np.zeros(1, np.int64),
+        np.zeros((2, CHUNK, width), np.float32),
+    )
 
 
 @routine
