@@ -142,7 +142,8 @@ def test_batches_and_row_order_change_nothing(shared, monkeypatch):
     assert (quick.hota, "MOTA" in quick) == (pytest.approx(whole.hota), False)
 
 
-def test_a_pile_past_the_limit_is_refused():
-    pile = Tracks.of([1] * 4200, [[0, 0, 1, 1]] * 4200, id=range(4200))
-    with pytest.raises(InputError, match="frame 1 has 17,640,000 overlapping pairs"):
+@pytest.mark.parametrize("size", [3000, 300_000])
+def test_a_pile_past_the_limit_is_refused(size):
+    pile = Tracks.of(np.ones(size), np.tile([0, 0, 1, 1], (size, 1)), id=np.arange(size))
+    with pytest.raises(InputError, match="frame 1 has over 8,388,608 overlapping pairs"):
         evaluate(pile, pile)

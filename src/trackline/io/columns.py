@@ -15,6 +15,7 @@ KITTI_COLUMNS = (
 )
 _MOT_COLUMNS = ("frame", "id", "x", "y", "w", "h", "score")
 
+_ROLES: tuple[str, ...] = ("frame", "time", "id", "score", "class", "source", "row")
 _KEYS = {
     "frame": "frame frameid framenumber framenum frameno framenr frameindex frameidx",
     "time": "time times timesec timeseconds seconds timems",
@@ -107,7 +108,7 @@ def _by_name(sheet: Sheet) -> Layout:
             f"{sheet.origin} needs the columns x, y, w, h or x1, y1, x2, y2 or cx, cy, w, h, "
             f"or just x, y for points: its columns are {listing}"
         )
-    roles = {role: found[role] for role in ("frame", "time", "id", "score", "class", "source", "row") if role in found}
+    roles = {role: found[role] for role in _ROLES if role in found}
     # These names are common enough to mean something else in a user's table.
     if "source" in roles and not sheet.text(roles["source"]).unique().str.to_lowercase().is_in(SOURCE_NAMES).all():
         del roles["source"]

@@ -28,7 +28,7 @@ def key(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """Columns of a file or data frame. Those of a text file are strings until they are asked for as numbers."""
+    """Columns of a file or data frame. Those of a text file may be strings until they are asked for as numbers."""
 
     origin: str
     """What messages call the table."""
@@ -62,7 +62,8 @@ class Sheet:
         if bad.any():
             row = int(bad.argmax())
             cell = self.cells[name][row]
-            raise self.error(row, f"{name} is {'empty' if cell is None else repr(str(cell)[:40])}: {problem}")
+            shown = "empty" if cell is None else repr(f"{cell:.15g}" if isinstance(cell, float) else str(cell)[:40])
+            raise self.error(row, f"{name} is {shown}: {problem}")
 
     def numbers(self, name: str, *, optional: bool = False) -> Floats:
         """A column as finite numbers. If `optional`, empty cells are NaN, and NaN and infinity pass."""
@@ -96,7 +97,7 @@ class Sheet:
 
     def values(self, name: str) -> NDArray[Any]:
         """A column that trackline only carries along: as numbers if nothing is lost by that, else as it is."""
-        if self.separator is None:
+        if self.separator is None or self.cells[name].dtype != pl.String:
             return self.cells[name].to_numpy(writable=True)
         text = self.text(name)
         whole = text.cast(pl.Int64, strict=False)

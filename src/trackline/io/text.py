@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -54,7 +56,9 @@ def read_delimited(path: PathLike) -> Sheet:
     header = _clean_header(rows[first], str(path)) if named else []
     names = [name or f"column {place + 1}" for place, name in enumerate(header + [""] * (width - len(header)))]
     start = sample[first].end() + 1 if named else sample[first].start()
-    sheet = _parse(str(path), text[start:], text.count("\n", 0, start) + 1, separator, names, named)
+    # Under a header, a column may be the user's own, with codes like 007 that only look like numbers.
+    numeric = [] if named else [name for name, cell in zip(names, rows[first]) if _is_number(cell)]
+    sheet = _parse(str(path), text[start:], text.count("\n", 0, start) + 1, separator, names, named, numeric)
     for name in names[len(header) :] if named else ():
         if name in sheet.cells.columns:
             sheet.refuse(sheet.cells[name].is_not_null().to_numpy(), name, "the header has fewer columns than this row")
@@ -134,21 +138,20 @@ def _clean_header(row: list[str], origin: str) -> list[str]:
     return [re.sub(f"^'({FORMULA})", r"\1", name) for name in names]
 
 
-def _parse(origin: str, body: str, first_line: int, separator: str, names: list[str], named: bool) -> Sheet:
+def _parse(
+    origin: str, body: str, first_line: int, separator: str, names: list[str], named: bool, numeric: list[str]
+) -> Sheet:
     if separator == " " and (body.startswith(" ") or any(gap in body for gap in ("  ", "\t", "\n ", " \n"))):
         body = "\n".join(" ".join(line.split()) for line in body.split("\n"))
     if separator != " " and '"' in body:
         body = re.sub(f'("[^"]*")|(?<=[{separator}]) +(?=")', r"\1", body)
-    schema = dict.fromkeys(names, pl.String)
     try:
-        cells = pl.read_csv(
-            body.encode(), has_header=False, separator=separator, schema=schema, missing_columns="insert"
-        )
+        cells = _read_cells(body.encode(), separator, names, numeric if separator in ", " else [])
     except pl.exceptions.PolarsError as error:
         raise _locate(origin, body, first_line, separator, len(names)) from error
     lines = np.arange(first_line, first_line + cells.height)
     if cells.height and all(column.null_count() for column in cells[:, 1:]):
-        blank = pl.all().fill_null("").str.strip_chars(" \t\x1a") == ""
+        blank = pl.all().cast(pl.String).fill_null("").str.strip_chars(" \t\x1a") == ""
         filled = ~cells.select(pl.all_horizontal(blank)).to_series()
         cells, lines = cells.filter(filled), lines[filled.to_numpy()]
     unused = [name for name in names if name.startswith("column ") and cells[name].null_count() == cells.height]
@@ -156,6 +159,16 @@ def _parse(origin: str, body: str, first_line: int, separator: str, names: list[
         used = [place for place, name in enumerate(names) if name not in unused] or [0]
         unused = names[: used[0]] + names[used[-1] + 1 :]
     return Sheet(origin, cells.drop(unused) if unused else cells, named, lines, separator)
+
+
+def _read_cells(data: bytes, separator: str, names: list[str], numeric: list[str]) -> pl.DataFrame:
+    """Reading numbers directly halves time and memory. Strings are what lets a `Sheet` quote a bad cell."""
+    read = partial(pl.read_csv, data, has_header=False, separator=separator, missing_columns="insert")
+    strings = dict.fromkeys(names, pl.String)
+    if numeric:
+        with suppress(pl.exceptions.PolarsError):
+            return read(schema=strings | dict.fromkeys(numeric, pl.Float64))
+    return read(schema=strings)
 
 
 def _locate(origin: str, body: str, first_line: int, separator: str, width: int) -> InputError:

@@ -31,7 +31,7 @@ class _Links:
     @classmethod
     def summed(cls, key: Ints, weight: Floats, hits: Floats) -> "_Links":
         keys, place = distinct(key)
-        return cls(keys, np.bincount(place, weight, len(keys)), np.bincount(place, hits, len(keys)))
+        return cls(keys, *(np.bincount(place, part, len(keys)).astype(np.float64) for part in (weight, hits)))
 
 
 def count(task: Task, *, hota_only: bool = False) -> tuple[Counts, Ints]:
@@ -69,7 +69,8 @@ def _link(task: Task, batches: Iterable[Pairs]) -> _Links:
         if len(similarity := pairs.similarity):
             rows, columns = pairs.true - pairs.true[0], pairs.found - pairs.found.min()
             rivalry = np.bincount(rows, similarity)[rows] + np.bincount(columns, similarity)[columns] - similarity
-            parts.append(_Links.summed(_keys(task, pairs), similarity / rivalry, (similarity >= 0.5) * 1.0))
+            share = np.asarray(similarity / rivalry)
+            parts.append(_Links.summed(_keys(task, pairs), share, (similarity >= 0.5).astype(np.float64)))
             if sum(len(part.key) for part in parts[1:]) > len(parts[0].key):
                 parts = [merged()]
     return merged() if len(parts) > 1 else parts[0]

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from trackline.cores import usable_cores
 from trackline.errors import InputError, unknown
 from trackline.io.dataset import find_sequences, find_table, list_tables
 from trackline.metrics.rules import RULES
@@ -114,7 +115,7 @@ def _score_folder(truths: dict[str, Path | None], tracks: Any, settings: dict[st
         spare := [p.name for p in list_tables(_results_in(Path(tracks))) if p.stem not in truths]
     ):
         _log.warning("no ground truth for %s: not scored", ", ".join(spare))
-    pool = ThreadPoolExecutor(jobs or os.cpu_count())
+    pool = ThreadPoolExecutor(jobs or usable_cores())
     try:
         outcomes = dict(zip(truths, list(progress(pool.map(score, truths), "Scoring", len(truths)))))
     finally:

@@ -20,7 +20,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 MATCH = 0.5 - EPSILON
 """The least similarity of a match. TrackEval allows one machine epsilon."""
 
-MAX_PAIRS_PER_FRAME = 2**24
+MAX_PAIRS_PER_FRAME = 2**23
 _BATCH = 2**19
 
 
@@ -47,6 +47,11 @@ def list_pairs(
     first, stop = np.searchsorted(found_frame, frames), np.searchsorted(found_frame, frames, "right")
     spans = np.column_stack([starts, np.append(starts, len(true_frame))[1:], first, stop])
     space = np.empty(SPACE_PER_ITEM * ((stop - first).max(initial=0) + 1), np.int64)
+    # Just counting the pairs of a vast pile would take minutes, so a part of each large frame is counted first.
+    for place in np.flatnonzero((spans[:, 1] - starts) * (stop - first) > 64 * MAX_PAIRS_PER_FRAME):
+        part = spans[place : place + 1].copy()
+        part[0, 1] = starts[place] + 16 * MAX_PAIRS_PER_FRAME // (stop - first)[place]
+        _within_limit(_list_frames(true_box, found_box, part, measure, np.empty(1, PAIR), space)[1], frames[place])
     room, done = _BATCH, 0
     while done < len(spans):
         pairs = np.empty(room + 1, PAIR)
@@ -54,13 +59,17 @@ def list_pairs(
         if finished:
             done, pairs = done + finished, pairs[:count]
             yield Pairs(pairs["row"].astype(np.int64), pairs["column"].astype(np.int64), pairs["gain"].copy())
-        elif count > MAX_PAIRS_PER_FRAME:
-            raise InputError(
-                f"frame {frames[done]} has {count:,} overlapping pairs of boxes, and the limit is "
-                f"{MAX_PAIRS_PER_FRAME:,}: check the frame column and the boxes' layout"
-            )
         else:
-            room = count
+            room = _within_limit(count, frames[done])
+
+
+def _within_limit(count: int, frame: int) -> int:
+    if count > MAX_PAIRS_PER_FRAME:
+        raise InputError(
+            f"frame {frame} has over {MAX_PAIRS_PER_FRAME:,} overlapping pairs of boxes, which is the limit: "
+            "check the frame column and the boxes' layout"
+        )
+    return count
 
 
 def as_problem(rows: Ints, columns: Ints, gain: Floats) -> tuple[Records, Records]:

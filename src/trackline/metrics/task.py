@@ -38,7 +38,7 @@ class Side:
     @classmethod
     def of(cls, frame: Ints, box: Floats, id: Ints, scored: Flags) -> "Side":
         """Number the ids."""
-        return cls(frame, np.require(box, np.float64, "CW"), *distinct(id), scored)
+        return cls(frame, np.require(box, np.float64, ["C", "W"]), *distinct(id), scored)
 
     def refuse_repeats(self, rows: Flags) -> None:
         """Raise an error if, among these rows, an id has two in one frame."""

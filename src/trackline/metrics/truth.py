@@ -44,7 +44,7 @@ class Truth:
         self.table = _checked(read_truth(source), self.origin)
         wanted = None if only_class is None else str(only_class).lower()
         self.rules = rules.lower() if rules else choose_rules(self.table, self.name, wanted)
-        self._distance = distance
+        self.distance = distance
         self._selections = select_truth(self.table, self.origin, self.rules, wanted)
         self._sides = [self._side(selection) for selection in self._selections]
 
@@ -53,7 +53,7 @@ class Truth:
         origin = _origin(tracks, "the result")
         found = _checked(read_tracks(tracks), origin)
         self._check_fit(found, origin, quiet=hota_only)
-        by_distance = self._distance is not None or self.table.points or found.points
+        by_distance = self.distance is not None or self.table.points or found.points
         parts = {}
         for selection, side in zip(self._selections, self._sides):
             try:
@@ -86,11 +86,11 @@ class Truth:
     def _reach(self, box: Floats) -> Floats:
         """Squares around the true centres at whose sides nearness is 0: twice the distance of a match away."""
         centre, size = (box[:, :2] + box[:, 2:]) / 2, box[:, 2:] - box[:, :2]
-        reach = size.max(axis=1, keepdims=True) if self._distance is None else 2 * self._distance
+        reach = size.max(axis=1, keepdims=True) if self.distance is None else 2 * self.distance
         return np.hstack([centre - reach, centre + reach])
 
     def _check_fit(self, found: Tracks, origin: str, quiet: bool) -> None:
-        if self.table.points and self._distance is None:
+        if self.table.points and self.distance is None:
             raise InputError(f"{self.origin} holds points: say how far off a match may be, with --distance (distance=)")
         if not len(found) or not len(self.table):
             return
