@@ -15,7 +15,7 @@ import numpy as np
 
 from trackline.core.activations import copy_into, sigmoid, tanh
 from trackline.core.arrays import Ints, Record, Records, Singles, layout
-from trackline.core.jit import routine
+from trackline.core.jit import lean_kernel, routine
 from trackline.core.network import dense
 
 SLOT_FEATURES = 6
@@ -54,7 +54,7 @@ def lstm_of(weights: dict[str, Singles], slots: int) -> Lstm:
     return Lstm(first, deeper, head, hidden, hidden.copy(), inputs, outputs, np.zeros(slots, np.int64))
 
 
-@routine
+@lean_kernel
 def decide(lstm: Lstm, offers: Records, nodes: Records, links: Ints) -> None:
     """Give each track its likeliest choice, and rewrite the offers so that only the chosen ones can match.
 

@@ -46,23 +46,24 @@ class Particles(NamedTuple):
     memory_pool: Singles
 
     def start(self, track: Record, fps: float) -> None:
-        cloud, box = self.per_track_cloud[track.slot], centred(box_of(track))
+        cloud, pool, box = self.per_track_cloud[track.slot], self.memory_pool, centred(box_of(track))
         for row in range(WEIGHT + 1):
             for k in range(cloud.shape[1]):
                 cloud[row, k] = 1.0 / cloud.shape[1] if row == WEIGHT else 0.0
         for axis in range(2):
-            _add(cloud[X + axis], _normals(self), self.model[0].jitter * box[2 + axis])
-            _add(cloud[VX + axis], _normals(self), _START_SPEED * box[2 + axis])
+            _add(cloud[X + axis], pool[_place(self) :], self.model[0].jitter * box[2 + axis])
+            _add(cloud[VX + axis], pool[_place(self) :], _START_SPEED * box[2 + axis])
         track.vx = track.vy = track.vw = track.vh = 0.0
 
     def predict(self, track: Record, frames: float, fps: float) -> None:
-        model, cloud, box = self.model[0], self.per_track_cloud[track.slot], centred(box_of(track))
-        _turn(cloud, _normals(self), 1.0 - (1.0 - model.turns) ** frames, _uniform(self))
+        model, cloud, pool = self.model[0], self.per_track_cloud[track.slot], self.memory_pool
+        box = centred(box_of(track))
+        _turn(cloud, pool[_place(self) :], 1.0 - (1.0 - model.turns) ** frames, _uniform(self))
         for axis in range(2):
             kick = model.agility * box[2 + axis] * math.sqrt(frames)
             _add(cloud[X + axis], cloud[VX + axis], frames)
-            _add(cloud[X + axis], _normals(self), 0.5 * kick)
-            _add(cloud[VX + axis], _normals(self), kick)
+            _add(cloud[X + axis], pool[_place(self) :], 0.5 * kick)
+            _add(cloud[VX + axis], pool[_place(self) :], kick)
         _publish(cloud, track, box, fps)
         track.var_w, track.var_h = (model.jitter * box[2]) ** 2, (model.jitter * box[3]) ** 2
         track.var_x = track.var_w + _mean_square(cloud[X], cloud[WEIGHT])
@@ -132,9 +133,9 @@ def _uniform(part: Particles) -> float:
 
 
 @routine
-def _normals(part: Particles) -> Singles:
-    """At least three normal draws per particle."""
-    return part.memory_pool[int(_uniform(part) * _POOL) :]
+def _place(part: Particles) -> int:
+    """A random place in the pool, with at least three draws per particle after it."""
+    return int(_uniform(part) * _POOL)
 
 
 @simd_routine
