@@ -1,0 +1,160 @@
+"""Every box that `full` might mask: the detections, bridges over the gaps, and the reach beyond each track's ends."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trackline.core.arrays import Flags, Floats, Ints, Singles
+from trackline.privacy.area import OUTWARD, areas, clip, crowding, extents, grow, hull
+from trackline.privacy.settings import CONFIDENT, MaskSettings
+from trackline.privacy.trend import fit_trend
+from trackline.tables import DEFAULT_FPS, Tracks
+
+LONGEST_REACH = 0.8
+"""Seconds. Unless `reach` is longer, no mask lingers beyond this on motion alone."""
+
+_JERK = 0.15
+"""Seconds. In a gap this short, the object may have made its whole move in any one frame."""
+_WIDENING = 0.3
+"""Box sizes per second by which the least margin grows away from a detection."""
+_LAST_FRAME = 2**62
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Columns, sorted by track and then frame."""
+
+    frame: Ints
+    track: Ints
+    box: Floats
+    """The best guess at the object's box."""
+    before: Ints
+    """The track's nearest detection at or before this frame, or -1."""
+    after: Ints
+    """Its nearest one at or after this frame, or -1."""
+    required: Flags
+    """Whether the box is masked whatever it costs."""
+    least: Floats
+    """The box that a required mask must hold."""
+    common: Singles
+    """(N, C) what the margin network knows of the box."""
+    edges: Singles
+    """(N, 4, E) what it knows of each edge, measured outwards in box sizes."""
+
+
+def list_candidates(seen: Tracks, cuts: Ints, settings: MaskSettings) -> Candidates:
+    """The candidates of detections sorted by id and then frame. `cuts` are the first frames of new shots."""
+    history = _History(seen)
+    frame, before, after = _places(seen, cuts, history.trust, max(LONGEST_REACH, settings.reach))
+    a, b = np.where(before < 0, after, before), np.where(after < 0, before, after)
+    time = seen.footage.time_of(frame)
+    since, until = time - history.time[a], time - history.time[b]
+    onward, backward = _coast(seen.box[a], history.leaving[a], since), _coast(seen.box[b], history.arriving[b], until)
+    gap = since - until
+    share = np.divide(since, gap, out=np.zeros(len(gap)), where=gap > 0)[:, None]
+    box = (1 - share) * seen.box[a] + share * seen.box[b]
+    box[after < 0], box[before < 0] = onward[after < 0], backward[before < 0]
+    onward[before < 0], backward[after < 0] = box[before < 0], box[after < 0]
+
+    unseen, trust = np.minimum(np.abs(since), np.abs(until)), np.maximum(history.trust[a], history.trust[b])
+    required = unseen <= settings.reach * trust + 0.5 / (seen.footage.fps or DEFAULT_FPS)
+    required = (required | ((a < b) & (gap <= settings.bridge * trust))) & (trust > 0)
+    sudden = ((a < b) & (gap <= _JERK))[:, None]
+    least = np.where(sudden, hull(box, hull(onward, backward)), box)
+    least = grow(least, settings.margin + _WIDENING * np.minimum(unseen, 0.5)[:, None])
+
+    size, near = extents(box), np.where(np.abs(since) <= np.abs(until), a, b)
+    solid = (before == after) & (seen.score[a] >= CONFIDENT)
+    cover = crowding(frame, box, solid.astype(np.float64))
+    limits = np.array([0, 0, *seen.footage.size]) if seen.footage.size else box + OUTWARD * 100 * size
+    of_edges = [
+        *((other - box) * OUTWARD / size for other in (onward, backward, seen.box[a], seen.box[b])),
+        *(offset[near] / size for offset in history.offsets),
+        cover[:, 1:],
+        1 / (1 + 4 * np.maximum((limits - box) * OUTWARD / size, 0)),
+    ]
+    kinds = [before == after, a < b, before < 0, after < 0, required]
+    timing = [np.sqrt(unseen), np.sqrt(gap), np.minimum(share, 1 - share)[:, 0]]
+    scale = np.log(areas(box) / areas(seen.box).mean()) / 4
+    common = np.column_stack([*kinds, *timing, scale, cover[:, 0], seen.score[a], seen.score[b]]).astype(np.float32)
+    edges = np.stack([np.arcsinh(4 * column.astype(np.float32)).clip(-3, 3) / 2 for column in of_edges], axis=2)
+    inside = areas(clip(least, seen.footage.size)) > 0
+    columns = frame, seen.id[a], box, before, after, required, least, np.hstack([common, history.common[near]]), edges
+    return Candidates(*(column[inside] for column in columns))
+
+
+class _History:
+    """What each detection's track says about it."""
+
+    def __init__(self, seen: Tracks) -> None:
+        self.time = time = seen.footage.time_of(seen.frame)
+        inputs = seen.id, time, seen.box, seen.score + 0.05
+        self.leaving = fit_trend(*inputs, past=0.25, future=0).velocity
+        self.arriving = fit_trend(*inputs, past=0, future=0.25).velocity
+        quick, slow = fit_trend(*inputs, past=0.08, future=0.08), fit_trend(*inputs, past=0.5, future=0.5)
+
+        # Within a second either way: tracks are kept apart by setting each one after the one before.
+        clock = time - time.min() + seen.id * (np.ptp(time) + 4)
+        first, stop = np.searchsorted(clock, clock - 1), np.searchsorted(clock, clock + 1, "right")
+
+        def nearby(values: Floats) -> Floats:
+            totals = np.append(0, np.cumsum(values))
+            return totals[stop] - totals[first]
+
+        evidence = nearby(np.maximum(seen.score - 0.3, 0)) / 1.5
+        self.trust = np.where(nearby(1.0 * (seen.score >= CONFIDENT)) > 0, np.clip(evidence, 0.01, 1), 0)
+        """From 0 for a detection with no confident one near it, to 1 for as much evidence as three strong ones."""
+
+        hits, fps, size = np.bincount(seen.id), seen.footage.fps or DEFAULT_FPS, extents(seen.box)
+        usual = np.column_stack([np.bincount(seen.id, side)[seen.id] / hits[seen.id] for side in size.T])
+        shape = np.log(size[:, 0] / size[:, 1])
+        self.offsets = [
+            *((fitted.box - seen.box) * OUTWARD for fitted in (quick, slow)),
+            quick.scatter,
+            slow.scatter,
+            0.2 * slow.velocity * OUTWARD,
+            0.25 * (usual - size),
+        ]
+        ends = time[np.searchsorted(seen.id, seen.id)], time[np.searchsorted(seen.id, seen.id, "right") - 1]
+        self.common = np.column_stack(
+            [
+                self.trust,
+                nearby(seen.score) / (stop - first),
+                (stop - first) / (2 * fps + 1),
+                np.log(hits[seen.id]) / 4,
+                np.log(seen.score + 0.01) / 3,
+                (np.bincount(seen.id, seen.score)[seen.id] / hits[seen.id]),
+                *(1 / (1 + 3 * np.abs(time - end)) for end in ends),
+                np.clip(shape - np.median(shape), -1.5, 1.5),
+                np.clip(shape, -1.5, 0.7),
+                np.full(len(time), np.clip(np.log(fps / 20), -1, 0.5)),
+            ]
+        ).astype(np.float32)
+
+
+def _places(seen: Tracks, cuts: Ints, trust: Floats, reach: float) -> tuple[Ints, Ints, Ints]:
+    """Each candidate's frame, and the rows of the detections before and after it."""
+    rows = np.arange(len(seen))
+    starts, ends = np.diff(seen.id, prepend=-1) != 0, np.diff(seen.id, append=-1) != 0
+    bounds = np.concatenate([[1], cuts, [(seen.footage.length or _LAST_FRAME) + 1]])
+    shot = np.searchsorted(cuts, seen.frame, "right")
+    longest = (reach * (seen.footage.fps or DEFAULT_FPS) * np.sqrt(np.maximum(trust, 0.1 * seen.score)) + 0.5) // 1
+    longest = np.where((trust > 0) | ~(starts & ends), longest, 0).astype(np.int64)
+    early = starts * np.minimum(longest, seen.frame - bounds[shot])
+    late = np.where(ends, np.minimum(longest, bounds[shot + 1] - 1 - seen.frame), np.diff(seen.frame, append=0) - 1)
+    count = early + 1 + late
+    row = np.repeat(rows, count)
+    step = np.arange(len(row)) - (np.cumsum(count) - count + early)[row]
+    return (
+        seen.frame[row] + step,
+        np.where(step < 0, -1, row),
+        np.where(step <= 0, row, np.where(ends[row], -1, row + 1)),
+    )
+
+
+def _coast(box: Floats, velocity: Floats, seconds: Floats) -> Floats:
+    """Boxes after some seconds, which may be negative. The size changes by half its trend, and never vanishes."""
+    size, moved = extents(box)[:, :2], velocity * seconds[:, None]
+    centre = (box[:, :2] + box[:, 2:] + moved[:, :2] + moved[:, 2:]) / 2
+    half = size / 2 * np.exp(0.5 * np.tanh((moved[:, 2:] - moved[:, :2]) / size))
+    return np.hstack([centre - half, centre + half])

@@ -1,0 +1,116 @@
+"""The two policies that never look ahead: `hold` and `live`."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackline.core.arrays import Floats, Ints
+from trackline.privacy.area import OUTWARD, areas, clip, extents, grow, hull
+from trackline.privacy.settings import CONFIDENT, MaskSettings
+from trackline.progress import progress
+from trackline.tables import Detections, Source, Tracks
+from trackline.trackers.tracker import Tracker
+from trackline.trackers.views import LiveTracks
+
+_HOLD_RETENTION = 30
+"""Frames."""
+P = dict(small=0.06, power=1.0, spread=0.3, jerk=7.5, start=0.25, cap=0.75, keep=0.15, most=0.5)
+
+
+class FrameMasks(NamedTuple):
+    """One frame's masks."""
+
+    id: Ints
+    """0 for a detection that joined no track."""
+    box: Floats
+    """(N, 4) x1, y1, x2, y2, margins included."""
+    source: NDArray[np.int8]
+    class_id: Ints
+
+
+class Coaster:
+    """Masks each frame's detections, and lets the masks of lost tracks coast."""
+
+    def __init__(self, settings: MaskSettings, fps: float | None, *, separate_classes: bool = False) -> None:
+        self._settings, self._mean_area, self._boxes = settings, 1.0, 0
+        common = {"fps": fps, "separate_classes": separate_classes}
+        if settings.policy == "hold":
+            retention, confirm = max(_HOLD_RETENTION, settings.hold_frames), int(settings.hold_hits > 1)
+            self.tracker = Tracker(
+                "botsort", start_score=CONFIDENT, retention_frames=retention, confirm_frames=confirm, **common
+            )
+        else:
+            retention = max(1.0, settings.reach)
+            self.tracker = Tracker(
+                start_score=P["start"], retention=retention, confirm_frames=0, motion="adaptive", **common
+            )
+
+    def step(self, rows: Floats, time: float | None, size: tuple[int, int] | None) -> FrameMasks:
+        """The masks for (N, 6) sound boxes with `rescaled` scores."""
+        with warnings.catch_warnings(action="ignore"):  # frames of weak detections alone are no fault here
+            self.tracker.update(rows, time=time)
+        tracks = self.tracker.tracks
+        seen = tracks.row >= 0
+        box = tracks.box.copy()
+        box[seen] = rows[tracks.row[seen], :4]
+        loose = rows[:, 4] >= CONFIDENT
+        loose[tracks.row[seen]] = False
+        assert self._settings.margin is not None
+        if self._settings.policy == "hold":
+            shown = seen | ((tracks.hits >= self._settings.hold_hits) & (tracks.misses <= self._settings.hold_frames))
+            box = grow(box, self._settings.margin)
+        else:
+            shown, box = self._widened(tracks, box, self._settings.margin)
+        box = clip(np.vstack([box[shown], grow(rows[loose, :4], self._settings.margin)]), size)
+        ids, lost = np.zeros(len(box), np.int64), np.zeros(len(box), np.int8)
+        ids[: shown.sum()], lost[: shown.sum()] = (
+            tracks.serial[shown],
+            np.where(seen, Source.DETECTED, Source.PREDICTED)[shown],
+        )
+        classes = np.append(tracks.class_id[shown], rows[loose, 5].astype(np.int64))
+        inside = (box[:, 2:] > box[:, :2]).all(axis=1)
+        return FrameMasks(ids[inside], box[inside], lost[inside], classes[inside])
+
+    def _widened(self, tracks: LiveTracks, box: Floats, least: float) -> tuple[Ints, Floats]:
+        """Which tracks `live` masks, and their masks.
+
+        A margin grows with the filter's uncertainty, and is wider on a small box, where it costs little. An object that
+        vanishes while clearly seen has probably jerked, so its mask spreads quickly at first.
+        """
+        fps, own = self.tracker.clock.fps, np.maximum(areas(box), 1e-300)
+        if count := int((tracks.misses == 0).sum()):
+            self._boxes = min(self._boxes + count, 2000)
+            self._mean_area += (own[tracks.misses == 0].mean() - self._mean_area) * min(count / self._boxes, 1)
+        size, cheap, unseen = np.abs(extents(box)) + 1e-9, (self._mean_area / own)[:, None], tracks.misses / fps
+        doubt = np.tile(tracks.spread, 2) / size
+        margin = least + np.minimum(P["small"] * cheap ** (P["power"] / 2) * (1 + P["spread"] * doubt * 10), P["most"])
+        clear = np.clip((tracks.score - 0.6) / 0.25, 0, 1) * np.minimum(tracks.hits / 5, 1)
+        jerk = np.minimum(P["jerk"] * unseen, P["cap"]) * clear * np.sqrt(np.minimum(own, self._mean_area))
+        box = grow(box, margin) + OUTWARD * jerk[:, None]
+        patience = self._settings.reach * np.clip(np.minimum(tracks.hits / 3, 1) * np.sqrt(cheap[:, 0]), 0.4, 2)
+        return unseen <= patience + 0.5 / fps, box
+
+
+def plan_coasting(detections: Detections, settings: MaskSettings) -> Tracks:
+    """The masks of a whole table, made frame by frame. Its scores are `rescaled`."""
+    table, footage = detections.take(np.argsort(detections.frame, kind="stable")), detections.footage
+    coaster = Coaster(settings, footage.fps, separate_classes=bool(table.class_names))
+    rows = np.column_stack([table.box, table.score, table.class_id])
+    busy = np.unique(table.frame)
+    wait = max(settings.hold_frames, _HOLD_RETENTION, int(coaster.tracker.clock.fps * 2 * settings.reach) + 1)
+    lengths = np.minimum(np.diff(busy, append=(footage.length or busy[-1] + wait) + 1), wait + 1)
+    frames = np.repeat(busy - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    steps = zip(
+        np.searchsorted(table.frame, frames), np.searchsorted(table.frame, frames, "right"), footage.time_of(frames)
+    )
+    masks = [
+        coaster.step(rows[start:stop], time, footage.size)
+        for start, stop, time in progress(steps, "Masking", len(frames))
+    ]
+    ids, box, source, classes = (np.concatenate(column) for column in zip(*masks))
+    frame = np.repeat(frames, [len(one.id) for one in masks])
+    return Tracks.of(
+        frame, box, id=ids, source=source, class_id=classes, class_names=table.class_names, footage=footage
+    )

@@ -1,0 +1,56 @@
+"""Scene cuts, from a thumbnail of each frame."""
+
+from collections import deque
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from trackline.core.arrays import Image, Ints, Singles
+
+_THUMBNAIL = (16, 12)
+_LEAST_CHANGE = 14.0
+"""Mean difference of the thumbnails, of 255."""
+_SPIKE = 3.0
+_FLASH = 3
+"""A picture that comes back within this many frames was only interrupted."""
+
+
+def thumbnail(image: Image) -> Singles:
+    """What `CutFinder` keeps of a BGR frame."""
+    coarse = cv2.resize(image, (4 * _THUMBNAIL[0], 4 * _THUMBNAIL[1]), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(coarse, _THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32).reshape(-1, 3)
+
+
+class CutFinder:
+    """A false cut would stop a mask short, so flashes, lights switched on, shakes and quick pans must not count."""
+
+    def __init__(self) -> None:
+        self._recent: deque[Singles] = deque(maxlen=_FLASH + 1)
+        self._change: list[float] = []
+        self._new: list[bool] = []
+
+    def add(self, small: Singles) -> None:
+        """Take the next frame's `thumbnail`."""
+        self._change.append(_distance(small, self._recent[-1]) if self._recent else 0.0)
+        self._new.append(self._change[-1] > _LEAST_CHANGE and not _alike(small, self._recent[-1]))
+        for age, earlier in enumerate(reversed(self._recent)):
+            if age and any(self._new[-age - 1 :]) and _distance(small, earlier) < _LEAST_CHANGE:
+                self._new[-age - 1 :] = [False] * (age + 1)
+        self._recent.append(small)
+
+    def cuts(self) -> Ints:
+        """The first frame of each shot but the first."""
+        change = np.array(self._change)
+        usual = np.median(sliding_window_view(np.pad(change, 4, "reflect"), 9), axis=1)
+        return np.flatnonzero(np.array(self._new) & (change > _SPIKE * usual)) + 1
+
+
+def _distance(a: Singles, b: Singles) -> float:
+    return float(cv2.norm(a, b, cv2.NORM_L1) / a.size)
+
+
+def _alike(a: Singles, b: Singles) -> bool:
+    """Whether two thumbnails differ mostly in brightness and contrast."""
+    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
+    return bool((a * b).sum() > 0.7 * np.sqrt((a * a).sum() * (b * b).sum()) + 1)

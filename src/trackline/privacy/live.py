@@ -1,0 +1,97 @@
+"""`LiveMasker`: hide faces and plates in a stream, one frame at a time, with no look-ahead."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trackline.core.arrays import Floats, Image
+from trackline.errors import InputError
+from trackline.io.output import PathLike
+from trackline.privacy.coasting import Coaster, FrameMasks
+from trackline.privacy.rows import are_boxes, full_rows
+from trackline.privacy.settings import CONFIDENT, MaskSettings, rescaled
+
+if TYPE_CHECKING:
+    from trackline.detect.choose import Detector
+    from trackline.privacy.find import Finder
+
+
+class LiveMasker:
+    """Masks for a stream. Call it with each picture, or call `update` with each frame's detections.
+
+    Parameters
+    ----------
+    hide, detector, classes, tile
+        What to look for in pictures, as for `plan_masks`. Models are loaded with the first picture.
+    policy
+        "live" or "hold".
+    style
+        "solid", "blur" or "mosaic".
+    fps
+        Frames a second. Left out, it follows `time`, and is 30 without.
+    **settings
+        The other fields of `MaskSettings`.
+
+    Attributes
+    ----------
+    masks
+        The last frame's masks: `id`, `box` (x1, y1, x2, y2), `source` and `class_id`.
+    """
+
+    def __init__(
+        self,
+        hide: str | Iterable[str] | None = None,
+        *,
+        detector: PathLike | Detector | None = None,
+        classes: str | Iterable[str | int] | None = None,
+        tile: int | None = None,
+        policy: str = "live",
+        style: str = "solid",
+        fps: float | None = None,
+        **settings: Any,
+    ) -> None:
+        if policy == "full":
+            raise InputError("the policy 'full' looks ahead: use 'live' or 'hold' here, or plan_masks on a file")
+        self._settings = MaskSettings.of(policy=policy, **settings).filled(pixels=True)
+        self._sought: dict[str, Any] = {"hide": hide, "detector": detector, "classes": classes, "tile": tile}
+        self._style, self._fps = style, fps
+        self._finder: Finder | None = None
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every track, as after a change of camera."""
+        self._coaster = Coaster(self._settings, self._fps)
+        self.masks = FrameMasks(np.zeros(0, np.int64), np.zeros((0, 4)), np.zeros(0, np.int8), np.zeros(0, np.int64))
+
+    def update(self, detections: Any, *, time: float | None = None, size: tuple[int, int] | None = None) -> Floats:
+        """The (N, 4) rectangles to hide in this frame. Call it for every frame, with or without detections.
+
+        `detections` are boxes as `Tracker.update` takes them, `time` is in seconds, and `size` is the picture's width
+        and height, to which the rectangles are then cut.
+        """
+        rows = full_rows(detections)
+        if not (sound := are_boxes(rows[:, :4])).all():
+            warnings.warn("some detections are not finite or have no area: they get no mask", stacklevel=2)
+        confident = CONFIDENT if self._settings.confident is None else self._settings.confident
+        rows[:, 4] = rescaled(np.nan_to_num(rows[:, 4], nan=confident), confident)
+        self.masks = self._coaster.step(rows[sound], time, size)
+        return self.masks.box
+
+    def __call__(self, image: Image, detections: Any = None, *, time: float | None = None) -> Image:
+        """A copy of an upright BGR or grey image with the masks painted on. Give `detections` to skip the detector."""
+        from trackline.privacy.find import Finder
+        from trackline.privacy.paint import check_style, paint
+
+        check_style(self._style)
+        if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim in (2, 3) and image.size):
+            raise InputError("image must be a uint8 array, (height, width, 3) BGR or (height, width) grey")
+        if detections is None:
+            self._finder = self._finder or Finder(**self._sought)
+            detections = self._finder(image)
+        painted = image.copy()
+        paint(painted, self.update(detections, time=time, size=(image.shape[1], image.shape[0])), self._style)
+        return painted

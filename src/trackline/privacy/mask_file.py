@@ -1,0 +1,55 @@
+"""The editable table of masks. A misread row would be a leak, so anything doubtful is refused."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from trackline.errors import InputError
+from trackline.io.columns import find_layout
+from trackline.io.frames import SOURCE_NAMES, class_labels, to_sheet
+from trackline.io.rows import detections_of
+from trackline.tables import Detections, Footage, Tracks
+
+
+def mask_table(masks: Tracks) -> pl.DataFrame:
+    """The columns of a masks file: frame, id, x, y, w, h, source, time and, if known, class."""
+    corner, size = masks.box[:, :2], masks.box[:, 2:] - masks.box[:, :2]
+    values = np.hstack([corner, size]).round(2 if masks.box.max(initial=0) > 10 else 8)
+    if (values % 1 == 0).all():
+        values = values.astype(np.int64)
+    columns = {"frame": masks.frame, "id": masks.id, **dict(zip("xywh", values.T))}
+    columns |= {"source": pl.Series(SOURCE_NAMES).gather(masks.source), "time": masks.time.round(3)}
+    return pl.DataFrame(columns | ({"class": class_labels(masks)} if masks.class_names else {}))
+
+
+def read_masks(source: Any) -> Tracks:
+    """Masks from a file or table with a header, in frame order. Only the frame and the rectangle are needed."""
+    if isinstance(source, Detections):
+        if not (np.isfinite(source.box).all() and (source.box[:, 2:] > source.box[:, :2]).all()):
+            raise InputError("a mask is not finite or has no area: correct or remove its row")
+        if (source.frame < 1).any():
+            raise InputError("a mask is in a frame before the first: frames count from 1")
+        masks = source if isinstance(source, Tracks) else Tracks.of(source.frame, source.box)
+        return masks.take(np.argsort(masks.frame, kind="stable"))
+    sheet = to_sheet(source)
+    if not sheet.named:
+        raise InputError(
+            f"{sheet.origin} has no header: a masks file starts with frame,id,x,y,w,h,source. "
+            "If these are detections, pass them with --detections"
+        )
+    layout = find_layout(sheet)
+    if layout.shape == "point":
+        raise InputError(f"{sheet.origin} has no columns w and h: a mask is a rectangle")
+    for name in layout.coordinates:
+        sheet.numbers(name)
+    table = detections_of(replace(layout, roles={"frame": layout.roles["frame"]}, extra=[]), Footage())
+    for axis, name in enumerate(layout.coordinates[2:]):
+        sheet.refuse(table.box[:, axis + 2] <= table.box[:, axis], name, "the mask has no area: correct or delete it")
+    columns = {}
+    if (name := layout.roles.get("id")) and sheet.is_numeric(name):
+        columns["id"] = sheet.integers(name, empty=-1)
+    if name := layout.roles.get("source"):
+        columns["source"] = sheet.text(name).str.to_lowercase().cast(pl.Enum(SOURCE_NAMES)).to_physical().to_numpy()
+    return Tracks.of(table.frame, table.box, **columns).take(np.argsort(table.frame, kind="stable"))

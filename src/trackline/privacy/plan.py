@@ -1,0 +1,183 @@
+"""`plan_masks`: from a video, a picture or a table of detections to the rectangles that will be hidden."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trackline.core.arrays import Ints
+from trackline.errors import InputError
+from trackline.io.output import PathLike
+from trackline.privacy.area import OUTWARD, areas, clip, grow
+from trackline.privacy.keep import spare
+from trackline.privacy.rows import are_boxes, prepared
+from trackline.privacy.settings import CONFIDENT, MaskSettings
+from trackline.tables import Detections, Source, Tracks
+
+if TYPE_CHECKING:
+    from trackline.detect.choose import Detector
+    from trackline.io.video import Video
+
+_log = logging.getLogger(__name__)
+_NO_CUTS = np.zeros(0, np.int64)
+_TABLES = (".txt", ".csv", ".tsv", ".parquet", ".pq", ".kitti", ".jsonl")
+
+
+def plan_masks(
+    source: Any,
+    *,
+    hide: str | Iterable[str] | None = None,
+    detector: PathLike | Detector | None = None,
+    classes: str | Iterable[str | int] | None = None,
+    tile: int | None = None,
+    detections: Any = None,
+    fps: float | None = None,
+    keep: Iterable[int] = (),
+    **settings: Any,
+) -> Tracks:
+    """Plan the rectangles to hide in every frame, margins included.
+
+    Parameters
+    ----------
+    source
+        A video, a still or a folder of frames; or detections, as a file or a table.
+    hide
+        "faces" (the default), "plates" or "faces,plates".
+    detector, classes, tile
+        Your own detector: an ONNX file, "objects", "hf:NAME" or a function. All that it finds is hidden, or just its
+        `classes`. With `tile`, it also looks at tiles of that many pixels.
+    detections
+        For a video: take the boxes from this file or table, and only the pixels from the video.
+    fps
+        Frames a second of a table or a folder of frames.
+    keep
+        Ids of tracks to leave visible.
+    **settings
+        `policy` ("full", "live" or "hold") and the other fields of `MaskSettings`.
+
+    Returns
+    -------
+    Tracks
+        One row per mask, in frame order. Ids are the same on every run with the same input and settings.
+    """
+    chosen = MaskSettings.of(**settings)
+    looking = hide is not None or detector is not None or tile is not None
+    if looking and (detections is not None or is_table(source)):
+        raise InputError("these boxes are already detected, and all are hidden: leave out hide, detector and tile")
+    if is_table(source):
+        if detections is not None:
+            raise InputError("the input is already a table of detections: give a video, or leave out detections")
+        chosen, found, video, cuts = chosen.filled(pixels=False), _read(source, fps, classes), None, _NO_CUTS
+    else:
+        from trackline.io.video import Video
+        from trackline.privacy.find import Finder, scan
+
+        video = source if isinstance(source, Video) else Video(source, fps=fps)
+        chosen = chosen.filled(pixels=True)
+        if detections is None:
+            finder = Finder(hide, detector, classes=classes, tile=tile, threads=0 if video.is_still else 1)
+            _log.info(finder.summary())
+            found, cuts = scan(video, finder)
+            chosen = replace(chosen, confident=CONFIDENT if chosen.confident is None else chosen.confident)
+        else:
+            found = _read(detections, video.footage.fps, classes)
+            cuts = scan(video, None)[1]
+            found = on_video(found, video, "the detections")
+    masks = _plan(prepared(found, chosen), video, cuts, chosen)
+    if video:
+        masks = replace(masks, box=np.ceil(masks.box * OUTWARD) * OUTWARD + 0.0)
+    masks = spare(_numbered(masks), keep)
+    _log.info(describe(masks))
+    return masks
+
+
+def describe(masks: Tracks) -> str:
+    """How much a plan hides, in a sentence."""
+    if not len(masks):
+        return "There are no masks: nothing is hidden."
+    guessed, length = int((masks.source != Source.DETECTED).sum()), masks.footage.length
+    return (
+        f"Masks: {len(masks):,}, of which {guessed:,} have no detection. Tracks: {len(np.unique(masks.id)):,}. "
+        f"Frames with a mask: {len(np.unique(masks.frame)):,}{f' of {length:,}' if length else ''}."
+    )
+
+
+def files_among(*values: Any) -> list[PathLike]:
+    """The values that may name a file, which no output may then replace."""
+    return [value for value in values if isinstance(value, str | os.PathLike)]
+
+
+def is_table(source: Any) -> bool:
+    """Whether an input holds boxes rather than pixels."""
+    if isinstance(source, str | os.PathLike):
+        return Path(source).suffix.lower() in _TABLES
+    return not hasattr(source, "is_still")
+
+
+def on_video(table: Detections, video: Video, what: str) -> Any:
+    """A table with a video's length, size and times, after checking that it can have come from that video."""
+    footage = video.footage if video.footage.times is not None else video.scan()
+    assert footage.length is not None
+    if len(table) and table.frame.max() > footage.length:
+        raise InputError(
+            f"{what} go up to frame {table.frame.max()}, but {video.path} has only {footage.length} frames"
+        )
+    sound = table.box[are_boxes(table.box)]
+    if len(sound) and sound.max() <= 1.5:
+        raise InputError(f"{what} are at most 1.5 pixels wide: multiply them by the picture's width and height")
+    if len(sound) and np.mean(areas(clip(sound, video.size)) <= 0) > 0.25:
+        raise InputError(
+            f"many of {what} lie outside the {video.size[0]} x {video.size[1]} upright picture of {video.path}: are they from another size?"
+        )
+    return replace(table, footage=footage, time=footage.time_of(table.frame))
+
+
+def _read(source: Any, fps: float | None, classes: str | Iterable[str | int] | None) -> Detections:
+    from trackline.detect.choose import class_numbers
+    from trackline.io.files import read_detections
+
+    found = read_detections(source, fps=fps)
+    _log.info(
+        "Looked for nothing: only the %s given detections are hidden.",
+        "chosen classes of the" if classes else len(found),
+    )
+    return found if classes is None else found.take(np.isin(found.class_id, class_numbers(classes, found.class_names)))
+
+
+def _plan(found: Detections, video: Video | None, cuts: Ints, settings: MaskSettings) -> Tracks:
+    assert settings.margin is not None
+    if not len(found) or (video and video.is_still):
+        # One picture has no other frame to speak for a doubtful detection, so the bar is lower.
+        found = found.take(found.score >= 0.6 * CONFIDENT)
+        box = clip(grow(found.box, 1.25 * settings.margin), found.footage.size)
+        shared = {"class_id": found.class_id, "class_names": found.class_names, "footage": found.footage}
+        return Tracks.of(found.frame, box, id=np.arange(1, len(found) + 1), **shared)
+    if settings.policy != "full":
+        from trackline.privacy.coasting import plan_coasting
+
+        return plan_coasting(found, settings)
+
+    from trackline.privacy.full import credible, plan_full, track_both_ways
+
+    seen = track_both_ways(found, cuts)
+    if video and len(seen := credible(seen)):
+        from trackline.privacy.follow import follow
+
+        seen = follow(video, seen, cuts)
+    return plan_full(seen, cuts, settings) if len(seen) else seen
+
+
+def _numbered(masks: Tracks) -> Tracks:
+    """The masks that show, in frame order, with ids from 1 in order of appearance."""
+    shown = np.flatnonzero(areas(masks.box) > 0)
+    masks = masks.take(shown[np.lexsort((masks.box[shown, 0], masks.frame[shown]))])
+    label = np.where(masks.id > 0, masks.id, -np.arange(len(masks)))
+    _, first, track = np.unique(label, return_index=True, return_inverse=True)
+    masks = replace(masks, id=np.argsort(np.argsort(first))[track] + 1)
+    return masks.take(np.lexsort((masks.id, masks.frame)))

@@ -1,0 +1,90 @@
+"""A page of the moments at which a plan is most likely to leak."""
+
+import base64
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from trackline.core.arrays import Floats
+from trackline.errors import require
+from trackline.io.output import PathLike, atomic
+from trackline.io.video import Frame, Video, fit
+from trackline.privacy.paint import paint
+from trackline.privacy.plan import describe
+from trackline.tables import DEFAULT_FPS, Source, Tracks
+
+import cv2  # isort: skip  (after io.video, which says how to install it)
+
+MOST_MOMENTS = 60
+_LONG_GAP = 0.25
+"""Seconds."""
+_THUMBNAIL = 480
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A frame to look at, and where in it."""
+
+    risk: float
+    frame: int
+    id: int
+    box: Floats
+    reason: str
+
+
+def risky_moments(masks: Tracks) -> list[Moment]:
+    """Long stretches with no detection, and the first bare frames beside tracks that begin or end mid-picture.
+
+    The riskiest come first: long gaps, and the ends of well-seen tracks.
+    """
+    fps, size, length = masks.footage.fps or DEFAULT_FPS, masks.footage.size, masks.footage.length
+    order, moments = np.lexsort((masks.frame, masks.id)), []
+    for rows in np.split(order, np.flatnonzero(np.diff(masks.id[order])) + 1) if len(order) else ():
+        id, frames = int(masks.id[rows[0]]), masks.frame[rows]
+        seen = frames[masks.source[rows] == Source.DETECTED]
+        weight = min(len(seen) / fps, 1.0)
+        for k in np.flatnonzero(np.diff(seen) - 1 >= _LONG_GAP * fps):
+            middle, seconds = int(seen[k] + seen[k + 1]) // 2, (seen[k + 1] - seen[k] - 1) / fps
+            box = masks.box[rows[np.searchsorted(frames, middle)]]
+            moments.append(Moment(seconds * (0.5 + weight), middle, id, box, f"is not detected for {seconds:.1f} s"))
+        for row, step, reason in (
+            (rows[0], -1, "begins in the next frame"),
+            (rows[-1], 1, "ended in the frame before"),
+        ):
+            box, frame = masks.box[row], int(masks.frame[row]) + step
+            at_border = size is not None and (box[:2].min() <= 0 or (box[2:] >= size).any())
+            if 1 <= frame <= (length or frame):
+                where = "at the border" if at_border else "mid-picture"
+                moments.append(Moment(weight * (0.2 if at_border else 1.0), frame, id, box, f"{reason}, {where}"))
+    return sorted(moments, key=lambda moment: -moment.risk)
+
+
+def write_review(masks: Tracks, video: PathLike | None, out: PathLike, *, title: str = "") -> None:
+    """Write one self-contained page. Its thumbnails, which need `video`, have the masks painted on."""
+    require("jinja2")
+    import jinja2
+
+    moments = risky_moments(masks)
+    shown, pictures = moments[:MOST_MOMENTS], {}
+    for frame in Video(video).pick(moment.frame for moment in shown) if video and shown else ():
+        pictures |= {k: _thumbnail(frame, masks, one.box) for k, one in enumerate(shown) if one.frame == frame.number}
+    times = masks.footage.time_of(np.array([moment.frame for moment in shown], np.int64))
+    cards: list[dict[str, Any]] = [
+        vars(moment) | {"time": f"{int(time // 60)}:{time % 60:05.2f}", "picture": pictures.get(k)}
+        for k, (moment, time) in enumerate(zip(shown, times))
+    ]
+    template = jinja2.Template(files("trackline.privacy").joinpath("review.html").read_text("utf-8"), autoescape=True)
+    page = template.render(title=title, summary=describe(masks), cards=cards, total=len(moments))
+    with atomic(out) as temporary:
+        temporary.write_text(page, "utf-8", errors="replace")
+
+
+def _thumbnail(frame: Frame, masks: Tracks, box: Floats) -> str:
+    image, size = frame.bgr(), fit(frame.size, _THUMBNAIL)
+    paint(image, masks.box[masks.frame == frame.number])
+    small = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    x1, y1, x2, y2 = (np.clip(box, 0, frame.size * 2) * size[0] / frame.size[0]).astype(int).tolist()
+    cv2.rectangle(small, (x1 - 2, y1 - 2), (x2 + 2, y2 + 2), (0, 200, 255), 2)
+    return base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()).decode()

@@ -1,0 +1,53 @@
+"""Detections as the planners take them."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from trackline.core.arrays import Flags, Floats
+from trackline.errors import InputError
+from trackline.privacy.settings import MaskSettings, confident_score, rescaled
+from trackline.tables import DEFAULT_FPS, Detections
+from trackline.trackers.inputs import as_rows
+
+_log = logging.getLogger(__name__)
+
+_POINTS = "these detections are points, and a mask needs a box: give each a width and height"
+_FARTHEST = 1e9
+"""Pixels."""
+
+
+def full_rows(detections: Any) -> Floats:
+    """A new (N, 6) array of anything that `Tracker.update` takes as boxes."""
+    rows, points = as_rows(detections, None, None, "xyxy")
+    if points:
+        raise InputError(_POINTS)
+    return np.hstack([rows, np.tile([1.0, -1.0][rows.shape[1] - 4 :], (len(rows), 1))])
+
+
+def are_boxes(box: Floats) -> Flags:
+    """Which rows are finite and have an area."""
+    return np.asarray((np.abs(box) < _FARTHEST).all(axis=1) & (box[:, 2:] > box[:, :2]).all(axis=1))
+
+
+def prepared(found: Detections, settings: MaskSettings) -> Detections:
+    """The rows that are boxes, with `rescaled` scores and a frame rate."""
+    if found.points:
+        raise InputError(_POINTS)
+    sound = are_boxes(found.box)
+    if len(found) and sound.mean() < 0.5:
+        raise InputError("most detections have no area: check that their columns are x, y, w, h or x1, y1, x2, y2")
+    if not sound.all():
+        _log.warning(
+            "%d detections are not finite or have no area, the first in frame %d: they get no mask of their own.",
+            (~sound).sum(),
+            found.frame[~sound].min(),
+        )
+    found = found.take(sound)
+    confident = confident_score(found.score) if settings.confident is None else settings.confident
+    footage = replace(found.footage, fps=found.footage.fps or DEFAULT_FPS)
+    return replace(
+        found, score=rescaled(np.nan_to_num(found.score, nan=confident), confident), footage=footage, extra={}
+    )

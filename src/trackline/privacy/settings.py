@@ -1,0 +1,92 @@
+"""What decides where the masks go."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+
+from trackline.core.arrays import Floats
+from trackline.errors import InputError, unknown
+
+Policy = Literal["full", "live", "hold"]
+
+CONFIDENT = 0.5
+"""Inside the planners, scores are rescaled so that this is the least of a confident detection."""
+
+_RANGES = {
+    "margin": (0, 10),
+    "area": (1, 100),
+    "reach": (0, 60),
+    "bridge": (0, 60),
+    "confident": (-math.inf, math.inf),
+    "hold_hits": (1, 10**6),
+    "hold_frames": (0, 10**6),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskSettings:
+    """The settings of the three policies. None takes the default for the policy and the input."""
+
+    policy: Policy = "full"
+    margin: float | None = None
+    """The least margin on each side of a mask, as a share of the object's width or height."""
+    area: float | None = None
+    """`full` widens margins and lengthens tracks until the masks cover this many times the detections' area."""
+    reach: float = 0.25
+    """Seconds for which an object surely stays masked after its last detection and, with `full`, before its first."""
+    bridge: float | None = None
+    """Seconds. `full` masks every gap in a track up to this long, and longer ones where that is worth the area."""
+    confident: float | None = None
+    """Every detection that scores this much is masked. Weaker ones are masked when they continue a track."""
+    hold_hits: int = 2
+    """`hold` masks a lost track only if it was detected this often."""
+    hold_frames: int = 5
+    """`hold` masks a lost track for this many frames."""
+
+    def __post_init__(self) -> None:
+        if self.policy not in get_args(Policy):
+            raise unknown("policy", self.policy, get_args(Policy))
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int | float | np.number) and low <= value <= high):
+                raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """The settings by name. An unknown name is an error that suggests the nearest."""
+        names = [field.name for field in fields(cls)]
+        for name in given.keys() - set(names):
+            raise unknown("setting", name, names)
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def filled(self, *, pixels: bool) -> Self:
+        """With the defaults for a picture's faces and plates, or for boxes alone.
+
+        A face's box leaves out the ears and chin, and is a small part of the picture, so it gets more room.
+        """
+        usual = {"margin": 0.2, "area": 2.3, "bridge": 2.0} if pixels else {"margin": 0.02, "area": 1.68, "bridge": 0.5}
+        if self.policy != "full":
+            usual["margin"] = (
+                {"live": 0.2, "hold": 0.25}[self.policy] if pixels else {"live": 0.06, "hold": 0.15}[self.policy]
+            )
+        missing: dict[str, Any] = {name: value for name, value in usual.items() if getattr(self, name) is None}
+        return replace(self, **missing)
+
+
+def confident_score(score: Floats) -> float:
+    """The least score of a confident detection in a table whose detector is unknown.
+
+    It is 0.5 for probabilities. Percentages, unbounded scores and a detector that is never sure have half their best.
+    """
+    best = float(score.max(initial=-math.inf))
+    if best <= 0:
+        return float(score.min(initial=0.0))
+    return CONFIDENT if 0.7 <= best <= 1 else best / 2 if best < 1 else min(best / 2, float(np.median(score)))
+
+
+def rescaled(score: Floats, confident: float) -> Floats:
+    """Scores from 0 to 1, on which `confident` has become `CONFIDENT`."""
+    span = abs(confident) or 1.0
+    return np.clip(CONFIDENT + (score - confident) / span * CONFIDENT, 0.0, 1.0)
