@@ -121,6 +121,12 @@ def test_each_kind_of_doubt_is_found_and_clean_tracks_have_none():
     assert measure(scene({1: paths[1], 2: straight(every, (40, 200), (2, 0))})).doubts.is_empty()
 
 
+def test_animals_that_share_a_blob_are_one_meeting():
+    paths = {1: straight(range(1, 22), (40, 100), (2, 0)), 2: straight(range(1, 22), (80, 109), (-2, 0))}
+    shared = {(id, frame): Source.PREDICTED for id in paths for frame in range(9, 14)}
+    assert measure(scene(paths, source=shared)).doubts.select("kind", "id", "other_id").rows() == [("meeting", 1, 2)]
+
+
 @pytest.mark.parametrize("side", [0, 10])
 @pytest.mark.parametrize("paths", [{}, {7: [(5, 5)]}, {1: {1: (0, 0), 10**9: (5, 5)}, 2: {2: (1, 1), 3: (1, 1)}}])
 def test_empty_and_extreme_tables_are_ordinary(paths, side):

@@ -8,7 +8,7 @@ from trackline.demo.walks import walk
 
 
 def printed(outcome, name):
-    return float(re.search(rf"{name} ([\d.]+)", outcome.out)[1])
+    return float(re.search(rf"overlap:.*{name} ([\d.]+)", outcome.out)[1])
 
 
 def test_the_demo_tracks_its_video_and_prints_the_true_score(cli, tmp_path):

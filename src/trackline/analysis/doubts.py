@@ -7,9 +7,12 @@ import polars as pl
 
 from trackline.analysis.paths import Paths, runs
 from trackline.core.arrays import Flags, Floats, Ints
+from trackline.tables import Source
 
 _CLOSE = 0.7
 """Two tracks meet when their centres are nearer than this share of the distance at which their boxes touch."""
+_CLOSE_IF_PREDICTED = 1.25
+"""The same when both positions are estimates, as for animals that share a blob."""
 _NEIGHBOURS = 48
 _SUCCESSORS = 16
 _SUCCESSOR_SECONDS = 3.0
@@ -21,7 +24,13 @@ def find_doubts(paths: Paths) -> pl.DataFrame:
     `kind` is meeting, unseen, jump, ends or begins. `doubt`, from 0 to 1, is a rank and no probability.
     `before`, `row` and `after` are rows of `paths`; `other_id` is the second track, if one is involved.
     """
-    found = [_meetings(paths), _unseen(paths), _jumps(paths), *_loose_ends(paths)]
+    one, other, apart = _close_pairs(paths)
+    found = [
+        _meetings(paths, one, other, apart),
+        _unseen(paths, np.union1d(one, other)),
+        _jumps(paths),
+        *_loose_ends(paths),
+    ]
     return pl.concat(found).sort(["doubt", "frame", "id"], descending=[True, False, False])
 
 
@@ -45,9 +54,8 @@ def _saturate(seconds: Floats, half: float) -> Floats:
     return seconds / (seconds + half)
 
 
-def _meetings(paths: Paths) -> pl.DataFrame:
+def _meetings(paths: Paths, one: Ints, other: Ints, apart: Floats) -> pl.DataFrame:
     table = paths.table
-    one, other, apart = _close_pairs(paths)
     order = np.lexsort((one, table.id[other], table.id[one]))
     one, other, apart = one[order], other[order], apart[order]
     same = (table.id[one] == np.roll(table.id[one], 1)) & (table.id[other] == np.roll(table.id[other], 1))
@@ -55,26 +63,26 @@ def _meetings(paths: Paths) -> pl.DataFrame:
     first, last = runs(np.ones(len(one), np.bool_), same & soon)
     closest = np.lexsort((apart, np.repeat(np.arange(len(first)), last - first + 1)))[first]
     seconds = table.time[one[last]] - table.time[one[first]] + paths.interval
-    doubt = 0.2 + 0.6 * (1 - apart[closest] / _CLOSE) + 0.2 * _saturate(seconds, 0.5)
+    doubt = 0.2 + 0.6 * (1 - apart[closest]) + 0.2 * _saturate(seconds, 0.5)
     return _table(paths, "meeting", doubt, (one[first], one[closest], one[last]), table.id[other[closest]])
 
 
 def _close_pairs(paths: Paths) -> tuple[Ints, Ints, Floats]:
-    """Rows of one frame that are close, and how far apart. To bound the work, only neighbours along x count."""
+    """Rows of one frame that meet, and how far apart, from 0 to 1. To bound the work, only neighbours along x count."""
     table = paths.table
     order = np.lexsort((paths.position[:, 0], table.frame))
     extent = np.repeat(paths.body[:, None], 2, axis=1) if table.points else table.box[:, 2:] - table.box[:, :2]
     frame, (x, y), (width, height) = table.frame[order], paths.position[order].T, np.maximum(extent[order].T, 1e-9)
+    reach = np.where(table.source[order] == Source.PREDICTED, _CLOSE_IF_PREDICTED, _CLOSE)
     left, pairs = np.arange(len(order)), []
     for skip in range(1, _NEIGHBOURS + 1):
         left = left[left + skip < len(order)]
-        left = left[(frame[left] == frame[left + skip]) & (x[left + skip] - x[left] < 1.5 * _CLOSE * width[left])]
+        left = left[(frame[left] == frame[left + skip]) & (x[left + skip] - x[left] < 1.5 * reach[left] * width[left])]
         right = left + skip
-        apart = 2 * np.maximum(
-            (x[right] - x[left]) / (width[left] + width[right]),
-            abs(y[right] - y[left]) / (height[left] + height[right]),
-        )
-        close = apart < _CLOSE
+        across = (x[right] - x[left]) / (width[left] + width[right])
+        down = np.abs(y[right] - y[left]) / (height[left] + height[right])
+        apart = 2 * np.maximum(across, down) / np.minimum(reach[left], reach[right])
+        close = apart < 1
         pairs.append((order[left[close]], order[right[close]], apart[close]))
         if sum(len(pair[0]) for pair in pairs) > 2 * len(order):  # a pile, where everything is doubtful anyway
             break
@@ -82,9 +90,12 @@ def _close_pairs(paths: Paths) -> tuple[Ints, Ints, Floats]:
     return np.minimum(a, b), np.maximum(a, b), apart
 
 
-def _unseen(paths: Paths) -> pl.DataFrame:
-    before, after = paths.gaps["before"].to_numpy(), paths.gaps["after"].to_numpy()
-    seconds = paths.gaps["frames"].to_numpy() * paths.interval / paths.stride
+def _unseen(paths: Paths, meeting: Ints) -> pl.DataFrame:
+    """Gaps, but for predicted stretches that the `meeting` rows already explain."""
+    middle = (pl.col("before") + pl.col("after")) // 2
+    gaps = paths.gaps.filter((pl.col("kind") != "predicted") | ~middle.is_in(pl.Series(meeting).implode()))
+    before, after = gaps["before"].to_numpy(), gaps["after"].to_numpy()
+    seconds = gaps["frames"].to_numpy() * paths.interval / paths.stride
     moved = np.linalg.norm(paths.position[after] - paths.position[before], axis=1) / paths.body[before]
     doubt = 0.15 + 0.5 * _saturate(seconds, 1.0) + 0.3 * _saturate(moved, 2.0)
     return _table(paths, "unseen", doubt, (before, (before + after) // 2, after))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trackline.analysis.paths import Paths
-from trackline.core.arrays import Flags, Ints
+from trackline.core.arrays import Flags
 from trackline.errors import InputError
 from trackline.io.files import read_tracks
 from trackline.tables import Source, Tracks
@@ -56,7 +56,7 @@ def _apply(table: Tracks, text: str, verb: str, ids: list[int], during: Flags) -
     if verb == "delete":
         log.info("%s: %d rows removed", text, changed.sum())
         return table.take(~changed)
-    new: Ints | int = {"swap": sum(ids) - table.id, "join": ids[0], "split": int(table.id.max()) + 1}[verb]
+    new = sum(ids) - table.id if verb == "swap" else ids[0] if verb == "join" else int(table.id.max()) + 1
     log.info("%s: %d rows %s", text, changed.sum(), "changed id" if verb == "swap" else f"now have id {new}")
     edited = replace(table, id=np.where(changed, new, table.id))
     return _one_row_a_frame(edited, text, ids[0]) if verb == "join" else edited

@@ -95,7 +95,7 @@ class Measurements:
     @cached_property
     def speed(self) -> Floats:
         """Per row of `paths`, the speed of the step into it, in `speed_unit`."""
-        return self.paths.speed / self.scale * self.tick
+        return np.asarray(self.paths.speed / self.scale * self.tick)
 
     @cached_property
     def frames(self) -> pl.DataFrame:

@@ -3,6 +3,8 @@
 import logging
 from pathlib import Path
 
+import numpy as np
+
 from trackline.demo.walks import walk
 from trackline.errors import InputError, MissingExtraError, require
 from trackline.io.files import write_tracks
@@ -37,17 +39,21 @@ def run_demo(folder: Path, *, seed: int = 0, frames: int = 300) -> str:
     for table, name, content in ((tracks, "tracks.csv", "the tracks"), (truth, "truth.txt", "the true tracks")):
         write_tracks(table, folder / f"insects-{name}")
         files[folder / f"insects-{name}"] = content
-    scores, width = evaluate(truth, tracks), max(len(str(path)) for path in files)
-    found = len(set(tracks.id.tolist()))
-    return "\n".join(
-        [
-            f"{_COUNT} insects, {frames} frames: {found} tracks, {scores['IDSW']} identity switches",
-            "   ".join(f"{name} {scores[name]:.1f}" for name in ("HOTA", "MOTA", "IDF1")),
-            "",
-            *(f"{path!s:{width}}  {content}" for path, content in files.items()),
-            *advice,
-        ]
-    )
+    width = max(len(str(path)) for path in files)
+    listing = [f"{path!s:{width}}  {content}" for path, content in files.items()]
+    return "\n".join([*_score(truth, tracks), "", *listing, *advice])
+
+
+def _score(truth: Tracks, tracks: Tracks) -> list[str]:
+    """The true boxes leave out the legs and a detector's do not, so animals are also matched by their centres."""
+    half_body = float(np.median(truth.box[:, 2:] - truth.box[:, :2])) / 2
+    ways = {"by centre": evaluate(truth, tracks, distance=half_body), "by overlap": evaluate(truth, tracks)}
+    found, switches = len(np.unique(tracks.id)), ways["by centre"]["IDSW"]
+    lines = [f"{_COUNT} insects, {truth.frame.max()} frames: {found} tracks, {switches} identity switches"]
+    for way, scores in ways.items():
+        figures = "   ".join(f"{name} {scores[name]:.1f}" for name in ("HOTA", "MOTA", "IDF1"))
+        lines.append(f"Matched {way + ':':12}{figures}")
+    return lines
 
 
 def _from_boxes(folder: Path, seed: int, frames: int) -> _Results:

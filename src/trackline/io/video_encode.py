@@ -21,6 +21,7 @@ from trackline.io.video_sound import Sound
 log = logging.getLogger(__name__)
 
 _COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
+_MOVIE_CLOCK = Fraction(1, 600)  # the coarsest that lengths are commonly stated in
 _MAX_THREADS = 8  # each holds several frames
 _CLOCK = Fraction(1, 90_000)
 
@@ -129,11 +130,9 @@ class Encoder:
             return None
         with open_stream(self._file) as (container, stream):
             duration = (stream.start_time or 0) + (stream.duration or 0) - self._last_pts
-            return (
-                duration
-                if container.format.name.startswith("mov") and 0 < duration <= 4 * self._durations[-1]
-                else None
-            )
+            stated = container.format.name.startswith("mov") and 0 < duration <= 4 * self._durations[-1]
+        rounding = _MOVIE_CLOCK / self._stream.codec_context.time_base
+        return duration if stated and abs(duration - self._durations[-1]) > rounding else None
 
     def _from_bgr(self, image: Image) -> av.VideoFrame:
         stored, codec = np.ascontiguousarray(self._orientation.stored(image)), self._stream.codec_context

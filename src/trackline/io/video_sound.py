@@ -1,5 +1,7 @@
 """Carry a file's sound into the video being written, in step with the pictures."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Iterable
 from fractions import Fraction
@@ -44,7 +46,7 @@ class Sound:
                 self._encoders[stream.index] = output.add_stream("aac", rate, layout=layout)
         kept = [self._input.streams[index] for index in (*self._copies, *self._encoders)]
         self._packets = self._input.demux(kept) if kept else iter(())
-        self._waiting: av.Packet | None = None
+        self._waiting: av.Packet[Any] | None = None
 
     def copy(self, shift: Fraction, until: Fraction | None) -> None:
         """Write the sound up to `until` on the source's clock (None: all of it), moved `shift` seconds earlier."""
@@ -66,7 +68,7 @@ class Sound:
         """Let go of the source."""
         self._input.close()
 
-    def _next(self) -> av.Packet | None:
+    def _next(self) -> av.Packet[Any] | None:
         return next((packet for packet in self._packets if packet.size and packet.pts is not None), None)
 
     def _write(self, packet: Any, shift: Fraction) -> None:
