@@ -41,7 +41,7 @@ class Looking(NamedTuple):
 
     inner: Matcher
     knobs: Records
-    memory: Records
+    memory_moments: Records
     """(recent or older, clear or crowded, same or other) moments of the log distance."""
     verdicts: Records
     """(recent or older, clear or crowded) the log-likelihood ratio as a line in the log distance."""
@@ -58,7 +58,7 @@ class Looking(NamedTuple):
         count, knobs = self.inner.offer(scene), self.knobs[0]
         measure_looks(scene, self.per_detection_scale)
         _note_overlaps(scene, self.per_detection_overlaps)
-        _draw_lines(self.memory, self.verdicts)
+        _draw_lines(self.memory_moments, self.verdicts)
         for k in range(count):
             offer = scene.offers[k]
             track = scene.tracks[offer.row]
@@ -145,7 +145,7 @@ def _learn(part: Looking, scene: Scene, index: int, column: int) -> None:
     if owner < 0 or not scene.tracks[owner].id or scene.tracks[owner].status == DELETED:
         return
     for age in range(2 if held.older_age > _OLDER_SPAN[0] else 1):
-        moments = part.memory[age, _crowded(part, column), _SAME if owner == index else _OTHER]
+        moments = part.memory_moments[age, _crowded(part, column), _SAME if owner == index else _OTHER]
         moments.count = min(moments.count + 1.0, _WINDOW)
         error = _log_distance(part, scene, track, age, column) - moments.mean
         moments.mean += error / moments.count
