@@ -41,7 +41,7 @@ def load_embedder(appearance: PathLike | Embedder, *, sparing: bool = False) -> 
     return SparingEmbedder(embedder) if sparing else embedder
 
 
-def read_embeddings(path: PathLike, rows: int) -> Singles:
+def read_embeddings(path: PathLike, rows: int | None = None) -> Singles:
     """The (rows, E) array in a ``.npy`` file, which has one vector per detection, in the detections' order."""
     try:
         array = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call, unused-ignore]
@@ -51,6 +51,6 @@ def read_embeddings(path: PathLike, rows: int) -> Singles:
         raise InputError(f"{path} is not a whole .npy file of numbers: write it with numpy.save") from error
     if array.ndim != 2 or array.dtype.kind not in "fiu" or not array.shape[1]:
         raise InputError(f"{path} holds {array.dtype} of shape {array.shape}: it must be (detections, width) numbers")
-    if len(array) != rows:
+    if rows not in (None, len(array)):
         raise InputError(f"{path} has {len(array)} embeddings for {rows} detections: give one per row, in their order")
     return np.asarray(array, np.float32)

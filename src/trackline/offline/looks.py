@@ -21,6 +21,9 @@ _LONGEST_GAP = 6.0
 """Seconds. The calibration compares stretches up to this far apart."""
 _MAX_ROWS = 60
 
+Links = tuple[Ints, Ints]
+"""Each row's previous and following row, or -1."""
+
 
 class Looks:
     """The looks of a table that is sorted by id and then frame.
@@ -46,29 +49,29 @@ class Looks:
         """The log-likelihood ratio of each link on offer."""
         previous = np.full(len(offered.following), -1)
         previous[offered.following[offered.following >= 0]] = np.flatnonzero(offered.following >= 0)
-        return K["gain"] * self._odds(*self._compare(previous, offered.following, offered.tail, offered.head, self._span))
+        return K["gain"] * self._bounded_odds(*self._compare((previous, offered.following), offered.tail, offered.head, self._span))
+
+    def compare_tracks(self, ids: Ints, a: Ints, b: Ints) -> tuple[Floats, Floats]:
+        """The log distance between the mean looks of tracks `a` and `b`, and its log-likelihood ratio, unbounded."""
+        weight = np.bincount(ids, self.weight)
+        means = np.column_stack([np.bincount(ids, self.weight * column) for column in self.vectors.T])
+        means = (means / np.maximum(weight, 1e-9)[:, None]).astype(np.float32)
+        alone = np.full(len(weight), -1)
+        distance, noise, _ = _compare(means, np.minimum(weight, self._span), (alone, alone), a, b, 1)
+        return distance, self._odds(distance, _context(noise, np.full(len(a), np.inf)))
 
     def _find_steady(self) -> Flags:
         """Cut where the rows before differ from those after, and more so than at the rows around."""
         rows, reach = np.flatnonzero(self._joined), max(int(self._span * K["cutspan"] / K["span"]), 2)
-        distance, context, support = self._compare(*neighbours(self._joined), rows, rows + 1, reach)
+        distance, context, support = self._compare(neighbours(self._joined), rows, rows + 1, reach)
         change = np.zeros(len(self._joined))
-        change[rows] = np.where(self._odds(distance, context, support) < K["cut"], np.exp(distance) * support, 0)
+        change[rows] = np.where(self._bounded_odds(distance, context, support) < K["cut"], np.exp(distance) * support, 0)
         padded = np.pad(change, 1)
         return ~((change > padded[:-2]) & (change >= padded[2:]))  # type: ignore[no-any-return]
 
-    def _compare(
-        self, previous: Ints, following: Ints, tail: Ints, head: Ints, rows: int | Ints
-    ) -> tuple[Floats, Floats, Floats]:
-        """The log distance between the looks up to each tail and from its head on, what it depends on, and the lesser
-        weight of the two sides."""
-        spans = np.broadcast_to(rows, (2, len(tail))).copy()
-        distance, weights = np.empty(len(tail)), np.empty((2, len(tail)))
-        means = np.empty((2, self.vectors.shape[1]), np.float32)
-        _distances(self.vectors, self.weight, np.array([previous, following]), np.array([tail, head]), spans, means, distance, weights, K["cosine"])
-        noise = np.log((1 / np.maximum(weights, 0.01)).sum(axis=0))
-        gap = np.log(np.clip(self.seen.time[head] - self.seen.time[tail], 0, _LONGEST_GAP) + 0.3)
-        return np.log(distance + 1e-4), np.column_stack([np.ones(len(tail)), noise, gap]), weights.min(axis=0)
+    def _compare(self, links: Links, tail: Ints, head: Ints, rows: int | Ints) -> tuple[Floats, Floats, Floats]:
+        distance, noise, support = _compare(self.vectors, self.weight, links, tail, head, rows)
+        return distance, _context(noise, self.seen.time[head] - self.seen.time[tail]), support
 
     def _calibrate(self, joined: Flags) -> tuple[Floats, float]:
         """(same or other, 3) the usual log distance as a linear function of the context, and the variance about it."""
@@ -85,7 +88,7 @@ class Looks:
         spans = np.exp(random.uniform(0, np.log(self._span + 1), (2, len(tail)))).astype(np.int64)
         fits = []
         for later, valid in ((head, head > tail), (rival, (frame[rival] == frame[head]) & (rival != head))):
-            distance, context, support = self._compare(*neighbours(joined), tail, later, spans)
+            distance, context, support = self._compare(neighbours(joined), tail, later, spans)
             valid = valid & (support > 0)
             if valid.sum() < _MIN_SAMPLES:
                 return np.zeros((2, 3)), 1.0
@@ -94,13 +97,34 @@ class Looks:
         self.fits = fits
         return levels, float(variances.mean())
 
-    def _odds(self, distance: Floats, context: Floats, support: Floats) -> Floats:
+    def _odds(self, distance: Floats, context: Floats) -> Floats:
         same, other = self._levels @ context.T
         apart = np.maximum(other - same, 0)
-        odds = apart / (self._variance + 0.01 * apart**2 + 1e-6) * ((same + other) / 2 - distance)
-        # Others may look alike however long they are seen, but a difference grows surer with every clear view.
+        return np.asarray(apart / (self._variance + 0.01 * apart**2 + 1e-6) * ((same + other) / 2 - distance))
+
+    def _bounded_odds(self, distance: Floats, context: Floats, support: Floats) -> Floats:
+        """Others may look alike however long they are seen, but a difference grows surer with every clear view."""
+        odds = self._odds(distance, context)
         bounded = np.logaddexp(odds, -K["neg"] - K["per"] * np.minimum(support, 24)) - np.logaddexp(0, odds - K["pos"])
         return np.where(support > 0, bounded, 0.0)
+
+
+def _compare(
+    vectors: Singles, weight: Floats, links: Links, tail: Ints, head: Ints, rows: int | Ints
+) -> tuple[Floats, Floats, Floats]:
+    """Compare the `rows` up to each tail with those from its head on.
+
+    Returns the log distance, the log of how noisy the two means are, and the lesser of their weights.
+    """
+    spans = np.broadcast_to(rows, (2, len(tail))).copy()
+    distance, weights = np.empty(len(tail)), np.empty((2, len(tail)))
+    means = np.empty((2, vectors.shape[1]), np.float32)
+    _distances(vectors, weight, np.array(links), np.array([tail, head]), spans, means, distance, weights, K["cosine"])
+    return np.log(distance + 1e-4), np.log((1 / np.maximum(weights, 0.01)).sum(axis=0)), weights.min(axis=0)
+
+
+def _context(noise: Floats, seconds: Floats) -> Floats:
+    return np.column_stack([np.ones(len(noise)), noise, np.log(np.clip(seconds, 0, _LONGEST_GAP) + 0.3)])
 
 
 def _robust_fit(context: Floats, values: Floats) -> tuple[Floats, float]:

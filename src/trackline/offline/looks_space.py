@@ -1,11 +1,32 @@
 """The few directions of the embeddings in which this sequence's objects differ more than each one varies."""
 
+import os
+from typing import Any
+
 import numpy as np
 
+from trackline.appearance.choose import read_embeddings
 from trackline.core.arrays import Flags, Floats, Ints, Singles
+from trackline.errors import InputError
+from trackline.tables import Tracks
+from trackline.trackers.inputs import as_looks, numbers
 
 _FITTED_ROWS = 20_000
 _BATCH = 1 << 14
+
+
+def embeddings_for(tracks: Tracks, embeddings: Any) -> Singles | None:
+    """The given embeddings, checked to have a vector for every `row` of the tracks; or else their evidence's."""
+    if embeddings is None:
+        return getattr(tracks.evidence, "embeddings", None)
+    if isinstance(embeddings, str | os.PathLike):
+        embeddings = read_embeddings(embeddings)
+    array = numbers(embeddings, "embeddings", np.float32)
+    needed = len(tracks.evidence.detections) if tracks.evidence else int(tracks.row.max(initial=-1)) + 1
+    if not needed:
+        raise InputError("the tracks have no row numbers to match the embeddings to: refine the tracker's own output")
+    # A file of tracks does not tell how many detections came after the last one that it uses.
+    return as_looks(array, needed if tracks.evidence or array.ndim != 2 else max(needed, len(array)), 0)
 
 
 def telling_space(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from trackline.core.arrays import Floats
+from trackline.core.arrays import Floats, Singles
 from trackline.errors import InputError
 from trackline.io.files import read_camera_motion, read_tracks
 from trackline.io.output import PathLike
@@ -20,6 +20,9 @@ from trackline.offline.features import Describer, neighbours
 from trackline.offline.finish import blended_boxes, likely_gaps, real_stretches
 from trackline.offline.gather import gather, majority_classes
 from trackline.offline.link import Round, link, number_pieces
+from trackline.offline.looks import Looks
+from trackline.offline.looks_rejoin import rejoin
+from trackline.offline.looks_space import embeddings_for
 from trackline.offline.networks import judge_links, judge_rows, read_weights
 from trackline.offline.survey import survey
 from trackline.tables import Tracks
@@ -34,6 +37,8 @@ def refine(
     max_gap: float | None = None,
     smooth: bool = True,
     camera_motion: Any = None,
+    embeddings: Any = None,
+    reentry: bool = False,
     weights: PathLike | None = None,
 ) -> Tracks:
     """Improve finished tracks by looking at the whole sequence.
@@ -55,6 +60,11 @@ def refine(
         Smooth the boxes as far as their noise calls for. If not, detected boxes stay as they are.
     camera_motion
         The picture's motion, as `read_camera_motion` takes it. By default what the tracker knew of it.
+    embeddings
+        (N, E) appearance vectors, or a ``.npy`` file of them: one per input detection, as the tracks' `row` counts them.
+        Tracks are then split where their look changes, and joined by look across long absences.
+    reentry
+        With embeddings, give an object that leaves the picture its old id when it comes back. Benchmarks do not.
     weights
         A file from ``trackline train refinement``.
 
@@ -75,7 +85,8 @@ def refine(
     if fps is not None:
         table = read_tracks(table, fps=fps)
 
-    rows = relinked(table, motion, partial(judge_links, networks) if relink else None, max_gap)
+    looks = embeddings_for(given, embeddings)
+    rows = relinked(table, motion, partial(judge_links, networks) if relink else None, max_gap, looks, reentry)
     verdicts = judge_rows(networks, rows)
     expected = 1 / (1 + np.exp(-np.clip(verdicts[:, 0], -30, 30).astype(np.float64)))
     keep = likely_gaps(rows, expected) if max_gap is None else np.ones(len(expected), bool)
@@ -98,7 +109,7 @@ def refine(
 
 
 def relinked(
-    table: Tracks, motion: Motion | None, judge: Callable[[Round], Floats] | None, max_gap: float | None = None
+    table: Tracks, motion: Motion | None, judge: Callable[[Round], Floats] | None, max_gap: float | None = None, embeddings: Singles | None = None, reentry: bool = False
 ) -> Draft:
     """Cut a gathered table's tracks wherever they are in doubt, join the pieces as `judge` advises, and fill gaps."""
     seen = survey(table)
@@ -107,5 +118,11 @@ def relinked(
         ids, certainty = number_pieces(neighbours(np.diff(table.id) == 0)[1]), np.ones(len(table))
     else:
         describer = Describer(table.id, seen, camera(table.frame))
-        ids, certainty = link(describer, safe_steps(table, seen), majority_classes(table), judge)
+        safe, classes = safe_steps(table, seen), majority_classes(table)
+        if embeddings is None:
+            ids, certainty = link(describer, safe, classes, judge)
+        else:
+            looks = Looks(embeddings, table.row, table.id, seen)
+            ids, certainty = link(describer, safe & looks.steady, classes, lambda on: judge(on) + looks.odds(on))
+            ids = rejoin(looks, ids, classes, None if reentry else table.footage.size)
     return draft(table, seen, camera, ids, certainty, max_gap)

@@ -10,6 +10,7 @@ from trackline.core.matching.learned.features import BOX_FEATURES, PAIR_FEATURES
 from trackline.core.matching.learned.matcher import LEARNED_SETTINGS, Learned
 from trackline.core.matching.learned.memory import HISTORY, NOTE, new_scene
 from trackline.core.matching.learned.scorer import Scorer, new_scorer
+from trackline.core.matching.looking import looking
 from trackline.core.motion.adaptive import adaptive_filter
 from trackline.core.network import LANES
 from trackline.core.parts import Matcher, Motion
@@ -40,7 +41,8 @@ class Auto(Settings):
 
     def matcher(self, look_width: int) -> Matcher:
         settings = record(LEARNED_SETTINGS, **KNOBS)
-        return Learned(settings, *map(self.scorer, NETWORKS), new_scene(), np.zeros(0, HISTORY), np.zeros(0, NOTE))
+        learned = Learned(settings, *map(self.scorer, NETWORKS), new_scene(), np.zeros(0, HISTORY), np.zeros(0, NOTE))
+        return looking(learned, look_width) if look_width else learned
 
     def scorer(self, network: str) -> Scorer:
         """One of the two networks, ready for the loop."""
