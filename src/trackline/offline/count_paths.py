@@ -92,7 +92,7 @@ def _link_costs(table: Tracks, centre: Floats, pieces: Pieces, a: Ints, b: Ints,
     cost = _LINK + 2.0 * np.log1p((miss / spread) ** 2) + 0.5 * np.log(gap)
     parting = (table.source[end] != Source.DETECTED) & (gap <= 5) & (distance < 1.2 * size)
     cost = np.where(parting, np.minimum(cost, _SWAP + 2.0 * distance / size), cost) + _look_costs(pieces, a, b)
-    return np.where(distance > max_speed * (table.time[start] - table.time[end]) + 0.5 * size, np.inf, cost)
+    return np.where((distance - 0.5 * size) / max_speed > table.time[start] - table.time[end], np.inf, cost)
 
 
 def _look_costs(pieces: Pieces, a: Ints, b: Ints) -> Floats:

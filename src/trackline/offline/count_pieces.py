@@ -43,7 +43,7 @@ def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
     arena = np.unique(table.extra.get("arena", np.zeros(len(table))).astype(str), return_inverse=True)[1]
     born = np.append(True, (np.diff(table.id) != 0) | (np.diff(arena) != 0))
     step, gap = np.append(0.0, np.hypot(*np.diff(centre, axis=0).T)), np.diff(table.frame, prepend=0)
-    born[1:] |= step[1:] > max_speed * np.abs(np.diff(table.time)) + 0.5 * size[1:]
+    born[1:] |= (step[1:] - 0.5 * size[1:]) / max_speed > np.abs(np.diff(table.time))
     cut = born | (gap > 1) | (step > 2 * size) | (alone & ~np.roll(alone, 1))
     cut |= _beside_an_end(table, size, born)
     first = np.flatnonzero(cut)

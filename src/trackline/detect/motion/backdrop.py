@@ -1,12 +1,15 @@
 """The empty scene, from steadied pictures in which animals move, rest or fidget."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, cast
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from trackline.core.arrays import Flags, Image
+from trackline.core.arrays import Flags, Floats, Image
+from trackline.detect.motion.contrast import Side
 
 _SQUARE = np.ones((3, 3), np.uint8)
 
@@ -37,48 +40,72 @@ def remove_resting(ranks: Sequence[Image], floor: float) -> Image:
     """
     median = ranks[len(ranks) // 2]
     backdrop = median.copy()
+    span = ranks[-1] - ranks[0]
+    if not len(strong := span[span > int(floor)]):
+        return backdrop
+    contrast = float(np.percentile(strong[:: len(strong) // 5000 + 1], 90))
     for extreme in (ranks[0], ranks[-1]):
-        difference = cv2.absdiff(extreme, median)
-        strong = difference[difference > floor]
-        if not len(strong):
-            continue
-        level = max(floor, 0.3 * float(np.percentile(strong[:: len(strong) // 5000 + 1], 90)))
-        patches = cast(Image, (difference > level).view(np.uint8))
+        patches = cast(Image, (cv2.absdiff(extreme, median) > int(max(floor, 0.25 * contrast))).view(np.uint8))
         count, labels = cv2.connectedComponents(patches)
         outline = np.flatnonzero(patches > cv2.erode(patches, _SQUARE))
         in_median, in_extreme = (
             np.bincount(labels.take(outline), _edges(picture).take(outline), count) for picture in (median, extreme)
         )
-        resting = (in_median > 1.5 * in_extreme).view(np.uint8).take(labels)
-        np.copyto(backdrop, extreme, where=cv2.dilate(resting, _SQUARE, iterations=2).view(np.bool_))
+        # The object also differs from the ground round it, which mere texture does not.
+        grown = cv2.dilate(patches, _SQUARE, iterations=2)
+        rim, inside = np.flatnonzero(grown > patches), np.flatnonzero(patches)
+        rim_labels = cv2.dilate(labels.astype(np.float32), _SQUARE, iterations=2).take(rim).astype(np.int64)
+        ground = _means(rim_labels, median.take(rim), count)
+        was, would_be = (_means(labels.take(inside), picture.take(inside), count) for picture in (median, extreme))
+        resting = ((in_median > 1.5 * in_extreme) & (np.abs(would_be - ground) < np.abs(was - ground))).view(np.uint8)
+        np.copyto(backdrop, extreme, where=cv2.dilate(resting.take(labels), _SQUARE, iterations=2).view(np.bool_))
     return backdrop
 
 
-def remove_fidgeting(backdrop: Image, pictures: Sequence[Image], threshold: float, level: float, dark: bool) -> Image:
-    """The backdrop, less the parts of animals that shift about but never uncover the ground beneath them.
+class Spots:
+    """The distinct spots of the animals' own grey in a backdrop: animals that never uncover the ground, or debris."""
 
-    Such a part is a spot of the animals' grey `level` that has something stirring at its edge in nearly every picture.
-    The ground is guessed from its surroundings.
-    """
-    flip: Any = (lambda picture: picture) if dark else cv2.bitwise_not
-    backdrop, level = flip(backdrop), level if dark else 255 - level
-    ground = _close(backdrop)
-    spots = cv2.subtract(ground, backdrop) > threshold
-    count, labels, boxes, _ = cv2.connectedComponentsWithStats(spots.view(np.uint8))
-    cleared = backdrop.copy()
-    deep = np.bincount(labels[spots & (backdrop < level + 0.7 * threshold)], minlength=count)
-    candidates = np.flatnonzero(
-        (deep >= 4) & (deep > 0.2 * boxes[:, 4]) & (boxes[:, 2:4].max(axis=1) < max(spots.shape) / 3)
-    )
-    for spot in candidates[np.argsort(-deep[candidates])][:300]:
-        x, y, width, height, _ = boxes[spot]
+    def __init__(self, backdrop: Image, allowed: Flags, side: Side, dark: bool) -> None:
+        self._flip: Any = (lambda picture: picture) if dark else cv2.bitwise_not  # so that animals are always dark
+        self._backdrop, self._threshold = self._flip(backdrop), side.threshold
+        self._all = cv2.subtract(_close(self._backdrop), self._backdrop) > side.threshold
+        count, self._labels, self._boxes, _ = cv2.connectedComponentsWithStats(self._all.view(np.uint8))
+        level = (side.level if dark else 255 - side.level) + 0.7 * side.threshold
+        deep = np.bincount(self._labels[self._all & allowed & (self._backdrop < level)], minlength=count)
+        compact = self._boxes[:, 2:4].max(axis=1) < max(backdrop.shape) / 3
+        spots = np.flatnonzero((deep >= 4) & (deep > 0.2 * self._boxes[:, 4]) & compact)
+        self._spots = spots[np.argsort(-deep[spots])][:200].tolist()
+
+    def fidgeting(self, pictures: Sequence[Image]) -> list[int]:
+        """The spots that have something stirring at their edge in nearly every picture."""
+        found = []
+        for spot in self._spots:
+            window, near, ground = self._surroundings(spot)
+            limit = np.minimum(self._backdrop[window][near], ground) - 1.5 * self._threshold
+            stirring = np.sum(np.array([self._flip(picture[window])[near] for picture in pictures]) < limit, axis=1)
+            if np.mean(stirring >= max(2, 0.02 * self._boxes[spot, 4])) >= 0.8:
+                found.append(spot)
+        return found
+
+    def resembling(self, area: float, most: int) -> list[int]:
+        """Up to `most` spots of about this area, the nearest first."""
+        misfit = {spot: abs(math.log(self._boxes[spot, 4] / area)) for spot in self._spots}
+        return sorted((spot for spot in misfit if misfit[spot] < 0.5), key=misfit.__getitem__)[:most]
+
+    def without(self, spots: Sequence[int]) -> Image:
+        """The backdrop with these spots painted over in the grey of the ground round them."""
+        cleared = self._backdrop.copy()
+        for spot in spots:
+            window, near, ground = self._surroundings(spot)
+            cleared[window][near] = np.maximum(self._backdrop[window][near], ground)
+        return cast(Image, self._flip(cleared))
+
+    def _surroundings(self, spot: int) -> tuple[Any, Flags, float]:
+        x, y, width, height, _ = self._boxes[spot]
         window = np.s_[max(y - 3, 0) : y + height + 3, max(x - 3, 0) : x + width + 3]
-        near = cv2.dilate((labels[window] == spot).view(np.uint8), _SQUARE, iterations=2).view(np.bool_)
-        stirring = np.array([flip(picture[window])[near] for picture in pictures]) < backdrop[window][near] - threshold
-        if np.mean(stirring.sum(axis=1) >= max(2, 0.02 * boxes[spot, 4])) >= 0.8:
-            rim = backdrop[window][near & ~spots[window]]
-            cleared[window][near] = np.maximum(backdrop[window][near], np.percentile(rim, 70))
-    return cast(Image, flip(cleared))
+        near = cv2.dilate((self._labels[window] == spot).view(np.uint8), _SQUARE, iterations=2).view(np.bool_)
+        rim = np.sort(self._backdrop[window][near & ~self._all[window]])
+        return window, near, float(rim[len(rim) * 7 // 10])
 
 
 def find_restless(pictures: Sequence[Image], backdrop: Image, threshold: float) -> Flags:
@@ -101,6 +128,10 @@ def find_restless(pictures: Sequence[Image], backdrop: Image, threshold: float) 
 def edge_slack(backdrop: Image, cell: int) -> Image:
     """How much each pixel changes when the picture trembles by half a pixel of the video."""
     return cast(Image, cv2.convertScaleAbs(_edges(backdrop), alpha=0.3 / cell))
+
+
+def _means(labels: NDArray[Any], values: Image, count: int) -> Floats:
+    return np.bincount(labels, values, count) / np.maximum(np.bincount(labels, None, count), 1)
 
 
 def _edges(picture: Image) -> Image:

@@ -14,7 +14,7 @@ from trackline.core.arrays import Records
 from trackline.detect.motion.recording import MOVING_CAMERA, Picture, Recording
 from trackline.detect.motion.results import Sighting, to_sighting, to_tracks
 from trackline.detect.motion.settings import MotionSettings
-from trackline.detect.motion.views import Reservoir, sort_into_views, survey_cell
+from trackline.detect.motion.views import Reservoir, Sample, sort_into_views, survey_cell
 from trackline.io.output import PathLike
 from trackline.io.video import Frame, Video
 from trackline.progress import progress
@@ -83,6 +83,12 @@ class MotionDetector:
         watcher.report()
         write_preview(out, watcher, view)
 
+    def warm_up(self) -> None:
+        """Load, or compile, the detector's kernels now rather than on a stream's first frames."""
+        blank, watcher = np.zeros((8, 8), np.uint8), MotionDetector()._new_watcher((8, 8))
+        watcher.survey([Sample(1, blank)], complete=True)
+        watcher.watch(Picture(1, 0.0, blank))
+
     def detect(self, frame: Frame) -> Sighting:
         """The bodies in a stream's next frame. The background is learnt on the way, from the first few frames on."""
         watcher = self._watcher = self._watcher or self._new_watcher(frame.size)
@@ -114,8 +120,8 @@ class MotionDetector:
         # On a short clip, loading the compiled code takes as long as decoding, so the two overlap.
         with ThreadPoolExecutor(1, "trackline-survey") as pool:
             recording = pool.submit(Recording, video, start, end, survey_cell(video.size, self.settings.body_size))
+            self.warm_up()
             watcher = self._new_watcher(video.size)
-            watcher.warm_up()
             return recording.result(), watcher
 
     def _new_watcher(self, size: tuple[int, int]) -> Watcher:

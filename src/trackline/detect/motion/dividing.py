@@ -33,16 +33,19 @@ _RIGIDITY = 0.75
 
 
 @routine
-def expect(part: Record, like: Record, x: float, y: float, angle: float, pull: float) -> None:
+def expect(part: Record, like: Record, zoom: float, x: float, y: float, angle: float, pull: float) -> None:
     """Start a part with the mass and shape of `like`. `pull` weighs this place against the pixels, which weigh 1."""
-    part.usual, part.major, part.minor, part.pull = like.usual, like.major, like.minor, pull
+    part.usual, part.major, part.minor, part.pull = like.usual * zoom**2, like.major * zoom, like.minor * zoom, pull
     part.x, part.y, part.prior_x, part.prior_y, part.prior_angle = x, y, x, y, angle
-    part.xx, part.xy, part.yy = from_axes(like.major, like.minor, angle)
+    part.xx, part.xy, part.yy = from_axes(part.major, part.minor, angle)
 
 
 @routine
 def fit(parts: Records, count: int, blob: Record, pixels: Records, cell: float) -> float:
-    """Fit ``parts[:count]`` to a blob and leave each one's share in its sums. Returns the mean log likelihood."""
+    """Fit ``parts[:count]`` to a blob and leave each one's share in its sums.
+
+    Returns by how much, in nats a pixel, they explain the blob better than one ellipse does.
+    """
     step = 1 + (blob.stop - blob.first) // (_PIXELS_PER_PART * count)
     likelihood = -math.inf
     for _ in range(_ROUNDS):
@@ -51,7 +54,7 @@ def fit(parts: Records, count: int, blob: Record, pixels: Records, cell: float) 
             _refit(parts[index], cell)
         if abs(likelihood - before) < 5e-4:
             break
-    return likelihood
+    return likelihood + 1.0 + math.log(2.0 * math.pi * blob.major * blob.minor)
 
 
 @routine
@@ -100,8 +103,8 @@ def _refit(part: Record, cell: float) -> None:
 
 
 @routine
-def divide_afresh(parts: Records, count: int, blob: Record, pixels: Records, herd: Record) -> float:
-    """Fit `count` usual bodies to a blob with no prediction. Returns how much likelier they are than one ellipse."""
+def divide_afresh(parts: Records, count: int, blob: Record, pixels: Records, herd: Record, zoom: float) -> float:
+    """Fit `count` usual bodies to a blob with no prediction. Returns what `fit` does."""
     starts, best, best_start = 6, -math.inf, 0
     for attempt in range(starts + 1):
         start = attempt if attempt < starts else best_start
@@ -113,8 +116,8 @@ def divide_afresh(parts: Records, count: int, blob: Record, pixels: Records, her
                 u, v = 1.2 * math.cos(turn), 1.2 * math.sin(turn)
             cos, sin = math.cos(blob.angle), math.sin(blob.angle)
             x, y = u * blob.major * cos - v * blob.minor * sin, u * blob.major * sin + v * blob.minor * cos
-            expect(parts[index], herd, blob.x + x, blob.y + y, blob.angle + 0.5 * math.pi * (start % 2), 0.0)
+            expect(parts[index], herd, zoom, blob.x + x, blob.y + y, blob.angle + 0.5 * math.pi * (start % 2), 0.0)
         likelihood = fit(parts, count, blob, pixels, herd.cell)
         if likelihood > best:
             best, best_start = likelihood, start
-    return best + 1.0 + math.log(2.0 * math.pi * blob.major * blob.minor)
+    return best

@@ -4,8 +4,8 @@ import math
 
 from trackline.core.arrays import Image, Record, Records
 from trackline.core.jit import lean_kernel, routine
-from trackline.detect.motion.matching import COAST, on_axes, stride, too_far
-from trackline.detect.motion.moments import Spread, axes, centre, spread
+from trackline.detect.motion.matching import COAST, PARTLY_HIDDEN, hidden_offset, on_axes, stride, too_far, zoom_at
+from trackline.detect.motion.moments import Spread, axes, centre, from_axes, spread
 
 _ROVING = 1.5  # body sizes from its birthplace, beyond which a thing is no patch of bedding and no leaf
 _MOST_CARRIED = 3.0  # seconds
@@ -25,15 +25,16 @@ def conclude(herds: Records, bodies: Records, blobs: Records, rows: Records, she
             patience = COAST if body.id and not body.at_border else 0.15 * COAST if body.id else 0.0
             body.gone = body.misses > 2 and herd.time - body.seen_time > patience
             continue
-        shape = spread(body, herd.cell)
-        _correct(herd, body, blobs[body.blob], shape)
+        shape = _correct(herd, body, blobs[body.blob])
         if not body.id and _is_animal(herd, body, blobs[body.blob]):
             body.id = _identity(herd, bodies, body)
-        if body.shared and (herd.missing < 0 or not herd.count):
-            body.gone = body.carried > (_MOST_CARRIED if body.apart else 0.1 * _MOST_CARRIED)
-            herd.missing += body.gone
-            if body.gone:
-                _relieve(bodies, blobs[body.blob])
+        if (
+            body.shared
+            and (herd.missing < 0 or not herd.count)
+            and body.carried > 0.3 + min(body.credit, _MOST_CARRIED)
+        ):
+            _evict(bodies, blobs[body.blob])
+            herd.missing += 1
         _describe(herd, body, shape, rows[count])
         count += 1
 
@@ -49,34 +50,48 @@ def conclude(herds: Records, bodies: Records, blobs: Records, rows: Records, she
 
 
 @routine
-def _correct(herd: Record, body: Record, blob: Record, shape: Spread) -> None:
-    x, y = centre(body)
+def _correct(herd: Record, body: Record, blob: Record) -> Spread:
+    """Move a body to its pixels and learn from them. Returns its shape in this frame."""
+    (x, y), shape = centre(body), spread(body, herd.cell)
     major, minor, angle = axes(shape)
     grey = body.sum_grey / body.mass
+    body.at_border = min(blob.x1, blob.y1, herd.width - blob.x2, herd.height - blob.y2) < 2.0 * herd.cell
+    body.at_border &= min(x, y, herd.width - x, herd.height - y) < 2.0 * body.major
+    hidden = body.id and body.mass < PARTLY_HIDDEN * body.usual and not (body.shared or body.at_border)
+    if hidden:
+        dx, dy = hidden_offset(body, x, y, shape)
+        x, y = body.x + dx + 0.15 * (x - body.x - dx), body.y + dy + 0.15 * (y - body.y - dy)
+        angle = angle if major > 0.8 * body.major else body.angle
+        shape = from_axes(body.major, body.minor, angle)
     if body.hits:
-        if body.id and body.hits > 3 and not (body.shared or body.misses):
+        if body.id and body.hits > 3 and not (body.shared or body.misses or hidden):
             _learn_errors(herd, body, x, y, grey)
-        blend = max(0.25 if body.shared or body.pieced else 0.6, 1.0 / body.hits)
+        zoom = zoom_at(herd, y) / zoom_at(herd, body.seen_y)
+        body.usual, body.major, body.minor = body.usual * zoom * zoom, body.major * zoom, body.minor * zoom
+        blend = max(0.25 if body.shared or body.pieced or hidden else 0.6, 1.0 / body.hits)
         body.vx += blend * ((x - body.seen_x) / (herd.time - body.seen_time) - body.vx)
         body.vy += blend * ((y - body.seen_y) / (herd.time - body.seen_time) - body.vy)
     body.x, body.y, body.angle = x, y, angle
     body.seen_x, body.seen_y, body.seen_time = x, y, herd.time
     body.hits, body.misses = body.hits + 1, 0
-    body.at_border = min(blob.x1, blob.y1, herd.width - blob.x2, herd.height - blob.y2) < 2.0 * herd.cell
-    body.at_border &= min(x, y, herd.width - x, herd.height - y) < 2.0 * body.major
     if body.shared:
-        return
-    body.carried, body.apart = 0.0, body.apart or (blob.host < 0 and blob.suitors <= 1)
+        return shape
+    if blob.host >= 0 and not body.id:  # it must prove itself away from its host
+        body.birth_x, body.birth_y, body.travel = x, y, 0.0
+    body.carried, body.credit = 0.0, body.credit + (herd.step if blob.host < 0 and not hidden else 0.0)
     moved = math.hypot(x - body.birth_x, y - body.birth_y)
     body.travel = max(body.travel, moved / math.sqrt(max(body.usual, body.mass, 0.3 * herd.usual)))
     # A sudden change of mass is more often a stranger or an obstacle than growth.
     steady = abs(math.log(body.mass / body.usual)) < 0.35 and not body.pieced
-    rate = max(0.1 if steady else 0.03, 1.0 / body.hits, 0.5 if body.at_border and body.mass > body.usual else 0.0)
+    rate = max(0.1 if steady else 0.015 if hidden else 0.04, 1.0 / body.hits)
+    if body.at_border or body.credit < 0.5:
+        rate = max(rate, 0.5 if body.mass > body.usual else 0.0)
     body.usual += rate * (body.mass - body.usual)
     body.major += rate * (major - body.major)
     body.minor += rate * (minor - body.minor)
     body.grey += rate * (grey - body.grey)
     body.strength += rate * (body.sum_strength / body.mass - body.strength)
+    return shape
 
 
 @routine
@@ -96,8 +111,14 @@ def _towards(scale: float, error: float, least: float) -> float:
 
 @routine
 def _looks_usual(herd: Record, body: Record) -> bool:
-    sized = 0.4 * herd.usual < body.usual < 2.5 * herd.largest or not herd.measured
-    return bool(sized and body.strength > 1.0 + 0.3 * (herd.strength - 1.0))
+    sized = 0.4 * herd.usual < body.usual / zoom_at(herd, body.y) ** 2 < 2.5 * herd.largest or not herd.measured
+    return bool(sized and _is_solid(herd, body))
+
+
+@routine
+def _is_solid(herd: Record, body: Record) -> bool:
+    """Whether a body stands out more than noise and shadows do, which barely pass the threshold."""
+    return bool(body.strength > 1.0 + 0.25 * (herd.strength - 1.0))
 
 
 @routine
@@ -106,11 +127,19 @@ def _is_animal(herd: Record, body: Record, blob: Record) -> bool:
     if blob.host >= 0 or (herd.measured and body.usual > 30.0 * herd.largest):
         return False
     usual = _looks_usual(herd, body)
+    if (
+        body.founder
+        and herd.count == 0
+        and body.usual > 0.6 * herd.smallest > 0.0
+        and herd.smallest > 20.0 * herd.cell**2
+        and body.strength > 0.75 * herd.strength
+    ):
+        return True
     if body.shared or (usual and (body.founder or (herd.missing > 0 and body.hits >= 5))):
         return True
     if usual:
         return bool(body.hits >= 3 and body.travel > 0.4)
-    return bool(body.hits >= 5 and body.travel > _ROVING and body.usual > 0.3 * herd.smallest)
+    return bool(body.hits >= 5 and _is_solid(herd, body) and body.travel > _ROVING and body.usual > 0.3 * herd.smallest)
 
 
 @routine
@@ -134,11 +163,15 @@ def _identity(herd: Record, bodies: Records, body: Record) -> int:
 
 
 @routine
-def _relieve(bodies: Records, blob: Record) -> None:
-    """One body has left an overfull blob, so the others now have room."""
-    tenant = blob.tenant
+def _evict(bodies: Records, blob: Record) -> None:
+    """End the least proven of the bodies that a blob shows no sign of. The others then have room."""
+    tenant, weakest = blob.tenant, -1
     for _ in range(blob.tenants):
-        bodies[tenant].carried, tenant = 0.0, bodies[tenant].next
+        body = bodies[tenant]
+        if body.carried and (weakest < 0 or (body.credit, -body.id) < (bodies[weakest].credit, -bodies[weakest].id)):
+            weakest = tenant
+        body.carried, tenant = 0.0, body.next
+    bodies[weakest].gone = True
 
 
 @routine
@@ -166,7 +199,7 @@ def _shelter(herd: Record, bodies: Records, shelter: Image) -> None:
             shelter[y, x] = 0
     for index in range(herd.size):
         body = bodies[index]
-        if body.misses == 0 and (_is_settled(body) or (herd.missing > 0 and body.strength > 1.3)):
+        if body.misses == 0 and _is_solid(herd, body) and (_is_settled(body) or herd.missing > 0):
             x, y, radius = int(body.x / herd.cell), int(body.y / herd.cell), int(3.0 * body.major / herd.cell) + 2
             for v in range(max(y - radius, 0), min(y + radius + 1, height)):
                 for u in range(max(x - radius, 0), min(x + radius + 1, width)):

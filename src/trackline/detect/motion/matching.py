@@ -4,9 +4,14 @@ import math
 
 from trackline.core.arrays import Floats, Record, Records
 from trackline.core.jit import lean_kernel, routine
+from trackline.detect.motion.moments import Spread, from_axes
+from trackline.detect.motion.sizes import ZOOMS
 
 COAST = 2.0
 """Seconds for which an unseen body is looked for."""
+
+PARTLY_HIDDEN = 0.65
+"""A body that shows less than this share of its mass is taken to be partly behind something."""
 
 _CONFIRMED, _COASTING, _TENTATIVE = 15.0, 12.0, 9.0  # what finding a body gains, in nats
 _CROWDED = 1.45  # a blob this many times a body's mass may hold others too
@@ -41,6 +46,25 @@ def predict(herds: Records, bodies: Records, reach: Floats, blobs: Records, exte
 def stride(herd: Record, body: Record) -> float:
     """The length in which a body's errors of prediction are measured: fast bodies are less predictable."""
     return float(math.sqrt(body.usual) + 2.0 * math.hypot(body.vx, body.vy) * herd.step)
+
+
+@routine
+def zoom_at(herd: Record, y: float) -> float:
+    """How much larger than usual perspective makes a body in this row."""
+    return float(min(max(1.0 + herd.perspective * (y - herd.middle), ZOOMS[0]), ZOOMS[1]))
+
+
+@routine
+def hidden_offset(body: Record, x: float, y: float, shape: Spread) -> tuple[float, float]:
+    """The least that a body must move to hold a piece of it, seen at x, y, when the rest is hidden."""
+    along, across = on_axes(body, x - body.x, y - body.y)
+    cos, sin = math.cos(body.angle), math.sin(body.angle)
+    lengthwise = shape[0] * cos * cos + 2.0 * shape[1] * cos * sin + shape[2] * sin * sin
+    play = 1.7 * max(body.major - math.sqrt(lengthwise), 0.0)
+    along -= min(max(along, -play), play)
+    play = 1.7 * max(body.minor - math.sqrt(shape[0] + shape[2] - lengthwise), 0.0)
+    across -= min(max(across, -play), play)
+    return along * cos - across * sin, along * sin + across * cos
 
 
 @routine
@@ -79,6 +103,9 @@ def offer_places(
         gain = _TENTATIVE if not body.id else _COASTING if body.misses else _CONFIRMED
         inside = _position_cost(body, x, y)
         alone = _position_cost(body, blob.x, blob.y) + looks_cost(herd, body, blob)
+        if body.id and 0.1 < room < PARTLY_HIDDEN:
+            dx, dy = hidden_offset(body, blob.x, blob.y, from_axes(blob.major, blob.minor, blob.angle))
+            alone = min(alone, _position_cost(body, body.x + dx, body.y + dy) + 3.0 - 1.5 * math.log(room))
         for place in range(min(blob.suitors, int(room) + 2) if body.id else 1):
             if place:
                 cost = inside + 5.0 + 6.0 * min(max(place + 0.7 - room, 0.0), 1.0)

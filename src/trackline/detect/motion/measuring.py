@@ -5,7 +5,7 @@ import math
 from trackline.core.arrays import Record, Records
 from trackline.core.jit import lean_kernel, routine
 from trackline.detect.motion.dividing import divide_afresh, expect, fit
-from trackline.detect.motion.matching import on_axes, take_places
+from trackline.detect.motion.matching import on_axes, take_places, zoom_at
 from trackline.detect.motion.moments import add_sums, axes, centre, clear, spread
 
 MOST_AFRESH = 8
@@ -47,17 +47,26 @@ def _share(herd: Record, bodies: Records, blob: Record, pixels: Records, parts: 
     tenant, expected = blob.tenant, 0.0
     for index in range(blob.tenants):
         body = bodies[tenant]
-        expect(parts[index], body, body.x, body.y, body.angle, _PULL)
-        tenant, expected = body.next, expected + body.usual
-    fit(parts, blob.tenants, blob, pixels, herd.cell)
+        expect(parts[index], body, 1.0, body.x, body.y, body.angle, _PULL)
+        tenant, expected = body.next, expected + _claim(herd, body)
+    plainly_several = fit(parts, blob.tenants, blob, pixels, herd.cell) > 0.15
     tenant = blob.tenant
     for index in range(blob.tenants):
         body, part = bodies[tenant], parts[index]
         if part.mass > 0.05 * body.usual:
             _adopt(body, part)
-        spare = blob.mass - (expected - body.usual)
-        body.carried = body.carried + herd.step if spare < 0.25 * body.usual else 0.0
+        claim = _claim(herd, body)
+        spare = blob.mass - (expected - claim)
+        shows = claim > 0.12 * blob.mass / blob.tenants and spare > (0.1 if plainly_several else 0.35) * claim
+        body.carried = max(body.carried + (-2.0 if shows else 1.0) * herd.step, 0.0)
         tenant = body.next
+
+
+@routine
+def _claim(herd: Record, body: Record) -> float:
+    """The mass that a body needs in a blob. One that has hardly been seen alone may be a piece, so it needs a whole's."""
+    whole = 0.9 * herd.usual * zoom_at(herd, body.y) ** 2
+    return float(body.usual if body.credit > 2.0 and body.usual < 0.2 * whole else max(body.usual, 0.8 * whole))
 
 
 @routine
@@ -74,21 +83,27 @@ def _join_pieces(herd: Record, bodies: Records, blobs: Records, near: Records) -
     """Add to a body the unclaimed blobs that lie where it should be, while it lacks their mass."""
     for pair in near:
         body, blob = bodies[pair.row], blobs[pair.column]
-        if not body.id or body.blob < 0 or body.blob == pair.column or blob.tenants > 1 or body.arena != blob.arena:
+        if body.blob < 0 or body.blob == pair.column or blob.tenants > 1 or body.arena != blob.arena:
             continue
-        if blob.tenants < 0 or (blob.tenants and bodies[blob.tenant].id):
+        if body.gone or blob.tenants < 0:
             continue
+        if blob.tenants and (bodies[blob.tenant].id or (not body.id and blob.mass >= body.mass)):
+            continue
+        zoom = zoom_at(herd, body.y)
+        whole = herd.usual * zoom * zoom
         along, across = on_axes(body, blob.x - body.x, blob.y - body.y)
         outside = math.hypot(along / (2.0 * body.major + body.along), across / (2.0 * body.minor + body.across))
-        if outside < 1.2 and not body.shared and body.mass + blob.mass < 1.3 * max(body.usual, 0.8 * herd.usual):
+        if 0.25 * whole < body.usual < 0.75 * whole and body.credit < 2.0:  # it may itself be a piece
+            outside = min(outside, math.hypot(along / (2.5 * zoom * herd.major), across / (2.5 * zoom * herd.minor)))
+        if outside < 1.2 and not body.shared and body.mass + blob.mass < 1.3 * max(body.usual, 0.85 * whole):
             add_sums(body, blob)
             if blob.tenants:
                 bodies[blob.tenant].gone = True
             body.pieced, blob.tenants = True, -1
             continue
-        crumb = blob.mass < 0.35 * min(body.usual, herd.usual) and outside < 1.8
+        crumb = blob.mass < 0.4 * min(body.usual, whole) and outside < 1.8
         faint = blob.sum_strength / blob.mass < 0.72 * body.strength and blob.mass < 2.0 * body.usual
-        if crumb or faint:
+        if body.id and (crumb or faint):
             blob.host = pair.row
 
 
@@ -102,9 +117,10 @@ def _start(herd: Record, bodies: Records, sums: Record, blob: int, arena: int) -
     body.major, body.minor, body.angle = axes(spread(body, herd.cell))
     body.usual, body.grey, body.strength = body.mass, body.sum_grey / body.mass, body.sum_strength / body.mass
     body.vx = body.vy = body.travel = body.carried = 0.0
+    body.credit = 3.0 * herd.opening
     body.serial, body.id, body.arena, body.blob, body.hits, body.misses = herd.serials, 0, arena, blob, 0, 0
     body.birth_time, body.founder = herd.time, herd.opening
-    body.shared = body.pieced = body.apart = body.at_border = body.gone = False
+    body.shared = body.pieced = body.at_border = body.gone = False
 
 
 @routine
@@ -113,28 +129,29 @@ def _divide_if_several(
 ) -> None:
     """Replace one body by several, if its blob is too large for one and several usual bodies fit it better."""
     old = bodies[blob.tenant]
-    count = int(blob.mass / herd.usual + 0.55)
+    zoom = zoom_at(herd, blob.y)
+    usual, large = herd.usual * zoom * zoom, blob.mass > 1.35 * herd.largest * zoom * zoom
+    count = int(blob.mass / usual + 0.55)
     lacking = herd.missing > 0
     if herd.count:
         count = min(count, herd.missing + 1)
     if not herd.measured or old.pieced or not 2 <= count <= min(MOST_AFRESH, len(bodies) - herd.size):
         return
-    if (old.hits and (herd.frames + old.serial) % 4) or (not lacking and blob.mass < 1.35 * herd.largest):
+    if (old.hits and (herd.frames + old.serial) % 4) or not (lacking or large):
         return
-    if divide_afresh(parts, count, blob, pixels, herd) < (0.02 if blob.mass > 1.35 * herd.largest else 0.1):
+    if divide_afresh(parts, count, blob, pixels, herd, zoom) < (0.02 if large and lacking else 0.08):
         return
     heir = 0
     for place in range(count):
-        if parts[place].mass < 0.5 * herd.usual:
+        part = parts[place]
+        if part.mass < 0.5 * usual or part.sum_strength < 0.75 * part.mass * blob.sum_strength / blob.mass:
             return
-        if math.hypot(parts[place].x - old.x, parts[place].y - old.y) < math.hypot(
-            parts[heir].x - old.x, parts[heir].y - old.y
-        ):
+        if math.hypot(part.x - old.x, part.y - old.y) < math.hypot(parts[heir].x - old.x, parts[heir].y - old.y):
             heir = place
     for place in range(count):
         _start(herd, bodies, parts[place], index, blob.arena)
         body = bodies[herd.size - 1]
         body.shared, body.vx, body.vy, body.founder = True, old.vx, old.vy, old.founder
         if place == heir:
-            body.serial, body.id, body.travel = old.serial, old.id, old.travel
+            body.serial, body.id, body.travel, body.credit = old.serial, old.id, old.travel, old.credit
     old.gone, herd.missing = True, herd.missing - (count - 1)

@@ -8,6 +8,9 @@ import numpy as np
 
 from trackline.core.arrays import Floats, Records
 
+ZOOMS = (0.4, 3.0)
+"""How far perspective may shrink and enlarge a body."""
+
 
 @dataclass(frozen=True)
 class Sizes:
@@ -24,6 +27,9 @@ class Sizes:
     """A quarter of a usual body's length and width."""
     strength: float
     """A usual body's mean difference from the background, in thresholds."""
+    middle: float = 0.0
+    perspective: float = 0.0
+    """The sizes hold at the row `middle`, and lengths grow by this share with each row below it."""
 
 
 def measure_sizes(
@@ -36,6 +42,12 @@ def measure_sizes(
         major = (length or 0.04 * max(shape) * cell + 4) / 4
         mass = 2 * math.pi * major * major
         return Sizes(length is not None, mass, mass if length else 16.0 * cell * cell, mass, major, major / 2, 1.5)
+    middle, perspective = _perspective(seen) if (count or 4) > 3 else (0.0, 0.0)
+    for found in seen:
+        zoom = np.clip(1 + perspective * (found["y"] - middle), *ZOOMS)
+        for name, power in (("major", 1), ("minor", 1), ("mass", 2), ("sum_strength", 2)):
+            found[name] /= zoom**power
+        found[:] = found[np.argsort(-found["mass"])]
     # Every picture has one vote, so that a hand in one of them cannot outweigh the animals in the rest.
     blobs = np.concatenate(seen)
     votes = np.concatenate([found["mass"] / found["mass"].sum() for found in seen])
@@ -57,9 +69,21 @@ def measure_sizes(
         aspect = min(minor / zoom, minor) / major if zoom < 1 else minor / major
         major, minor = length / 4, min(aspect, 1.0) * length / 4
         usual = smallest = largest = usual * zoom * zoom
-    return Sizes(
-        True, usual, min(max(smallest, usual / (1000 if count else 100)), usual), largest, major, minor, strength
-    )
+    smallest = min(max(smallest, usual / (1000 if count else 100)), usual)
+    return Sizes(True, usual, smallest, largest, major, minor, strength, middle, perspective)
+
+
+def _perspective(pictures: Sequence[Records]) -> tuple[float, float]:
+    """The middle row and the growth per row, if blobs are plainly larger lower down, as under a slanting camera."""
+    blobs = np.concatenate([found[found["mass"] > 0.08 * found["mass"][0]][:30] for found in pictures])
+    if len(blobs) < max(30, 3 * len(pictures)):
+        return 0.0, 0.0
+    rows, sides = blobs["y"], np.sqrt(blobs["mass"])
+    down, growth = rows[:, None] - rows, sides[:, None] - sides
+    pairs = down > 0.5 * rows.std()
+    if not pairs.any() or np.mean(growth[pairs] > 0) < 0.72:
+        return 0.0, 0.0
+    return float(np.median(rows)), float(np.median(growth[pairs] / down[pairs]) / np.median(sides))
 
 
 def _plausible(blobs: Records, strength: float) -> Floats:

@@ -17,19 +17,22 @@ BODY = np.dtype(
         *_fields("f8", "usual", "major", "minor", "grey", "strength"),  # its mass and looks when alone
         *_fields("f8", "birth_x", "birth_y", "birth_time", "travel"),  # travel: farthest from birth, in body sizes
         *_fields("f8", "seen_x", "seen_y", "seen_time"),
-        ("carried", "f8"),  # seconds for which it has been in a blob with no room for it
+        ("credit", "f8"),  # seconds for which it has been seen on its own
+        ("carried", "f8"),  # seconds for which it has been in a blob that shows no sign of it
         *_fields("i8", "serial", "id", "arena", "hits", "misses"),  # id is 0 until it is confirmed
         *_fields("i8", "blob", "next"),  # this frame's blob and the next body in it, or -1
-        *_fields("?", "founder", "shared", "pieced", "apart", "at_border", "gone"),
+        *_fields("?", "founder", "shared", "pieced", "at_border", "gone"),
     ],
     align=True,
 )
-"""One animal, as a moving ellipse. A founder was there when the video began; `apart` is set once it has been alone."""
+"""One animal, as a moving ellipse. A founder was there when the video began."""
 
 HERD = np.dtype(
     [
         *_fields("f8", "cell", "width", "height", "time", "step", "max_speed"),
-        *_fields("f8", "usual", "smallest", "largest", "major", "minor", "strength"),  # as in `Sizes`
+        *_fields(
+            "f8", "usual", "smallest", "largest", "major", "minor", "strength", "middle", "perspective"
+        ),  # as in `Sizes`
         *_fields("f8", "along", "across", "mass_error", "grey_error"),  # how far off predictions have been
         *_fields("i8", "count", "size", "serials", "ids", "frames", "missing"),  # count is 0 if unknown
         *_fields("?", "opening", "measured"),

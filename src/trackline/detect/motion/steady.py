@@ -13,7 +13,7 @@ _TILES = 6  # along each side, for uneven light
 _PROBES = 36  # along each side, a multiple of _TILES
 _CELLS = 16  # along each side, each giving its sharpest pixel as a landmark
 _GAINS = (0.35, 2.8)  # beyond these the picture is too dark or too bright to mend
-_FARTHEST = 0.12  # of the picture's side: a longer shift is another view
+_FARTHEST = 0.08  # of the picture's side: a longer shift is another view
 _SATURATED = 250
 _DIFFERENT = 12  # grey levels
 
@@ -53,7 +53,7 @@ class Steadier:
         # A crowd is all darker or all lighter than the ground. Another view is both, and its edges are elsewhere.
         residual = self._residual(steadied, self._probes)
         shares = np.mean(residual > _DIFFERENT), np.mean(residual < -_DIFFERENT)
-        if max(shares) > 0.6 or (min(shares) > 0.06 and (slip > 1.0 or (not slip and min(shares) > 0.15))):
+        if max(shares) > 0.6 or min(shares) > 0.2 or (slip > 0.85 and min(shares) > 0.02 and sum(shares) > 0.08):
             self.warp, self._light = before
             return None
         self._usual_unrest, self._usual_slip = unrest, slip
@@ -69,7 +69,7 @@ class Steadier:
                 break
             lit = self._relit(picture)
             warp = self._refine(lit, self._search(lit) if far else self.warp)
-            if not np.abs(warp - STILL)[:, 2].max() <= _FARTHEST * max(picture.shape):
+            if not np.abs(_corner_shifts(warp, picture)).max() <= _FARTHEST * max(picture.shape):
                 continue
             moved = self._moved(picture, warp)
             if (new_slip := self._misfit(self._relit(moved))[1]) < 0.7 * slip:
@@ -94,7 +94,7 @@ class Steadier:
         moved = cv2.warpAffine(picture, warp, picture.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
         # What has slid out of view is taken to be unchanged.
         height, width = picture.shape
-        corners = np.array([[0, 0, 1], [width, 0, 1], [0, height, 1], [width, height, 1]]) @ (warp - STILL).T
+        corners = _corner_shifts(warp, picture)
         left, top = np.maximum(np.round(-corners.min(axis=0)), 0).astype(int)
         right, bottom = (width, height) - np.maximum(np.round(corners.max(axis=0)), 0).astype(int)
         for edge in (np.s_[:top], np.s_[bottom:], np.s_[:, :left], np.s_[:, right:]):
@@ -163,6 +163,11 @@ class Steadier:
             linear = np.array([[zoom, -turn], [turn, zoom]]) / span
             warp = warp + np.column_stack([linear, (shift_x, shift_y) - linear @ centre])
         return STILL if np.abs(points @ (warp - STILL).T).max() < 0.15 else warp
+
+
+def _corner_shifts(warp: Floats, picture: Image) -> Floats:
+    height, width = picture.shape
+    return np.array([[0, 0, 1], [width, 0, 1], [0, height, 1], [width, height, 1]]) @ (warp - STILL).T
 
 
 def _find_landmarks(picture: Image) -> tuple[Ints, Floats]:

@@ -3,32 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from trackline.core.arrays import Flags, Image, Records
-from trackline.detect.motion.backdrop import edge_slack, find_restless, remove_fidgeting, remove_resting, sort_pixels
+from trackline.detect.motion.backdrop import Spots, edge_slack, find_restless, remove_resting, sort_pixels
 from trackline.detect.motion.blobs import ArenaMap, BlobFinder
+from trackline.detect.motion.contrast import Side, choose_polarity, limits_of, measure_side
 from trackline.detect.motion.mixture import NO_LIMIT, Limits, Mixture
 from trackline.detect.motion.settings import MotionSettings
 from trackline.detect.motion.sizes import Sizes, measure_sizes
 from trackline.detect.motion.views import shrink
 
 _EXAMINED = 12  # pictures in which animals are measured
-_CUT = 0.35  # the threshold, as a share of the animals' contrast
-_BLIND_THRESHOLD = 25.0  # when no animal was seen
-
-
-@dataclass(frozen=True)
-class Side:
-    """How the animals darker, or lighter, than the background differ from it."""
-
-    contrast: float
-    level: float
-    """Their grey level."""
-    threshold: float
+_SIDES = ("dark", "light")
 
 
 @dataclass(frozen=True)
@@ -73,40 +61,52 @@ def survey(
     empty: Image | None,
 ) -> Scene:
     """Study steadied `pictures`, in order of time. `empty` is the user's picture of the empty scene, steadied too."""
-    ranks = sort_pixels(pictures)
-    examined = pictures[:: math.ceil(len(pictures) / _EXAMINED)]
+    ranks, examined = sort_pixels(pictures), pictures[:: math.ceil(len(pictures) / _EXAMINED)]
     noise = _noise(ranks)
-    floor = max(8.0, 4.5 * noise)
+    floor = min(max(8.0, 4.5 * noise), settings.threshold or 254)
     backdrop = remove_resting(ranks, floor) if empty is None else empty
-    least = np.where(arenas >= 0, np.maximum(edge_slack(backdrop, cell), min(int(floor), 255)), 255).astype(np.uint8)
-    sides = [_measure_side(examined, backdrop, least, floor, sign) for sign in (-1, 1)]
-    if settings.threshold is not None:
-        sides = [replace(side, threshold=settings.threshold) for side in sides]
-        floor = min(floor, settings.threshold)
+    least = np.maximum(edge_slack(backdrop, cell), int(floor))
+    least[arenas < 0] = 255
+    sides = {name: measure_side(examined, backdrop, least, floor, name == "dark") for name in _SIDES}
+    sides = {name: replace(side, threshold=settings.threshold or side.threshold) for name, side in sides.items()}
+    restless = find_restless(pictures, backdrop, max(sides.values(), key=lambda side: side.contrast).threshold)
+    finder = BlobFinder(np.where(restless, np.int16(-1), arenas), cell, 2.5 * cell * cell)
 
-    def scene_for(polarity: str, backdrop: Image, restless: Flags) -> tuple[Scene, list[Records]]:
-        wanted = (polarity != "light", polarity != "dark")
-        limits = np.array(
-            [_limits(side, floor) if used else np.full(256, NO_LIMIT) for side, used in zip(sides, wanted)]
-        )
-        threshold = min(side.threshold for side, used in zip(sides, wanted) if used)
-        guess = measure_sizes([], backdrop.shape, cell, None, settings.body_size)
-        scene = Scene(cell, backdrop, noise, limits.astype(np.int16), polarity, threshold, restless, ranks[0], ranks[-1], guess)  # fmt: skip
-        mixture, finder = scene.mixture(), BlobFinder(arenas, cell, 2.5 * cell * cell)
-        return scene, [finder.find(mixture.compare(picture), picture, backdrop).copy() for picture in examined]
+    def examine(polarity: str, backdrop: Image) -> tuple[Scene, list[Records]]:
+        used = _used(sides, polarity)
+        limits = np.int16([limits_of(used[name], floor) if name in used else [NO_LIMIT] * 256 for name in _SIDES])
+        mixture = Mixture(backdrop, noise, edge_slack(backdrop, cell), limits)
+        blobs = [finder.find(mixture.compare(picture), picture, backdrop).copy() for picture in examined]
+        sizes = measure_sizes(blobs, backdrop.shape, cell, count, settings.body_size)
+        threshold = min(side.threshold for side in used.values())
+        return Scene(cell, backdrop, noise, limits, polarity, threshold, restless, ranks[0], ranks[-1], sizes), blobs
 
-    strongest = max(sides, key=lambda side: side.contrast)
-    restless = find_restless(pictures, backdrop, strongest.threshold)
     polarity = settings.polarity
     if polarity == "auto":
-        polarity = _choose_polarity([scene_for(side, backdrop, restless)[1] for side in ("dark", "light")], sides)
-    if empty is None and len(pictures) >= 4:
-        for name, side in zip(("dark", "light"), sides):
-            if polarity in (name, "both") and side.contrast:
-                cleared = remove_fidgeting(backdrop, examined, side.threshold, side.level, name == "dark")
-                backdrop = cleared if count else np.where(restless, backdrop, cleared)
-    scene, blobs = scene_for(polarity, backdrop, restless)
-    return replace(scene, sizes=measure_sizes(blobs, backdrop.shape, cell, count, settings.body_size))
+        polarity = choose_polarity([examine(name, backdrop)[1] for name in _SIDES], list(sides.values()))
+    scene, blobs = examine(polarity, backdrop)
+    for name, side in _used(sides, polarity).items():
+        if empty is None and side.contrast and len(pictures) >= 4:
+            spots = Spots(scene.backdrop, arenas >= 0 if count else (arenas >= 0) & ~restless, side, name == "dark")
+            hiding = spots.fidgeting(examined) or spots.resembling(
+                scene.sizes.usual / cell**2, _short(blobs, scene, count)
+            )
+            if hiding:
+                scene, blobs = examine(polarity, spots.without(hiding))
+    return scene
+
+
+def _used(sides: dict[str, Side], polarity: str) -> dict[str, Side]:
+    return {name: side for name, side in sides.items() if polarity in (name, "both")}
+
+
+def _short(blobs: Sequence[Records], scene: Scene, count: int | None) -> int:
+    """How many of `count` animals no picture has room for, if every blob holds at least one."""
+    found = max(
+        int(np.maximum(np.round(each["mass"] / scene.sizes.usual), each["mass"] > 0.3 * scene.sizes.smallest).sum())
+        for each in blobs
+    )
+    return max((count or 0) - found, 0)
 
 
 def _noise(ranks: Sequence[Image]) -> float:
@@ -114,57 +114,3 @@ def _noise(ranks: Sequence[Image]) -> float:
     low, high = (ranks[rank].ravel()[::37] for rank in (len(ranks) // 4, 3 * len(ranks) // 4))
     gaps = np.sort(high - low)
     return max(float(gaps[len(gaps) // 4 : 3 * len(gaps) // 4 + 1].mean()) / 1.35, 1.0)
-
-
-def _measure_side(pictures: Sequence[Image], backdrop: Image, least: Image, floor: float, sign: int) -> Side:
-    contrasts, levels, differences = [], [], []
-    for picture in pictures:
-        high, low = (picture, backdrop) if sign > 0 else (backdrop, picture)
-        difference = np.maximum(high, low) - low
-        pixels = np.flatnonzero(difference > least)
-        if len(pixels) >= 6:
-            values = difference.take(pixels)
-            # Weighing by the square lets the animals outvote wide, faint patches.
-            energy = np.cumsum(np.bincount(values) * np.arange(int(values.max()) + 1) ** 2)
-            contrasts.append(int(np.searchsorted(energy, 0.55 * energy[-1])))
-            levels.append(np.mean(picture.take(pixels[values >= contrasts[-1]])))
-            differences.append(np.bincount(values, minlength=256))
-    if not contrasts or max(contrasts) < 1.8 * floor:
-        return Side(0.0, 128.0, max(floor, _BLIND_THRESHOLD))
-    # Pictures with no animal in them say nothing.
-    clear = np.flatnonzero(np.array(contrasts) >= max(0.5 * np.percentile(contrasts, 85), 1.8 * floor))
-    contrast = float(np.median(np.take(contrasts, clear)))
-    cut = _clear_of_shadows(np.sum(np.take(differences, clear, axis=0), axis=0), contrast)
-    return Side(contrast, float(np.median(np.take(levels, clear))), max(floor, cut * contrast))
-
-
-def _clear_of_shadows(histogram: NDArray[Any], contrast: float) -> float:
-    """The share of `contrast` to cut at: the usual one, or above a fainter population such as shadows."""
-    shares = np.arange(0.25, 0.85, 0.05)
-    totals = np.interp(np.stack([shares - 0.05, shares + 0.05]) * contrast, np.arange(256), np.cumsum(histogram))
-    density = totals[1] - totals[0]
-    peak = 1 + int(np.argmax(density[1:8]))
-    valley = peak + int(np.argmin(density[peak:]))
-    if density[peak] < max(2.5 * density[valley], density[peak - 1]):
-        return _CUT
-    return float(shares[peak + np.argmax(density[peak:] <= 1.5 * density[valley])])
-
-
-def _limits(side: Side, floor: float) -> NDArray[Any]:
-    """The threshold at each background level: lower where the background is closer to the animals' own grey."""
-    if not side.contrast:
-        return np.full(256, round(side.threshold))
-    room = np.abs(np.arange(256) - side.level) / side.contrast
-    return np.round(np.maximum(side.threshold * np.clip(room, 0.45, 1.0), floor))
-
-
-def _choose_polarity(blobs: Sequence[Sequence[Records]], sides: Sequence[Side]) -> str:
-    """The side with more to show; both if the other also has solid bodies, not just glints and afterimages."""
-    biggest = [
-        np.array([found["mass"].max(initial=0.0) for found in pictures]) * side.contrast
-        for pictures, side in zip(blobs, sides)
-    ]
-    dark, light = (float(np.percentile(masses, 65)) or 1e-3 * masses.max() for masses in biggest)
-    if min(dark, light) >= 0.3 * max(dark, light):
-        return "both"
-    return "dark" if dark > light else "light"

@@ -48,12 +48,6 @@ class Watcher:
         self._stamp: float | None = None
         self._clock, self._step, self._bumped = 0.0, 1 / DEFAULT_FPS, False
 
-    def warm_up(self) -> None:
-        """Load the compiled code, by watching a blank picture."""
-        blank, watcher = np.zeros((8, 8), np.uint8), Watcher((8, 8), MotionSettings(), None, (), None, None)
-        watcher.survey([Sample(1, blank)], complete=True)
-        watcher.watch(Picture(1, 0.0, blank))
-
     def survey(self, view: Sequence[Sample], *, complete: bool) -> None:
         """Take the background from a view's samples. It is `complete` if they include what is yet to be watched."""
         pictures, cell = [sample.picture for sample in view], self.survey_cell
