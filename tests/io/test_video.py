@@ -129,11 +129,11 @@ def test_a_file_name_is_only_a_name(tmp_path, monkeypatch, name):
     assert [number_of(frame) for frame in Video(name).frames()] == [3]
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "open.mp4", "pieces.mp4", "a.mkv", "a.avi"])
+@pytest.mark.parametrize("name", ["a.mp4", "open.mp4", "pieces.mp4", "a.mkv", "a.avi", "a.ts"])
 @pytest.mark.parametrize("share", [0.55, 0.7, 0.8])
 def test_a14_a_cut_file_is_an_error_that_counts_the_frames(tmp_path, name, share):
     path = make_clip(tmp_path / name, count=90, **KINDS[name])
-    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size) | 1])
     with pytest.raises(InputError, match=r"cut short.*\d+ frames were read"):
         list(Video(path).frames())
 
@@ -201,6 +201,14 @@ def test_a_picture_over_the_limit_is_refused_before_it_is_decoded(tmp_path):
     (tmp_path / "a.png").write_bytes(content)
     with pytest.raises(InputError, match="134 million pixels"):
         Video(tmp_path / "a.png")
+
+
+def test_many_pictures_in_one_file_are_never_taken_for_one(tmp_path):
+    (tmp_path / "a.mjpeg").write_bytes(b"".join(cv2.imencode(".jpg", picture(n))[1].tobytes() for n in (1, 2, 3)))
+    assert [number_of(frame) for frame in Video(tmp_path / "a.mjpeg").frames()] == [1, 2, 3]
+    cv2.imwritemulti(str(tmp_path / "a.tif"), [picture()] * 3)
+    with pytest.raises(InputError, match="a stack of 3 pictures"):
+        Video(tmp_path / "a.tif")
 
 
 def test_leaving_early_stops_the_decoding_thread(tmp_path):

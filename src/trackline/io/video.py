@@ -23,6 +23,7 @@ from trackline.tables import Footage
 require("av", "cv2")
 
 import av  # noqa: E402
+import cv2  # noqa: E402
 
 from trackline.io import video_decode  # noqa: E402
 from trackline.io.video_folder import list_pictures  # noqa: E402
@@ -69,6 +70,7 @@ class Video:
             self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
             self.expected_length = stream.frames or round((container.duration or 0) / av.time_base * self.rate) or None
         if self.is_still:
+            _refuse_stack(self.path)
             self.pictures = [self.path]
         self.length = len(self.pictures) or None
         if self.pictures:
@@ -210,6 +212,12 @@ def _damaged(path: Path, damage: Exception, read: int) -> InputError:
         f"{path} is cut short or damaged ({str(damage) or 'it has no frames'}): {read} frames were read; "
         "use a complete copy, or re-encode what is left of it"
     )
+
+
+def _refuse_stack(path: Path) -> None:
+    """FFmpeg reads only a TIFF's first page. A second is commonly a thumbnail; more are a recording."""
+    if path.suffix.lower() in (".tif", ".tiff") and (pages := cv2.imcount(str(path))) > 2:
+        raise InputError(f"{path} is a stack of {pages} pictures: save them as a folder of pictures, or as a video")
 
 
 def _folder_fps(folder: Path) -> float | None:

@@ -9,14 +9,17 @@ from typing import BinaryIO
 
 
 def is_cut_short(path: Path) -> bool:
-    """True for an MP4, QuickTime, AVI or Matroska file that ends inside a chunk. Other formats state no length."""
+    """True for an MP4, QuickTime, AVI, Matroska or MPEG-TS file that ends inside a chunk."""
     size = path.stat().st_size
     with path.open("rb") as file:
-        head = file.read(12)
+        head = file.read(3 * 192)
         if head[:4] == b"RIFF":
             return _riff_end(file) > size + 1  # the last chunk's padding byte is optional in practice
         if head[:4] == b"\x1a\x45\xdf\xa3":
             return _matroska_end(file) > size
+        for start, packet in ((0, 188), (4, 192)):  # MPEG-TS, and the camcorders' form of it
+            if head[start::packet][:3] == b"GGG":
+                return size % packet != 0
         return head[4:8] in (b"ftyp", b"moov", b"mdat", b"wide", b"free") and _mp4_end(file, size) > size
 
 

@@ -72,6 +72,8 @@ def open_stream(path: Path, *, threaded: bool = False) -> Iterator[tuple[InputCo
 
 def is_picture(container: InputContainer) -> bool:
     """Whether the file is in a format for still pictures."""
+    if container.name.lower().endswith((".mjpeg", ".mjpg")):
+        return False
     return container.format.name == "image2" or container.format.name.endswith("_pipe")
 
 
