@@ -1,5 +1,6 @@
 """A transparent sheet to draw on, and its laying over a picture. Pixels that nothing covers are never touched."""
 
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -46,16 +47,12 @@ class Layer:
 
     def tag(self, text: str, x: float, y: float, height: float, colour: Ink, *, centred: bool = False) -> None:
         """White text on a coloured plate whose bottom left (or middle) is at x, y, moved to stay in the picture."""
-        scale, weight = height / 34, max(1, round(height / 22))
-        (text_width, text_height), _ = cv2.getTextSize(text, _FONT, scale, weight)
-        width, height = text_width + 2 * round(height / 4), round(height)
+        plate = _plate(text, round(height), colour)
+        height, width = plate.shape[:2]
         left = int(max(0, min(x - centred * width / 2, self.size[0] - width)))
         top = int(max(0, min(y, self.size[1]) - height))
-        plate = self._pixels[top : top + height, left : left + width]
-        letters = np.zeros(plate.shape[:2], np.uint8)
-        corner = (width - text_width) // 2, (height + text_height) // 2 - 1
-        cv2.putText(letters, text, corner, _FONT, scale, 255, weight, cv2.LINE_AA)
-        plate[:] = colour + letters[..., None] * (1 - np.array(colour) / 255)
+        place = self._pixels[top : top + height, left : left + width]
+        place[:] = plate[: place.shape[0], : place.shape[1]]
 
     def lay_over(self, picture: Frame | Image) -> None:
         """Blend the drawing into a frame's planes or a BGR image, and clear it."""
@@ -75,6 +72,16 @@ class Layer:
         rows, columns, drawn = _drawn(cv2.resize(stored, chroma[0].shape[::-1], interpolation=cv2.INTER_LINEAR))
         for plane, weights in zip(chroma, to_yuv[1:]):
             _blend(plane, rows, columns, drawn @ weights, drawn[:, 3])
+
+
+@lru_cache(maxsize=4096)
+def _plate(text: str, height: int, colour: Ink) -> Image:
+    scale, weight = height / 34, max(1, round(height / 22))
+    (text_width, text_height), _ = cv2.getTextSize(text, _FONT, scale, weight)
+    margin = round(height / 4)
+    letters = np.zeros((height, text_width + 2 * margin), np.uint8)
+    cv2.putText(letters, text, (margin, (height + text_height) // 2 - 1), _FONT, scale, 255, weight, cv2.LINE_AA)
+    return np.asarray(colour + letters[..., None] * (1 - np.array(colour) / 255), np.uint8)
 
 
 def _drawn(pixels: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:

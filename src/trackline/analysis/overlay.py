@@ -1,5 +1,6 @@
 """Draw one frame's tracks: a mark, an id and a fading trail for each."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from trackline.analysis.layer import Layer, fixed, ink
 from trackline.analysis.palette import bgr_colour
+from trackline.analysis.paths import runs
 from trackline.core.arrays import Flags, Floats, Image, Ints
 from trackline.errors import InputError, unknown
 from trackline.io.video import Frame
@@ -15,6 +17,7 @@ from trackline.regions import Line, Region
 STYLES = ("auto", "boxes", "circles", "broadcast")
 
 _FADE_STEPS = 8
+_TRAIL_STEP = 10
 _MAX_TRAIL_POINTS = 200_000
 _PLACE_COLOUR = (70, 52, 40)
 _WHITE = (255, 255, 255)
@@ -102,15 +105,20 @@ class Overlay:
             inner = np.flatnonzero(same[1:] & same[:-1]) + 1
             for _ in range(6):
                 points[inner] = (points[inner - 1] + points[inner] + points[inner + 1]) / 3
-        path = fixed(points)
         age = ((time - self._times[order]) / self._trail * _FADE_STEPS).astype(np.int64).clip(0, _FADE_STEPS - 1)
-        ends = np.append(np.flatnonzero(~same | (age[1:] != age[:-1])), len(ids) - 1)
-        starts = np.append(0, ends[:-1] + 1)
-        joined = np.append(same, False)[ends]
-        for start, stop, id, step in zip(*(a.tolist() for a in (starts, ends + 1 + joined, ids[ends], age[ends]))):
-            layer.lines(
-                [path[start:stop]], ink(bgr_colour(id), 0.9 * (1 - step / _FADE_STEPS)), max(2, round(2 * unit))
-            )
+        first, last = runs(np.ones(len(ids), np.bool_), np.append(False, same & (age[1:] == age[:-1])))
+        # A thick line costs by the corner, so points a few pixels apart are merged.
+        kept = np.diff(points // (_TRAIL_STEP * unit), axis=0, prepend=np.nan).any(axis=1)
+        goes_on = np.append(same, False)[last]
+        kept[first] = kept[last[~goes_on]] = True
+        path, place = fixed(points[kept]), np.cumsum(kept)
+        stops = place[last] + goes_on
+        pieces = defaultdict(list)
+        for start, stop, id, step in zip(*(a.tolist() for a in (place[first] - 1, stops, ids[first], age[first]))):
+            pieces[step, bgr_colour(id)].append(path[start:stop])
+        width = max(2, round(2 * unit))
+        for (step, colour), paths in sorted(pieces.items(), reverse=True):
+            layer.lines(paths, ink(colour, 0.9 * (1 - step / _FADE_STEPS)), width)
 
     def _draw_marks(self, layer: Layer, ids: Ints, boxes: Floats, anchors: Floats, faint: Flags, unit: float) -> None:
         extent, width, height = boxes[:, 2:] - boxes[:, :2], max(1, round(1.6 * unit)), max(12.0, 15 * unit)

@@ -15,6 +15,7 @@ _COLOURS = (
     "#e03997",
     "#3aa981",
 )
+_BGR = [(blue, green, red) for red, green, blue in (bytes.fromhex(colour[1:]) for colour in _COLOURS)]
 
 
 def hex_colour(id: int) -> str:
@@ -24,5 +25,4 @@ def hex_colour(id: int) -> str:
 
 def bgr_colour(id: int) -> tuple[int, int, int]:
     """The colour of a track, for OpenCV."""
-    red, green, blue = bytes.fromhex(hex_colour(id)[1:])
-    return blue, green, red
+    return _BGR[(id - 1) % len(_BGR)]
