@@ -5,16 +5,16 @@ import time
 from benchmarks.harness import DATA, table
 from trackline.train.tune import tune
 
-RUNS = (("mot17-val", "bytetrack"), ("dancetrack", "bytetrack"))
+RUNS = (("mot17-val", "yolox"), ("dancetrack", "yolox"), ("kitti-car", "rrc"), ("mot15", "frcnn"))
 
 
 def run():
     rows = []
-    tune(DATA / "boxes/mot17-val", "bytetrack", detector="yolox", trials=1)  # compiles
-    for dataset, tracker in RUNS:
+    tune(DATA / "boxes/mot17-val", "bytetrack", detector="yolox", trials=10)  # compiles
+    for dataset, detector in RUNS:
         start = time.perf_counter()
-        result = tune(DATA / "boxes" / dataset, tracker, detector="yolox", trials=200)
+        result = tune(DATA / "boxes" / dataset, "bytetrack", detector=detector, trials=200)
         parts = (result.fitted, result.held_out)
         gains = [f"{part.before:.2f} to {part.after:.2f} ({len(part.sequences)} sequences)" for part in parts]
-        rows.append([dataset, tracker, f"{time.perf_counter() - start:.0f}", *gains])
-    table(["data", "tracker", "s", "HOTA, fitted", "HOTA, held out"], rows)
+        rows.append([dataset, f"{time.perf_counter() - start:.0f}", *gains])
+    table(["`bytetrack` on", "s", "HOTA, fitted", "HOTA, held out"], rows)

@@ -1,5 +1,6 @@
 import runpy
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,8 @@ def test_supervision():
 def test_ultralytics(tmp_path, monkeypatch):
     monkeypatch.setenv("YOLO_OFFLINE", "true")
     monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
+    version = metadata.version  # Ultralytics reads torchvision's when it is imported; only its models use it
+    monkeypatch.setattr(metadata, "version", lambda name: "0.28.0" if name == "torchvision" else version(name))
     results, torch = pytest.importorskip("ultralytics.engine.results"), pytest.importorskip("torch")
     found = [
         results.Results(IMAGE, "clip.mp4", {0: "dog", 1: "person"}, boxes=torch.tensor(rows, dtype=torch.float32))

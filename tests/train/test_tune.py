@@ -20,7 +20,18 @@ def test_the_saved_settings_give_the_reported_gain(tmp_path, cli):
     for name in "ab":
         add_sequence(tmp_path / "data" / name, 0.55)
     settings = tmp_path / "settings.toml"
-    options = ["--tracker", "bytetrack", "--detector", "own", "--set", "retention=2", "--trials", 12]
+    options = [
+        "--tracker",
+        "bytetrack",
+        "--detector",
+        "own",
+        "--set",
+        "retention=2",
+        "--set",
+        "motion=own",
+        "--trials",
+        12,
+    ]
     outcome = cli("tune", tmp_path / "data", *options, "-o", settings)
     assert "retention = 2" in settings.read_text() and "retention" not in outcome.out
     sequence = tmp_path / "data/b"
@@ -33,15 +44,18 @@ def test_the_search_never_sees_held_out_data_and_a_loss_there_keeps_the_start(tm
     add_sequence(tmp_path / "fit/a", 0.55)
     add_sequence(tmp_path / "like/b", 0.55)
     add_sequence(tmp_path / "unlike/b", 0.9, clutter=0.6)
-    like, unlike = (tune(tmp_path / "fit", "bytetrack", trials=12, validate=tmp_path / n) for n in ("like", "unlike"))
-    assert like.settings == unlike.settings == like.options.settings
+    like, unlike = (
+        tune(tmp_path / "fit", "bytetrack", trials=12, motion="own", validate=tmp_path / n) for n in ("like", "unlike")
+    )
+    assert like.settings == unlike.settings
+    assert like.options.settings["start_score"] == like.settings["start_score"] < 0.55
     assert (unlike.held_out.after < unlike.held_out.before, unlike.options.settings) == (True, {})
     assert "starting ones are kept" in caplog.text
 
 
 def test_a_lone_sequence_is_split_in_time_and_scores_need_not_be_probabilities(tmp_path):
     add_sequence(tmp_path / "a", 60, clutter=20)
-    result = tune(tmp_path / "a", "bytetrack", trials=8)
+    result = tune(tmp_path / "a", "bytetrack", trials=8, motion="own")
     assert (result.fitted.sequences, result.held_out.sequences) == (["frames 1-20 of a"], ["frames 21-40 of a"])
     assert 20 < result.settings["start_score"] <= 60
     assert result.held_out.after > result.held_out.before + 15

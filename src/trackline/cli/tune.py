@@ -18,6 +18,7 @@ def command(
     fixed: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Fix a setting instead of searching it.")
     ] = None,
+    boxes: Annotated[str | None, Option(help="Fix the coordinates: detected or filtered.")] = None,
     offline: Annotated[bool, Option("--offline", help="Score each trial after the offline pass.")] = False,
     camera_motion: Annotated[str | None, Option(help="The name of each sequence's camera file, as gmc.txt.")] = None,
     fps: Annotated[float | None, Option(help="Frames per second, in place of seqinfo.ini's.")] = None,
@@ -44,6 +45,7 @@ def command(
         rules=rules,
         distance=distance,
         detector=detector,
+        boxes=boxes,
         offline=offline or None,
         camera_motion=camera_motion,
         fps=fps,
