@@ -139,15 +139,16 @@ def as_state(boxes):
 def accuracy(sequences):
     rows = []
     for detector in ("frcnn", "acf"):
-        found = {sequence: trackline.read_detections(sequence.detections(detector)) for sequence in sequences}
+        files = {sequence: sequence.folder / f"det/{detector}.txt" for sequence in sequences}
+        found = {sequence: trackline.read_detections(file) for sequence, file in files.items() if file.exists()}
         for label, (preset, settings) in TRACKERS.items():
             tracker = trackline.Tracker(preset, **settings)
             scores = Scores.combine(
                 {s.name: trackline.evaluate(s.truth, track_detections(d, tracker)) for s, d in found.items()}
             )
             figures = (f"{scores[name]:.1f}" for name in ("MOTA", "IDF1", "HOTA"))
-            rows.append([detector, label, *figures, f"{scores['IDSW']:,.0f}"])
-    table(["detections", "tracker", "MOTA", "IDF1", "HOTA", "switches"], rows)
+            rows.append([f"{detector} ({len(found)})", label, *figures, f"{scores['IDSW']:,.0f}"])
+    table(["detections (sequences)", "tracker", "MOTA", "IDF1", "HOTA", "switches"], rows)
 
 
 def speed(sequences):

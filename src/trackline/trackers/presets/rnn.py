@@ -28,7 +28,7 @@ class Rnn(Settings):
     retention: Amount = 2.0
     association: Literal["lstm", "hungarian"] = "lstm"
     """Who assigns detections to tracks: the LSTM, or the optimal assignment on the same distances."""
-    birth: Share = 0.6
+    birth: Share = 0.8
     """A track is reported while its probability of existing is at least this. Raise it to hide more false alarms."""
     death: Share = 0.1
     """An unseen track ends when that probability falls below this, or after `retention`. Lower it to wait longer."""
