@@ -66,3 +66,10 @@ def warped(affine: Affine, box: Box) -> Box:
     x, y, width, height = centred(box)
     x, y = moved(affine, x, y)
     return cornered(x, y, width * zoom(affine), height * zoom(affine))
+
+
+@routine
+def distance(a: Box, b: Box) -> float:
+    """How far the edges of two boxes lie apart, in box sizes, with the top and bottom counting double."""
+    across = (abs(a[0] - b[0]) + abs(a[2] - b[2])) / (a[2] - a[0] + b[2] - b[0])
+    return across + 2.0 * (abs(a[1] - b[1]) + abs(a[3] - b[3])) / (a[3] - a[1] + b[3] - b[1])

@@ -61,12 +61,7 @@ def run(
         else:
             camera, affine = False, (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
-        if state.phase == PREDICTED:
-            step.tx, step.ty = common_shift(state, tracks, scene.detections, scene.boxes, workspace.nodes)
-            camera, affine = step.tx != 0.0 or step.ty != 0.0, (1.0, 0.0, step.tx, 0.0, 1.0, step.ty)
-            state.phase = STEADIED
-
-        if state.phase == STEADIED:
+        while state.phase != OFFERED:
             for index in range(state.tracks):
                 track, area = tracks[index], scene.areas[index]
                 if camera:
@@ -75,9 +70,15 @@ def run(
                     set_last_box(track, warped(affine, last_box(track)))
                 area[0], area[1], area[2], area[3] = matcher.reach(track)
             areas, boxes = scene.areas[: state.tracks], scene.boxes[: state.detections]
-            state.pairs = find_overlaps(areas, boxes, scene.pairs, workspace.cells)
+            state.pairs = find_overlaps(areas, boxes, scene.pairs, scene.cells)
             if state.pairs >= len(scene.pairs):
                 return NEEDS_ROOM
+            if state.phase == PREDICTED:
+                state.phase = STEADIED
+                step.tx, step.ty = common_shift(state, tracks, boxes, scene.pairs)
+                camera, affine = step.tx != 0.0 or step.ty != 0.0, (1.0, 0.0, step.tx, 0.0, 1.0, step.ty)
+                if camera:
+                    continue
             prune_pairs(rules, state, tracks, scene.detections, scene.boxes, scene.pairs)
             state.offers = matcher.offer(scene)
             state.phase = OFFERED

@@ -9,7 +9,7 @@ TENTATIVE, CONFIRMED, LOST, DELETED = range(4)
 CORNERS, TOP_LEFT, CENTRE = range(3)
 
 TRACK = layout(
-    f8="x1 y1 x2 y2 last_x1 last_y1 last_x2 last_y2 vx vy vw vh var_x var_y var_w var_h score belief unseen",
+    f8="x1 y1 x2 y2 last_x1 last_y1 last_x2 last_y2 vx vy vw vh var_x var_y var_w var_h score belief unseen noise",
     i8="id serial class_id class_lead hits streak misses age",
     i4="slot status match",
 )
@@ -21,17 +21,17 @@ in the motion model's own four coordinates. score: of the last detection. belief
 unseen: seconds since the last detection, this frame included. id: 0 until first reported. serial: counts all tracks.
 hits: detections so far. streak: matches in a row, not counting birth. misses: frames missed before this one.
 age: frames since birth. slot: the track's row in its parts' `per_track` arrays, fixed for life.
-match: this frame's detection, or -1.
+match: this frame's detection, or -1. noise: that detection's variance, relative to the usual one.
 """
 
 DETECTION = layout(f8="score", i8="class_id row", i4="track", flags="may_start")
 """One usable detection of this frame. row: its place in the input. track: the index of its track, or -1."""
 
-OFFER = layout(f8="cost limit", i4="row column stage", flags="valid")
+OFFER = layout(f8="cost limit noise", i4="row column stage", flags="valid")
 """A matcher's proposal to join track `row` and detection `column`.
 
 Stages are solved in rising order, each among what the earlier ones left, for the largest sum of limit - cost.
-An offer that is not `valid` takes part in the solve, but is rejected if chosen.
+An offer that is not `valid` takes part in the solve, but is rejected if chosen. `noise` passes to the track.
 """
 
 RULES = layout(
@@ -42,10 +42,11 @@ RULES = layout(
 """The settings of the life cycle: see `trackline.trackers.settings.Settings`."""
 
 STATE = layout(
-    f8="point_size seconds",
+    f8="point_size seconds shake_x shake_y",
     i8="tracks detections pairs offers ids serials frames busy_frames step phase bad_rows",
 )
-"""Counters. seconds: since the previous frame. busy_frames: frames that had rows. step, phase: where `run` resumes."""
+"""Counters. seconds: since the previous frame. shake: the running variance of the common shift.
+busy_frames: frames that had rows. step, phase: where `run` resumes."""
 
 STEP = layout(f8="frames point_size a b tx c d ty", i8="start stop", flags="camera")
 """One frame to run: its rows, the frame intervals since the last one and, if `camera`, the picture's affine motion.
@@ -72,14 +73,15 @@ class Scene(NamedTuple):
     """The candidates: `row` is a track and `column` a detection. A track's pairs are adjacent."""
     offers: Records
     """Room for two per pair. Within a stage, a track's offers must be adjacent."""
+    cells: Ints
+    """Working space for `find_overlaps`."""
     looks: Singles
     """(rows, width) embeddings by a detection's `row`; empty if there are none."""
 
 
 class Workspace(NamedTuple):
-    """Scratch arrays for gating and assignment."""
+    """Scratch arrays for the assignment."""
 
-    cells: Ints
     edges: Records
     nodes: Records
 
@@ -107,4 +109,4 @@ def set_last_box(track: Record, box: Box) -> None:
 @routine
 def set_offer(offer: Record, pair: Record, stage: int, cost: float, limit: float) -> None:
     offer.row, offer.column, offer.stage = pair.row, pair.column, stage
-    offer.cost, offer.limit, offer.valid = cost, limit, True
+    offer.cost, offer.limit, offer.noise, offer.valid = cost, limit, 1.0, True

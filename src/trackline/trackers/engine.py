@@ -40,8 +40,9 @@ class Engine:
         boxes, pairs = np.zeros((0, 4)), np.zeros(0, PAIR)
         tracks, detections, offers = np.zeros(0, TRACK), np.zeros(0, DETECTION), np.zeros(0, OFFER)
         state = np.zeros(1, STATE)
-        self.scene = Scene(settings.rules(fps), state, tracks, detections, boxes, boxes.copy(), pairs, offers, NO_LOOKS)
-        self.reserve(32, 64)
+        cells = np.zeros(0, np.int64)
+        self.scene = Scene(settings.rules(fps), state, tracks, detections, boxes, boxes, pairs, offers, cells, NO_LOOKS)
+        self.reserve(32)
         self.entry: Callable[..., int] = self._first_call
 
     @property
@@ -81,7 +82,8 @@ class Engine:
     def reserve(self, objects: int, pairs: int = 0) -> None:
         """Make room for so many tracks and detections together, and for so many candidate pairs."""
         scene, before = self.scene, len(self.scene.tracks)
-        objects, pairs = max(objects, before), max(pairs, len(scene.pairs))
+        objects = max(objects, before)
+        pairs = max(pairs, len(scene.pairs), 4 * objects + 16)
         grown: dict[int, NDArray[Any]] = {}
 
         def fitted(name: str, array: NDArray[Any]) -> NDArray[Any]:
@@ -92,9 +94,9 @@ class Engine:
         self.motion, self.matcher = _mapped(self.motion, fitted), _mapped(self.matcher, fitted)
         columns = {name: _resized(getattr(scene, name), objects) for name in ("tracks", "detections", "boxes", "areas")}
         columns["tracks"]["slot"][before:] = np.arange(before, objects)
+        columns["cells"] = np.zeros(SPACE_PER_ITEM * (objects + 1), np.int64)
         self.scene = scene._replace(**columns, pairs=np.zeros(pairs, PAIR), offers=np.zeros(2 * pairs, OFFER))
-        cells = np.zeros(SPACE_PER_ITEM * (objects + 1), np.int64)
-        self.workspace = Workspace(cells, np.zeros(2 * pairs, PAIR), np.zeros(objects, NODE))
+        self.workspace = Workspace(np.zeros(2 * pairs, PAIR), np.zeros(objects, NODE))
 
     def add_looks(self, settings: Settings, width: int) -> None:
         """Change to the matcher for embeddings of this width. What the two have in common carries over."""
@@ -134,7 +136,7 @@ class Engine:
                     f"{self.state['detections']:,} detections in one frame are over the limit of {MAX_DETECTIONS:,}: "
                     "apply a score threshold, or check the frame numbers"
                 )
-            self.reserve(2 * objects, 4 * objects)
+            self.reserve(2 * objects)
         elif pairs > MAX_PAIRS:
             self.state["pairs"] = 0
             raise InputError(

@@ -35,6 +35,7 @@ _TRACK_MEMORY = 0.1  # the weight of the newest error in a track's running mean
 _SCENE_MEMORY = 0.003  # and in the mean over all tracks, which a new track starts from
 _FIRST_ERRORS = (4e-3, 3e-3, 3e-3, 4e-3, 2e-3)
 _LEAST_ERROR, _MOST_ERROR = 1e-6, 0.1
+_LEAP = 0.15  # box sizes
 _LOST_DRAG = 4.0  # per second: how quickly acceleration and growth fade while a track is unseen
 
 
@@ -96,6 +97,12 @@ class Adaptive(NamedTuple):
         estimates, covariances = self.per_track_estimate[track.slot], self.per_track_covariance[track.slot]
         seen = centred(box)
         rate = _TRACK_MEMORY if track.hits > 1 else 0.0  # before a velocity is known, all models err alike
+        if track.hits == 1:  # a long first step shows that the object is faster than any model expected
+            leap = max(abs(seen[0] - estimates[0, 0].x) / seen[2], abs(seen[1] - estimates[1, 0].x) / seen[3])
+            extra, per_second = (leap / _LEAP) ** 4, 1.0 / max(track.unseen, 1e-6)
+            for m in range(_COUNT):
+                p = covariances[m]
+                p.xx, p.xv, p.vv = p.xx + extra, p.xv + extra * per_second, p.vv + extra * per_second**2
         for axis in range(4):
             unit = 1.0 / (seen[2 + (axis & 1)] * seen[2 + (axis & 1)] * (1 + track.misses))
             for m in range(_COUNT + 1):
@@ -106,7 +113,7 @@ class Adaptive(NamedTuple):
                     error *= (1 + track.misses) / (1.0 + covariances[REFERENCE].xx)
                 else:
                     p = covariances[m]
-                    miss *= 1.0 / (p.xx + 1.0)
+                    miss *= 1.0 / (p.xx + track.noise)
                     estimate.x += p.xx * miss
                     estimate.v += p.xv * miss
                     estimate.a += p.xa * miss
@@ -115,9 +122,10 @@ class Adaptive(NamedTuple):
             _weigh(estimates, axis)
         for m in range(_COUNT):
             p = covariances[m]
-            weight = 1.0 / (p.xx + 1.0)
+            weight = 1.0 / (p.xx + track.noise)
+            rest = weight * track.noise
             p.vv, p.va, p.aa = p.vv - p.xv * p.xv * weight, p.va - p.xv * p.xa * weight, p.aa - p.xa * p.xa * weight
-            p.xx, p.xv, p.xa = p.xx * weight, p.xv * weight, p.xa * weight
+            p.xx, p.xv, p.xa = p.xx * rest, p.xv * rest, p.xa * rest
         _publish(estimates, track)
 
 

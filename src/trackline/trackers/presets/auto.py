@@ -20,7 +20,7 @@ from trackline.trackers.weights import SHIPPED, Shapes, load_weights
 
 MODEL = "association"
 NETWORKS = {"pair": PAIR_FEATURES, "box": BOX_FEATURES}
-KNOBS = dict(limit=0.7, deviations=2.5, margin=0.2, leap=3.0, slack=1.0, least_belief=0.03, plain_iou=0.0)
+KNOBS = dict(limit=0.0, deviations=2.5, margin=0.2, leap=3.0, slack=1.0, least_belief=0.03, plain=0.0, leaving=0.5, noise=1.0, wide=2.0, cap=1.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +29,13 @@ class Auto(Settings):
 
     start_score: Score = 0.2
     retention: Amount = 2.0
+    follow_shift: bool = True
     weights: str = "default"
     """A file from ``trackline train association``."""
 
     name = "auto"
     uses_camera = True
-    life = {"tentative_frames": 2, "report_belief": 0.55, "sure_belief": 2.0}
+    life = {"tentative_frames": 2, "report_belief": 0.55, "sure_belief": 0.55}
 
     def own_motion(self) -> Motion:
         return adaptive_filter()

@@ -108,6 +108,7 @@ def labelled(truth: Tracks, scored: Flags, detections: Detections) -> Clip:
     rows, matches = pairs["row"], pairs["column"]
     identity, true_box, overlaps = np.full(len(detections), FALSE), detections.box.copy(), np.zeros(len(detections))
     ids = np.unique(truth.id, return_inverse=True)[1] + 1
+    truth = replace(truth, id=ids)
     identity[rows] = np.where(scored[matches], ids[matches], UNKNOWN)
     true_box[rows], overlaps[rows] = truth.box[matches], overlap[pairs["tag"]]
     return Clip(truth.take(scored), detections, identity, true_box, overlaps, np.bincount(ids, minlength=1))

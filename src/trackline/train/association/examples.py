@@ -1,20 +1,22 @@
 """Training examples: what the networks were asked in the tracker's own run over a clip, and the right answers."""
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
 
 from trackline.core.arrays import Floats, Ints, Singles
 from trackline.core.jit import kernel
 from trackline.core.matching.learned.scorer import Scorer
+from trackline.tables import Evidence
 from trackline.trackers.sequence import track_detections
 from trackline.trackers.tracker import Tracker
 from trackline.train.association.clips import FALSE, UNKNOWN, Clip
 
-_CREDIT, _USUAL_SQUARE = 0.0, 0.45
-_FALSE_WEIGHT = 0.6
-_PATIENCE = 3  # frames on another object before a track counts as following it
+K = {"patience": 3, "false": 0.6, "young": 0.3, "square": 0.45, "credit": 0.0}
+_HORIZONS = (0.1, 1.5)  # seconds
 
 
 @dataclass(frozen=True)
@@ -29,27 +31,68 @@ class Examples:
     def joined(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
+    def take(self, rows: NDArray[Any]) -> Self:
+        return type(self)(self.inputs[rows], self.targets[rows], self.weights[rows])
 
-def collect(clip: Clip, tracker: Tracker) -> tuple[Examples, Examples]:
-    """The examples for the pair network and for the box network."""
-    detections = clip.detections
-    chain = track_detections(detections, tracker).evidence.chain
+
+def collect(clip: Clip, tracker: Tracker, rng: Generator) -> tuple[Examples, Examples]:
+    """The examples for the pair network and for the box network. The tracker's scorers must keep all their rows."""
+    evidence = track_detections(clip.detections, tracker).evidence
+    assert evidence is not None
     matcher = tracker.engine.matcher
+    return _pairs(clip, evidence.chain, matcher.pair_scorer), _boxes(clip, evidence, matcher.box_scorer, rng)
 
-    inputs, serial, row = _log(matcher.pair_scorer)
-    same, weight = _judge(detections.frame, clip.identity, chain, serial, row)
-    known = weight > 0
-    pairs = Examples(inputs[known], same[known, None], weight[known])
 
-    inputs, serial, row = _log(matcher.box_scorer)
-    box, size = detections.box[row], np.tile(detections.box[row, 2:] - detections.box[row, :2], 2)
-    filtered = matcher.box_scorer.notes[: len(row)]
-    gain, harm = (values[row] for values in _worth(clip, chain))
-    targets = np.column_stack(
-        [gain, harm, clip.overlap[row], (clip.true_box[row] - box) / size, (filtered - box) / size]
-    )
-    known = clip.identity[row] != UNKNOWN
-    return pairs, Examples(inputs[known], targets[known].astype(np.float32), np.ones(known.sum(), np.float32))
+def _pairs(clip: Clip, chain: Ints, scorer: Scorer) -> Examples:
+    """Targets: whether the pair is right, the detection's relative error, and the pair's place in its contest.
+
+    A contest is a set of pairs that share tracks or detections. Its rows are adjacent, the first is marked,
+    and each has the offsets to the first rows with its track and with its detection.
+    """
+    inputs, serial, row = _log(scorer)
+    frame = clip.detections.frame
+    same, weight = _judge(frame, clip.identity, chain, serial, row, K["patience"], K["false"], K["young"])
+    track = np.unique(frame[row] * (serial.max(initial=0) + 1) + serial, return_inverse=True)[1]
+    contest = _contests(track, row)
+    order = np.argsort(contest, kind="stable")
+    places = np.arange(len(order))
+    offsets = []
+    for side in (track[order], row[order]):
+        _, first, inverse = np.unique(side, return_index=True, return_inverse=True)
+        offsets.append(first[inverse] - places)
+    error = np.abs(clip.true_box - clip.detections.box) / _sizes(clip.detections.box)
+    error = np.minimum(error.mean(1), 0.4) + 0.005
+    error /= np.median(error[clip.identity > 0]) if (clip.identity > 0).any() else 1.0
+    targets = np.column_stack([same[order], error[row[order]], np.diff(contest[order], prepend=-1) > 0, *offsets])
+    return Examples(inputs[order], targets.astype(np.float32), weight[order])
+
+
+def _boxes(clip: Clip, evidence: Evidence, scorer: Scorer, rng: Generator) -> Examples:
+    """Targets: gain and harm of reporting, IoU, the true edges, a horizon and the true shift by then, the options."""
+    inputs, _, row = _log(scorer)
+    box, frame = clip.detections.box[row], clip.detections.frame[row]
+    size, fps = _sizes(box), clip.detections.footage.fps or 30.0
+    gain, harm = (values[row] for values in _worth(clip, evidence.chain))
+
+    ahead = np.maximum(np.exp(rng.uniform(*np.log(_HORIZONS), len(row))) * fps, 1).round().astype(np.int64)
+    span = int(frame.max(initial=0) + ahead.max(initial=0) + clip.truth.frame.max(initial=0)) + 1
+    keys, wanted = np.append(clip.truth.id * span + clip.truth.frame, -1), clip.identity[row] * span + frame + ahead
+    order = np.argsort(keys)
+    later = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
+    camera = np.zeros((span, 2))
+    camera[evidence.camera_frame] = evidence.camera_motion[:, :, 2]
+    camera = camera.cumsum(0)
+    shift = np.vstack([clip.truth.centre, [0, 0]])[later] - clip.detections.centre[row] - camera[frame + ahead] + camera[frame]
+    horizon = np.where((keys[later] == wanted) & (clip.identity[row] > 0), ahead / fps, 0.0)
+
+    options = scorer.options[: len(row)] / size[:, [0, 1] * 4 + [0] * 3 + [1] * 3]
+    edges = (clip.true_box[row] - box) / size
+    targets = np.column_stack([gain, harm, clip.overlap[row], edges, horizon, shift / size[:, :2], options])
+    return Examples(inputs, targets.astype(np.float32), np.ones(len(row), np.float32)).take(clip.identity[row] != UNKNOWN)
+
+
+def _sizes(box: Floats) -> Floats:
+    return np.tile(box[:, 2:] - box[:, :2], 2)
 
 
 def _worth(clip: Clip, chain: Ints) -> tuple[Floats, Floats]:
@@ -65,9 +108,8 @@ def _worth(clip: Clip, chain: Ints) -> tuple[Floats, Floats]:
     best = np.zeros(chain.max() + 1)
     np.maximum.at(best, chain, agreement)
     true = clip.overlap
-    return true * (2 * agreement + _CREDIT), (1 - true) * _USUAL_SQUARE + (
-        1 - true * (agreement == best[chain])
-    ) * best[chain] ** 2
+    harm = (1 - true) * K["square"] + (1 - true * (agreement == best[chain])) * best[chain] ** 2
+    return true * (2 * agreement + K["credit"]), harm
 
 
 def _log(scorer: Scorer) -> tuple[Singles, Ints, Ints]:
@@ -76,11 +118,26 @@ def _log(scorer: Scorer) -> tuple[Singles, Ints, Ints]:
 
 
 @kernel
-def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints) -> tuple[Singles, Singles]:
+def _contests(track: Ints, detection: Ints) -> Ints:
+    """A label per pair, shared by all the pairs that are linked through tracks and detections."""
+    label = np.arange(len(track))
+    least_of_track, least_of_detection = np.full(len(track), len(track)), np.full(detection.max() + 1 if len(track) else 0, len(track))
+    changed = True
+    while changed:
+        changed = False
+        for k in range(len(track)):
+            least = min(label[k], least_of_track[track[k]], least_of_detection[detection[k]])
+            changed |= least < max(label[k], least_of_track[track[k]], least_of_detection[detection[k]])
+            label[k] = least_of_track[track[k]] = least_of_detection[detection[k]] = least
+    return label
+
+
+@kernel
+def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints, patience: int, false: float, young: float) -> tuple[Singles, Singles]:
     """Whether each logged pair is right, and its weight; 0 if that cannot be known.
 
     A track claims the object that it has lately followed. Of several that claim one object, the right one is the
-    one that has followed it longest.
+    one that has followed it longest. A mistake weighs more the longer the track that it spoils.
     """
     tracks = max(chain.max(), serial.max()) + 1 if len(serial) else 0
     claim, faith, length = np.zeros(tracks, np.int64), np.zeros(tracks, np.int64), np.zeros(tracks, np.int64)
@@ -91,7 +148,7 @@ def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints) ->
         while frame[seen] < frame[row[start]]:
             track, found = chain[seen], identity[seen]
             if found == claim[track]:
-                faith[track], length[track] = min(faith[track] + 1, _PATIENCE), length[track] + 1
+                faith[track], length[track] = min(faith[track] + 1, patience), length[track] + 1
             elif found != FALSE:
                 faith[track] -= 1
                 if faith[track] <= 0 or claim[track] <= FALSE:
@@ -105,9 +162,12 @@ def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints) ->
         for k in range(start, stop):
             track, found = serial[k], identity[row[k]]
             same[k] = found > 0 and claim[track] == found and length[track] == longest[row[k]]
-            if (found <= 0 and claim[track] <= 0) or found == UNKNOWN:
+            if same[k]:
+                longest[row[k]] = -1
+            weight[k] = young + (1 - young) * min(length[track] / 10, 1.0) * (claim[track] > 0)
+            if found == UNKNOWN or (found == FALSE and claim[track] <= 0):
                 weight[k] = 0.0
             elif found == FALSE:
-                weight[k] = _FALSE_WEIGHT
+                weight[k] *= false
         start = stop
     return same, weight

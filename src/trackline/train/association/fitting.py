@@ -1,11 +1,11 @@
 """Gradient descent on the small networks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from trackline.core.arrays import Singles
 from trackline.core.network import LANES
@@ -14,7 +14,7 @@ from trackline.train.association.examples import Examples
 Loss = Callable[[Tensor, Tensor], Tensor]
 """From a batch's outputs and targets to a loss per row."""
 
-_BATCH = 1024
+_BATCH, _PAIR_BATCH = 1024, 2048
 
 
 def network(inputs: int, hidden: tuple[int, int], outputs: int) -> nn.Sequential:
@@ -57,21 +57,29 @@ def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate
     return float(np.mean(losses[-steps // 10 :]))
 
 
+def fit_contests(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 1e-2) -> float:
+    """`fit` on pairs, in batches of whole contests."""
+    starts = np.append(np.flatnonzero(examples.targets[:, 2]), len(examples.inputs))
+    order = torch.randperm(len(starts) - 1).numpy()
+    sizes = np.diff(starts)[order]
+    ends = np.cumsum(sizes)
+    shuffled = examples.take(np.repeat(starts[order] - (ends - sizes), sizes) + np.arange(ends[-1]))
+    inputs, targets, weights = (torch.from_numpy(array) for array in vars(shuffled).values())
+    weights, bounds = weights / weights.mean(), np.append(0, ends)
+
+    def batch_loss() -> Tensor:
+        begin = int(torch.randint(max(len(inputs) - _PAIR_BATCH, 1), ()))
+        rows = slice(*bounds[np.minimum(np.searchsorted(bounds, [begin, begin + _PAIR_BATCH]), len(ends))])
+        return (loss(model(inputs[rows]), targets[rows]) * weights[rows]).sum() / _PAIR_BATCH
+
+    return descend(model, batch_loss, steps, rate)
+
+
 def thinned(model: nn.Sequential, examples: Examples, loss: Loss) -> Examples:
-    """A sample in which the examples that the model finds easy are rarer, and weigh more to make up for it."""
+    """A sample in which the contests that the model finds easy are rarer, and weigh more to make up for it."""
     with torch.no_grad():
-        losses = loss(model(torch.from_numpy(examples.inputs)), torch.from_numpy(examples.targets))
-    chance = (0.08 + 8 * losses).clamp(max=1)
-    kept = (torch.rand(len(chance)) < chance).numpy()
-    return Examples(examples.inputs[kept], examples.targets[kept], (examples.weights / chance.numpy())[kept])
-
-
-def pair_loss(outputs: Tensor, targets: Tensor) -> Tensor:
-    return functional.binary_cross_entropy_with_logits(outputs[:, 0], targets[:, 0], reduction="none")
-
-
-def box_loss(outputs: Tensor, targets: Tensor) -> Tensor:
-    """Is the box real, and how far should each edge move towards the filter's box?"""
-    gain, harm, real, wanted, offered = targets[:, 0], targets[:, 1], targets[:, 2], targets[:, 3:7], targets[:, 7:]
-    error = (outputs[:, [1, 2, 1, 3]] * offered - wanted).abs().sum(1)
-    return gain * functional.softplus(-outputs[:, 0]) + harm * functional.softplus(outputs[:, 0]) + 4 * real * error
+        losses = loss(model(torch.from_numpy(examples.inputs)), torch.from_numpy(examples.targets)).numpy()
+    contest = np.cumsum(examples.targets[:, 2], dtype=np.int64) - 1
+    chance = np.minimum(0.1 + 12 * np.bincount(contest, losses * examples.weights) / np.bincount(contest), 1)
+    kept = torch.rand(len(chance)).numpy() < chance
+    return replace(examples, weights=(examples.weights / chance[contest]).astype(np.float32)).take(kept[contest])

@@ -1,11 +1,13 @@
 """Rounds of running the tracker, labelling what it was asked, and fitting its networks to the answers."""
 
 import logging
-from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import nn
 
+from trackline.core.matching.learned.features import DISTANCE
+from trackline.core.matching.learned.forecast import BOX_OUTPUTS, PACE_X, PACE_Y, WORTH
 from trackline.core.matching.learned.scorer import Scorer, new_scorer
 from trackline.io.output import PathLike
 from trackline.progress import progress
@@ -14,47 +16,44 @@ from trackline.trackers.tracker import Tracker
 from trackline.trackers.weights import Weights, save_weights
 from trackline.train.association.clips import Recording, draw_clip
 from trackline.train.association.examples import Examples, collect
-from trackline.train.association.fitting import box_loss, fit, layers, network, pair_loss, thinned
+from trackline.train.association.fitting import fit, fit_contests, layers, network, thinned
+from trackline.train.association.losses import box_loss, pair_loss
 
 HIDDEN = {"pair": (32, 16), "box": (32, 16)}
-ROUNDS = ((0.15, 0.1), (0.35, 0.2), (0.5, 0.7))
+ROUNDS = ((0.12, 0.08), (0.28, 0.17), (0.6, 0.75))
 """Each round's share of the clips and of the steps."""
 
-_LOSSES = {"pair": (pair_loss, 1), "box": (box_loss, 4)}
 _LOGGED_ROWS = 300_000
 _log = logging.getLogger(__name__)
 
 
 def fit_weights(
-    sources: Sequence[Sequence[Recording]],
-    *,
-    clips: int = 500,
-    steps: int = 12000,
-    simulated: float = 0.5,
-    seed: int = 0,
+    sources: list[list[Recording]], *, clips: int = 600, steps: int = 10000, simulated: float = 0.6, seed: int = 0
 ) -> Weights:
-    """Fit both networks. Each source (a data set) gives an equal share of the clips that are not `simulated`."""
+    """Fit both networks to so many clips, of which a share is `simulated` and the rest come from the `sources`."""
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    models = {name: network(inputs, HIDDEN[name], _LOSSES[name][1]) for name, inputs in NETWORKS.items()}
-    weights, pools = _by_hand(), {name: [] for name in NETWORKS}
-    for number, (clip_share, step_share) in enumerate(ROUNDS):
-        for _ in progress(range(max(round(clips * clip_share), 1)), f"Round {number + 1}: tracking"):
+    pair_model = network(NETWORKS["pair"], HIDDEN["pair"], 2)
+    box_model = network(NETWORKS["box"], HIDDEN["box"], BOX_OUTPUTS)
+    weights = _by_hand()
+    pairs: list[Examples] = []
+    boxes: list[Examples] = []
+    for number, (clip_share, step_share) in enumerate(ROUNDS, 1):
+        for _ in progress(range(max(round(clips * clip_share), 1)), f"Round {number}: tracking"):
             clip = draw_clip(sources, simulated, rng)
             if len(clip.detections):
-                for name, examples in zip(NETWORKS, collect(clip, Tracker(_pupil(weights)))):
-                    pools[name].append(
-                        thinned(models[name], examples, pair_loss) if number and name == "pair" else examples
-                    )
-        for name, model in models.items():
-            examples = Examples.joined(pools[name])
-            loss = fit(
-                model, examples, _LOSSES[name][0], max(round(steps * step_share / (1 if name == "pair" else 2)), 20)
-            )
-            weights |= {f"{name}{depth}": layer for depth, layer in enumerate(layers(model))}
-            _log.info("round %d, %s network: %d examples, loss %.4f", number + 1, name, len(examples.inputs), loss)
-            if number == 0:  # the hand-set tracker's runs are unlike the learned one's
-                pools[name].clear()
+                pair_examples, box_examples = collect(clip, Tracker(_pupil(weights)), rng)
+                pairs.append(pair_examples if number == 1 else thinned(pair_model, pair_examples, pair_loss))
+                boxes.append(box_examples)
+        count = max(round(steps * step_share), 20)
+        losses = (
+            fit_contests(pair_model, Examples.joined(pairs), pair_loss, count),
+            fit(box_model, Examples.joined(boxes), box_loss, count * 2 // 3),
+        )
+        _log.info("round %d of %d: pair loss %.4f, box loss %.4f", number, len(ROUNDS), *losses)
+        weights = _named(pair_model, box_model)
+        if number == 1:  # the hand-set tracker's runs are unlike the learned one's
+            pairs, boxes = [], []
     return weights
 
 
@@ -72,13 +71,15 @@ def _pupil(weights: Weights) -> Auto:
     return Pupil()
 
 
+def _named(*models: nn.Sequential) -> Weights:
+    return {f"{name}{depth}": layer for name, model in zip(NETWORKS, models) for depth, layer in enumerate(layers(model))}
+
+
 def _by_hand() -> Weights:
     """Weights for the first round: pairs are scored by their plain distance, and every box is believed."""
-    weights = {}
-    for name, inputs in NETWORKS.items():
-        for depth, layer in enumerate(layers(network(inputs, HIDDEN[name], 1))):
-            weights[f"{name}{depth}"] = np.zeros_like(layer)
-    weights["pair0"][44, 0] = weights["pair1"][0, 0] = 1.0
-    weights["pair2"][[0, -1], 0] = -12.0, 5.5
-    weights["box2"][-1, 0] = 2.0
+    shapes = _named(*(network(inputs, HIDDEN[name], 1) for name, inputs in NETWORKS.items()))
+    weights = {name: np.zeros_like(layer) for name, layer in shapes.items()}
+    weights["pair0"][DISTANCE, 0] = weights["pair1"][0, 0] = weights["pair2"][-1, 1] = 1.0
+    weights["pair2"][[0, -1], 0] = -12.0, 6.0
+    weights["box2"][-1, [WORTH, PACE_X + 2, PACE_Y + 2]] = 2.0, 0.7, 0.7
     return weights

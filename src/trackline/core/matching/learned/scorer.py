@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Ints, Singles
+from trackline.core.arrays import Ints, Singles
 from trackline.core.jit import routine
+from trackline.core.matching.learned.forecast import OPTIONS
 from trackline.core.network import BATCH, dense_rows
 
 CHUNK = 64
@@ -22,8 +23,8 @@ class Scorer(NamedTuple):
     """A ring. Training makes it long enough to keep a whole sequence."""
     origins: Ints
     """Beside each input: the caller's index for it, the track's serial and the detection's row."""
-    notes: Floats
-    """Beside each input: four numbers that training needs."""
+    options: Singles
+    """Beside each input: what the outputs weigh."""
     cursor: Ints
     work: Singles
     """(2, CHUNK, width). The outputs are left in ``work[0]``."""
@@ -38,10 +39,18 @@ def new_scorer(first: Singles, second: Singles, third: Singles, rows: int = CHUN
         third,
         inputs,
         origins,
-        np.zeros((rows, 4)),
+        np.zeros((rows, OPTIONS), np.float32),
         np.zeros(1, np.int64),
         np.zeros((2, CHUNK, width), np.float32),
     )
+
+
+@routine
+def enqueue(scorer: Scorer, pending: int, index: int, serial: int, row: int) -> int:
+    """Claim the place after the `pending` ones, and note whose it is."""
+    place = scorer.cursor[0] + pending
+    scorer.origins[place, 0], scorer.origins[place, 1], scorer.origins[place, 2] = index, serial, row
+    return int(place)
 
 
 @routine

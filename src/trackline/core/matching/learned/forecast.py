@@ -1,0 +1,58 @@
+"""What the box network's outputs mean: a better box now, and where the object will be if it is lost.
+
+The network gives weights, not places. It weighs the corrections and velocities that `list_options` offers.
+"""
+
+from trackline.core.arrays import Box, Record, Singles
+from trackline.core.geometry import centred, cornered
+from trackline.core.jit import routine
+from trackline.core.scene import box_of, last_box
+
+WORTH, FILTERED, SIZED, PACE_X, PACE_Y, DRAG, DOUBT = 0, 1, 4, 7, 10, 13, 14
+"""Where each output begins. FILTERED and SIZED have one for the sides, the top and the bottom."""
+BOX_OUTPUTS = 16
+OPTIONS = 14
+
+
+@routine
+def list_options(options: Singles, track: Record, history: Record, box: Box) -> None:
+    """Two corrections to the four edges (the filter's, and towards the running size), and three velocities."""
+    filtered, narrower = box_of(track), 0.5 * (box[2] - box[0] - history.width)
+    options[0], options[1] = filtered[0] - box[0], filtered[1] - box[1]
+    options[2], options[3] = filtered[2] - box[2], filtered[3] - box[3]
+    options[4], options[5], options[6], options[7] = narrower, history.top, -narrower, history.bottom
+    options[8], options[9], options[10] = track.vx, history.slow_x, history.calm_x
+    options[11], options[12], options[13] = track.vy, history.slow_y, history.calm_y
+
+
+@routine
+def apply_outputs(outputs: Singles, options: Singles, history: Record, box: Box) -> Box:
+    """Store the forecast, and return the better box."""
+    x1 = box[0] + outputs[FILTERED] * options[0] + outputs[SIZED] * options[4]
+    y1 = box[1] + outputs[FILTERED + 1] * options[1] + outputs[SIZED + 1] * options[5]
+    x2 = box[2] + outputs[FILTERED] * options[2] + outputs[SIZED] * options[6]
+    y2 = box[3] + outputs[FILTERED + 2] * options[3] + outputs[SIZED + 2] * options[7]
+    better = (x1, y1, x2, y2) if (x2 > x1) & (y2 > y1) else box
+    x, y, history.coast_width, history.coast_height = centred(better)
+    history.coast_x, history.coast_y = x - centred(box)[0], y - centred(box)[1]
+    history.coast_vx = history.coast_vy = 0.0
+    for k in range(3):
+        history.coast_vx += outputs[PACE_X + k] * options[8 + k]
+        history.coast_vy += outputs[PACE_Y + k] * options[11 + k]
+    history.drag, history.doubt_x, history.doubt_y = abs(outputs[DRAG]), outputs[DOUBT], outputs[DOUBT + 1]
+    return better
+
+
+@routine
+def forecast(track: Record, history: Record) -> Box:
+    """Work out this frame's `guess`."""
+    (x, y, _, _), travel = centred(last_box(track)), track.unseen / (1.0 + history.drag * track.unseen)
+    x, y = x + history.coast_x + travel * history.coast_vx, y + history.coast_y + travel * history.coast_vy
+    guess = cornered(x, y, history.coast_width, history.coast_height)
+    history.guess_x1, history.guess_y1, history.guess_x2, history.guess_y2 = guess
+    return guess
+
+
+@routine
+def guess_of(history: Record) -> Box:
+    return history.guess_x1, history.guess_y1, history.guess_x2, history.guess_y2
