@@ -63,7 +63,9 @@ class Job:
             made = [(place, path) for place, stage in enumerate(stages) for path in sorted(stage.iterdir())]
             files = [(place, path.name, _digest(path)) for place, path in made]
             self._record.parent.mkdir(exist_ok=True)
-            self._record.write_text(json.dumps({"format": RECORD_FORMAT, "key": key, "files": files}))
+            record = _staging(self.outputs[0]) / f"{token}.done"
+            record.write_text(json.dumps({"format": RECORD_FORMAT, "key": key, "files": files}))
+            record.replace(self._record)
             for place, path in made:
                 path.replace(self.outputs[place].with_name(path.name))
         finally:
@@ -90,6 +92,9 @@ class Job:
             for hidden, out in zip(staged, self.outputs):
                 message = message.replace(str(hidden), str(out))
             raise InputError(message) from error
+        for hidden, out in zip(staged, self.outputs):
+            if not hidden.exists():
+                raise OSError(f"{out} was not written: is another run using the same folder?")
 
 
 def _staging(out: Path) -> Path:

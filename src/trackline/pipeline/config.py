@@ -36,6 +36,8 @@ def read_config(path: PathLike) -> Options:
     try:
         table = _tidy(tomllib.loads(text), file.parent)
         _check_versions(table.pop("format_version", FORMAT), table.pop("trackline_version", __version__), file)
+        if not isinstance(table.get("camera_motion", ""), str):
+            raise InputError(f"camera_motion must be text, not {table['camera_motion']!r}")
         return Options().changed(table)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(

@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from trackline.errors import InputError, unknown
 from trackline.io.output import PathLike, check_output
 from trackline.pipeline.config import gather_options, write_config
 from trackline.pipeline.options import Options, flag
-from trackline.pipeline.recording import open_recording, uses_motion
+from trackline.pipeline.recording import has_stored_boxes, open_recording, uses_motion
 from trackline.pipeline.sources import is_live, is_path
 from trackline.pipeline.track import motion_detector, track_recording
 
@@ -46,7 +48,7 @@ def track_files(
     under ``if __name__ == "__main__":``, because each worker imports it.
     """
     sources: list[Any] = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
-    chosen = gather_options(config, options)
+    chosen, out = gather_options(config, options), None if out == "-" else out
     if format is not None and format not in SUFFIXES:
         raise unknown("format", format, SUFFIXES)
     if style is not None and render is None:
@@ -61,13 +63,13 @@ def track_files(
     files = {"detections": detections, "embeddings": embeddings}
     read = [*sources, *files.values(), config, chosen.camera_motion, chosen.background]
     _check_outputs([path for path in (out, render, preview, save_config) if path], list(filter(is_path, read)))
-    if (only := _only_input(sources, out)) is None:
+    if (only := _only_input(sources, out, spread=jobs is not None or ray is not None)) is None:
         _refuse("to several inputs: give one", preview=preview)
         _save(save_config, chosen)
         chosen = chosen.without_defaults()  # so that a saved settings file resumes the run that saved it
         _track_batch(sources, out, render, jobs, ray, overwrite, options=chosen, format=format, style=style, **files)
         return
-    _refuse("to a single file: make the output a folder, by ending its name in /", ray=ray)
+    _refuse("to a single output file: leave it out, or make the output a folder", jobs=jobs, ray=ray)
     if preview is not None:
         _refuse("to --preview, which tracks nothing: run them apart", out=out, render=render, format=format, **files)
         _preview(only, preview, chosen)
@@ -106,7 +108,7 @@ def track_file(
         sys.stdout.write(encode_tracks(tracks, format or "csv").decode())
     else:
         write_tracks(tracks, out, format=format)
-    _log.info("%s tracks in %s rows.", f"{len(set(tracks.id.tolist())):,}", f"{len(tracks):,}")
+    _log.info("Tracks: %s. Rows: %s.", f"{len(np.unique(tracks.id)):,}", f"{len(tracks):,}")
     if render is not None and recording.video is not None:
         from trackline.analysis.render import render as draw
 
@@ -114,17 +116,17 @@ def track_file(
         draw(recording.video, tracks, render, style=style or "auto", start=options.start, end=options.end, **places)
 
 
-def _only_input(sources: list[Any], out: PathLike | None) -> Path | None:
+def _only_input(sources: list[Any], out: PathLike | None, *, spread: bool) -> Path | None:
     """The input, if there is just one and it goes to a file. None for a batch."""
     if not sources:
         raise InputError("there is no input: give a video, a folder or a detection file")
     name = "" if out is None else os.fspath(out)
     if len(sources) > 1 or (name and (Path(name).is_dir() or name.endswith(("/", os.sep)))):
         return None
+    if name and not Path(name).suffix and (spread or Path(sources[0]).is_dir()):
+        return None
     if not Path(sources[0]).is_dir():
         return Path(sources[0])
-    if name and not Path(name).suffix:
-        return None
     from trackline.pipeline.batch_inputs import find_inputs
 
     found = find_inputs(sources)
@@ -163,9 +165,13 @@ def _track_batch(
             suffix = item.path.suffix.lower()
         outputs = (item.output(out, suffix), *([item.output(render, ".mp4")] if render else []))
         jobs.append(Job(track_file, item.path, outputs, arguments))
-    light = all(item.kind in ("table", "sequence") for item in found)
-    gpu = not (uses_motion(options) and options.appearance in (None, "colour"))
+    light = not (render or options.appearance) and all(_is_boxes(item.path, item.kind, options) for item in found)
+    gpu = not light and not (uses_motion(options) and options.appearance in (None, "colour"))
     run_batch(jobs, workers=workers, ray=ray, overwrite=overwrite, gpu=gpu, light=light)
+
+
+def _is_boxes(path: Path, kind: str, options: Options) -> bool:
+    return kind == "table" or (kind == "sequence" and has_stored_boxes(path, options.detector))
 
 
 def _preview(source: Path, out: PathLike, options: Options) -> None:

@@ -32,8 +32,7 @@ class Observer:
         self.detector = self.embedder = self.camera = None
         self.points, self._width = False, 0
         if detects:
-            classes = options.classes if isinstance(options.classes, str | None) else tuple(options.classes)
-            self.detector = _model(_load_detector, options.detector, classes, options.min_score)
+            self.detector = _model(_load_detector, options.detector, options.classes, options.min_score)
         if (appearance := appearance_of(options, has_embeddings)) is not None:
             from trackline.appearance.choose import load_embedder
 

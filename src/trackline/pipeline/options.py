@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Annotated, Any, Literal
 
@@ -87,8 +87,9 @@ class Options:
             value = getattr(self, name)
             if not (value is None or callable(value) or isinstance(value, str) or hasattr(value, "__fspath__")):
                 raise InputError(f"{name} must be a name, a file or a function, not {value!r}")
-        if not isinstance(self.classes, str | list | tuple | set | None):
-            self._set(classes=[self.classes])
+        if not isinstance(self.classes, str | None):
+            several = self.classes if isinstance(self.classes, Iterable) else [self.classes]
+            self._set(classes=",".join(sorted(map(str, several))))
         if self.start and self.end and self.end < self.start:
             raise InputError(f"end is frame {self.end}, before start at frame {self.start}")
         if self.unit is not None and self.scale is None:

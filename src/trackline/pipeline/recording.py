@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from trackline.core.arrays import Floats, Ints, Singles
     from trackline.io.video import Video
 
+_GIVE_VIDEO = "give the video as the input, and the boxes with --detections"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recording:
@@ -34,6 +36,10 @@ def open_recording(
         raise InputError(f"{public_name(source)} is live: follow it with trackline.track_live")
     camera = options.camera_motion if options.has_camera_table() else None
     path, pixels = Path(source) if is_path(source) else None, None
+    if path is not None and not path.exists():
+        raise InputError(f"{path} does not exist")
+    if detections is not None or not (path and (path.is_dir() or is_footage(path))):
+        options.refuse(("detector",), "when the detections are given: leave it out, or give just a video")
     if path is not None and path.is_dir():
         wanted = drawn or options.camera_is("images") or appearance_of(options, embeddings is not None) is not None
         pixels, detections = _folder_parts(path, options, detections, wanted)
@@ -44,12 +50,10 @@ def open_recording(
         raise InputError("--detections goes with a video, and the input is itself read as detections: give only one")
     else:
         detections = source
-    if detections is not None and not (path and path.is_dir()):
-        options.refuse(("detector",), "when the detections are given: leave it out, or give just a video")
     if drawn and pixels is None:
         raise InputError(f"--render needs pixels: {_GIVE_VIDEO}")
     check_options(options, pixels=pixels is not None, boxes=detections is not None, embeddings=embeddings is not None)
-    return _read(Recording(), pixels, detections, embeddings, camera, options)
+    return _read(pixels, detections, embeddings, camera, options)
 
 
 def check_options(options: Options, *, pixels: bool, boxes: bool, embeddings: bool) -> None:
@@ -81,31 +85,29 @@ def appearance_of(options: Options, has_embeddings: bool) -> Any:
     return options.appearance
 
 
-_GIVE_VIDEO = "give the video as the input, and the boxes with --detections"
+def has_stored_boxes(sequence: Path, detector: Any) -> bool:
+    """Whether a MOT sequence holds this detector's file, or any if none is named."""
+    from trackline.io.dataset import list_tables
+
+    return any(detector in (None, path.stem) for path in list_tables(sequence / "det"))
 
 
 def _folder_parts(folder: Path, options: Options, detections: Any, wants_pixels: bool) -> tuple[Path | None, Any]:
     """The pixels and the detections of an image folder or a MOT sequence."""
-    from trackline.io.dataset import find_sequences, find_table, list_tables
+    from trackline.io.dataset import find_sequences
 
     sequences = find_sequences(folder)
     if len(sequences) > 1:
         raise InputError(f"{folder} holds {len(sequences)} sequences: give one, or use trackline.track_files")
-    if detections is not None:
-        options.refuse(("detector",), "when the detections are given: leave it out")
     if not sequences:
         return folder, detections
     [sequence], name = sequences, options.detector
-    loose = sorted(filter(is_footage, sequence.folder.glob("[!.]*")))
+    loose = sorted(filter(is_footage, sequence.folder.glob("[!.]*.*")))
     videos = [path for path in loose if path.suffix.lower() in VIDEO_SUFFIXES]
     pixels = sequence.video or (videos[0] if videos else sequence.folder if len(loose) > 1 else None)
     if detections is not None:
         return pixels, _inside(sequence.folder, detections)
-    if name is None:
-        stored = bool(list_tables(sequence.folder / "det"))
-    else:
-        stored = isinstance(name, str) and find_table(sequence.folder / "det", name) is not None
-    if pixels and not stored:
+    if pixels and not has_stored_boxes(sequence.folder, name):
         return pixels, None
     return pixels if wants_pixels else None, sequence.detections(name and str(name))
 
@@ -116,8 +118,9 @@ def _inside(folder: Path, name: Any) -> Any:
 
 
 def _read(
-    recording: Recording, pixels: Path | None, detections: Any, embeddings: Any, camera: Any, options: Options
+    pixels: Path | None, detections: Any, embeddings: Any, camera: Any, options: Options
 ) -> Recording:
+    recording = Recording()
     if pixels is not None:
         from trackline.io.video import Video
 

@@ -1,15 +1,18 @@
-"""What kind of thing an input is, judged by its name alone."""
+"""What kind of thing an input is."""
 
 import os
 import re
 from pathlib import Path
 from typing import Any
 
+from trackline.io.video_folder import PICTURE_SUFFIXES
+
 _VIDEOS = (
     ".3gp .264 .asf .avi .dav .dv .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg "
     ".mts .mxf .ogv .ts .vob .webm .wmv .y4m"
 )
 VIDEO_SUFFIXES = frozenset(_VIDEOS.split())
+_DATA = ".txt .csv .tsv .kitti .jsonl .json .parquet .pq .xlsx .xls .ods .npy .npz .pkl .h5 .zip .gz"
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 
@@ -30,10 +33,14 @@ def is_live(source: Any) -> bool:
 
 
 def is_footage(path: Path) -> bool:
-    """Whether a file is a video or a picture."""
-    from trackline.io.video_folder import PICTURE_SUFFIXES
-
-    return path.suffix.lower() in VIDEO_SUFFIXES or path.suffix.lower() in PICTURE_SUFFIXES
+    """Whether a file is to be read as a video or picture: by its extension, or else if it is not text."""
+    suffix = path.suffix.lower()
+    if suffix in VIDEO_SUFFIXES or suffix in PICTURE_SUFFIXES:
+        return True
+    if suffix in _DATA.split() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b"\0" in file.read(1024)
 
 
 def public_name(source: Any) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import sys
 import threading
 import time
@@ -28,8 +29,9 @@ _MAX_PACKETS = 2000
 _OPEN_TIMEOUT, _READ_TIMEOUT = 10.0, 5.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 _CLOCK_JUMP = 20.0  # seconds by which stamps may outrun arrival, as in a playlist's segments
+_TICK = 1e-4  # seconds: the least step, so that time always rises
 _UNSTAMPED = ("mpjpeg", "mjpeg", "h264", "hevc", "jpeg_pipe")  # FFmpeg makes up 25 frames a second for these
-_OPTIONS = {"analyzeduration": "500000", "rtsp_flags": "prefer_tcp"}
+_OPTIONS = {"analyzeduration": "100000", "fpsprobesize": "0", "rtsp_flags": "prefer_tcp"}
 
 _log = logging.getLogger(__name__)
 
@@ -56,7 +58,9 @@ class Stream:
         self._packets: deque[_Packet] = deque()
         self._changed = threading.Condition()
         self._closed = threading.Event()
-        self._skipped, self._recorded, self._broken = 0, False, False
+        self._skipped, self._recorded = 0, False
+        self._decoder: Any = None
+        self._broken: str | None = "an unexpected error"
         self._clock = _Clock()
 
     def frames(self) -> Generator[Frame, None, None]:
@@ -66,11 +70,13 @@ class Stream:
         except (av.FFmpegError, OSError) as error:
             raise InputError(f"cannot open {self.name} ({_cause(error)}): check that it is on and reachable") from None
         self._recorded = bool(container.duration)
-        threading.Thread(target=self._receive, args=(container,), name="trackline-receive", daemon=True).start()
+        receiver = threading.Thread(target=self._receive, args=(container,), name="trackline-receive", daemon=True)
+        receiver.start()
         try:
             yield from self._decoded()
         finally:
             self._closed.set()
+            receiver.join(_FRESH * 10)
 
     def _decoded(self) -> Iterator[Frame]:
         size = None
@@ -90,7 +96,7 @@ class Stream:
                     yield Frame(self.received, seconds, native.reformat(*size), Orientation.of(native))
             if packet.data is None:
                 if self._broken:
-                    raise InputError(f"{self.name} broke off after {self.received} frames: download it, and track that")
+                    raise InputError(f"{self.name} broke off after {self.received} frames ({self._broken})")
                 return
 
     def _open(self) -> Any:
@@ -105,36 +111,34 @@ class Stream:
         return container
 
     def _receive(self, container: Any) -> None:
-        while container is not None:
-            cause = "it ended"
-            try:
-                with container:
-                    self._pass_on(container)
-            except (av.FFmpegError, OSError) as error:
-                cause = _cause(error)
-            if self._recorded or self._closed.is_set():
-                return
-            _log.warning("Lost %s (%s). Reconnecting.", self.name, cause)
-            container = self._reconnect()
-
-    def _pass_on(self, container: Any) -> None:
-        stream = next(stream for stream in container.streams.video if stream.codec_context)
-        decoder, stamped = stream.codec_context, container.format.name not in _UNSTAMPED
-        decoder.options = {"max_pixels": str(MAX_PIXELS)}
-        decoder.thread_type = "SLICE"  # each frame thread would hold one frame back
-        self.rate = self.rate or float(stream.guessed_rate or 0) or None
         try:
-            for data in container.demux(stream):
-                if self._closed.is_set():
+            while container is not None:
+                cause = self._pass_on(container)
+                if self._recorded or self._closed.is_set():
+                    self._broken = cause
                     return
-                if data.size:
-                    self._put(_Packet(data, decoder, time.monotonic(), stamped))
-        except (av.FFmpegError, OSError):
-            self._broken = True
-            raise
+                _log.warning("Lost %s (%s). Reconnecting.", self.name, cause or "it ended")
+                container = self._reconnect()
         finally:
-            if self._recorded:
-                self._put(_Packet(None, decoder, time.monotonic(), stamped))
+            self._put(_Packet(None, self._decoder, time.monotonic(), True))
+
+    def _pass_on(self, container: Any) -> str | None:
+        """Queue the packets of one connection. Returns what broke it, if anything did."""
+        try:
+            with container:
+                stream = next(stream for stream in container.streams.video if stream.codec_context)
+                decoder = self._decoder = stream.codec_context
+                decoder.options = {"max_pixels": str(MAX_PIXELS)}
+                decoder.thread_type = "SLICE"  # each frame thread would hold one frame back
+                self.rate = self.rate or float(stream.guessed_rate or 0) or None
+                for data in container.demux(stream):
+                    if self._closed.is_set():
+                        break
+                    if data.size:
+                        self._put(_Packet(data, decoder, time.monotonic(), container.format.name not in _UNSTAMPED))
+        except (av.FFmpegError, OSError) as error:
+            return _cause(error)
+        return None
 
     def _put(self, packet: _Packet) -> None:
         with self._changed:
@@ -166,17 +170,17 @@ class _Clock:
     """Follows the sender's stamps, which are free of the network's jitter, and bridges their breaks by arrival."""
 
     def __init__(self) -> None:
-        self._seconds = 0.0
+        self._seconds, self._origin = -_TICK, math.inf
         self._stamp: float | None = None
         self._last: _Packet | None = None
 
     def read(self, stamp: float | None, packet: _Packet) -> float:
-        if self._last is not None:
-            step = waited = packet.arrived - self._last.arrived
-            if stamp is not None and self._stamp is not None and packet.decoder is self._last.decoder:
-                step = stamp - self._stamp if 0 < stamp - self._stamp < waited + _CLOCK_JUMP else waited
-            self._seconds += max(step, 1e-4)
-        self._stamp, self._last = stamp, packet
+        seconds = packet.arrived - self._origin
+        if stamp is not None and self._stamp is not None and self._last and packet.decoder is self._last.decoder:
+            step, waited = stamp - self._stamp, packet.arrived - self._last.arrived
+            seconds = self._seconds + step if 0 < step < waited + _CLOCK_JUMP else seconds
+        self._seconds = max(seconds, self._seconds + _TICK)
+        self._stamp, self._last, self._origin = stamp, packet, packet.arrived - self._seconds
         return self._seconds
 
 

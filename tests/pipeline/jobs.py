@@ -1,0 +1,36 @@
+"""Job functions for the batch tests. Workers import them by name."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from trackline.errors import InputError
+from trackline.pipeline.batch import Job, run_batch
+
+
+def shout(source, out, mark="!"):
+    """Upper-case a text. Some texts make trouble after half the output is written."""
+    text, tried = source.read_text(), source.with_suffix(".tried")
+    out.write_text("half")
+    if text == "bad":
+        raise InputError(f"{out} cannot be made of it")
+    if text == "bug":
+        raise KeyError("oops")
+    if text == "deadly" or (text in ("crash once", "hang once") and not tried.exists()):
+        tried.write_text(str(os.getpid()))
+        time.sleep(60 * (text == "hang once"))
+        os.kill(os.getpid(), signal.SIGKILL)
+    out.write_text(text.upper() + mark)
+
+
+def shout_all(folder, mark="!", **options):
+    from tests.pipeline import jobs  # as a script, this module has another name
+
+    sources = sorted(Path(folder).glob("*.txt"))
+    run_batch([Job(jobs.shout, path, (Path(folder, "out", path.name),), {"mark": mark}) for path in sources], **options)
+
+
+if __name__ == "__main__":
+    shout_all(sys.argv[1], workers=2, ray=next(iter(sys.argv[2:]), None))
