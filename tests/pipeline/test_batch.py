@@ -96,6 +96,7 @@ def test_a_killed_run_takes_its_workers_along_and_resumes_clean(tmp_path, number
     with subprocess.Popen([*SCRIPT, tmp_path], cwd=ROOT, stderr=subprocess.DEVNULL, **hears) as run:
         wait_until(lambda: tried.exists() and tried.read_text() and (tmp_path / "out/b.txt").exists())
         run.send_signal(number)
+        run.wait(30)
     wait_until(lambda: not is_running(tried.read_text()))
     assert not (tmp_path / "out/a.txt").exists()
     assert redone(tmp_path) == ["a"]

@@ -11,7 +11,13 @@ FIXTURE = Path(__file__).parent / "fixtures/settings-1.toml"
 
 def test_the_first_format_is_read():
     options = read_config(FIXTURE)
-    assert (options.tracker, options.fps, options.offline, options.scale, options.unit) == ("bytetrack", 25, True, 10, "cm")
+    assert (options.tracker, options.fps, options.offline, options.scale, options.unit) == (
+        "bytetrack",
+        25,
+        True,
+        10,
+        "cm",
+    )
     assert (options.preset().start_score, options.preset().retention) == (0.4, 2)
     assert [place.name for place in options.arenas + options.zones + options.lines] == ["dish", "food", "door"]
 
@@ -37,7 +43,9 @@ def test_saved_defaults_are_still_the_plain_tracker(tmp_path):
 
 
 def test_a_file_as_a_person_saves_it(tmp_path):
-    (tmp_path / "s.toml").write_bytes(b'\xef\xbb\xbf# mine\r\nTracker = "SORT"\r\n\r\ndetect-every = 3.0\r\nretention = 2\r\n')
+    (tmp_path / "s.toml").write_bytes(
+        b'\xef\xbb\xbf# mine\r\nTracker = "SORT"\r\n\r\ndetect-every = 3.0\r\nretention = 2\r\n'
+    )
     options = read_config(tmp_path / "s.toml")
     assert (options.tracker, options.detect_every, options.settings) == ("sort", 3, {"retention": 2})
 

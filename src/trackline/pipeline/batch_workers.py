@@ -102,7 +102,8 @@ def run_on_workers(tasks: Sequence[Task], workers: int) -> Generator[Outcome, No
                 pool = idle.pop() if idle else ProcessPoolExecutor(1, context, _start_worker, (threads, stopped))
                 task, tries = waiting.pop()
                 busy[pool.submit(attempt_quietly, *task)] = pool, task, tries
-            for future in wait(busy, return_when=FIRST_COMPLETED).done:
+            # Once Polars is loaded, Ctrl-C does not break an endless wait.
+            for future in wait(busy, 0.2, FIRST_COMPLETED).done:
                 pool, task, tries = busy.pop(future)
                 if not isinstance(future.exception(), BrokenProcessPool):
                     idle.append(pool)

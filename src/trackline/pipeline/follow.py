@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from trackline.appearance.choose import load_embedder
 from trackline.io.video import Frame
 from trackline.pipeline.observe import Observer
 from trackline.pipeline.options import Options
-from trackline.pipeline.recording import uses_motion
+from trackline.pipeline.recording import appearance_of, uses_motion
 from trackline.pipeline.stretch import predicted
 from trackline.pipeline.track import motion_detector
 from trackline.tables import Footage, Tracks
@@ -33,11 +34,15 @@ class Follower:
 
     def warm_up(self) -> None:
         """Compile or load the code now, so that the first frames do not wait for it."""
-        spare = Follower(self._options)
-        if spare._motion is not None:
-            spare._motion.warm_up()
-        if not self._own_ids:
-            spare(Frame.from_bgr(np.zeros((64, 64, 3), np.uint8), 1, 0.0))
+        if self._motion is not None:
+            self._motion.warm_up()
+        if not self._own_ids:  # a user's function might count its calls, so it gets no made-up frame
+            spare, box = Tracker(self._options.tracker, **self._options.tracker_settings()), np.array([[0.0, 0, 8, 8]])
+            looks = None
+            if (appearance := appearance_of(self._options, False)) is not None:
+                embedder = load_embedder("colour" if callable(appearance) else appearance, sparing=True)
+                looks = embedder(np.zeros((16, 16, 3), np.uint8), box)
+            spare.update(box, embeddings=looks)
 
     def __call__(self, frame: Frame) -> Tracks:
         if self._last is not None and frame.number < self._due:

@@ -117,9 +117,7 @@ def _inside(folder: Path, name: Any) -> Any:
     return folder / name if is_path(name) and (folder / name).is_file() else name
 
 
-def _read(
-    pixels: Path | None, detections: Any, embeddings: Any, camera: Any, options: Options
-) -> Recording:
+def _read(pixels: Path | None, detections: Any, embeddings: Any, camera: Any, options: Options) -> Recording:
     recording = Recording()
     if pixels is not None:
         from trackline.io.video import Video

@@ -1,0 +1,172 @@
+"""Many files, many trackers, a live stream, and what one core gets through.
+
+``python -m benchmarks.scale PART`` runs one part; ``live 600`` runs the live one for ten minutes.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+import trackline
+from benchmarks.harness import DATA, SHARED, TRACKLINE, best_seconds, run_command, table
+from benchmarks.loopback import Camera, ray_cluster
+from trackline.demo.insects import simulate
+from trackline.io.video import Video
+
+ONE_CORE = {"preexec_fn": lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})}
+
+
+def outputs(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("*.csv")}
+
+
+def twenty_clips(folder):
+    (folder / "clips").mkdir()
+    for number in range(20):
+        shutil.copy(DATA / "video/flies-pair/video.mp4", folder / f"clips/{number}.mp4")
+    return [*TRACKLINE, "track", folder / "clips", "--count", 2, "--end", 600, "-o"]
+
+
+def workers(folder):
+    command = twenty_clips(folder)
+    run_command(*TRACKLINE, "track", folder / "clips/0.mp4", "--count", 2, "--end", 30)
+    one, _ = run_command(*command, folder / "one", "--jobs", 1, **ONE_CORE)
+    two, _ = run_command(*command, folder / "two", "--jobs", 2)
+    again, _ = run_command(*command, folder / "two")
+    same = len(outputs(folder / "one")) == 20 and outputs(folder / "one") == outputs(folder / "two")
+    row = [f"{one:.1f} s", f"{two:.1f} s", f"**{one / two:.2f}x**", same, f"{again:.2f} s"]
+    table(["one worker on one core", "two workers", "gain", "identical", "second run"], [row])
+
+
+def ray(folder):
+    command = twenty_clips(folder)
+    here, _ = run_command(*command, folder / "here")
+    with ray_cluster() as (address, environment):
+        there, _ = run_command(*command, folder / "there", "--ray", address, env=environment)
+    same = len(outputs(folder / "here")) == 20 and outputs(folder / "here") == outputs(folder / "there")
+    table(["two workers", "two Ray nodes", "identical"], [[f"{here:.1f} s", f"{there:.1f} s", same]])
+
+
+def threads(_, presets=("auto", "bytetrack")):
+    sys.path.append(str(SHARED / "peers"))
+    import synth
+
+    scene = [np.asarray(rows, np.float64) for rows in synth.scene(100, 200)[0]]
+    cameras = [[np.roll(rows, camera, axis=0) for rows in scene] for camera in range(64)]
+
+    def serve(preset, share):
+        """As a server would: one frame of each camera in turn."""
+        updates = [trackline.Tracker(preset).update for _ in share]
+        return list(zip(*([update(rows) for update, rows in zip(updates, frames)] for frames in zip(*share))))
+
+    def on_threads(preset, count):
+        with ThreadPoolExecutor(count) as pool:
+            shares = [cameras[part * 64 // count : (part + 1) * 64 // count] for part in range(count)]
+            return [ids for share in pool.map(serve, [preset] * count, shares) for ids in share]
+
+    rows = []
+    for preset in presets:
+        solo = [serve(preset, [frames])[0] for frames in cameras]
+        same = all(np.array_equal(np.concatenate(a), np.concatenate(b)) for a, b in zip(solo, on_threads(preset, 2)))
+        one, two = (best_seconds(lambda preset=preset, count=count: on_threads(preset, count)) for count in (1, 2))
+        rates = (f"{64 * len(scene) / seconds:,.0f}" for seconds in (one, two))
+        rows.append([preset, *rates, f"**{one / two:.2f}x**", same])
+    table(["64 trackers, 100 objects each", "frames/s, one thread", "two threads", "gain", "ids as solo"], rows)
+
+
+def live(folder, seconds=20):
+    """The delay runs from the server sending a frame to its line being read. The server restarts halfway."""
+    simulate(folder / "insects.mp4", count=4, size=(320, 180))
+    images = [frame.bgr() for frame in Video(folder / "insects.mp4").frames()]
+    camera, lines, memory = Camera(images + images[::-1]), {}, []
+
+    def listen():
+        for line in process.stdout:
+            lines.setdefault(json.loads(line)["frame"], time.monotonic())
+
+    def watch():
+        for _ in range(int(seconds) // 2):
+            time.sleep(1)
+            memory.append(int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE"))
+
+    with camera:
+        process = subprocess.Popen([*TRACKLINE, "track", camera.url], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        threading.Thread(target=listen, daemon=True).start()
+        while not lines and process.poll() is None:
+            time.sleep(0.1)
+        watch()
+    before = len(camera.sent)
+    time.sleep(3)
+    with camera:
+        watch()
+        process.send_signal(signal.SIGINT)
+        process.wait()
+    last_before = max(frame for frame in lines if frame < before)
+    delays = np.array([read - camera.sent[frame - 1] for frame, read in lines.items()]) * 1000
+    rows = {
+        "seconds": seconds,
+        "frames sent": len(camera.sent),
+        "frames with tracks": f"{len(lines)}, of which {sum(frame > last_before + 1 for frame in lines)} after the restart",
+        "delay: median, 99%, 99.9%, longest": ", ".join(
+            f"{ms:.0f}" for ms in np.percentile(delays, [50, 99, 99.9, 100])
+        )
+        + " ms",
+        "frames later than 200 ms": int((delays > 200).sum()),
+        "memory at 10%, 45%, 60% and the end": ", ".join(
+            f"{memory[int(share * (len(memory) - 1))] / 2**20:.1f}" for share in (0.1, 0.45, 0.6, 1)
+        )
+        + " MB",
+        "exit status after Ctrl-C": process.returncode,
+    }
+    table(["live run", ""], rows.items())
+
+
+def throughput(folder):
+    """One core. Start-up is paid once per worker, so it is taken out by subtracting a run of the first 20 frames."""
+    pets, road = DATA / "video/pets09/video.avi", DATA / "clips/udacity_highway.mp4"
+    jobs = [
+        ("motion detector, mouse", DATA / "video/mouse/video.mp4", 3000, ["--count", 1]),
+        ("motion detector, flies", DATA / "video/flies-pair/video.mp4", 1000, ["--count", 2]),
+        ("motion detector, people", pets, 795, []),
+        ("`--detector objects`", road, 150, ["--detector", "objects"]),
+        ("`--detector objects --detect-every 3`", road, 200, ["--detector", "objects", "--detect-every", 3]),
+    ]
+    rows = []
+    for name, path, frames, options in jobs:
+        command = [*TRACKLINE, "track", path, *options, "-o", folder / "t.csv", "--end"]
+        short = min(run_command(*command, 20, **ONE_CORE)[0] for _ in range(2))
+        long, peak = run_command(*command, frames, **ONE_CORE)
+        rate, size = (frames - 20) / (long - short), " x ".join(map(str, Video(path).size))
+        rows.append([name, size, f"{rate:,.0f}", f"{peak:.0f}", f"{(folder / 't.csv').stat().st_size / frames:.0f}"])
+    table(["one core", "pixels", "frames/s", "peak MB", "CSV bytes a frame"], rows)
+
+
+def start(folder):
+    command = [*TRACKLINE, "track", DATA / "boxes/mot15/TUD-Campus/det/frcnn.txt", "-o", folder / "t.txt"]
+    rows = []
+    for preset in ("auto", "bytetrack"):
+        empty = os.environ | {"NUMBA_CACHE_DIR": str(folder / preset)}
+        times = [run_command(*command, "--tracker", preset, env=empty)[0] for _ in range(4)]
+        rows.append([preset, f"{times[0]:.1f} s", f"{min(times[1:]):.2f} s"])
+    table(["a small detection file", "first run", "later runs"], rows)
+
+
+def run(*parts):
+    for part in parts or (start, workers, threads, live, throughput, *([ray] if find_spec("ray") else [])):
+        with tempfile.TemporaryDirectory() as folder:
+            part(Path(folder))
+
+
+if __name__ == "__main__":
+    run(lambda folder: globals()[sys.argv[1]](folder, *map(int, sys.argv[2:])))
