@@ -44,6 +44,7 @@ FORMS = {
     "CR": lambda text: text.replace("\n", "\r"),
     "upper case": str.upper,
     "title": lambda text: "Camera 3 on Monday,,,,,,\n\n" + text,
+    "title with commas": lambda text: "Camera 3, the hall, Monday\n" + text,
     "empty rows": lambda text: "\n" + text.replace("\n", "\n\n,,,,,,\n \n"),
     "trailing separator": lambda text: text.replace("\n", ",\n"),
     "no last newline": str.rstrip,
@@ -72,6 +73,7 @@ def test_files_as_people_save_them_give_the_clean_result(saved, text, form):
         "frame,cx,cy,Width (px),Height (px)\n1,25,40,30,40\n",
         "frame,bb_left,bb_top,bb_width,bb_height,x,y,z\n1,10,20,30,40,-1,-1,-1\n",
         "# frame x y w h\n1 10 20 30 40\n",
+        "Exported 2024-05-01, camera 2, run 7, by, the, lab\nframe,x,y,w,h,^a$\n1,10,20,30,40,a 1 2 3 4 5 6 7\n",
         ",frame,x,y,w,h\n0,1,10,20,30,40\n",
     ],
 )
@@ -133,6 +135,10 @@ def test_detections_keep_their_order_and_tracks_are_sorted(saved):
     assert detections.score.tolist() == [1, 1, 1]
     tracks = read_tracks(saved("frame,id,x,y\n9,1,1,1\n1,1,5,5\n2,-1,5,5\n3,1,,\n"))
     assert (tracks.frame.tolist(), tracks.row.tolist(), tracks.points) == ([1, 9], [1, 0], True)
+
+
+def test_a_lone_column_that_is_called_a_score_is_the_score(saved):
+    assert read_detections(saved("frame,x,y,Detector Confidence\n1,2,3,0.25\n")).score.tolist() == [0.25]
 
 
 def test_tracks_need_ids(saved):

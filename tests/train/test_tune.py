@@ -49,7 +49,7 @@ def test_the_search_never_sees_held_out_data_and_a_loss_there_keeps_the_start(tm
     )
     assert like.settings == unlike.settings
     assert like.options.settings["start_score"] == like.settings["start_score"] < 0.55
-    assert (unlike.held_out.after < unlike.held_out.before, unlike.options.settings) == (True, {})
+    assert (unlike.held_out.after < unlike.held_out.before, unlike.options.settings) == (True, {"motion": "own"})
     assert "starting ones are kept" in caplog.text
 
 

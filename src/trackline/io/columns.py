@@ -7,7 +7,7 @@ import polars as pl
 
 from trackline.errors import InputError
 from trackline.io.frames import SOURCE_NAMES
-from trackline.io.sheet import Sheet, key
+from trackline.io.sheet import FRAME_KEYS, Sheet, key
 
 KITTI_COLUMNS = (
     *("frame", "id", "class", "truncated", "occluded", "alpha", "x1", "y1", "x2", "y2"),
@@ -17,10 +17,10 @@ _MOT_COLUMNS = ("frame", "id", "x", "y", "w", "h", "score")
 
 _ROLES: tuple[str, ...] = ("frame", "time", "id", "score", "class", "source", "row")
 _KEYS = {
-    "frame": "frame frameid framenumber framenum frameno framenr frameindex frameidx",
+    "frame": " ".join(FRAME_KEYS),
     "time": "time times timesec timeseconds seconds timems",
     "id": "trackid trackerid id track objectid objid particle identity",
-    "score": "score confidence conf probability prob detectionscore flag",
+    "score": "score confidence conf probability prob flag",
     "class": "class classid cls classname label category categoryid",
     "source": "source",
     "row": "row",
@@ -109,6 +109,9 @@ def _by_name(sheet: Sheet) -> Layout:
             f"or just x, y for points: its columns are {listing}"
         )
     roles = {role: found[role] for role in _ROLES if role in found}
+    scores = [name for name in sheet.cells.columns if key(name).endswith(("score", "conf", "confidence"))]
+    if "score" not in roles and len(scores) == 1 and sheet.has_numbers(scores[0]):
+        roles["score"] = scores[0]
     # These names are common enough to mean something else in a user's table.
     if "source" in roles and not sheet.text(roles["source"]).unique().str.to_lowercase().is_in(SOURCE_NAMES).all():
         del roles["source"]

@@ -84,6 +84,8 @@ def write_tracks(tracks: Detections, path: PathLike, *, format: str | None = Non
     The last three hold every column. MOT has no room for time, class, source or the user's columns.
     """
     format = output_format(path, format)
+    if not isinstance(tracks, Detections):
+        raise InputError(f"tracks must be Tracks or Detections, not {type(tracks).__name__}: read_tracks converts one")
     with atomic(path) as temporary, temporary.open("wb") as file:
         dump_tracks(tracks, file, format)
 

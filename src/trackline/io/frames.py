@@ -113,4 +113,7 @@ def _to_series(name: str, cells: Any) -> pl.Series:
         cells = cells.tolist()
     elif isinstance(cells, np.ndarray) and cells.dtype.kind in "mM":
         cells = cells if np.datetime_data(cells.dtype)[0] in ("ms", "ns") else cells.astype(f"{cells.dtype.kind}8[us]")
-    return pl.Series(name, cells, strict=False, nan_to_null=True)
+    series = pl.Series("", cells, strict=False, nan_to_null=True)
+    if series.dtype == pl.Object:  # no file format holds Python objects
+        series = pl.Series("", [None if cell is None else str(cell) for cell in cells], pl.String)
+    return series.alias(name)

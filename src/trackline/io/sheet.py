@@ -14,6 +14,7 @@ from trackline.errors import InputError
 
 FORMULA = r"\s*[=+\-@]|[\t\r]"
 """How a cell starts that a spreadsheet would run."""
+FRAME_KEYS = ("frame", "frameid", "framenumber", "framenum", "frameno", "framenr", "frameindex", "frameidx")
 
 _EXACT = 2**53  # whole numbers below this survive a float
 _ABSENT = ["", "na", "n/a", "#n/a", "null", "none"]
@@ -61,7 +62,7 @@ class Sheet:
         """Raise an error that quotes the first `bad` cell of a column, if there is one."""
         if bad.any():
             row = int(bad.argmax())
-            cell = self.cells[name][row]
+            cell = self._column(name)[row]
             shown = "empty" if cell is None else repr(f"{cell:.15g}" if isinstance(cell, float) else str(cell)[:40])
             raise self.error(row, f"{name} is {shown}: {problem}")
 
@@ -92,13 +93,13 @@ class Sheet:
 
     def text(self, name: str) -> pl.Series:
         """A column as strings, less outer spaces and the apostrophe that `write_csv` puts before a formula."""
-        column = self.cells[name].cast(pl.String).fill_null("")
+        column = self._column(name).cast(pl.String).fill_null("")
         return column if self.separator is None else column.str.strip_chars().str.replace(f"^'({FORMULA})", "${1}")
 
     def values(self, name: str) -> NDArray[Any]:
         """A column that trackline only carries along: as numbers if nothing is lost by that, else as it is."""
-        if self.separator is None or self.cells[name].dtype != pl.String:
-            return self.cells[name].to_numpy(writable=True)
+        if self.separator is None or self._column(name).dtype != pl.String:
+            return self._column(name).to_numpy(writable=True)
         text = self.text(name)
         whole = text.cast(pl.Int64, strict=False)
         if not whole.null_count() and whole.cast(pl.String).equals(text):
@@ -115,9 +116,12 @@ class Sheet:
             names.setdefault(key(name), []).append(name)
         return names
 
+    def _column(self, name: str) -> pl.Series:
+        return self.cells[name].alias("")  # Polars takes some names, such as ^a$, for patterns
+
     def _parse(self, name: str) -> tuple[Floats, Flags]:
         """A column's numbers, and which cells hold something else."""
-        column = self.cells[name]
+        column = self._column(name)
         if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
             return column.cast(pl.Float64).to_numpy(writable=True), np.zeros(len(column), bool)
         if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
@@ -134,7 +138,7 @@ class Sheet:
 
     def _ambiguous(self, name: str) -> Flags:
         """Cells like 1,234 or 1.234, in a table that does not show the mark to be its decimal one."""
-        column, doubtful = self.cells[name].cast(pl.String), np.zeros(len(self), bool)
+        column, doubtful = self._column(name).cast(pl.String), np.zeros(len(self), bool)
         for mark in ",.":
             grouped = column.str.strip_chars().str.contains(_THOUSANDS.format(mark)).fill_null(False)
             if grouped.any() and mark not in self._decimal_marks:

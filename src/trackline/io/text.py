@@ -14,7 +14,7 @@ import polars as pl
 
 from trackline.errors import InputError
 from trackline.io.output import PathLike, atomic
-from trackline.io.sheet import FORMULA, Sheet
+from trackline.io.sheet import FORMULA, FRAME_KEYS, Sheet, key
 
 MAX_COLUMNS = 10_000
 
@@ -53,7 +53,7 @@ def read_delimited(path: PathLike) -> Sheet:
     width = max(map(len, rows[first:]))
     if width > MAX_COLUMNS:
         raise InputError(f"{path} has {width} columns, and the limit is {MAX_COLUMNS}: give one row per line")
-    header = _clean_header(rows[first], str(path)) if named else []
+    header = _clean_header(rows[first], separator, str(path)) if named else []
     names = [name or f"column {place + 1}" for place, name in enumerate(header + [""] * (width - len(header)))]
     start = sample[first].end() + 1 if named else sample[first].start()
     # Under a header, a column may be the user's own, with codes like 007 that only look like numbers.
@@ -74,7 +74,7 @@ def write_csv(frame: pl.DataFrame, path: PathLike) -> None:
 def dump_csv(frame: pl.DataFrame, file: IO[bytes], *, separator: str = ",", header: bool = True) -> None:
     """`write_csv` to an open file."""
     names = _defuse(pl.Series(frame.columns, dtype=pl.String))
-    cells = pl.DataFrame([_as_cells(column).alias(name) for column, name in zip(frame, names)])
+    cells = pl.DataFrame([_as_cells(column.alias("")).alias(name) for column, name in zip(frame, names)])
     cells.write_csv(file, separator=separator, include_header=header, float_scientific=False)
 
 
@@ -103,35 +103,37 @@ def _count_numbers(row: list[str]) -> int:
     return sum(_is_number(cell) is not None for cell in row)
 
 
-def _fit(candidate: tuple[str, list[list[str]]]) -> tuple[int, bool, int]:
-    """The right separator lays bare the most numbers. Spaces also split at tabs and inside text, so they lose ties."""
+def _names_frame(row: list[str]) -> bool:
+    return len(row) > 1 and not _is_number(row[0]) and any(key(cell) in FRAME_KEYS for cell in row)
+
+
+def _fit(candidate: tuple[str, list[list[str]]]) -> tuple[bool, int, bool, int]:
+    """The right separator lays bare a header and the most numbers. Spaces also split text, so they lose ties."""
     separator, rows = candidate
-    wide = len(rows[-1]) > 2
-    numbers = sum(map(_count_numbers, rows))
-    return numbers * (2 if wide and separator == "\t" else 1), wide and separator != " ", len(rows[-1])
+    width = len(rows[-1])
+    has_header = width > 2 and any(_names_frame(row) and abs(len(row) - width) < 2 for row in rows)
+    numbers = sum(map(_count_numbers, rows)) * (2 if width > 2 and separator == "\t" else 1)
+    return has_header, numbers, width > 2 and separator != " ", width
 
 
 def _find_start(rows: list[list[str]], separator: str) -> tuple[int | None, bool]:
     """The row at which the table starts, and whether that is a header."""
-    counts = [_count_numbers(row) for row in rows]
+    counts, width = [_count_numbers(row) for row in rows], len(rows[-1])
     data = next((place for place, count in enumerate(counts) if count >= max(1, min(3, max(counts)))), None)
-    headers = {
-        place: sum(map(bool, row))
-        for place, row in enumerate(rows[:data])
-        if not _is_number(row[0]) and (separator != " " or len(row) == len(rows[-1]) or "frame" in "".join(row).lower())
-    }
-    header = max(headers, key=headers.__getitem__, default=None)
-    if header is not None and headers[header] >= max(2, min(3, len(rows[-1]))):
-        return header, True
-    if data is None:
-        return None, False
     # A damaged first row is no title: keep it, so that it is reported.
-    return next((place for place in range(data) if _is_number(rows[place][0])), data), False
+    data = next((place for place, row in enumerate(rows[:data]) if len(row) == width and _is_number(row[0])), data)
+    ranks = {}
+    for place, row in enumerate(rows[:data]):
+        filled = sum(map(bool, row))
+        is_full = filled == width if separator == " " else filled > width / 2
+        if (is_full and filled > 1) or (_names_frame(row) and filled > 2):
+            ranks[place] = _names_frame(row), filled
+    return (max(ranks, key=ranks.__getitem__), True) if ranks else (data, False)
 
 
-def _clean_header(row: list[str], origin: str) -> list[str]:
-    first = row[0].lstrip("# ")  # as NumPy's savetxt writes it
-    names = [first, *row[1:]] if first or not row[0] or len(row) < 2 or row[1].lower() != "frame" else row[1:]
+def _clean_header(row: list[str], separator: str, origin: str) -> list[str]:
+    names = [row[0].lstrip("# "), *row[1:]]  # NumPy's savetxt writes the header as a comment
+    names = names[1:] if separator == " " and not names[0] else names
     for place, name in enumerate(names):
         if name and name in names[:place]:
             raise InputError(f"{origin}: two columns are named {name!r}: rename or remove one")

@@ -74,7 +74,7 @@ class Truth:
         return side
 
     def _task(self, selection: Selection, true: Side, found: Tracks, by_distance: bool) -> Task:
-        if not (rows := of_class(found, selection.name)).all():
+        if not (rows := of_class(found, selection.name) & (found.id >= 0)).all():
             found = found.take(rows)
         excused = excused_by_kitti(self.table, found) if self.rules == "kitti" else np.zeros(len(found), bool)
         if by_distance:
