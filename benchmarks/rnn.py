@@ -194,12 +194,12 @@ def draw_existence(path):
     import torch
     from matplotlib.figure import Figure
 
+    from trackline.trackers.weights import save_weights
     from trackline.train.rnn.fit import optimise
     from trackline.train.rnn.losses import existence_terms
     from trackline.train.rnn.networks import Networks
     from trackline.train.rnn.settings import Training
     from trackline.train.rnn.simulate import simulate
-    from trackline.trackers.weights import save_weights
 
     seen = [frame < 30 and frame not in (12, 19, 20, 21) for frame in range(60)]
     figure, training = Figure((7, 2.6), dpi=100, layout="constrained"), Training(steps=600)
@@ -219,7 +219,7 @@ def draw_existence(path):
         existence = []
         for detected in seen:
             tracker.update([[100, 100, 140, 180, 0.8]] if detected else [])
-            existence.append(tracker.engine.tracks["belief"][0])
+            existence.append(tracker.tracks.belief[0])
         axes.plot(np.arange(len(seen) + 1), [0, *existence], label=f"smoothness {smoothness:g}")
     axes.plot(np.flatnonzero(seen) + 1, np.full(sum(seen), 1.05), "k|", label="detected")
     axes.set(xlabel="frame, at 15 a second", ylabel="existence")

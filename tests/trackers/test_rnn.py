@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,6 +15,7 @@ from trackline.trackers.sequence import track_detections
 from trackline.trackers.weights import SHIPPED, save_weights
 
 B = [100, 100, 140, 180, 0.9]
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def choose(gains):
@@ -53,7 +56,7 @@ def test_existence_rises_at_birth_survives_a_miss_and_falls_after_a_departure():
     tracker, existence = trackline.Tracker("rnn", retention=10), []
     for frame in range(150):
         tracker.update([B] if frame < 20 and frame != 10 else [])
-        existence += tracker.engine.tracks["belief"].tolist()
+        existence += tracker.tracks.belief.tolist()
     assert existence[0] < existence[1] < existence[9] and existence[9] > 0.95
     assert existence[10] > 0.8
     assert existence[20] > existence[30] > existence[45] and existence[45] < 0.5
@@ -95,3 +98,10 @@ def test_weights_that_belie_their_header_are_refused(tmp_path, change):
     save_weights(tmp_path / "own.npz", "rnn", layers, **header | change)
     with pytest.raises(trackline.InputError, match=r"own\.npz is damaged"):
         trackline.Tracker("rnn", weights=tmp_path / "own.npz")
+
+
+def test_weights_of_format_1_still_track():
+    own, shipped = trackline.Tracker("rnn", weights=FIXTURES / "rnn-format-1.npz"), trackline.Tracker("rnn")
+    for _ in range(20):
+        ids, _ = own.update([B]), shipped.update([B])
+    assert ids.tolist() == [1] and own.tracks.belief != shipped.tracks.belief

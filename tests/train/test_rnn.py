@@ -50,6 +50,7 @@ def test_the_shipped_networks_agree_with_pytorch(torch):
     assert largest_gap(None) < 1e-4
 
 
+@pytest.mark.filterwarnings("ignore:no track has been confirmed")
 def test_the_command_trains_networks_of_any_size_and_draws_the_loss(torch, cli, tmp_path):
     sizes = {"hidden": 20, "existence-hidden": 5, "lstm-hidden": 7, "lstm-layers": 3, "slots": 17}
     options = [f"--{name}={value}" for name, value in (SMALL | sizes).items()]

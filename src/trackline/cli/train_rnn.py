@@ -38,4 +38,5 @@ def command(
     require("torch", "matplotlib")
     from trackline.train.rnn.fit import train_rnn
 
-    train_rnn(**options | {"curve": curve or out.parent / f"{out.stem}.loss.png"})
+    options["curve"] = curve or out.parent / f"{out.stem}.loss.png"
+    train_rnn(**options)

@@ -33,7 +33,8 @@ class Lessons:
 
 def log_offers(statistics: Statistics, rng: Generator, scenes: int, weights: PathLike | None = None) -> Records:
     """Every frame's offers, renumbered so that together they are one assignment problem."""
-    settings, logged, used = Rnn(association="hungarian", weights=weights), [], 0  # type: ignore[arg-type]
+    settings, used = Rnn.of({"association": "hungarian", "weights": weights}), 0
+    logged: list[Records] = []
 
     def log() -> None:
         nonlocal used

@@ -40,13 +40,13 @@ class Training:
     learning_rate: float = 0.01
     """Adam's peak rate [0.0003, for RMSprop]."""
     prediction: float = 1.0
-    """The weight of the prediction term of the loss, λ."""
+    """The weight of the prediction term of the loss."""
     update: float = 5.0
-    """Of the update term, κ."""
+    """Of the update term."""
     existence: float = 1.0
-    """Of the existence term, ν."""
+    """Of the existence term."""
     smoothness: float = 0.5
-    """Of the absolute change in existence, ξ."""
+    """Of the absolute change in existence."""
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -42,7 +42,8 @@ GENERAL = Statistics(
 def measure(source: PathLike) -> Statistics:
     """The statistics of a ground truth file, or of all in a data set folder."""
     files = [sequence.truth for sequence in find_sequences(source)] if Path(source).is_dir() else [Path(source)]
-    described, rates = [], []
+    described: list[Floats] = []
+    rates = []
     for truth in (read_tracks(file) for file in files if file):
         rates.append(truth.footage.fps or DEFAULT_FPS)
         described += _describe(truth.take((truth.score != 0) & (truth.box[:, 2:] > truth.box[:, :2]).all(1)), rates[-1])
