@@ -14,6 +14,10 @@ _COLOURS = (
     "#d9a066",
     "#e03997",
     "#3aa981",
+    "#4f8fc0",
+    "#b5a818",
+    "#9b7bc4",
+    "#d9603b",
 )
 _BGR = [(blue, green, red) for red, green, blue in (bytes.fromhex(colour[1:]) for colour in _COLOURS)]
 
