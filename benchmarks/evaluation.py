@@ -42,9 +42,9 @@ def _against_peers():
 
 
 def _shaken(truth):
-    """A result: the truth with noise, and a new id every 70 frames."""
+    """A result: the truth with noise, and new ids in every 70th of its frames."""
     noise = np.random.default_rng(1).normal(0, 2, (len(truth), 2))
-    id = np.unique(truth.id * 10**9 + truth.frame // 70, return_inverse=True)[1]
+    id = np.unique(truth.id * 10**9 + np.unique(truth.frame, return_inverse=True)[1] // 70, return_inverse=True)[1]
     return replace(truth, box=truth.box + np.tile(noise, 2), id=id)
 
 
@@ -77,6 +77,6 @@ def run():
                 rows.setdefault(name, []).append(f"{seconds:.2f}")
             trackline.write_tracks(truth := crowd(size), paths[0])
             trackline.write_tracks(_shaken(truth), paths[1])
-            seconds, memory = run_command(*TRACKLINE, "eval", *paths)
-            rows.setdefault("`trackline eval`, 50 a frame", []).append(f"{seconds:.2f} ({memory:.0f} MB)")
+            seconds, _ = run_command(*TRACKLINE, "eval", *paths)
+            rows.setdefault("`trackline eval`, 50 a frame", []).append(f"{seconds:.2f}")
     table(["s", *(f"{size:,} rows a side" for size in SIZES)], [[name, *cells] for name, cells in rows.items()])

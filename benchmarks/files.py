@@ -54,8 +54,8 @@ def run():
         for rows in SIZES:
             times.append(_times(crowd(rows), folder))
             command = [*TRACKLINE, "track", folder / "tracks.txt", "--tracker", "sort", "-o", folder / "out.txt"]
-            seconds, memory = min(run_command(*command) for _ in range(2))
-            commands.append([f"{rows:,}", f"{seconds:.2f}", f"{memory:.0f}"])
+            seconds, _ = min(run_command(*command) for _ in range(2))
+            commands.append([f"{rows:,}", f"{seconds:.2f}"])
     table(
         ["ms", *(f"{verb} {rows:,}" for verb in ("write", "read") for rows in SIZES)],
         [
@@ -63,4 +63,4 @@ def run():
             for name in times[0]
         ],
     )
-    table(["`trackline track --tracker sort`, MOT to MOT: rows", "s", "MB"], commands)
+    table(["`trackline track --tracker sort`, MOT to MOT: rows", "s"], commands)

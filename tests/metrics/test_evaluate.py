@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from trackline import InputError, Tracks, evaluate, read_detections, read_tracks
-from trackline.metrics import pairs
+from trackline.metrics import counts, pairs
 from trackline.metrics.truth import Truth
 
 
@@ -136,6 +136,7 @@ def test_batches_and_row_order_change_nothing(shared, monkeypatch):
     tracks = read_tracks(shared / "data/scored/boosttrack_mot17-val/data/MOT17-09.txt")
     whole = truth.score(tracks)
     monkeypatch.setattr(pairs, "_BATCH", 20)
+    monkeypatch.setattr(counts, "_KEPT_PAIRS", 100)
     batched = truth.score(tracks.take(np.random.default_rng(0).permutation(len(tracks))))
     assert (dict(batched), batched.switches) == (pytest.approx(dict(whole)), whole.switches)
     quick = truth.score(tracks, hota_only=True)

@@ -19,7 +19,7 @@ def count_clear(task: Task, batches: Iterable[Pairs]) -> tuple[dict[str, Any], I
     """The counts, and a row per switch: frame, true id, the id it had, the id it has."""
     true, found = task.true, task.found
     # A frame in which either side is empty interrupts no run, so the others are numbered without it.
-    step_of = np.searchsorted(np.intersect1d(true.frame[true.scored], found.frame[found.scored]), true.frame)
+    step_of = np.searchsorted(np.intersect1d(true.busy_frames(), found.busy_frames(), assume_unique=True), true.frame)
     memory = np.zeros(len(true.ids), _MEMORY)
     memory["partner"], memory["step"] = -1, -2
     similarity, switches = 0.0, [np.zeros((0, 4), np.int64)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from trackline.metrics.pairs import EPSILON, Pairs, best_matches
 from trackline.metrics.task import Task, distinct
 
 ALPHAS = np.arange(0.05, 0.99, 0.05)
+_KEPT_PAIRS = 2**22  # more than this are listed anew for each pass, instead of held
 
 Counts = dict[str, Any]
 
@@ -36,12 +37,15 @@ class _Links:
 
 def count(task: Task, *, hota_only: bool = False) -> tuple[Counts, Ints]:
     """Every sum that the scores need, and the switches as `count_clear` lists them."""
-    batches = task.pairs()
-    kept = list(islice(batches, 2))
+    batches, room = task.pairs(), _KEPT_PAIRS
+    kept: list[Pairs] = []
+    while room >= 0 and (batch := next(batches, None)):
+        kept.append(batch)
+        room -= len(batch.true)
     links = _link(task, chain(kept, batches))
 
     def again() -> Iterable[Pairs]:
-        return kept if len(kept) < 2 else task.pairs()
+        return kept if room >= 0 else task.pairs()
 
     true_lengths, found_lengths = task.true.lengths(), task.found.lengths()
     true_track, found_track = np.divmod(links.key, len(task.found.ids))

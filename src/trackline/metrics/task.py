@@ -46,6 +46,11 @@ class Side:
         if (row := _first_repeat(frame, track, np.full(len(self.ids), np.iinfo(np.int64).min))) >= 0:
             raise InputError(f"id {self.ids[track[row]]} appears twice in frame {frame[row]}")
 
+    def busy_frames(self) -> Ints:
+        """The frames that have a scored row."""
+        frames = self.frame[self.scored]
+        return frames[np.diff(frames, prepend=frames[:1] - 1) > 0]
+
     def lengths(self) -> Ints:
         """The number of scored rows of each id."""
         return np.bincount(self.track[self.scored], minlength=len(self.ids))
