@@ -145,7 +145,7 @@ def test_a14_a_cut_exactly_between_frames_is_noticed_and_the_rest_is_usable(tmp_
     path.write_bytes(path.read_bytes()[:cut])
     with pytest.raises(InputError, match="12 frames were read"):
         list(Video(path).frames())
-    assert len(list(Video(path).frames(end=12))) == 12
+    assert len(list(Video(path).frames(end=12))) == Video(path).scan(12).length == 12
 
 
 @pytest.mark.parametrize("spoilt", [slice(0, None), slice(12, None)])
@@ -177,7 +177,7 @@ def test_a_trailer_after_a_whole_file_is_no_damage(tmp_path):
     assert len(list(Video(path).frames())) == 12
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".bmp"])
 def test_a14_a_cut_picture_is_an_error(tmp_path, suffix):
     noise = np.random.default_rng(0).integers(0, 255, (200, 200, 3), np.uint8)
     content = cv2.imencode(suffix, noise)[1].tobytes()
@@ -201,6 +201,12 @@ def test_a_picture_over_the_limit_is_refused_before_it_is_decoded(tmp_path):
     (tmp_path / "a.png").write_bytes(content)
     with pytest.raises(InputError, match="134 million pixels"):
         Video(tmp_path / "a.png")
+
+
+def test_spoilt_exif_does_not_spoil_a_photo(tmp_path):
+    path = make_photo(tmp_path / "a.jpg", picture(3), 1)
+    path.write_bytes(path.read_bytes().replace(b"MM\0*\0\0\0\x08\0\x02", b"MM\0*\0\0\0\x08\x7f\x02"))
+    assert [number_of(frame) for frame in Video(path).frames()] == [3]
 
 
 def test_many_pictures_in_one_file_are_never_taken_for_one(tmp_path):

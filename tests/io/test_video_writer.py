@@ -236,11 +236,12 @@ def test_a14_a_full_disk_counts_the_frames_and_leaves_nothing(tmp_path, suffix):
     assert list(tmp_path.iterdir()) == [source]
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".bmp", ".ppm"])
 def test_a_still_comes_out_upright_with_no_metadata(tmp_path, suffix):
     source = make_photo(tmp_path / "a.jpg", picture(), 6)
     out = copy(source, tmp_path / f"b{suffix}", through_bgr=True)
     assert difference(cv2.imread(str(out), cv2.IMREAD_UNCHANGED), cv2.imread(str(source))) < 3
+    assert difference(first(out).bgr(), first(source).bgr()) < 3
     assert b"Zq9" not in out.read_bytes()
 
 

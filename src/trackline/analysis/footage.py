@@ -28,7 +28,7 @@ def check_length(tracks: Tracks, video: Video) -> None:
 
 def on_video(tracks: Tracks, video: Video) -> Tracks:
     """The tracks with the video's picture size, and its times if they have none."""
-    footage = video.scan()
+    footage = video.scan(int(tracks.frame.max(initial=1)))
     check_length(tracks, video)
     if is_timed(tracks):
         return replace(tracks, footage=replace(tracks.footage, size=video.size))

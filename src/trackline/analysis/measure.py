@@ -82,7 +82,7 @@ class Measurements:
         lines: Sequence[Line],
         rest_speed: float | None,
     ) -> None:
-        _check_scale(scale, unit)
+        check_scale(scale, unit)
         self.paths, self.zones, self.lines = Paths(tracks), zones, lines
         self.scale, self.unit = (scale, unit) if scale else (1.0, "px")
         self.timed = is_timed(tracks)
@@ -207,7 +207,8 @@ def add_units(tracks: Tracks, *, scale: float, unit: str = "mm") -> Tracks:
     return replace(tracks, extra=tracks.extra | {f"x_{unit}": x, f"y_{unit}": y, f"speed_{measured.speed_unit}": speed})
 
 
-def _check_scale(scale: float | None, unit: str) -> None:
+def check_scale(scale: float | None, unit: str) -> None:
+    """Refuse a scale or unit that `measure` and `add_units` would refuse."""
     if scale is not None and not 0 < scale < np.inf:
         raise InputError(f"scale must be a positive number of pixels per {unit}, not {scale}")
     if not re.fullmatch(r"[^\W\d_]{1,16}", unit):

@@ -129,14 +129,14 @@ class Video:
             return list(range(1, len(self.pictures) + 1))
         return (self._index.keys + 1).tolist() if self._index else [1]
 
-    def scan(self) -> Footage:
-        """`footage` with the true length and times of the whole recording. Most files need no decoding for it."""
+    def scan(self, end: int | None = None) -> Footage:
+        """`footage` with the true length and times. Most files need no decoding for it; the others stop at `end`."""
         if self.pictures:
             self._learn(np.arange(len(self.pictures)) / float(self.rate), whole=True)
         elif self._index is not None:
             self._learn(self._seconds(self._index.pts), whole=True)
         elif self.footage.times is None or len(self.footage.times) != self.length:
-            deque(self._read(1, None), maxlen=0)
+            deque(self._read(1, end), maxlen=0)
         return self.footage
 
     @cached_property

@@ -64,7 +64,8 @@ def open_stream(path: Path, *, threaded: bool = False) -> Iterator[tuple[InputCo
                 "0 frames were read; check the file, or scale it down"
             )
         # JPEG's decoder fills the rest of a cut picture with grey unless told to stop.
-        stream.codec_context.options = _LIMIT | ({"err_detect": "explode"} if is_picture(container) else {})
+        strict = is_picture(container) and stream.codec_context.name == "mjpeg"
+        stream.codec_context.options = _LIMIT | ({"err_detect": "explode"} if strict else {})
         stream.codec_context.thread_type = "AUTO"
         stream.codec_context.thread_count = min(usable_cores(), 4) if threaded and pixels > _THREADED_PIXELS else 1
         yield container, stream

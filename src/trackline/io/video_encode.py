@@ -26,7 +26,7 @@ _MAX_THREADS = 8  # each holds several frames
 _CLOCK = Fraction(1, 90_000)
 
 # Without B-frames, each frame's duration is stored as given. `a53cc` would copy captions hidden in the pictures.
-_H264 = {"preset": "veryfast", "crf": "18", "bf": "0", "a53cc": "0"}
+_H264 = {"preset": "superfast", "crf": "18", "bf": "0", "a53cc": "0", "x264-params": "mbtree=1:rc-lookahead=8"}
 _HEVC = {"preset": "ultrafast", "crf": "18", "a53cc": "0"}
 
 

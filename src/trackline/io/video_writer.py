@@ -26,6 +26,7 @@ from trackline.io.video_frame import Frame
 log = logging.getLogger(__name__)
 
 _FORMATS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
+_WITH_PROFILE = (".jpeg", ".jpg", ".png", ".webp")
 _QUEUED_FRAMES = 3
 
 
@@ -118,7 +119,8 @@ class _Still:
             log.warning("The picture is written with 8 bits a channel; its source has more.")
         image = frame.bgr() if image is None else image
         profile = np.frombuffer(bytes(frame.native.side_data.get("ICC_PROFILE") or b""), np.uint8)
-        if profile[16:20].tobytes() == b"RGB " and hasattr(cv2, "imencodeWithMetadata"):
+        holds_profile = self._suffix.lower() in _WITH_PROFILE and hasattr(cv2, "imencodeWithMetadata")
+        if holds_profile and profile[16:20].tobytes() == b"RGB ":
             encoded, self._bytes = cv2.imencodeWithMetadata(self._suffix, image, [cv2.IMAGE_METADATA_ICCP], [profile])
         else:
             encoded, self._bytes = cv2.imencode(self._suffix, image)
