@@ -21,11 +21,14 @@ Fps = Annotated[
     float | None, _option("NUMBER", "Frames a second of a detection file or folder of frames. Default: 30.")
 ]
 Policy = Annotated[str | None, _option("NAME", "full (default) looks both ways; live and hold never look ahead.")]
-Margin = Annotated[float | None, _option("SHARE", "The least margin per side, in object sizes. Default on video: 0.2.")]
+Margin = Annotated[float | None, _option("SHARE", "The least margin per side, in object sizes. Default on video: 0.17.")]
 Area = Annotated[
-    float | None, _option("TIMES", "full: masked area over the detections' own. Default: 2.3 on video, 1.68 on boxes.")
+    float | None, _option("TIMES", "full: masked area over the detections' own. Default: 2.1 on video, 1.68 on boxes.")
 ]
 Reach = Annotated[float | None, _option("SECONDS", "Time surely masked beyond a track's detections. Default: 0.25.")]
+Linger = Annotated[
+    float | None, _option("SECONDS", "full: the reach where it is worth the area. Default: 0.3 on video, 0.8 on boxes.")
+]
 Bridge = Annotated[float | None, _option("SECONDS", "full: gaps surely masked. Default: 2 on video, 0.5 on boxes.")]
 Confident = Annotated[float | None, _option("SCORE", "Every detection that scores this much is masked. Default: 0.5.")]
 HoldHits = Annotated[int | None, _option("N", "hold: detections that a lost track needs to be masked. Default: 2.")]

@@ -24,6 +24,7 @@ def command(
     margin: options.Margin = None,
     area: options.Area = None,
     reach: options.Reach = None,
+    linger: options.Linger = None,
     bridge: options.Bridge = None,
     confident: options.Confident = None,
     hold_hits: options.HoldHits = None,

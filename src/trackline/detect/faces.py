@@ -13,7 +13,7 @@ from trackline.detect.layouts import STRIDES, Layout, Outputs, Size, from_cells,
 from trackline.detect.models import Model, find_model
 from trackline.detect.network import Network
 from trackline.detect.onnx_detector import OnnxDetector
-from trackline.detect.pictures import RAW_BGR, Pixels, in_colour
+from trackline.detect.pictures import RAW_BGR, Pixels, in_colour, resize
 from trackline.detect.suppress import suppress
 from trackline.detect.tiling import Tiled
 from trackline.errors import InputError
@@ -33,6 +33,8 @@ _OUTPUTS = [f"{kind}_{stride}" for kind in ("cls", "obj", "bbox") for stride in 
 
 _DIM, _DARK, _MAX_GAIN = 128.0, 40.0, 8.0
 """A picture whose bright parts are under `_DIM` is brightened; under `_DARK` it gets a second look."""
+_LARGE, _SURE, _AFAR = 80, 0.87, 32
+"""A face over `_LARGE` pixels that scores under `_SURE` is looked at again, shrunk to `_AFAR` pixels."""
 
 
 class FaceDetector:
@@ -57,17 +59,43 @@ class FaceDetector:
         if not is_yunet(network):
             raise InputError(f"{path} is not a YuNet model: pass it as the detector instead")
         look = OnnxDetector(network, _YuNet(), self.class_names, min_score=min_score)
-        tile = min(network.size or (1280,))
+        self._min_score, tile = min_score, min(network.size or (1280,))
         self._tiled = Tiled(look=look, tile=tile, seam=tile // 12, step=4, coarsest=min(tile, 360), overlap=0.3)
 
     def __call__(self, image: Image) -> Floats:
         level = _bright_level(image)
-        if level >= _DIM:
-            return self._tiled(image)
-        rows = self._tiled(np.asarray(cv2.convertScaleAbs(image, alpha=_DIM / max(level, _DIM / _MAX_GAIN))))
+        gain = _DIM / max(level, _DIM / _MAX_GAIN)
+        rows = self._look(np.asarray(cv2.convertScaleAbs(image, alpha=gain)) if gain > 1 else image, _LARGE)
         if level >= _DARK or min(image.shape[:2]) < 2:
             return rows
-        return suppress(np.vstack([rows, self._tiled(_night_view(image)) * (2, 2, 2, 2, 1, 1)]), self._tiled.overlap)
+        at_night = self._look(_night_view(image), _LARGE / 2) * (2, 2, 2, 2, 1, 1)
+        return suppress(np.vstack([rows, at_night]), self._tiled.overlap)
+
+    def _look(self, image: Image, large: float) -> Floats:
+        """YuNet sees large faces in blur. Unlike real ones, they are gone when the spot is looked at from afar."""
+        rows = self._tiled(image)
+        sizes = _sizes(rows)
+        for k in np.flatnonzero((sizes > large) & (rows[:, 4] < _SURE)):
+            again = self._tiled(_from_afar(image, (rows[k, :2] + rows[k, 2:4]) / 2, sizes[k]))
+            offset = np.abs((again[:, :2] + again[:, 2:4]) / 2 - 1.5 * _AFAR).max(axis=1)
+            same = (_sizes(again) > 0.6 * _AFAR) & (offset < 0.35 * _AFAR)
+            rows[k, 4] = min(rows[k, 4], 2 * again[same, 4].max(initial=0))
+        return rows[rows[:, 4] >= self._min_score]
+
+
+def _from_afar(image: Image, centre: Floats, size: float) -> Image:
+    """The spot around an object, mirrored, and shrunk until the object is `_AFAR` pixels in a square of three times that."""
+    left, top = np.maximum(centre - 1.5 * size, 0).astype(int)
+    right, bottom = (centre + 1.5 * size + 1).astype(int)
+    spot, scale = image[top:bottom, left:right], _AFAR / size
+    small = resize(spot, (int(spot.shape[1] * scale) + 1, int(spot.shape[0] * scale) + 1))
+    x, y = (centre - (left, top)) * scale
+    mirror = np.array([[-1, 0, 1.5 * _AFAR + x], [0, 1, 1.5 * _AFAR - y]])
+    return np.asarray(cv2.warpAffine(small, mirror, (3 * _AFAR, 3 * _AFAR)), np.uint8)
+
+
+def _sizes(rows: Floats) -> Floats:
+    return np.sqrt((rows[:, 2] - rows[:, 0]) * (rows[:, 3] - rows[:, 1]))
 
 
 def is_yunet(network: Network) -> bool:

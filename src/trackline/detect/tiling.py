@@ -47,6 +47,9 @@ class Tiled:
 
     def _tiles(self, image: Image) -> Iterator[Floats]:
         height, width = image.shape[:2]
+        if max(height, width) <= self.tile:
+            yield np.array(self.look(image), np.float64).reshape(-1, 6)
+            return
         for top, bottom in self._spans(height):
             for left, right in self._spans(width):
                 rows = np.array(self.look(image[top:bottom, left:right]), np.float64).reshape(-1, 6)

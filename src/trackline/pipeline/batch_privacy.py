@@ -1,15 +1,19 @@
 """`trackline masks` and `trackline anonymize` on one input or many."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
 from trackline.io.output import PathLike
-from trackline.pipeline.batch import Input, Job, find_inputs, run_batch
 from trackline.pipeline.sources import VIDEO_SUFFIXES, is_live
 from trackline.privacy.files import write_anonymized, write_masks
+
+if TYPE_CHECKING:
+    from trackline.pipeline.batch import Input
 
 _KEPT_ENDINGS = (".mp4", ".m4v", ".mov", ".mkv", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
@@ -38,6 +42,8 @@ def mask_files(
             raise InputError("with several inputs or --ray, the output is a folder: give one, as in -o results/")
         work(inputs[0], out, review, overwrite=overwrite, **options)
         return
+    from trackline.pipeline.batch import Job, find_inputs, run_batch
+
     found = find_inputs(inputs, stills=True, leave=[out])
     if options.get("keep") and len(found) > 1:
         raise InputError("--keep takes ids of one video: run that video alone")

@@ -8,10 +8,7 @@ from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.privacy.area import OUTWARD, areas, clip, crowding, extents, grow, hull
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.privacy.trend import fit_trend
-from trackline.tables import DEFAULT_FPS, Tracks
-
-LONGEST_REACH = 0.8
-"""Seconds. Unless `reach` is longer, no mask lingers beyond this on motion alone."""
+from trackline.tables import DEFAULT_FPS, Source, Tracks
 
 _JERK = 0.15
 """Seconds. In a gap this short, the object may have made its whole move in any one frame."""
@@ -44,8 +41,9 @@ class Candidates:
 
 def list_candidates(seen: Tracks, cuts: Ints, settings: MaskSettings) -> Candidates:
     """The candidates of detections sorted by id and then frame. `cuts` are the first frames of new shots."""
+    assert settings.margin is not None and settings.bridge is not None and settings.linger is not None
     history = _History(seen)
-    frame, before, after = _places(seen, cuts, history.trust, max(LONGEST_REACH, settings.reach))
+    frame, before, after = _places(seen, cuts, history.trust, max(settings.linger, settings.reach))
     a, b = np.where(before < 0, after, before), np.where(after < 0, before, after)
     time = seen.footage.time_of(frame)
     since, until = time - history.time[a], time - history.time[b]
@@ -101,8 +99,11 @@ class _History:
             totals = np.append(0, np.cumsum(values))
             return totals[stop] - totals[first]
 
-        evidence = nearby(np.maximum(seen.score - 0.3, 0)) / 1.5
-        self.trust = np.where(nearby(1.0 * (seen.score >= CONFIDENT)) > 0, np.clip(evidence, 0.01, 1), 0)
+        followed = seen.source != Source.DETECTED
+        evidence = nearby(np.where(followed, 0, np.maximum(seen.score - 0.3, 0))) / 1.5
+        trust = np.where(nearby(1.0 * (seen.score >= CONFIDENT)) > 0, np.clip(evidence, 0.01, 1), 0)
+        np.maximum.at(best := np.zeros(seen.id[-1] + 1), seen.id, trust)
+        self.trust = np.where(followed, best[seen.id], trust)
         """From 0 for a detection with no confident one near it, to 1 for as much evidence as three strong ones."""
 
         hits, fps, size = np.bincount(seen.id), seen.footage.fps or DEFAULT_FPS, extents(seen.box)

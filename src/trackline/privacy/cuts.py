@@ -19,7 +19,7 @@ _FLASH = 3
 def thumbnail(image: Image) -> Singles:
     """What `CutFinder` keeps of a BGR frame."""
     coarse = cv2.resize(image, (4 * _THUMBNAIL[0], 4 * _THUMBNAIL[1]), interpolation=cv2.INTER_LINEAR)
-    return cv2.resize(coarse, _THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32).reshape(-1, 3)
+    return cv2.resize(coarse, _THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
 
 
 class CutFinder:
@@ -51,6 +51,6 @@ def _distance(a: Singles, b: Singles) -> float:
 
 
 def _alike(a: Singles, b: Singles) -> bool:
-    """Whether two thumbnails differ mostly in brightness and contrast."""
-    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
-    return bool((a * b).sum() > 0.7 * np.sqrt((a * a).sum() * (b * b).sum()) + 1)
+    """Whether two thumbnails differ mostly in brightness, contrast and a small shift."""
+    middle = b[2:-2, 2:-2]
+    return bool(middle.std(axis=(0, 1)).max() > 1 and cv2.matchTemplate(a, middle, cv2.TM_CCOEFF_NORMED).max() > 0.75)

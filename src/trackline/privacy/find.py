@@ -91,7 +91,7 @@ def scan(video: Video, finder: Finder | None) -> tuple[Detections, Ints]:
         return finder(image) if finder else np.zeros((0, 6)), small
 
     # Whole frames on separate threads keep the cores busier than one frame on all. A user's detector may not allow it.
-    threads = 1 if finder is None or finder.own else min(usable_cores(), _MOST_THREADS)
+    threads = 1 if finder is None or finder.own else min(usable_cores() * 3 // 2, _MOST_THREADS)
     cuts, found, counts = CutFinder(), [], []
     for rows, small in progress(_in_order(look, video.frames(), threads), "Looking", video.expected_length):
         cuts.add(small)

@@ -14,7 +14,12 @@ Policy = Literal["full", "live", "hold"]
 CONFIDENT = 0.5
 """Inside the planners, scores are rescaled so that this is the least of a confident detection."""
 
+_WITH_PIXELS = {"area": 2.1, "bridge": 2.0, "linger": 0.3}
+_BOXES_ALONE = {"area": 1.68, "bridge": 0.5, "linger": 0.8}
+_MARGINS = {"full": (0.17, 0.02), "live": (0.2, 0.05), "hold": (0.3, 0.15)}
+"""With pixels, and for boxes alone."""
 _RANGES = {
+    "linger": (0, 60),
     "margin": (0, 10),
     "area": (1, 100),
     "reach": (0, 60),
@@ -36,6 +41,8 @@ class MaskSettings:
     """`full` widens margins and lengthens tracks until the masks cover this many times the detections' area."""
     reach: float = 0.25
     """Seconds for which an object surely stays masked after its last detection and, with `full`, before its first."""
+    linger: float | None = None
+    """Seconds. Where that is worth the area, `full` reaches this far instead."""
     bridge: float | None = None
     """Seconds. `full` masks every gap in a track up to this long, and longer ones where that is worth the area."""
     confident: float | None = None
@@ -66,11 +73,7 @@ class MaskSettings:
 
         A face's box leaves out the ears and chin, and is a small part of the picture, so it gets more room.
         """
-        usual = {"margin": 0.2, "area": 2.3, "bridge": 2.0} if pixels else {"margin": 0.02, "area": 1.68, "bridge": 0.5}
-        if self.policy != "full":
-            usual["margin"] = (
-                {"live": 0.2, "hold": 0.25}[self.policy] if pixels else {"live": 0.06, "hold": 0.15}[self.policy]
-            )
+        usual = (_WITH_PIXELS if pixels else _BOXES_ALONE) | {"margin": _MARGINS[self.policy][not pixels]}
         missing: dict[str, Any] = {name: value for name, value in usual.items() if getattr(self, name) is None}
         return replace(self, **missing)
 
