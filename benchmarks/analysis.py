@@ -54,7 +54,7 @@ def api(job):
 
 
 def command(*arguments):
-    return "{:.2f} s, {:.0f} MB".format(*run_command(*TRACKLINE, *arguments))
+    return f"{run_command(*TRACKLINE, *arguments)[0]:.2f} s"
 
 
 def reading():

@@ -108,7 +108,7 @@ class Overlay:
         age = ((time - self._times[order]) / self._trail * _FADE_STEPS).astype(np.int64).clip(0, _FADE_STEPS - 1)
         first, last = runs(np.ones(len(ids), np.bool_), np.append(False, same & (age[1:] == age[:-1])))
         # A thick line costs by the corner, so points a few pixels apart are merged.
-        kept = np.diff(points // (_TRAIL_STEP * unit), axis=0, prepend=np.nan).any(axis=1)
+        kept = np.asarray(np.diff(points // (_TRAIL_STEP * unit), axis=0, prepend=np.nan).any(axis=1))
         goes_on = np.append(same, False)[last]
         kept[first] = kept[last[~goes_on]] = True
         path, place = fixed(points[kept]), np.cumsum(kept)

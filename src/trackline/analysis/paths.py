@@ -80,7 +80,7 @@ class Paths:
         """Per row, its track's mean longer side. Points, which have none, get three brisk steps."""
         sides = self.table.box[:, 2:] - self.table.box[:, :2]
         mean = self.total(np.maximum(sides[:, 0], sides[:, 1])) / (self.last - self.first + 1)
-        return np.take(np.where(mean > 0, mean, 3 * self.brisk_step or 1.0), self.track)
+        return np.asarray(np.where(mean > 0, mean, 3 * self.brisk_step or 1.0)[self.track])
 
     @cached_property
     def brisk_step(self) -> float:
