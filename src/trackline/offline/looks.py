@@ -17,6 +17,8 @@ from trackline.offline.survey import Survey
 K = dict(span=3.0, crowd=0.1, pos=4.0, neg=4.0, per=0.5, gain=1.0, cut=-4.0, ridge=1.0, cosine=1, dims=32, cutspan=1.5)
 _SAMPLES = 3000
 _MIN_SAMPLES = 12
+_ECHO = 4
+"""Samples overlap, so about this many count as one."""
 _LONGEST_GAP = 6.0
 """Seconds. The calibration compares stretches up to this far apart."""
 _MAX_ROWS = 60
@@ -93,8 +95,10 @@ class Looks:
             if valid.sum() < _MIN_SAMPLES:
                 return np.zeros((2, 3)), 1.0
             fits.append((*_robust_fit(context[valid], distance[valid]), valid.sum()))
+            middle = context[valid].mean(axis=0)
         levels, variances, counts = (np.array(part) for part in zip(*fits))
-        self.fits = fits
+        if (levels[1] - levels[0]) @ middle < 3 * np.sqrt(_ECHO * (variances / counts).sum()):  # it may be chance
+            return np.zeros((2, 3)), 1.0
         return levels, float(variances.mean())
 
     def _odds(self, distance: Floats, context: Floats) -> Floats:
@@ -105,8 +109,8 @@ class Looks:
     def _bounded_odds(self, distance: Floats, context: Floats, support: Floats) -> Floats:
         """Others may look alike however long they are seen, but a difference grows surer with every clear view."""
         odds = self._odds(distance, context)
-        bounded = np.logaddexp(odds, -K["neg"] - K["per"] * np.minimum(support, 24)) - np.logaddexp(0, odds - K["pos"])
-        return np.where(support > 0, bounded, 0.0)
+        bound = np.where(odds > 0, K["pos"], K["neg"] + K["per"] * np.minimum(support, 24))
+        return np.asarray(bound * np.tanh(odds / bound) * (support > 0))
 
 
 def _compare(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.arrays import Box, Floats, Record, Records, Singles, layout, record
+from trackline.core.arrays import Box, Floats, Record, Records, Singles, layout
 from trackline.core.geometry import box_at, iou
 from trackline.core.jit import routine
 from trackline.core.looks import absorb, blend, dot, forget, measure_looks
@@ -22,8 +22,6 @@ _VERDICT = layout(f8="middle slope")
 _HELD = layout(f8="weight older_weight older_age")
 """How many clear looks stand behind a track's two vectors, and the seconds since the older was set aside."""
 _OVERLAPS = layout(f8="best second")
-K = layout(f8="tau neg pos gain crowd clean young stale blame")
-KNOBS = dict(tau=1.5, neg=0.02, pos=0.05, gain=1.0, crowd=0.15, clean=0.2, young=1.0, stale=0.5, blame=0)
 
 _RECENT, _OLDER = range(2)
 _CLEAR, _CROWDED = range(2)
@@ -34,13 +32,17 @@ _WINDOW = 1000.0
 """Samples that the moments follow."""
 _BORROWED = 8.0
 """Samples' worth that each situation takes from the commonest, a recent look against a clear detection."""
+_MEMORY, _HALF_STALE = 1.5, 0.5
+"""Seconds: the time constant of a track's look, and the time unseen at which the older vector's drift counts half."""
+_CROWDED_IOU, _CROWDED_WORTH = 0.15, 0.2
+_EXCEPTIONS = 0.02
+"""How often an object looks unlike itself, or like another. It bounds the log odds to about 4 either way."""
 
 
 class Looking(NamedTuple):
     """A `Matcher` that wraps another."""
 
     inner: Matcher
-    knobs: Records
     memory_moments: Records
     """(recent or older, clear or crowded, same or other) moments of the log distance."""
     verdicts: Records
@@ -55,7 +57,7 @@ class Looking(NamedTuple):
         return self.inner.reach(track)
 
     def offer(self, scene: Scene) -> int:
-        count, knobs = self.inner.offer(scene), self.knobs[0]
+        count = self.inner.offer(scene)
         measure_looks(scene, self.per_detection_scale)
         _note_overlaps(scene, self.per_detection_overlaps)
         _draw_lines(self.memory_moments, self.verdicts)
@@ -67,15 +69,15 @@ class Looking(NamedTuple):
                 distance = _log_distance(self, scene, track, _RECENT, offer.column)
                 crowded = _crowded(self, offer.column)
                 recent, older = self.verdicts[_RECENT, crowded], self.verdicts[_OLDER, crowded]
-                stale = track.unseen / (track.unseen + knobs.stale) * (track.misses > 0)
+                stale = track.unseen / (track.unseen + _HALF_STALE) * (track.misses > 0)
                 odds = (1.0 - stale) * recent.slope * (recent.middle - distance)
                 odds += stale * older.slope * (older.middle - distance)
-                offer.cost -= knobs.gain * weight / (weight + knobs.young) * _tempered(odds, knobs)
+                offer.cost -= weight / (weight + 1.0) * _tempered(odds)
         return count
 
     def review(self, scene: Scene) -> None:
         self.inner.review(scene)
-        state, knobs = scene.state[0], self.knobs[0]
+        state = scene.state[0]
         for k in range(state.offers):
             _learn(self, scene, scene.offers[k].row, scene.offers[k].column)
         for index in range(state.tracks if state.tracks > 1 else 0):  # and one far-off track each, in turn
@@ -89,9 +91,9 @@ class Looking(NamedTuple):
                 held.weight = held.older_weight = held.older_age = 0.0
             held.older_age += state.seconds
             if track.match >= 0 and self.per_detection_scale[track.match] > 0.0:
-                worth = knobs.clean if _crowded(self, track.match) else 1.0
+                worth = _CROWDED_WORTH if _crowded(self, track.match) else 1.0
                 held.weight += worth
-                share = worth * max(1.0 / held.weight, min(state.seconds / knobs.tau, 0.3))
+                share = worth * max(1.0 / held.weight, min(state.seconds / _MEMORY, 0.3))
                 look = scene.looks[scene.detections[track.match].row]
                 absorb(looks[_RECENT], look, self.per_detection_scale[track.match], share)
             if held.older_age > _OLDER_SPAN[1] or held.older_weight < 3.0:
@@ -103,7 +105,6 @@ def looking(inner: Matcher, width: int) -> Looking:
     """`inner`, with embeddings of `width` values."""
     return Looking(
         inner,
-        record(K, **KNOBS),
         np.zeros((2, 2, 2), _MOMENTS),
         np.zeros((2, 2), _VERDICT),
         np.zeros((0, 2, width), np.float32),
@@ -122,7 +123,7 @@ def _log_distance(part: Looking, scene: Scene, track: Record, age: int, column: 
 @routine
 def _crowded(part: Looking, column: int) -> int:
     """Whether a detection lies on two tracks, and so may show some of each."""
-    return int(part.per_detection_overlaps[column].second > part.knobs[0].crowd)
+    return int(part.per_detection_overlaps[column].second > _CROWDED_IOU)
 
 
 @routine
@@ -174,7 +175,6 @@ def _pooled(own: Record, usual: Record) -> tuple[float, float]:
 
 
 @routine
-def _tempered(odds: float, knobs: Record) -> float:
-    """Bounded log odds: now and then an object looks unlike itself, or like another."""
+def _tempered(odds: float) -> float:
     ratio = math.exp(min(max(odds, -30.0), 30.0))
-    return math.log(((1.0 - knobs.neg) * ratio + knobs.neg) / (1.0 - knobs.pos + knobs.pos * ratio))
+    return math.log((ratio + _EXCEPTIONS) / (1.0 + _EXCEPTIONS * ratio))
