@@ -22,6 +22,8 @@ _ECHO = 4
 _LONGEST_GAP = 6.0
 """Seconds. The calibration compares stretches up to this far apart."""
 _MAX_ROWS = 60
+_BRIEF = 1.0
+"""Seconds. An object missed at the border for longer has probably left."""
 
 Links = tuple[Ints, Ints]
 """Each row's previous and following row, or -1."""
@@ -34,10 +36,13 @@ class Looks:
     ----------
     embeddings, row
         The vectors, and the one that belongs to each row of the table; -1 for none.
+    size
+        The picture's. An object that leaves it is then a new one when it returns, as in the benchmarks.
     """
 
-    def __init__(self, embeddings: Singles, row: Ints, ids: Ints, seen: Survey) -> None:
+    def __init__(self, embeddings: Singles, row: Ints, ids: Ints, seen: Survey, size: tuple[int, int] | None) -> None:
         self.seen, self._joined = seen, np.diff(ids) == 0
+        self.at_border = np.zeros(len(ids), np.bool_) if size is None else _at_border(seen.box, size)
         self._span = int(np.clip(K["span"] * seen.rate, 3, _MAX_ROWS))
         clear = np.maximum(1 / (1 + (seen.crowding / K["crowd"]) ** 2), 0.05)
         self.vectors, known = telling_space(embeddings, row, ids, clear, self._span, K)
@@ -51,7 +56,10 @@ class Looks:
         """The log-likelihood ratio of each link on offer."""
         previous = np.full(len(offered.following), -1)
         previous[offered.following[offered.following >= 0]] = np.flatnonzero(offered.following >= 0)
-        return K["gain"] * self._bounded_odds(*self._compare((previous, offered.following), offered.tail, offered.head, self._span))
+        tail, head = offered.tail, offered.head
+        odds = K["gain"] * self._bounded_odds(*self._compare((previous, offered.following), tail, head, self._span))
+        returns = self.at_border[tail] & self.at_border[head] & (self.seen.time[head] - self.seen.time[tail] > _BRIEF)
+        return np.where(returns, np.minimum(odds, 0), odds)
 
     def compare_tracks(self, ids: Ints, a: Ints, b: Ints) -> tuple[Floats, Floats]:
         """The log distance between the mean looks of tracks `a` and `b`, and its log-likelihood ratio, unbounded."""
@@ -125,6 +133,11 @@ def _compare(
     means = np.empty((2, vectors.shape[1]), np.float32)
     _distances(vectors, weight, np.array(links), np.array([tail, head]), spans, means, distance, weights, K["cosine"])
     return np.log(distance + 1e-4), np.log((1 / np.maximum(weights, 0.01)).sum(axis=0)), weights.min(axis=0)
+
+
+def _at_border(box: Floats, size: tuple[int, int]) -> Flags:
+    room = np.minimum(box[:, :2], size - box[:, 2:]) / (box[:, 2:] - box[:, :2])
+    return np.asarray(room.min(axis=1) < 0.5)
 
 
 def _context(noise: Floats, seconds: Floats) -> Floats:

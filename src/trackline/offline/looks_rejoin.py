@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trackline.core.arrays import Flags, Floats, Ints
+from trackline.core.arrays import Ints
 from trackline.metrics.pairs import best_matches
 from trackline.offline.link import number_pieces
 from trackline.offline.looks import Looks
@@ -15,11 +15,8 @@ _MARGIN = np.log(2.0)
 """The two must be twice as near each other as either is to any track that was seen along with it."""
 
 
-def rejoin(looks: Looks, ids: Ints, classes: Ints, size: tuple[int, int] | None) -> Ints:
-    """New numbers, from 0, for the rows' `ids`.
-
-    With the picture's `size`, a track that ends or starts at its border has left or arrived, and is not joined there.
-    """
+def rejoin(looks: Looks, ids: Ints, classes: Ints) -> Ints:
+    """New numbers for the rows' `ids`, which count from 0. No track is joined where it leaves or enters the picture."""
     seen = looks.seen
     order = np.lexsort((seen.frame, ids))
     starts = np.flatnonzero(np.diff(ids[order], prepend=-1))
@@ -36,7 +33,7 @@ def rejoin(looks: Looks, ids: Ints, classes: Ints, size: tuple[int, int] | None)
     np.minimum.at(nearest_rival, np.append(a, b), np.tile(looks.compare_tracks(ids, a, b)[0], 2))
 
     a, b = _pairs(solid, np.searchsorted(seen.frame[first[solid]], seen.frame[last[solid]], "right"))
-    inside = ~_at_border(seen.box[last], size)[a] & ~_at_border(seen.box[first], size)[b]
+    inside = ~looks.at_border[last[a]] & ~looks.at_border[first[b]]
     a, b = (part[inside & (classes[last[a]] == classes[first[b]])] for part in (a, b))
     distance, odds = looks.compare_tracks(ids, a, b)
     sure = (odds > _MIN_ODDS + np.log(np.bincount(a)[a])) & (distance < np.minimum(*nearest_rival[[a, b]]) - _MARGIN)
@@ -51,10 +48,3 @@ def _pairs(tracks: Ints, begin: Ints) -> tuple[Ints, Ints]:
     """Each track with its neighbours in the list, from its place in `begin` on."""
     place, step = np.nonzero(begin[:, None] + np.arange(_NEIGHBOURS) < len(tracks))
     return tracks[place], tracks[begin[place] + step]
-
-
-def _at_border(box: Floats, size: tuple[int, int] | None) -> Flags:
-    if size is None:
-        return np.zeros(len(box), np.bool_)
-    room = np.minimum(box[:, :2], size - box[:, 2:]) / (box[:, 2:] - box[:, :2])
-    return np.asarray(room.min(axis=1) < 0.5)

@@ -122,7 +122,7 @@ def relinked(
         if embeddings is None:
             ids, certainty = link(describer, safe, classes, judge)
         else:
-            looks = Looks(embeddings, table.row, table.id, seen)
+            looks = Looks(embeddings, table.row, table.id, seen, None if reentry else table.footage.size)
             ids, certainty = link(describer, safe & looks.steady, classes, lambda on: judge(on) + looks.odds(on))
-            ids = rejoin(looks, ids, classes, None if reentry else table.footage.size)
+            ids = rejoin(looks, ids, classes)
     return draft(table, seen, camera, ids, certainty, max_gap)
