@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trackline.cores import usable_cores
 from trackline.detect.models import first_line
 from trackline.errors import InputError, require
 from trackline.io.output import PathLike
@@ -77,7 +78,7 @@ def _open(path: Path, threads: int, content: bytes | None) -> Any:
     if not path.is_file():
         raise InputError(f"{path} is not a file: give the path of an ONNX model")
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = threads or usable_cores()
     options.log_severity_level = 4
     # Idle threads that spin would take the cores that decode and encode the video.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -1,32 +1,30 @@
 """What appearance says of the links between pieces of track, calibrated on the sequence itself.
 
-A piece's look is the mean of its rows near the end in question. The log distance between two looks is modelled as
-normal: around one level for two stretches of the same track, and around another for tracks seen at the same time.
+The log distance between the mean looks of two stretches is modelled as normal: around one level for stretches of the
+same track, and around another for tracks seen at the same time. Where the levels agree, appearance says nothing.
 """
 
 import numpy as np
 
 from trackline.core.arrays import Flags, Floats, Ints, Singles
-from trackline.core.jit import lean_kernel
-from trackline.core.looks import blend, dot, forget, unit_scale
 from trackline.offline.features import neighbours
 from trackline.offline.link import Round
-from trackline.offline.looks_space import telling_space
+from trackline.offline.looks_space import Links, compare, condense
 from trackline.offline.survey import Survey
 
-K = dict(span=3.0, crowd=0.1, pos=4.0, neg=4.0, per=0.5, gain=1.0, cut=-4.0, ridge=1.0, cosine=1, dims=32, cutspan=1.5)
-_SAMPLES = 3000
-_MIN_SAMPLES = 12
-_ECHO = 4
-"""Samples overlap, so about this many count as one."""
+_SPAN, _MAX_ROWS = 3.0, 60
+"""A piece's look is the mean over this many seconds from its end, and at most this many rows."""
 _LONGEST_GAP = 6.0
 """Seconds. The calibration compares stretches up to this far apart."""
-_MAX_ROWS = 60
 _BRIEF = 1.0
 """Seconds. An object missed at the border for longer has probably left."""
-
-Links = tuple[Ints, Ints]
-"""Each row's previous and following row, or -1."""
+_HALF_CLEAR = 0.1
+"""The IoU with another box at which a row counts half."""
+_BOUND = 4.0
+"""The log odds that a glimpse can give at most, and those against a step from which it is cut."""
+_SAMPLES, _MIN_SAMPLES = 3000, 12
+_ECHO = 4
+"""Samples overlap, so about this many count as one."""
 
 
 class Looks:
@@ -37,56 +35,69 @@ class Looks:
     embeddings, row
         The vectors, and the one that belongs to each row of the table; -1 for none.
     size
-        The picture's. An object that leaves it is then a new one when it returns, as in the benchmarks.
+        The picture's. If it is given, an object that leaves the picture is a new one when it returns.
+
+    Attributes
+    ----------
+    steady
+        Whether the look stays the same from each row to the next.
     """
 
     def __init__(self, embeddings: Singles, row: Ints, ids: Ints, seen: Survey, size: tuple[int, int] | None) -> None:
-        self.seen, self._joined = seen, np.diff(ids) == 0
+        self.seen, self._span = seen, int(np.clip(_SPAN * seen.rate, 4, _MAX_ROWS))
         self.at_border = np.zeros(len(ids), np.bool_) if size is None else _at_border(seen.box, size)
-        self._span = int(np.clip(K["span"] * seen.rate, 3, _MAX_ROWS))
-        clear = np.maximum(1 / (1 + (seen.crowding / K["crowd"]) ** 2), 0.05)
-        self.vectors, known = telling_space(embeddings, row, ids, clear, self._span, K)
-        self.weight = clear * known
-        self._levels, self._variance = self._calibrate(self._joined)
-        self.steady = self._find_steady()
-        """Whether the look stays the same from each row to the next."""
-        self._levels, self._variance = self._calibrate(self._joined & self.steady)
+        self._vectors, known = condense(embeddings, row)
+        self.weight = known * np.maximum(1 / (1 + (seen.crowding / _HALF_CLEAR) ** 2), 0.05)
+        joined = np.diff(ids) == 0
+        self._levels, self._variance = self._calibrate(joined)
+        self.steady = ~self._find_changes(joined)
+        self._levels, self._variance = self._calibrate(joined & self.steady)
+        # When most looks change at once it is the light or the exposure, and looks say nothing across that frame.
+        frames, place, present = np.unique(seen.frame, return_inverse=True, return_counts=True)
+        changed = np.bincount(place[1:], ~self.steady, len(frames))
+        relit = (changed >= 3) & (changed > present / 2)
+        self.steady |= relit[place[1:]]
+        self._lighting = np.cumsum(relit)[place]
 
     def odds(self, offered: Round) -> Floats:
         """The log-likelihood ratio of each link on offer."""
-        previous = np.full(len(offered.following), -1)
-        previous[offered.following[offered.following >= 0]] = np.flatnonzero(offered.following >= 0)
-        tail, head = offered.tail, offered.head
-        odds = K["gain"] * self._bounded_odds(*self._compare((previous, offered.following), tail, head, self._span))
+        following, tail, head = offered.following, offered.tail, offered.head
+        previous = np.full(len(following), -1)
+        previous[following[following >= 0]] = np.flatnonzero(following >= 0)
+        odds = self._bounded_odds(*self._compare((previous, following), tail, head, self._span))
+        odds *= self._lighting[tail] == self._lighting[head]
         returns = self.at_border[tail] & self.at_border[head] & (self.seen.time[head] - self.seen.time[tail] > _BRIEF)
         return np.where(returns, np.minimum(odds, 0), odds)
 
     def compare_tracks(self, ids: Ints, a: Ints, b: Ints) -> tuple[Floats, Floats]:
         """The log distance between the mean looks of tracks `a` and `b`, and its log-likelihood ratio, unbounded."""
         weight = np.bincount(ids, self.weight)
-        means = np.column_stack([np.bincount(ids, self.weight * column) for column in self.vectors.T])
-        means = (means / np.maximum(weight, 1e-9)[:, None]).astype(np.float32)
+        sums = np.column_stack([np.bincount(ids, self.weight * column) for column in self._vectors.T])
         alone = np.full(len(weight), -1)
-        distance, noise, _ = _compare(means, np.minimum(weight, self._span), (alone, alone), a, b, 1)
-        return distance, self._odds(distance, _context(noise, np.full(len(a), np.inf)))
+        distance, noise, _ = compare(sums.astype(np.float32), np.minimum(weight, self._span), (alone, alone), a, b, 1)
+        return distance, self._odds(distance, _context(noise, np.full(len(a), _LONGEST_GAP)))
 
-    def _find_steady(self) -> Flags:
-        """Cut where the rows before differ from those after, and more so than at the rows around."""
-        rows, reach = np.flatnonzero(self._joined), max(int(self._span * K["cutspan"] / K["span"]), 2)
-        distance, context, support = self._compare(neighbours(self._joined), rows, rows + 1, reach)
-        change = np.zeros(len(self._joined))
-        change[rows] = np.where(self._bounded_odds(distance, context, support) < K["cut"], np.exp(distance) * support, 0)
-        padded = np.pad(change, 1)
-        return ~((change > padded[:-2]) & (change >= padded[2:]))  # type: ignore[no-any-return]
+    def _find_changes(self, joined: Flags) -> Flags:
+        """The steps at which the rows before differ from those after, and more so than at the steps beside."""
+        rows = np.flatnonzero(joined)
+        distance, context, support = self._compare(neighbours(joined), rows, rows + 1, self._span // 2)
+        change = np.zeros(len(joined) + 2)
+        change[rows + 1] = (self._bounded_odds(distance, context, support) < -_BOUND) * self._jumps(rows)
+        return (change[1:-1] > change[:-2]) & (change[1:-1] >= change[2:])
+
+    def _jumps(self, rows: Ints) -> Floats:
+        """How far the look moves from each of these rows to the next; a little above 0 where either is unknown."""
+        steps = self._vectors[rows + 1] - self._vectors[rows]
+        return np.asarray(np.einsum("ij,ij->i", steps, steps) * (self.weight[rows] * self.weight[rows + 1] > 0) + 1e-9)
 
     def _compare(self, links: Links, tail: Ints, head: Ints, rows: int | Ints) -> tuple[Floats, Floats, Floats]:
-        distance, noise, support = _compare(self.vectors, self.weight, links, tail, head, rows)
+        distance, noise, support = compare(self._vectors, self.weight, links, tail, head, rows)
         return distance, _context(noise, self.seen.time[head] - self.seen.time[tail]), support
 
     def _calibrate(self, joined: Flags) -> tuple[Floats, float]:
         """(same or other, 3) the usual log distance as a linear function of the context, and the variance about it."""
-        random, frame = np.random.default_rng(0), self.seen.frame
-        piece = np.append(0, np.cumsum(~joined))
+        random, frame, silent = np.random.default_rng(0), self.seen.frame, (np.zeros((2, 3)), 1.0)
+        piece, links = np.append(0, np.cumsum(~joined)), neighbours(joined)
         tail = random.permutation(len(frame))[:_SAMPLES]
         head = tail + np.exp(random.uniform(0, np.log(_LONGEST_GAP * self.seen.rate), len(tail))).astype(np.int64)
         head = np.minimum(head, np.searchsorted(piece, piece[tail], "right") - 1)
@@ -97,17 +108,15 @@ class Looks:
         rival = np.where((frame[one] == frame[head]) & (one != head), one, other)
         spans = np.exp(random.uniform(0, np.log(self._span + 1), (2, len(tail)))).astype(np.int64)
         fits = []
-        for later, valid in ((head, head > tail), (rival, (frame[rival] == frame[head]) & (rival != head))):
-            distance, context, support = self._compare(neighbours(joined), tail, later, spans)
-            valid = valid & (support > 0)
+        for later, wanted in ((head, head > tail), (rival, (frame[rival] == frame[head]) & (rival != head))):
+            distance, context, support = self._compare(links, tail, later, spans)
+            valid = wanted & (support > 0)
             if valid.sum() < _MIN_SAMPLES:
-                return np.zeros((2, 3)), 1.0
-            fits.append((*_robust_fit(context[valid], distance[valid]), valid.sum()))
-            middle = context[valid].mean(axis=0)
-        levels, variances, counts = (np.array(part) for part in zip(*fits))
-        if (levels[1] - levels[0]) @ middle < 3 * np.sqrt(_ECHO * (variances / counts).sum()):  # it may be chance
-            return np.zeros((2, 3)), 1.0
-        return levels, float(variances.mean())
+                return silent
+            fits.append((*_robust_fit(context[valid], distance[valid]), valid.sum(), context[valid].mean(axis=0)))
+        levels, variances, counts, contexts = (np.array(part) for part in zip(*fits))
+        by_chance = 3 * np.sqrt(_ECHO * (variances / counts).sum())
+        return (levels, float(variances.mean())) if (levels[1] - levels[0]) @ contexts[0] > by_chance else silent
 
     def _odds(self, distance: Floats, context: Floats) -> Floats:
         same, other = self._levels @ context.T
@@ -117,22 +126,8 @@ class Looks:
     def _bounded_odds(self, distance: Floats, context: Floats, support: Floats) -> Floats:
         """Others may look alike however long they are seen, but a difference grows surer with every clear view."""
         odds = self._odds(distance, context)
-        bound = np.where(odds > 0, K["pos"], K["neg"] + K["per"] * np.minimum(support, 24))
+        bound = _BOUND + (odds < 0) * np.minimum(support / 2, 12)
         return np.asarray(bound * np.tanh(odds / bound) * (support > 0))
-
-
-def _compare(
-    vectors: Singles, weight: Floats, links: Links, tail: Ints, head: Ints, rows: int | Ints
-) -> tuple[Floats, Floats, Floats]:
-    """Compare the `rows` up to each tail with those from its head on.
-
-    Returns the log distance, the log of how noisy the two means are, and the lesser of their weights.
-    """
-    spans = np.broadcast_to(rows, (2, len(tail))).copy()
-    distance, weights = np.empty(len(tail)), np.empty((2, len(tail)))
-    means = np.empty((2, vectors.shape[1]), np.float32)
-    _distances(vectors, weight, np.array(links), np.array([tail, head]), spans, means, distance, weights, K["cosine"])
-    return np.log(distance + 1e-4), np.log((1 / np.maximum(weights, 0.01)).sum(axis=0)), weights.min(axis=0)
 
 
 def _at_border(box: Floats, size: tuple[int, int]) -> Flags:
@@ -153,23 +148,3 @@ def _robust_fit(context: Floats, values: Floats) -> tuple[Floats, float]:
         weighted = context.T / (1 + (errors / (3 * deviation)) ** 2)
         level = np.linalg.solve(weighted @ context + np.diag([1e-6, 3, 3]), weighted @ values)
     return level, deviation**2
-
-
-@lean_kernel
-def _distances(
-    vectors: Singles, weight: Floats, links: Ints, ends: Ints, spans: Ints, means: Singles, out: Floats, totals: Floats, cosine
-) -> None:
-    """Average up to `spans` rows from each pair's two `ends` along `links`, and compare the two averages."""
-    for pair in range(len(out)):
-        for side in range(2):
-            row, total, mean = ends[side, pair], 0.0, means[side]
-            forget(mean)
-            for _ in range(spans[side, pair]):
-                blend(mean, 1.0, vectors[row], weight[row])
-                row, total = links[side, row], total + weight[row]
-                if row < 0:
-                    break
-            totals[side, pair] = total
-            blend(mean, unit_scale(mean) if cosine else 1.0 / max(total, 1e-9), mean, 0.0)
-        blend(means[0], 1.0, means[1], -1.0)
-        out[pair] = 0.5 * dot(means[0], means[0])

@@ -1,4 +1,4 @@
-"""The few directions of the embeddings in which this sequence's objects differ more than each one varies."""
+"""A sequence's embeddings as short vectors, and the distance between the mean looks of two stretches of rows."""
 
 import os
 from typing import Any
@@ -7,11 +7,17 @@ import numpy as np
 
 from trackline.appearance.choose import read_embeddings
 from trackline.core.arrays import Flags, Floats, Ints, Singles
+from trackline.core.jit import lean_kernel
+from trackline.core.looks import blend, dot, forget, unit_scale
 from trackline.errors import InputError
 from trackline.tables import Tracks
 from trackline.trackers.inputs import as_looks, numbers
 
-_FITTED_ROWS = 20_000
+Links = tuple[Ints, Ints]
+"""Each row's previous and following row, or -1."""
+
+_WIDTH = 32
+_FITTED_ROWS = 5000
 _BATCH = 1 << 14
 
 
@@ -29,34 +35,48 @@ def embeddings_for(tracks: Tracks, embeddings: Any) -> Singles | None:
     return as_looks(array, needed if tracks.evidence or array.ndim != 2 else max(needed, len(array)), 0)
 
 
-def telling_space(
-    embeddings: Singles, row: Ints, ids: Ints, clear: Floats, span: int, K
-) -> tuple[Singles, Flags]:
-    """Each row's embedding in those directions, and whether it has one.
-
-    This is linear discriminant analysis, with rows of one track up to `span` apart as the examples of "same".
-    """
-    known = np.concatenate([_units(embeddings, part).any(axis=1) for part in _batches(row)])
-    usable, random = np.flatnonzero(known), np.random.default_rng(0)
-    if not len(usable):
+def condense(embeddings: Singles, row: Ints) -> tuple[Singles, Flags]:
+    """Each `row`'s embedding, less their mean and along their principal axes; and whether it has a usable one."""
+    batches = np.split(row, range(_BATCH, len(row), _BATCH))
+    known = np.concatenate([_units(embeddings, part).any(axis=1) for part in batches])
+    if not known.any():
         return np.zeros((len(row), 1), np.float32), known
-    places = random.permutation(len(usable))[:_FITTED_ROWS]
-    first, second = usable[places], usable[np.minimum(places + random.integers(1, span + 1, len(places)), len(usable) - 1)]
-    worth = (clear[first] * clear[second] * (ids[first] == ids[second])).astype(np.float32)
-    looks = _units(embeddings, row[first])
-    changes, mean = looks - _units(embeddings, row[second]), looks.mean(axis=0)
-    within, total = (changes.T * worth) @ changes / (2 * worth.sum() + 1e-9), (looks - mean).T @ (looks - mean) / len(looks)
-    # With few examples for the width, the scatter is mostly chance: lean on plain distances instead.
-    width = len(mean)
-    ridge = (K["ridge"] + 10 * width / (worth.sum() + 1)) * (np.trace(within) + 1e-3 * np.trace(total) + 1e-9) / width
-    scatter, axes = np.linalg.eigh(within)
-    whiten = axes * np.sqrt(ridge / (np.maximum(scatter, 0) + ridge))
-    projection = (whiten @ np.linalg.eigh(whiten.T @ total @ whiten)[1][:, -K["dims"] :]).astype(np.float32)
-    return np.concatenate([(_units(embeddings, part) - mean) @ projection for part in _batches(row)]), known
+    sample = _units(embeddings, np.random.default_rng(0).permutation(row[known])[:_FITTED_ROWS])
+    mean = sample.mean(axis=0)
+    axes = np.linalg.eigh((sample - mean).T @ (sample - mean))[1][:, -_WIDTH:]
+    return np.concatenate([(_units(embeddings, part) - mean) @ axes for part in batches]), known
 
 
-def _batches(row: Ints) -> list[Ints]:
-    return np.split(row, range(_BATCH, len(row), _BATCH))
+def compare(
+    vectors: Singles, weight: Floats, links: Links, tail: Ints, head: Ints, rows: int | Ints
+) -> tuple[Floats, Floats, Floats]:
+    """Compare the weighted mean of the `rows` up to each tail with that of those from its head on.
+
+    Returns the log cosine distance, the log of how noisy the two means are, and the lesser of their weights.
+    """
+    spans = np.broadcast_to(rows, (2, len(tail))).copy()
+    distance, weights = np.empty(len(tail)), np.empty((2, len(tail)))
+    means = np.empty((2, vectors.shape[1]), np.float32)
+    _distances(vectors, weight, np.array(links), np.array([tail, head]), spans, means, distance, weights)
+    noise = np.log((1 / np.maximum(weights, 0.01)).sum(axis=0))
+    return np.log(np.maximum(distance, 0) + 1e-4), noise, weights.min(axis=0)
+
+
+@lean_kernel
+def _distances(
+    vectors: Singles, weight: Floats, links: Ints, ends: Ints, spans: Ints, means: Singles, out: Floats, totals: Floats
+) -> None:
+    for pair in range(len(out)):
+        for side in range(2):
+            row, total = ends[side, pair], 0.0
+            forget(means[side])
+            for _ in range(spans[side, pair]):
+                blend(means[side], 1.0, vectors[row], weight[row])
+                row, total = links[side, row], total + weight[row]
+                if row < 0:
+                    break
+            totals[side, pair] = total
+        out[pair] = 1.0 - unit_scale(means[0]) * unit_scale(means[1]) * dot(means[0], means[1])
 
 
 def _units(embeddings: Singles, row: Ints) -> Singles:

@@ -26,7 +26,7 @@ class Pixels:
         boxes = _corners(rows, "xyxy" if points else self._settings.box_format)
         if affine is None and self._settings.uses_camera:
             affine = self._estimator()(picture, boxes).ravel()
-        if not looks.size and len(rows) and getattr(self._settings, "needs_looks", False):
+        if not looks.size and len(rows) and self._settings.needs_looks:
             from trackline.appearance.colour import describe_colours
 
             looks = describe_colours(picture, boxes)
