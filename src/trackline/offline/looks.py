@@ -49,9 +49,9 @@ class Looks:
         self._vectors, known = condense(embeddings, row)
         self.weight = known * np.maximum(1 / (1 + (seen.crowding / _HALF_CLEAR) ** 2), 0.05)
         joined = np.diff(ids) == 0
-        self._levels, self._variance = self._calibrate(joined)
+        self._levels, self._variance = self._calibrate(joined, _BRIEF / 2)  # few such steps span a swap
         self.steady = ~self._find_changes(joined)
-        self._levels, self._variance = self._calibrate(joined & self.steady)
+        self._levels, self._variance = self._calibrate(joined & self.steady, _LONGEST_GAP)
         # When most looks change at once it is the light or the exposure, and looks say nothing across that frame.
         frames, place, present = np.unique(seen.frame, return_inverse=True, return_counts=True)
         changed = np.bincount(place[1:], ~self.steady, len(frames))
@@ -82,24 +82,19 @@ class Looks:
         rows = np.flatnonzero(joined)
         distance, context, support = self._compare(neighbours(joined), rows, rows + 1, self._span // 2)
         change = np.zeros(len(joined) + 2)
-        change[rows + 1] = (self._bounded_odds(distance, context, support) < -_BOUND) * self._jumps(rows)
+        change[rows + 1] = (self._bounded_odds(distance, context, support) < -_BOUND) * np.exp(distance)
         return (change[1:-1] > change[:-2]) & (change[1:-1] >= change[2:])
-
-    def _jumps(self, rows: Ints) -> Floats:
-        """How far the look moves from each of these rows to the next; a little above 0 where either is unknown."""
-        steps = self._vectors[rows + 1] - self._vectors[rows]
-        return np.asarray(np.einsum("ij,ij->i", steps, steps) * (self.weight[rows] * self.weight[rows + 1] > 0) + 1e-9)
 
     def _compare(self, links: Links, tail: Ints, head: Ints, rows: int | Ints) -> tuple[Floats, Floats, Floats]:
         distance, noise, support = compare(self._vectors, self.weight, links, tail, head, rows)
         return distance, _context(noise, self.seen.time[head] - self.seen.time[tail]), support
 
-    def _calibrate(self, joined: Flags) -> tuple[Floats, float]:
+    def _calibrate(self, joined: Flags, seconds: float) -> tuple[Floats, float]:
         """(same or other, 3) the usual log distance as a linear function of the context, and the variance about it."""
         random, frame, silent = np.random.default_rng(0), self.seen.frame, (np.zeros((2, 3)), 1.0)
         piece, links = np.append(0, np.cumsum(~joined)), neighbours(joined)
         tail = random.permutation(len(frame))[:_SAMPLES]
-        head = tail + np.exp(random.uniform(0, np.log(_LONGEST_GAP * self.seen.rate), len(tail))).astype(np.int64)
+        head = tail + np.exp(random.uniform(0, np.log(seconds * self.seen.rate), len(tail))).astype(np.int64)
         head = np.minimum(head, np.searchsorted(piece, piece[tail], "right") - 1)
         # The rival is the head's neighbour from left to right: it shares the most background and light.
         order = np.lexsort((self.seen.box[:, 0], frame))

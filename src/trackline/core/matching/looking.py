@@ -35,6 +35,8 @@ _BORROWED = 8.0
 _MEMORY, _HALF_STALE = 1.5, 0.5
 """Seconds: the time constant of a track's look, and the time unseen at which the older vector's drift counts half."""
 _CROWDED_IOU, _CROWDED_WORTH = 0.15, 0.2
+_STANDARD_ERRORS = 4.0
+"""A smaller difference between the two means may be chance, and is not trusted at all."""
 _EXCEPTIONS = 0.02
 """How often an object looks unlike itself, or like another. It bounds the log odds to about 4 either way."""
 
@@ -158,20 +160,22 @@ def _draw_lines(memory: Records, verdicts: Records) -> None:
     usual = memory[_RECENT, _CLEAR]
     for age in range(2):
         for crowded in range(2):
-            same, same_variance = _pooled(memory[age, crowded, _SAME], usual[_SAME])
-            other, other_variance = _pooled(memory[age, crowded, _OTHER], usual[_OTHER])
+            same, same_variance, same_count = _pooled(memory[age, crowded, _SAME], usual[_SAME])
+            other, other_variance, other_count = _pooled(memory[age, crowded, _OTHER], usual[_OTHER])
             variance = 0.5 * (same_variance + other_variance) + 0.01 * (other - same) ** 2 + 1e-6
-            # A difference within two standard errors may be chance.
-            counts = usual[_SAME].count, usual[_OTHER].count
-            doubt = 2.0 * math.sqrt(variance * (1.0 / counts[0] + 1.0 / counts[1])) if min(counts) >= 6 else math.inf
             verdict = verdicts[age, crowded]
-            verdict.middle, verdict.slope = 0.5 * (same + other), max(other - same - doubt, 0.0) / variance
+            verdict.middle, verdict.slope = 0.5 * (same + other), 0.0
+            if min(usual[_SAME].count, usual[_OTHER].count) >= _BORROWED:
+                by_chance = _STANDARD_ERRORS * math.sqrt(variance * (1.0 / same_count + 1.0 / other_count))
+                verdict.slope = (other - same) / variance * max(1.0 - (by_chance / max(other - same, 1e-9)) ** 2, 0.0)
 
 
 @routine
-def _pooled(own: Record, usual: Record) -> tuple[float, float]:
+def _pooled(own: Record, usual: Record) -> tuple[float, float, float]:
+    """The mean and variance of a situation with what it borrows, and about how many samples they rest on."""
     share = own.count / (own.count + _BORROWED)
-    return usual.mean + share * (own.mean - usual.mean), usual.variance + share * (own.variance - usual.variance)
+    mean, variance = usual.mean + share * (own.mean - usual.mean), own.variance * share + usual.variance * (1.0 - share)
+    return mean, variance, 1.0 / (share / (own.count + _BORROWED) + (1.0 - share) / max(usual.count, 1.0))
 
 
 @routine
