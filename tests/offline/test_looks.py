@@ -16,7 +16,9 @@ def scene(*stretches, size=(1000, 1000), noise=0.03):
     random = np.random.default_rng(0)
     box = np.tile(rows[:, 2:4], 2) + (0, 0, 40, 80) + random.normal(0, 0.5, (len(rows), 4))
     footage = Footage(fps=30, size=size)
-    tracks = Tracks.of(rows[:, 1], box, id=rows[:, 0], row=np.arange(len(rows)), score=[0.9] * len(rows), footage=footage)
+    tracks = Tracks.of(
+        rows[:, 1], box, id=rows[:, 0], row=np.arange(len(rows)), score=[0.9] * len(rows), footage=footage
+    )
     return tracks, np.eye(16)[rows[:, 4]] + random.normal(0, noise, (len(rows), 16))
 
 
@@ -37,7 +39,9 @@ def test_a_track_is_split_where_its_look_changes():
 
 
 def test_a_change_of_light_splits_nothing():
-    stretches = [(id, 1 + 60 * half, 60 + 60 * half, 100, 200 * id, id + 4 * half) for id in (1, 2, 3) for half in (0, 1)]
+    stretches = [
+        (id, 1 + 60 * half, 60 + 60 * half, 100, 200 * id, id + 4 * half) for id in (1, 2, 3) for half in (0, 1)
+    ]
     assert groups(*scene(*stretches)) == [[[id, id], [id, id + 4]] for id in (1, 2, 3)]
 
 

@@ -109,7 +109,12 @@ def refine(
 
 
 def relinked(
-    table: Tracks, motion: Motion | None, judge: Callable[[Round], Floats] | None, max_gap: float | None = None, embeddings: Singles | None = None, reentry: bool = False
+    table: Tracks,
+    motion: Motion | None,
+    judge: Callable[[Round], Floats] | None,
+    max_gap: float | None = None,
+    embeddings: Singles | None = None,
+    reentry: bool = False,
 ) -> Draft:
     """Cut a gathered table's tracks wherever they are in doubt, join the pieces as `judge` advises, and fill gaps."""
     seen = survey(table)
