@@ -14,7 +14,6 @@ def dataset(tmp_path):
         "a/gt/gt.txt": "",
         "b/det/yolo.txt": "",
         "b/det/other.csv": "",
-        "b/gmc.txt": "",
         "notes/readme.txt": "",
     }
     for name, text in files.items():
@@ -25,8 +24,8 @@ def dataset(tmp_path):
 
 def test_sequences_and_their_files(dataset):
     a, b = find_sequences(dataset)
-    assert (a.name, a.truth, a.camera_motion) == ("a", dataset / "a/gt/gt.txt", None)
-    assert (b.truth, b.camera_motion, b.footage.fps) == (None, dataset / "b/gmc.txt", None)
+    assert (a.name, a.truth) == ("a", dataset / "a/gt/gt.txt")
+    assert (b.truth, b.footage.fps) == (None, None)
     assert (a.detections().name, b.detections("other").name) == ("yolo.txt", "other.csv")
     assert (find_sequences(dataset / "a"), find_sequences(dataset / "notes")) == ([a], [])
     with pytest.raises(InputError, match="one of other, yolo"):

@@ -15,7 +15,7 @@ TABLE_SUFFIXES = (".txt", ".csv", ".parquet", ".kitti", ".tsv", ".jsonl")
 
 @dataclass(frozen=True)
 class Sequence:
-    """A folder with any of ``seqinfo.ini``, ``det/``, ``gt/gt.txt``, ``gmc.txt`` and ``img1/``."""
+    """A folder with any of ``seqinfo.ini``, ``det/``, ``gt/gt.txt`` and ``img1/``."""
 
     folder: Path
 
@@ -34,11 +34,6 @@ class Sequence:
     def truth(self) -> Path | None:
         """The ground truth file."""
         return find_table(self.folder / "gt", "gt") or find_table(self.folder, "gt")
-
-    @property
-    def camera_motion(self) -> Path | None:
-        """The camera motion file."""
-        return find_table(self.folder, "gmc")
 
     @property
     def video(self) -> Path | None:

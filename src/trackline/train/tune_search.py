@@ -17,6 +17,8 @@ Space = dict[str, tuple[Any, ...]]
 """Per setting, the ends of its range or all of its names."""
 
 _ANY_MOTION = ("sort", "ocsort", "bytetrack", "botsort", "gnn")  # the others are built around their motion model
+_LIFE_CYCLE: Space = {"start_score": (0.1, 0.9), "confirm_frames": (0, 4), "retention": (0.2, 4.0)}
+"""What is searched of a preset that names nothing of its own."""
 
 
 def changed(options: Options, choice: Choice) -> Options:
@@ -27,7 +29,7 @@ def changed(options: Options, choice: Choice) -> Options:
 
 def space_of(options: Options, scores: Floats, fixed: Collection[str]) -> Space:
     """The preset's ranges, its motion model and the kind of box it reports, less what the user has `fixed`."""
-    space: Space = {**options.preset().search, "boxes": ("detected", "filtered")}
+    space: Space = {**(options.preset().search or _LIFE_CYCLE), "boxes": ("detected", "filtered")}
     if options.tracker in _ANY_MOTION:
         space["motion"] = ("own", "kalman", "adaptive")
     if len(scores) and (np.nanmin(scores) < 0 or np.nanmax(scores) > 1):  # the presets' ranges are for probabilities
@@ -63,7 +65,9 @@ def search(objective: Callable[[Choice], float], space: Space, start: Options, t
         optuna.logging.set_verbosity(verbosity)
     best = [choice for _, choice in sorted(results, key=lambda result: -result[0])[: trials // 10 + 1]]
     middles = {name: statistics.mode if isinstance(space[name][0], str) else statistics.median_low for name in space}
-    return {name: middle([choice[name] for choice in best]) for name, middle in middles.items()}
+    consensus = {name: middle([choice[name] for choice in best]) for name, middle in middles.items()}
+    # If the best trials lie far apart, their middle can be worse than the first trial, which is the start.
+    return consensus if objective(consensus) >= results[0][0] else best[0]
 
 
 def _nearest(start: Options, space: Space) -> Choice:
