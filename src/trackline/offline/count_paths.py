@@ -97,6 +97,6 @@ def _link_costs(table: Tracks, centre: Floats, pieces: Pieces, a: Ints, b: Ints,
 
 def _look_costs(pieces: Pieces, a: Ints, b: Ints) -> Floats:
     # Neighbouring rows are much alike, and looks drift, so a long piece's mean is only so much surer than one row.
-    variance = sum(0.3 + 1.0 / (0.02 + 0.3 * pieces.alone[piece]) for piece in (a, b))
+    variance = sum(0.7 + 1.0 / (1e-9 + 0.2 * pieces.alone[piece]) for piece in (a, b))
     misses = (pieces.looks[a] - pieces.looks[b]) ** 2 / np.asarray(variance)[:, None]
     return np.asarray(2.5 * np.log1p(misses / 4.0).sum(axis=1))

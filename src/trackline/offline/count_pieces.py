@@ -9,6 +9,7 @@ from trackline.core.pairing import overlapping_pairs
 from trackline.tables import Source, Tracks
 
 _RECENT = 3  # rows over which a piece's velocity is measured
+_CLEAR = 5  # rows alone that end an encounter
 _STILL_WORTH = 8.0  # the most that a thing is worth which turns up late and never moves: less than a detour to it
 
 
@@ -44,8 +45,12 @@ def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
     born = np.append(True, (np.diff(table.id) != 0) | (np.diff(arena) != 0))
     step, gap = np.append(0.0, np.hypot(*np.diff(centre, axis=0).T)), np.diff(table.frame, prepend=0)
     born[1:] |= (step[1:] - 0.5 * size[1:]) / max_speed > np.abs(np.diff(table.time))
-    cut = born | (gap > 1) | (step > 2 * size) | (alone & ~np.roll(alone, 1))
-    cut |= _beside_an_end(table, size, born)
+    # A moment alone in the midst of an encounter is too short to tell anyone by.
+    run = np.cumsum(born | (alone != np.roll(alone, 1)))
+    clear = alone & (np.bincount(run)[run] >= _CLEAR)
+    parted = clear & ~np.roll(clear, 1) & ~born
+    cut = born | (gap > 1) | (step > 2 * size) | (_beside(table, size, parted) & ~np.roll(clear, 1))
+    cut |= _beside(table, size, born) | np.roll(_beside(table, size, np.roll(born, -1)), 1)
     first = np.flatnonzero(cut)
     last, piece, track = np.append(first[1:], len(table)) - 1, np.cumsum(cut) - 1, np.cumsum(born) - 1
 
@@ -53,7 +58,9 @@ def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
         return (centre[late] - centre[early]) / np.maximum(table.frame[late] - table.frame[early], 1)[:, None]
 
     steps = np.where(born, 0.0, step / np.maximum(gap, 1))
-    looks, counted = _looks(table, size, piece, alone)
+    looks, counted = _looks(table, size, piece, clear)
+    # A piece that is never alone keeps the looks of the last one on its track that was.
+    latest = np.maximum.accumulate(np.where((counted > 0) | born[first], np.arange(len(first)), 0))
     return Pieces(
         first=first,
         last=last,
@@ -64,8 +71,8 @@ def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
         velocity_in=velocity(first, np.minimum(first + _RECENT, last)),
         velocity_out=velocity(np.maximum(last - _RECENT, first), last),
         speed=_mean(steps, track)[track[first]],
-        looks=looks,
-        alone=counted,
+        looks=looks[latest],
+        alone=counted[latest],
     )
 
 
@@ -76,15 +83,15 @@ def _sizes(table: Tracks) -> Floats:
     return np.sqrt(np.maximum(np.prod(table.box[:, 2:] - table.box[:, :2], axis=1), 1e-12))
 
 
-def _beside_an_end(table: Tracks, size: Floats, born: Flags) -> Flags:
-    """The rows at which a track could hand over to one that starts near it, or take over from one that has ended."""
-    cut, by_frame = np.zeros(len(table) + 1, np.bool_), np.argsort(table.frame, kind="stable")
+def _beside(table: Tracks, size: Floats, chosen: Flags) -> Flags:
+    """The rows that are near one of the `chosen` rows, in its frame."""
+    near, by_frame = np.zeros(len(table), np.bool_), np.argsort(table.frame, kind="stable")
+    rows = by_frame[chosen[by_frame]]
+    by_frame = by_frame[np.isin(table.frame[by_frame], table.frame[rows])]
     reach = np.tile(table.centre, 2) + size[:, None] * (-1.5, -1.5, 1.5, 1.5)
-    for shift, ends in ((0, born), (1, np.roll(born, -1))):
-        rows = by_frame[ends[by_frame]]
-        pairs = overlapping_pairs(table.frame[rows], reach[rows], table.frame[by_frame], reach[by_frame])
-        cut[by_frame[pairs["column"]] + shift] = True
-    return cut[:-1]
+    pairs = overlapping_pairs(table.frame[rows], reach[rows], table.frame[by_frame], reach[by_frame])
+    near[by_frame[pairs["column"]]] = True
+    return near
 
 
 def _worth(table: Tracks, belief: Floats, size: Floats, born: Flags) -> Floats:

@@ -125,7 +125,7 @@ def find_restless(pictures: Sequence[Image], backdrop: Image, threshold: float) 
     return cast(Flags, (busy > 0.35 * touched).take(labels))
 
 
-def edge_slack(backdrop: Image, cell: int) -> Image:
+def edge_slack(backdrop: Image, cell: float) -> Image:
     """How much each pixel changes when the picture trembles by half a pixel of the video."""
     return cast(Image, cv2.convertScaleAbs(_edges(backdrop), alpha=0.3 / cell))
 

@@ -6,10 +6,10 @@ from trackline.core.arrays import Image, Record, Records
 from trackline.core.jit import lean_kernel, routine
 from trackline.detect.motion.matching import COAST, PARTLY_HIDDEN, hidden_offset, on_axes, stride, too_far, zoom_at
 from trackline.detect.motion.moments import Spread, axes, centre, from_axes, spread
+from trackline.detect.motion.parting import note_alone, review
 
 _ROVING = 1.5  # body sizes from its birthplace, beyond which a thing is no patch of bedding and no leaf
-_MOST_CARRIED = 3.0  # seconds
-_MARGIN = 0.25  # of a body's half width, round its box
+_MARGIN = 0.15  # of a body's half width, round its box
 
 
 @lean_kernel
@@ -28,16 +28,14 @@ def conclude(herds: Records, bodies: Records, blobs: Records, rows: Records, she
         shape = _correct(herd, body, blobs[body.blob])
         if not body.id and _is_animal(herd, body, blobs[body.blob]):
             body.id = _identity(herd, bodies, body)
-        if (
-            body.shared
-            and (herd.missing < 0 or not herd.count)
-            and body.carried > 0.3 + min(body.credit, _MOST_CARRIED)
-        ):
+        if body.shared and (herd.missing < 0 or not herd.count) and body.carried > _patience(body, blobs[body.blob]):
             _evict(bodies, blobs[body.blob])
             herd.missing += 1
         _describe(herd, body, shape, rows[count])
         count += 1
 
+    for index in range(herd.size):
+        review(herd, bodies, bodies[index])
     kept = animals = 0
     for index in range(herd.size):
         if not bodies[index].gone:
@@ -78,7 +76,13 @@ def _correct(herd: Record, body: Record, blob: Record) -> Spread:
         return shape
     if blob.host >= 0 and not body.id:  # it must prove itself away from its host
         body.birth_x, body.birth_y, body.travel = x, y, 0.0
-    body.carried, body.credit = 0.0, body.credit + (herd.step if blob.host < 0 and not hidden else 0.0)
+    body.carried, body.evicted, body.credit = (
+        0.0,
+        False,
+        body.credit + (herd.step if blob.host < 0 and not hidden else 0.0),
+    )
+    if not hidden:
+        note_alone(herd, body, major, zoom_at(herd, y))
     moved = math.hypot(x - body.birth_x, y - body.birth_y)
     body.travel = max(body.travel, moved / math.sqrt(max(body.usual, body.mass, 0.3 * herd.usual)))
     # A sudden change of mass is more often a stranger or an obstacle than growth.
@@ -100,7 +104,7 @@ def _learn_errors(herd: Record, body: Record, x: float, y: float, grey: float) -
     along, across = on_axes(body, x - body.x, y - body.y)
     herd.along = _towards(herd.along, along / stride(herd, body), 0.06)
     herd.across = _towards(herd.across, across / stride(herd, body), 0.06)
-    herd.mass_error = _towards(herd.mass_error, math.log(body.mass / body.usual), 0.06)
+    herd.mass_error = _towards(herd.mass_error, math.log(body.mass / body.usual), 0.04)
     herd.grey_error = _towards(herd.grey_error, grey - body.grey, 2.0)
 
 
@@ -163,26 +167,33 @@ def _identity(herd: Record, bodies: Records, body: Record) -> int:
 
 
 @routine
+def _patience(body: Record, blob: Record) -> float:
+    """Seconds for which a body may be in a blob that shows no sign of it. A very small one would show none anyway."""
+    return float(0.2 + min(body.credit, 10.0 if body.usual < 0.12 * blob.mass else 0.1 if body.at_border else 0.6))
+
+
+@routine
 def _evict(bodies: Records, blob: Record) -> None:
-    """End the least proven of the bodies that a blob shows no sign of. The others then have room."""
+    """Of the bodies that a blob shows no sign of, put the least proven out. The others then have room."""
     tenant, weakest = blob.tenant, -1
     for _ in range(blob.tenants):
         body = bodies[tenant]
         if body.carried and (weakest < 0 or (body.credit, -body.id) < (bodies[weakest].credit, -bodies[weakest].id)):
             weakest = tenant
         body.carried, tenant = 0.0, body.next
-    bodies[weakest].gone = True
+    bodies[weakest].evicted = True
 
 
 @routine
 def _describe(herd: Record, body: Record, shape: Spread, row: Record) -> None:
     margin = 2.0 * _MARGIN * body.minor
-    half_width, half_height = 1.8 * math.sqrt(shape[0]) + margin, 1.8 * math.sqrt(shape[2]) + margin
+    half_width, half_height = 2.0 * math.sqrt(shape[0]) + margin, 2.0 * math.sqrt(shape[2]) + margin
     row.box[0], row.box[1] = body.x - half_width, body.y - half_height
     row.box[2], row.box[3] = body.x + half_width, body.y + half_height
     row.score = (0.9 if body.id else 0.45) if _looks_usual(herd, body) else (0.8 if body.id else 0.2)
     row.area, row.angle, row.grey = body.mass, math.degrees(body.angle), body.sum_grey / body.mass
     row.serial, row.id, row.arena, row.shared = body.serial, body.id or -1, body.arena, body.shared
+    row.partner, row.overdue, body.overdue = body.partner, body.overdue, 0
 
 
 @routine

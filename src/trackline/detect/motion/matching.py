@@ -100,13 +100,13 @@ def offer_places(
         if too_far(herd, body, x, y, herd.time):
             continue
         room = blob.mass / body.usual
-        gain = _TENTATIVE if not body.id else _COASTING if body.misses else _CONFIRMED
+        gain = _TENTATIVE if not body.id else _COASTING if body.misses or body.evicted else _CONFIRMED
         inside = _position_cost(body, x, y)
         alone = _position_cost(body, blob.x, blob.y) + looks_cost(herd, body, blob)
         if body.id and 0.1 < room < PARTLY_HIDDEN:
             dx, dy = hidden_offset(body, blob.x, blob.y, from_axes(blob.major, blob.minor, blob.angle))
             alone = min(alone, _position_cost(body, body.x + dx, body.y + dy) + 3.0 - 1.5 * math.log(room))
-        for place in range(min(blob.suitors, int(room) + 2) if body.id else 1):
+        for place in range(min(blob.suitors, int(room) + 2) if body.id and not body.evicted else 1):
             if place:
                 cost = inside + 5.0 + 6.0 * min(max(place + 0.7 - room, 0.0), 1.0)
             elif room > _CROWDED:
@@ -121,17 +121,21 @@ def offer_places(
 
 
 @routine
-def take_places(bodies: Records, blobs: Records, offers: Records) -> None:
-    """Link each blob to the bodies that won a place in it."""
-    for offer in offers:
-        if offer.chosen:
+def take_places(herd: Record, bodies: Records, blobs: Records, offers: Records) -> None:
+    """Link each blob to the bodies that won a place in it. An unproven body shares one only if it is whole."""
+    for proven in (True, False):
+        for offer in offers:
+            body = bodies[offer.row]
+            if not offer.chosen or proven != (body.id > 0 and not body.evicted):
+                continue
             low, high = 0, len(blobs)
             while high - low > 1:
                 middle = (low + high) // 2
                 low, high = (middle, high) if blobs[middle].place <= offer.column else (low, middle)
-            body, blob = bodies[offer.row], blobs[low]
-            body.blob, body.next = low, blob.tenant
-            blob.tenant, blob.tenants = offer.row, blob.tenants + 1
+            blob, whole = blobs[low], herd.usual * zoom_at(herd, body.y) ** 2
+            if proven or not blob.tenants or (body.usual > 0.6 * whole and blob.mass > (blob.tenants + 0.6) * whole):
+                body.blob, body.next = low, blob.tenant
+                blob.tenant, blob.tenants = offer.row, blob.tenants + 1
 
 
 @routine

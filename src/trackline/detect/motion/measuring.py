@@ -7,6 +7,7 @@ from trackline.core.jit import lean_kernel, routine
 from trackline.detect.motion.dividing import divide_afresh, expect, fit
 from trackline.detect.motion.matching import on_axes, take_places, zoom_at
 from trackline.detect.motion.moments import add_sums, axes, centre, clear, spread
+from trackline.detect.motion.parting import note_meeting
 
 MOST_AFRESH = 8
 """The most bodies into which a blob is divided with no prediction."""
@@ -20,7 +21,7 @@ def measure(
 ) -> None:
     """Fill each matched body's sums, and start bodies in what is left. `bodies` must have room for those."""
     herd = herds[0]
-    take_places(bodies, blobs, offers)
+    take_places(herd, bodies, blobs, offers)
     for index in range(herd.size):
         body = bodies[index]
         clear(body)
@@ -44,20 +45,23 @@ def measure(
 
 @routine
 def _share(herd: Record, bodies: Records, blob: Record, pixels: Records, parts: Records) -> None:
-    tenant, expected = blob.tenant, 0.0
+    tenant, expected, usual, meeting = blob.tenant, 0.0, 0.0, 0
     for index in range(blob.tenants):
         body = bodies[tenant]
         expect(parts[index], body, 1.0, body.x, body.y, body.angle, _PULL)
-        tenant, expected = body.next, expected + _claim(herd, body)
+        tenant, expected, usual = body.next, expected + _claim(herd, body), usual + body.usual
+        meeting = max(meeting, body.meeting)
+    herd.meetings += 1
     plainly_several = fit(parts, blob.tenants, blob, pixels, herd.cell) > 0.15
     tenant = blob.tenant
     for index in range(blob.tenants):
         body, part = bodies[tenant], parts[index]
         if part.mass > 0.05 * body.usual:
             _adopt(body, part)
+        note_meeting(body, meeting or herd.meetings, blob.mass / usual)
         claim = _claim(herd, body)
         spare = blob.mass - (expected - claim)
-        shows = claim > 0.12 * blob.mass / blob.tenants and spare > (0.1 if plainly_several else 0.35) * claim
+        shows = claim > 0.12 * blob.mass / blob.tenants and spare > (0.25 if plainly_several else 0.45) * claim
         body.carried = max(body.carried + (-2.0 if shows else 1.0) * herd.step, 0.0)
         tenant = body.next
 
@@ -65,8 +69,8 @@ def _share(herd: Record, bodies: Records, blob: Record, pixels: Records, parts: 
 @routine
 def _claim(herd: Record, body: Record) -> float:
     """The mass that a body needs in a blob. One that has hardly been seen alone may be a piece, so it needs a whole's."""
-    whole = 0.9 * herd.usual * zoom_at(herd, body.y) ** 2
-    return float(body.usual if body.credit > 2.0 and body.usual < 0.2 * whole else max(body.usual, 0.8 * whole))
+    whole = herd.usual * zoom_at(herd, body.y) ** 2
+    return float(body.usual if body.credit > 2.0 and body.usual < 0.2 * whole else max(body.usual, 0.9 * whole))
 
 
 @routine
@@ -101,7 +105,7 @@ def _join_pieces(herd: Record, bodies: Records, blobs: Records, near: Records) -
                 bodies[blob.tenant].gone = True
             body.pieced, blob.tenants = True, -1
             continue
-        crumb = blob.mass < 0.4 * min(body.usual, whole) and outside < 1.8
+        crumb = blob.mass < (0.7 if outside < 1.2 else 0.4) * min(max(body.usual, body.mass), whole) and outside < 1.8
         faint = blob.sum_strength / blob.mass < 0.72 * body.strength and blob.mass < 2.0 * body.usual
         if body.id and (crumb or faint):
             blob.host = pair.row
@@ -117,10 +121,10 @@ def _start(herd: Record, bodies: Records, sums: Record, blob: int, arena: int) -
     body.major, body.minor, body.angle = axes(spread(body, herd.cell))
     body.usual, body.grey, body.strength = body.mass, body.sum_grey / body.mass, body.sum_strength / body.mass
     body.vx = body.vy = body.travel = body.carried = 0.0
-    body.credit = 3.0 * herd.opening
+    body.credit, body.meeting, body.alone, body.overdue, body.known = 3.0 * herd.opening, 0, 0, 0, False
     body.serial, body.id, body.arena, body.blob, body.hits, body.misses = herd.serials, 0, arena, blob, 0, 0
     body.birth_time, body.founder = herd.time, herd.opening
-    body.shared = body.pieced = body.at_border = body.gone = False
+    body.shared = body.pieced = body.evicted = body.at_border = body.gone = False
 
 
 @routine

@@ -45,10 +45,21 @@ def to_tracks(rows: Records, arenas: Sequence[Region], footage: Footage) -> Trac
     serial = rows["serial"].astype(np.int64)
     chain_of = np.arange(serial.max(initial=0) + 1) + seen.id.max(initial=0)
     chain_of[serial[seen.id > 0]] = seen.id[seen.id > 0]
+    chain = _backdate_exchanges(rows, chain_of[serial])
     belief = np.where(np.isin(serial, serial[seen.id > 0]), 0.95, detections.score)
     still = np.zeros(0, np.int64), np.zeros((0, 2, 3))
     evidence = Evidence(
-        detections=detections, chain=chain_of[serial], belief=belief, camera_frame=still[0], camera_motion=still[1]
+        detections=detections, chain=chain, belief=belief, camera_frame=still[0], camera_motion=still[1]
     )
     order = np.lexsort((seen.id, rows["frame"]))
     return replace(tracks.take(order[seen.id[order] > 0]), evidence=evidence)
+
+
+def _backdate_exchanges(rows: Records, chain: Ints) -> Ints:
+    """Two animals get their right ids back a few frames after parting. Their chains can be right from the start."""
+    frames = np.ascontiguousarray(rows["frame"])
+    for row in rows[rows["overdue"] > 0]:
+        first, stop = np.searchsorted(frames, np.array([row["frame"] - row["overdue"], row["frame"]], frames.dtype))
+        late = chain[first:stop]
+        late += (row["id"] - row["partner"]) * ((late == row["partner"]).astype(np.int64) - (late == row["id"]))
+    return chain

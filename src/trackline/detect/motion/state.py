@@ -19,9 +19,14 @@ BODY = np.dtype(
         *_fields("f8", "seen_x", "seen_y", "seen_time"),
         ("credit", "f8"),  # seconds for which it has been seen on its own
         ("carried", "f8"),  # seconds for which it has been in a blob that shows no sign of it
+        ("before", "f8", 3),  # its looks in the last spell alone, if `known`
+        ("after", "f8", 3),  # and in this one
+        ("cover", "f8"),
+        *_fields("i8", "meeting", "alone"),  # a number that those who met have in common, or 0; frames since
+        *_fields("i8", "partner", "overdue"),  # the id that it has just exchanged, and for how many frames it was wrong
         *_fields("i8", "serial", "id", "arena", "hits", "misses"),  # id is 0 until it is confirmed
         *_fields("i8", "blob", "next"),  # this frame's blob and the next body in it, or -1
-        *_fields("?", "founder", "shared", "pieced", "at_border", "gone"),
+        *_fields("?", "founder", "known", "shared", "pieced", "evicted", "at_border", "gone"),
     ],
     align=True,
 )
@@ -34,7 +39,8 @@ HERD = np.dtype(
             "f8", "usual", "smallest", "largest", "major", "minor", "strength", "middle", "perspective"
         ),  # as in `Sizes`
         *_fields("f8", "along", "across", "mass_error", "grey_error"),  # how far off predictions have been
-        *_fields("i8", "count", "size", "serials", "ids", "frames", "missing"),  # count is 0 if unknown
+        ("drift", "f8", 3),  # of looks, from one spell to the next
+        *_fields("i8", "count", "size", "serials", "ids", "meetings", "frames", "missing"),  # count is 0 if unknown
         *_fields("?", "opening", "measured"),
     ],
     align=True,
@@ -45,7 +51,7 @@ ROW = np.dtype(
     [
         ("box", "f8", 4),
         *_fields("f4", "score", "area", "angle", "grey"),
-        *_fields("i4", "frame", "serial", "id", "arena"),
+        *_fields("i4", "frame", "serial", "id", "arena", "partner", "overdue"),
         ("shared", "?"),
     ],
     align=True,

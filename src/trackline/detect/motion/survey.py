@@ -65,7 +65,7 @@ def survey(
     noise = _noise(ranks)
     floor = min(max(8.0, 4.5 * noise), settings.threshold or 254)
     backdrop = remove_resting(ranks, floor) if empty is None else empty
-    least = np.maximum(edge_slack(backdrop, cell), int(floor))
+    least = np.maximum(edge_slack(backdrop, cell / 2), int(floor))
     least[arenas < 0] = 255
     sides = {name: measure_side(examined, backdrop, least, floor, name == "dark") for name in _SIDES}
     sides = {name: replace(side, threshold=settings.threshold or side.threshold) for name, side in sides.items()}
