@@ -9,7 +9,7 @@ from trackline.offline.count_pieces import Pieces
 from trackline.tables import Source, Tracks
 
 _LINK = 3.0  # nats, for any link that the tracker did not make
-_SWAP = 2.5  # for leaving a shared blob as the other animal
+_SWAP = 2.0  # for leaving a shared blob as the other animal
 _ABSENCE = 12.0  # for a path that starts late, or ends early
 _KEPT = 6  # links from each piece, of each kind
 _PAIRS_AT_ONCE = 500_000
@@ -97,6 +97,6 @@ def _link_costs(table: Tracks, centre: Floats, pieces: Pieces, a: Ints, b: Ints,
 
 def _look_costs(pieces: Pieces, a: Ints, b: Ints) -> Floats:
     # Neighbouring rows are much alike, and looks drift, so a long piece's mean is only so much surer than one row.
-    variance = sum(0.7 + 1.0 / (1e-9 + 0.2 * pieces.alone[piece]) for piece in (a, b))
+    variance = sum(0.4 + 1.0 / (1e-9 + 0.2 * pieces.alone[piece]) for piece in (a, b))
     misses = (pieces.looks[a] - pieces.looks[b]) ** 2 / np.asarray(variance)[:, None]
-    return np.asarray(2.5 * np.log1p(misses / 4.0).sum(axis=1))
+    return np.asarray(3.0 * np.log1p(misses / 4.0).sum(axis=1))

@@ -58,7 +58,7 @@ def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
         return (centre[late] - centre[early]) / np.maximum(table.frame[late] - table.frame[early], 1)[:, None]
 
     steps = np.where(born, 0.0, step / np.maximum(gap, 1))
-    looks, counted = _looks(table, size, piece, clear)
+    looks, counted = _looks(table, size, piece, clear & _whole(table))
     # A piece that is never alone keeps the looks of the last one on its track that was.
     latest = np.maximum.accumulate(np.where((counted > 0) | born[first], np.arange(len(first)), 0))
     return Pieces(
@@ -101,6 +101,14 @@ def _worth(table: Tracks, belief: Floats, size: Floats, born: Flags) -> Floats:
     still, late = span < _mean(size, track), table.frame[starts] > table.frame.min()
     share = np.minimum(np.where(late, _STILL_WORTH / np.bincount(track), 1.0), 0.4)
     return np.asarray(belief * np.where(still, share, 1.0)[track])
+
+
+def _whole(table: Tracks) -> Flags:
+    """The rows that the picture's edge does not cut."""
+    if table.footage.size is None:
+        return np.ones(len(table), np.bool_)
+    inset = 0.1 * (table.box[:, 2:] - table.box[:, :2])
+    return np.asarray(((table.box[:, :2] + inset > 0) & (table.box[:, 2:] - inset < table.footage.size)).all(axis=1))
 
 
 def _looks(table: Tracks, size: Floats, piece: Ints, alone: Flags) -> tuple[Floats, Floats]:

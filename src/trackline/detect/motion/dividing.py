@@ -29,7 +29,7 @@ PART = np.dtype(
 
 _ROUNDS = 12
 _PIXELS_PER_PART = 120  # enough to place an ellipse
-_RIGIDITY = 0.75
+_RIGIDITY = 0.6  # how far a part keeps its usual length and width against the pixels
 
 
 @routine

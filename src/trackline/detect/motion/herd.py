@@ -21,7 +21,7 @@ class Herd:
     def __init__(self, size: tuple[int, int], count: int | None, max_speed: float | None) -> None:
         self._herds = np.zeros(1, HERD)
         self._set(width=size[0], height=size[1], count=count or 0, missing=count or 0, max_speed=max_speed or math.inf)
-        self._set(along=0.15, across=0.12, mass_error=0.12, grey_error=5.0, drift=(0.1, 0.1, 6.0))
+        self._set(along=0.15, across=0.12, mass_error=0.12, grey_error=5.0, drift=(0.1, 0.1, 6.0, 0.2, 0.2))
         self._bodies, self._near, self._offers = np.zeros(0, BODY), np.zeros(64, PAIR), np.zeros(64, PAIR)
         self._reserve(16)
 

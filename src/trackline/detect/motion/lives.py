@@ -81,7 +81,7 @@ def _correct(herd: Record, body: Record, blob: Record) -> Spread:
         False,
         body.credit + (herd.step if blob.host < 0 and not hidden else 0.0),
     )
-    if not hidden:
+    if not (hidden or body.pieced or min(blob.x1, blob.y1, herd.width - blob.x2, herd.height - blob.y2) < herd.cell):
         note_alone(herd, body, major, zoom_at(herd, y))
     moved = math.hypot(x - body.birth_x, y - body.birth_y)
     body.travel = max(body.travel, moved / math.sqrt(max(body.usual, body.mass, 0.3 * herd.usual)))

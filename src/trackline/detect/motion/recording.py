@@ -30,7 +30,7 @@ class Recording:
     def __init__(self, video: Video, start: int | None, end: int | None, cell: int) -> None:
         self._video, self._stretch, self._cell = video, (start, end), cell
         frames = video.frames(start, end)  # checks the stretch
-        length = video.scan().length or 1
+        length = video.scan(end).length or 1
         self.start, self.end = start or 1, min(end or length, length)
         self._held: list[Picture] | None = None
         if (self.end - self.start + 1) * video.size[0] * video.size[1] <= _HELD_PIXELS:

@@ -19,8 +19,8 @@ BODY = np.dtype(
         *_fields("f8", "seen_x", "seen_y", "seen_time"),
         ("credit", "f8"),  # seconds for which it has been seen on its own
         ("carried", "f8"),  # seconds for which it has been in a blob that shows no sign of it
-        ("before", "f8", 3),  # its looks in the last spell alone, if `known`
-        ("after", "f8", 3),  # and in this one
+        ("before", "f8", 5),  # its looks in the last spell alone, if `known`
+        ("after", "f8", 5),  # and in this one
         ("cover", "f8"),
         *_fields("i8", "meeting", "alone"),  # a number that those who met have in common, or 0; frames since
         *_fields("i8", "partner", "overdue"),  # the id that it has just exchanged, and for how many frames it was wrong
@@ -39,7 +39,7 @@ HERD = np.dtype(
             "f8", "usual", "smallest", "largest", "major", "minor", "strength", "middle", "perspective"
         ),  # as in `Sizes`
         *_fields("f8", "along", "across", "mass_error", "grey_error"),  # how far off predictions have been
-        ("drift", "f8", 3),  # of looks, from one spell to the next
+        ("drift", "f8", 5),  # of looks, from one spell to the next
         *_fields("i8", "count", "size", "serials", "ids", "meetings", "frames", "missing"),  # count is 0 if unknown
         *_fields("?", "opening", "measured"),
     ],
