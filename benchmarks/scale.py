@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import trackline
-from benchmarks.harness import DATA, SHARED, TRACKLINE, best_seconds, run_command, table
+from benchmarks.harness import DATA, SHARED, TRACKLINE, run_command, table
 from benchmarks.loopback import Camera, ray_cluster
 from trackline.demo.insects import simulate
 from trackline.io.video import Video
@@ -59,28 +59,32 @@ def ray(folder):
 
 
 def threads(_, presets=("auto", "bytetrack")):
+    """As a server would, each thread takes one frame of each of its cameras in turn. The first 30 are not timed."""
     sys.path.append(str(SHARED / "peers"))
     import synth
 
-    scene = [np.asarray(rows, np.float64) for rows in synth.scene(100, 200)[0]]
+    scene = [np.asarray(rows, np.float64) for rows in synth.scene(100, 230)[0]]
     cameras = [[np.roll(rows, camera, axis=0) for rows in scene] for camera in range(64)]
 
-    def serve(preset, share):
-        """As a server would: one frame of each camera in turn."""
-        updates = [trackline.Tracker(preset).update for _ in share]
-        return list(zip(*([update(rows) for update, rows in zip(updates, frames)] for frames in zip(*share))))
+    def serve(updates, share, first, last):
+        return [[update(frames[number]) for update, frames in zip(updates, share)] for number in range(first, last)]
 
     def on_threads(preset, count):
+        updates, size = [trackline.Tracker(preset).update for _ in cameras], 64 // count
+        serve(updates, cameras, 0, 30)
+        begin = time.perf_counter()
         with ThreadPoolExecutor(count) as pool:
-            shares = [cameras[part * 64 // count : (part + 1) * 64 // count] for part in range(count)]
-            return [ids for share in pool.map(serve, [preset] * count, shares) for ids in share]
+            shares = [slice(first, first + size) for first in range(0, 64, size)]
+            parts = list(pool.map(lambda share: serve(updates[share], cameras[share], 30, len(scene)), shares))
+        return time.perf_counter() - begin, [np.concatenate(ids) for part in parts for ids in zip(*part)]
 
     rows = []
     for preset in presets:
-        solo = [serve(preset, [frames])[0] for frames in cameras]
-        same = all(np.array_equal(np.concatenate(a), np.concatenate(b)) for a, b in zip(solo, on_threads(preset, 2)))
-        one, two = (best_seconds(lambda preset=preset, count=count: on_threads(preset, count)) for count in (1, 2))
-        rates = (f"{64 * len(scene) / seconds:,.0f}" for seconds in (one, two))
+        solo = [list(map(trackline.Tracker(preset).update, frames))[30:] for frames in cameras]
+        runs = [[on_threads(preset, count) for count in (1, 2)] for _ in range(3)]
+        same = all(np.array_equal(np.concatenate(a), b) for _, (_, ids) in runs for a, b in zip(solo, ids, strict=True))
+        one, two = (min(seconds for seconds, _ in timings) for timings in zip(*runs))
+        rates = (f"{64 * (len(scene) - 30) / seconds:,.0f}" for seconds in (one, two))
         rows.append([preset, *rates, f"**{one / two:.2f}x**", same])
     table(["64 trackers, 100 objects each", "frames/s, one thread", "two threads", "gain", "ids as solo"], rows)
 
@@ -112,12 +116,11 @@ def live(folder, seconds=20):
         watch()
         process.send_signal(signal.SIGINT)
         process.wait()
-    last_before = max(frame for frame in lines if frame < before)
     delays = np.array([read - camera.sent[frame - 1] for frame, read in lines.items()]) * 1000
     rows = {
         "seconds": seconds,
         "frames sent": len(camera.sent),
-        "frames with tracks": f"{len(lines)}, of which {sum(frame > last_before + 1 for frame in lines)} after the restart",
+        "frames with tracks": f"{len(lines)}, of which {sum(frame > before for frame in lines)} after the restart",
         "delay: median, 99%, 99.9%, longest": ", ".join(
             f"{ms:.0f}" for ms in np.percentile(delays, [50, 99, 99.9, 100])
         )

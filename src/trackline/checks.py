@@ -28,7 +28,7 @@ def field_hints(kind: Any) -> dict[str, Any]:
 
 def check_fields(instance: Any) -> None:
     """Make each field of a frozen dataclass a plain value of its annotated type, or raise `InputError`."""
-    for name, hint in field_hints(type(instance)).items():
+    for name, hint in field_hints(instance.__class__).items():
         object.__setattr__(instance, name, _checked(name, getattr(instance, name), hint))
 
 

@@ -1,4 +1,5 @@
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -119,6 +120,15 @@ def test_ray_gives_the_same_output_and_retries_a_lost_worker(tmp_path, mot_text,
     assert results(tmp_path) == {"a": "CRASH ONCE!", "b": "FINE!"}
     for name in ("one.txt", "two.txt"):
         assert (tmp_path / "there" / name).read_text() == (tmp_path / "here" / name).read_text() != ""
+
+
+def test_a_cluster_that_is_not_there_is_refused_at_once(tmp_path):
+    pytest.importorskip("ray", reason="needs the cluster extra")
+    write(tmp_path, a="fine")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="no Ray cluster answers"):
+            shout_all(tmp_path, ray=f"127.0.0.1:{deaf.getsockname()[1]}")
 
 
 @pytest.mark.parametrize(

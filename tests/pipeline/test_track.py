@@ -122,9 +122,15 @@ def test_the_motion_detector_feeds_a_named_tracker_within_arenas(video):
     assert len(tracks) > 35
 
 
+def test_the_start_of_a_video_with_a_whole_file_of_detections(video, table):
+    tracks = trackline.track(video, **BYTE, detections=table, camera_motion="images", start=3, end=20)
+    assert tracks.row.tolist() == trackline.refine(tracks).row.tolist() == list(range(4, 40))
+    assert_allclose(tracks.time, (tracks.frame - 1) / 20, atol=1e-6)
+
+
 def test_detections_that_outlast_the_video_are_refused(video):
     for tracker in ("bytetrack", "botsort"):
-        with pytest.raises(InputError, match="reach frame 41, but .* has 40 frames"):
+        with pytest.raises(InputError, match=r"reach frame 41, but .* has 40 frames"):
             trackline.track(video, tracker, detections=[[41, -1, 5, 5, 9, 9, 1]])
 
 
@@ -179,6 +185,8 @@ def test_a_folder_of_videos_with_a_damaged_one(cli, video, tmp_path):
         ("BOXES --start 50", "ends at frame 40"),
         ("BOXES --start 5 --end 4", "before start"),
         ("BOXES --unit cm", "no scale"),
+        ("BOXES --offline --reentry", "--reentry does not apply"),
+        ("BOXES --scale 2 --unit 3/4", "unit must be"),
         ("BOXES --fps 0", "fps must be"),
         ("BOXES --tracker bytetrak", "did you mean 'bytetrack'"),
         ("BOXES --set retension=1", "did you mean 'retention'"),

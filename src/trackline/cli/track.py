@@ -74,6 +74,9 @@ def command(
             "--offline/--online", help="Use the future to undo swaps, join fragments and fill gaps. Default: online."
         ),
     ] = None,
+    reentry: Annotated[
+        bool | None, Option("--reentry", help="With --offline and looks: whoever comes back gets their old id.")
+    ] = None,
     count: Annotated[
         int | None, _option("N", "There are exactly so many objects throughout. Implies --offline.")
     ] = None,
@@ -96,8 +99,9 @@ def command(
     ] = False,
 ) -> None:
     """Give each object in a video, stream or detection file one identity over time."""
-    arguments = dict(locals())
+    arguments: dict[str, Any] = dict(locals())
     from trackline.pipeline.config import parse_assignments
     from trackline.pipeline.files import track_files
 
-    track_files(**arguments | {"settings": parse_assignments(settings or ())})
+    arguments["settings"] = parse_assignments(settings or ())
+    track_files(**arguments)

@@ -2,15 +2,18 @@
 
 import logging
 import os
+import socket
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from trackline.errors import InputError, require
 from trackline.pipeline.batch_job import Job
 from trackline.pipeline.batch_workers import ATTEMPTS, LOST, Outcome, Task, attempt_quietly
 
 _IN_FLIGHT = 2000  # jobs handed to Ray at one time
+_PATIENCE = 10  # seconds
 _GPU_SHARE = 0.5  # one job decodes while the other infers
 
 
@@ -19,8 +22,8 @@ def run_on_ray(tasks: Sequence[Task], address: str, *, gpu: bool, most: int | No
     require("ray")
     import ray
 
-    if address == "local":
-        raise InputError("--ray takes the address of a running cluster: for this machine alone, use --jobs")
+    if address != "auto" and not address.rpartition(":")[2].isdecimal():
+        raise InputError(f"--ray is {address!r}: give a running cluster's HOST:PORT, or use --jobs for this machine")
     ours = not ray.is_initialized()
     running: dict[Any, Job] = {}
     try:
@@ -54,8 +57,11 @@ def run_on_ray(tasks: Sequence[Task], address: str, *, gpu: bool, most: int | No
 
 def _connect(ray: Any, address: str) -> None:
     try:
+        if address != "auto":  # Ray itself would go on trying for minutes
+            place = urlsplit(f"//{address.rpartition('//')[2]}")
+            socket.create_connection((place.hostname or "", place.port or 0), _PATIENCE).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError) as error:
+    except (OSError, ValueError) as error:
         raise InputError(
             f"no Ray cluster answers at {address}: start one with `ray start --head`, and give its HOST:PORT"
         ) from error

@@ -52,7 +52,7 @@ def write_config(path: PathLike, options: Options) -> None:
     import tomli_w
 
     names = options.given(*(option.name for option in fields(options) if option.name != "settings"))
-    table = {"tracker": options.tracker} | {name: getattr(options, name) for name in names}
+    table: dict[str, Any] = {"tracker": options.tracker} | {name: getattr(options, name) for name in names}
     if options.has_camera_table():  # it belongs to one input
         del table["camera_motion"]
     for name, value in table.items():

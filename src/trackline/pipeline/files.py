@@ -61,7 +61,7 @@ def track_files(
         write_live(sources[0], out, chosen, format=format, render=render, style=style, overwrite=overwrite)
         return
     files = {"detections": detections, "embeddings": embeddings}
-    read = [*sources, *files.values(), config, chosen.camera_motion, chosen.background]
+    read: list[Any] = [*sources, *files.values(), config, chosen.camera_motion, chosen.background]
     _check_outputs([path for path in (out, render, preview, save_config) if path], list(filter(is_path, read)))
     if (only := _only_input(sources, out, spread=jobs is not None or ray is not None)) is None:
         _refuse("to several inputs: give one", preview=preview)

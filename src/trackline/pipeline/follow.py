@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from trackline.appearance.choose import load_embedder
 from trackline.io.video import Frame
-from trackline.pipeline.observe import Observer
+from trackline.pipeline.observe import Observer, new_embedder
 from trackline.pipeline.options import Options
 from trackline.pipeline.recording import appearance_of, uses_motion
 from trackline.pipeline.stretch import predicted
@@ -40,7 +39,7 @@ class Follower:
             spare, box = Tracker(self._options.tracker, **self._options.tracker_settings()), np.array([[0.0, 0, 8, 8]])
             looks = None
             if (appearance := appearance_of(self._options, False)) is not None:
-                embedder = load_embedder("colour" if callable(appearance) else appearance, sparing=True)
+                embedder = new_embedder("colour" if callable(appearance) else appearance)
                 looks = embedder(np.zeros((16, 16, 3), np.uint8), box)
             spare.update(box, embeddings=looks)
 

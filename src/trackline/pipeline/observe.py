@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from array import array
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +17,7 @@ from trackline.core.arrays import Floats, Singles
 from trackline.errors import InputError
 from trackline.pipeline.options import Options
 from trackline.pipeline.recording import Recording, appearance_of
-from trackline.pipeline.stretch import Stretch
+from trackline.pipeline.stretch import Stretch, times_in
 from trackline.progress import progress
 from trackline.tables import Detections, Footage
 from trackline.trackers.inputs import as_looks, as_rows
@@ -34,9 +35,7 @@ class Observer:
         if detects:
             self.detector = _model(_load_detector, options.detector, options.classes, options.min_score)
         if (appearance := appearance_of(options, has_embeddings)) is not None:
-            from trackline.appearance.choose import load_embedder
-
-            self.embedder = load_embedder(appearance, sparing=True)
+            self.embedder = new_embedder(appearance)
         if options.camera_is("images") or (options.camera_motion is None and options.preset().uses_camera):
             from trackline.appearance.camera import CameraEstimator
 
@@ -67,7 +66,7 @@ def observe(recording: Recording, options: Options, stretch: Stretch, chosen: Ca
     observer = Observer(options, detects=given is None, has_embeddings=recording.embeddings is not None)
     if not (observer.detector or observer.embedder or observer.camera):
         assert given is not None
-        video.scan()
+        video.scan(stretch.end)
         return replace(recording, detections=_timed(given, video, options))
 
     table = Detections.of([], np.zeros((0, 4))) if given is None else given
@@ -93,8 +92,6 @@ def observe(recording: Recording, options: Options, stretch: Stretch, chosen: Ca
         footage = footage_of(video, options)
         table = Detections.of(frames, rows[:, :4], **columns, class_names=observer.class_names, footage=footage)
     else:
-        if video.length is None and given.frame.max(initial=0) > (video.footage.length or 0):
-            video.scan()
         table = _timed(given, video, options)
     recording = replace(recording, detections=table)
     if len(looks):
@@ -112,13 +109,25 @@ def footage_of(video: Video, options: Options) -> Footage:
 
 
 def _timed(table: Detections, video: Video, options: Options) -> Detections:
-    if table.frame.max(initial=0) > (video.footage.length or 0):
+    length = video.footage.length or 0
+    if table.frame.max(initial=0) > length and (options.end is None or options.end > length):
         raise InputError(
-            f"the detections reach frame {table.frame.max()}, but {video.path} has {video.footage.length} frames: "
+            f"the detections reach frame {table.frame.max()}, but {video.path} has {length} frames: "
             "give the video that they were made from"
         )
     footage = footage_of(video, options)
-    return replace(table, footage=footage, time=footage.time_of(table.frame))
+    return replace(table, footage=footage, time=times_in(footage, table.frame))
+
+
+def new_embedder(appearance: Any) -> Any:
+    """An embedder for one video. A copy shares the network, but not the memory of which boxes it has just seen."""
+    return appearance if callable(appearance) else copy(_model(_load_embedder, appearance))
+
+
+def _load_embedder(appearance: Any) -> Any:
+    from trackline.appearance.choose import load_embedder
+
+    return load_embedder(appearance, sparing=True)
 
 
 def _load_detector(detector: Any, classes: Any, min_score: float | None) -> Any:

@@ -54,6 +54,8 @@ class Options:
     """A file or table of affine maps, "images" or "off". Left out, presets that use it take it from the images."""
     offline: bool = False
     """Use the whole sequence to undo swaps, join fragments and fill gaps."""
+    reentry: bool = False
+    """With `offline` and looks, give an object that leaves the picture its old id when it comes back."""
     count: Annotated[int, 1, 1000] | None = None
     """The number of objects, which then all have a row in every frame. It implies `offline`."""
     max_speed: Positive | None = None
@@ -94,6 +96,10 @@ class Options:
             raise InputError(f"end is frame {self.end}, before start at frame {self.start}")
         if self.unit is not None and self.scale is None:
             raise InputError(f"unit is {self.unit!r}, but there is no scale: give --scale in pixels per {self.unit}")
+        if self.unit is not None:
+            from trackline.analysis.measure import check_scale
+
+            check_scale(self.scale, self.unit)
         self.motion_settings()
         if self.tracker != "auto" or self.settings:
             self.preset()
@@ -183,7 +189,7 @@ def _check_names(tracker: str, settings: Mapping[str, Any]) -> None:
         return
     from trackline.trackers.presets import find_preset
 
-    known = field_hints(find_preset(tracker))
+    known = dict.fromkeys(setting.name for setting in fields(find_preset(tracker)))
     for name in settings.keys() - known.keys():
         if name in field_hints(Options):
             raise InputError(f"{name} is not a tracker setting: pass {flag(name)}, or put it above [settings]")

@@ -62,6 +62,8 @@ def check_options(options: Options, *, pixels: bool, boxes: bool, embeddings: bo
         options.refuse(("appearance",), f"without pixels: {_GIVE_VIDEO}")
         if options.camera_is("images"):
             raise InputError(f"--camera-motion images needs pixels: {_GIVE_VIDEO}")
+    if not options.offline or options.count is not None or not (embeddings or appearance_of(options, False)):
+        options.refuse(("reentry",), "here: it needs --offline without --count, and --appearance or --embeddings")
     if embeddings:
         options.refuse(("appearance",), "together with --embeddings: give one or the other")
         if not boxes:

@@ -125,9 +125,14 @@ def predicted(tracks: Tracks, rates: Floats, frame: Ints, time: Floats, moved: F
     )
 
 
+def times_in(footage: Footage, frame: Ints) -> Floats:
+    """The frames' times. Those after the stretch, which were never read, get the last one known."""
+    return footage.time_of(frame if footage.times is None else np.minimum(frame, len(footage.times)))
+
+
 def _is_steady(table: Detections) -> bool:
     """Whether the times follow from the footage, as opposed to a time column of the user's."""
-    return np.array_equal(table.time, table.footage.time_of(table.frame))
+    return np.array_equal(table.time, times_in(table.footage, table.frame))
 
 
 def _renumbered(table: T, frame: Ints, footage: Footage, steady: bool) -> T:
