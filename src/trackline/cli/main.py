@@ -16,7 +16,7 @@ from trackline import __version__
 from trackline.errors import InputError, MissingExtraError
 
 _COMMANDS = ("track", "eval", "refine", "masks", "anonymize", "render", "report", "measure", "edit", "tune", "demo")
-_TRAINERS = ("association", "reid", "rnn")
+_TRAINERS = ("association", "refinement", "reid", "rnn")
 
 
 def _show_version(wanted: bool) -> None:

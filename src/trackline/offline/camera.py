@@ -47,8 +47,8 @@ def follow_camera(ids: Ints, seen: Survey, motion: Motion | None) -> Camera:
 def _shared_motion(ids: Ints, seen: Survey, place: Floats, size: Floats, index: Ints) -> Floats:
     """Per frame, the departure from steady motion that the tracks share, less what chance would make them share."""
     stiffness = max(STEADY, 4 / seen.rate) ** 4 * seen.rate
-    others = np.bincount(index) - 1.0
-    shake, trust = np.zeros(len(others)), np.ones(len(place))
+    others, prior = np.maximum(np.bincount(index, seen.reported) - 1, 0), np.where(seen.reported, 1.0, 1e-3)
+    shake, trust = np.zeros(len(others)), prior
 
     def nearby(values: Floats) -> Floats:
         reach = int(_WINDOW * seen.rate)
@@ -62,5 +62,5 @@ def _shared_motion(ids: Ints, seen: Survey, place: Floats, size: Floats, index: 
         noise = nearby(np.bincount(index, weight * (left - mean[index]) ** 2)) / np.maximum(nearby(others), 1)
         signal = np.maximum(nearby(total * mean**2 - 2 * noise), 0) / np.maximum(nearby(total), 1e-9)
         shake = mean * signal / np.maximum(signal + noise / total, 1e-300)
-        trust = 1 / (1 + np.minimum(((left - shake[index]) / (0.2 * size)) ** 2, 100))
+        trust = prior / (1 + np.minimum(((left - shake[index]) / (0.2 * size)) ** 2, 100))
     return shake

@@ -3,7 +3,9 @@
 The network says how likely a row is to lie on a real object, and how to blend its box with four ever smoother ones.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,16 +14,17 @@ from trackline.offline.camera import Camera
 from trackline.offline.fill import fill_gaps
 from trackline.offline.overlaps import overlaps
 from trackline.offline.smooth import running_mean, spline
-from trackline.offline.survey import Survey
+from trackline.offline.survey import Survey, areas, padded, share_inside
 from trackline.tables import Tracks
 
 BANDS = (0.8, 2.0, 5.0, 14.0)
 """The smoothers' time constants, in frames."""
-ROW_FEATURES = 3 * 4 * len(BANDS) + 30
+ROW_FEATURES = 3 * 4 * len(BANDS) + 34
 ROW_OUTPUTS = 1 + 4 * (1 + len(BANDS))
 """The logit of the row's expected IoU with its object; then for x, y, width and height, the logits of the blend."""
 
-_NEGLIGIBLE = 1e-3  # the weight of a filled row
+_LONGEST = 3.0  # seconds
+_BATCH = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,42 +39,52 @@ class Draft:
     """(N, 2) padded width and height."""
     pulls: Singles
     """(N, 4, bands) how each smoother would change x, y, width and height, as a share of `size`."""
-    features: Singles
+    scores: Singles
+    """(N, 3) the score, its rank and whether the row was reported; 0 in filled rows."""
+    context: Singles
+    """What the other tracks, the links and the sequence say of each row."""
+
+    def batches(self) -> Iterator[Singles]:
+        """The row network's inputs, a few whole tracks at a time."""
+        ids = self.tracks.id
+        for start, stop in pairwise([*np.unique(np.searchsorted(ids, ids[::_BATCH])), len(ids)]):
+            rows = slice(start, stop)
+            own, weight = ids[rows] - ids[start], _weights(self.filled[rows])
+            support = _support(own, self.scores[rows], weight, self.rate)
+            yield np.hstack([_roughness(own, self.pulls[rows], weight), support, self.context[rows]])
 
 
 def draft(tracks: Tracks, seen: Survey, camera: Camera, ids: Ints, certainty: Floats, max_gap: float | None) -> Draft:
     """Give the surveyed rows new `ids`, and fill each gap of up to `max_gap` seconds, or any that might be wanted."""
     order = np.lexsort((tracks.frame, ids))
     steady = replace(tracks, id=ids, box=tracks.box - np.tile(camera(tracks.frame), 2)).take(order)
-    gaps = np.diff(seen.time[order] if max_gap is None else steady.time) * (
-        1 - 1 / np.maximum(np.diff(steady.frame), 1)
-    )
-    wanted = (gaps <= (3.0 if max_gap is None else max_gap) + 1e-9) & (np.diff(steady.id) == 0)
-    full = fill_gaps(steady, wanted)
-    counts = np.append(np.where(wanted, np.diff(steady.frame), 1), 1)
-    before, step = np.repeat(order, counts), full.frame - np.repeat(steady.frame, counts)
-    filled, span = step > 0, np.repeat(counts, counts)
-    weight = np.where(filled, _NEGLIGIBLE, 1.0)
-    time = np.interp(np.arange(len(full)), np.flatnonzero(~filled), seen.time[order]) * seen.rate
+    time, longest = (seen.time[order], _LONGEST) if max_gap is None else (steady.time, max_gap)
+    frames = np.maximum(np.diff(steady.frame), 1)
+    wanted = (np.diff(time) * (frames - 1) / frames <= longest + 1e-9) & (np.diff(steady.id) == 0)
+    counts = np.append(np.where(wanted, frames, 1), 1)
+    full, before = fill_gaps(steady, wanted), np.repeat(order, counts)
+    step, span = full.frame - tracks.frame[before], np.repeat(counts, counts)
+    filled = step > 0
 
     size = full.box[:, 2:] - full.box[:, :2] + seen.padding
-    pulls = _pulls(full, time, size, weight)
-    box = np.where(filled[:, None], full.box + np.tile(camera(full.frame), 2), tracks.box[before])
-    full = replace(full, box=box)
+    time = np.interp(np.arange(len(full)), np.flatnonzero(~filled), seen.time[order]) * seen.rate
+    pulls = _pulls(full, time, size, _weights(filled))
+    full.box[filled] += np.tile(camera(full.frame[filled]), 2)
+    full.box[~filled] = tracks.box[order]
 
-    rank = np.where(filled, 0.0, seen.rank[before])
-    probable = tracks.score.min() >= 0 and tracks.score.max() <= 1 and np.ptp(tracks.score) > 0
-    score = np.where(filled, 0.0, full.score) if probable else np.sqrt(rank)
+    graded = np.ptp(tracks.score) > 0
+    probable = graded and tracks.score.min() >= 0 and tracks.score.max() <= 1
+    scores = np.column_stack([tracks.score if probable else np.sqrt(seen.rank), seen.rank, seen.reported])
+    whole = [np.log(seen.rate) - 3, probable, graded, *np.quantile(scores[:, 0], [0.02, 0.5])]
+    scores = scores.astype(np.float32)[before] * ~filled[:, None]
     gap = [filled, np.log(span) * filled / 2, np.log1p(np.minimum(step, span - step)) / 2, (1 - certainty[before]) * 2]
-    whole = [np.log(seen.rate) - 3, probable, np.ptp(tracks.score) > 0, *np.quantile(score[~filled], [0.02, 0.5])]
-    parts = [
-        _roughness(full.id, pulls, weight),
-        _support(full.id, np.column_stack([score, rank]).astype(np.float32), weight, seen.rate),
-        _surroundings(full, box + seen.padding * np.array([-0.5, -0.5, 0.5, 0.5]), filled, rank),
-        np.transpose(gap),
-        np.broadcast_to(np.array(whole), (len(full), len(whole))),
-    ]
-    return Draft(full, filled, seen.rate, size, pulls, np.concatenate(parts, axis=1, dtype=np.float32))
+    around = _surroundings(full, padded(full.box, seen.padding), filled, scores[:, 1].copy())
+    context = np.concatenate([around, np.transpose(gap), np.broadcast_to(whole, (len(full), len(whole)))], axis=1, dtype=np.float32)
+    return Draft(full, filled, seen.rate, size, pulls, scores, context)
+
+
+def _weights(filled: Flags) -> Floats:
+    return np.where(filled, 1e-3, 1.0)
 
 
 def _pulls(tracks: Tracks, time: Floats, size: Floats, weight: Floats) -> Singles:
@@ -104,14 +117,14 @@ def _support(ids: Ints, scores: Singles, weight: Floats, rate: float) -> Singles
     return np.concatenate([scores, *means, *density, best[:, None], lengths.T], axis=1, dtype=np.float32)
 
 
-def _surroundings(tracks: Tracks, box: Floats, filled: Flags, rank: Floats) -> Singles:
+def _surroundings(tracks: Tracks, box: Floats, filled: Flags, rank: Singles) -> Singles:
     """How the box is overlapped, above all by better ones, of which it may be a double; and how near the edge it is."""
-    area, strength = np.prod(box[:, 2:] - box[:, :2], axis=1), np.bincount(tracks.id, rank + ~filled)[tracks.id]
+    area, strength = areas(box), np.bincount(tracks.id, rank + ~filled)[tracks.id]
     worst = np.zeros((4, len(box)))
     for row, other, iou in overlaps(box, tracks.frame, box, tracks.frame):
         apart = row != other
         row, other, iou = row[apart], other[apart], iou[apart]
-        inside, stronger = iou / (1 + iou) * (1 + area[other] / area[row]), strength[other] > strength[row]
+        inside, stronger = share_inside(iou, area[row], area[other]), strength[other] > strength[row]
         values = (
             iou * (rank[other] > rank[row]),
             iou * stronger,

@@ -8,7 +8,7 @@ import numpy as np
 from trackline.core.arrays import Floats, Ints, Singles
 from trackline.core.jit import kernel
 
-X, TOP, BOTTOM, WIDTH, HEIGHT, STATURE, RANK, CROWDING, COVER = range(9)
+X, LEFT, RIGHT, TOP, BOTTOM, WIDTH, HEIGHT, STATURE, RANK, CROWDING, COVER, REPORTED = range(12)
 """The channels that describe a row. WIDTH, HEIGHT and STATURE are logarithms."""
 
 LAST, SHORT, MIDDLE, LONG, WHOLE = range(5)
@@ -17,7 +17,7 @@ LAST, SHORT, MIDDLE, LONG, WHOLE = range(5)
 OFFSET, MISS, TURN = range(3)
 """Ways to compare two ends: as they stand, after moving at their mean velocity, and by their velocities."""
 
-_CHANNELS, _SPANS = 9, 5
+_CHANNELS, _SPANS = 12, 5
 _SECONDS = (0.0, 0.1, 0.4, 1.5, 6.0)
 _FRAMES = (0.01, 1.5, 3.5, 9.0, 30.0)
 
@@ -59,6 +59,7 @@ def _fit_lines(
                 if abs(t) > spans[span] * (3.0 if span < WHOLE else 1.5) and (count > 1 or span == LAST):
                     break
                 weight = 1.0 / (1.0 + (t / spans[span]) ** 2) ** 2
+                weight *= 0.25 + 0.75 * channels[row, REPORTED]
                 if span >= LONG:  # what the object was like before the encounter
                     weight /= 1.0 + 25.0 * channels[row, CROWDING] ** 2
                 total, first, second, count = total + weight, first + weight * t, second + weight * t * t, count + 1

@@ -4,6 +4,7 @@ Each difference between their ends is measured against the same difference insid
 same stretch of time. That is how one network serves dancers, cars and insects.
 """
 
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.offline import ends as e
 from trackline.offline.ends import Ends, compare_ends, describe_ends
-from trackline.offline.survey import Survey
+from trackline.offline.overlaps import overlaps
+from trackline.offline.survey import Survey, areas, share_inside
 
 _PLACE, _SHAPE = (e.X, e.TOP, e.BOTTOM), (e.WIDTH, e.HEIGHT)
 _COMPARISONS = np.array(
@@ -23,12 +25,16 @@ _COMPARISONS = np.array(
         *product([e.SHORT, e.MIDDLE, e.LONG, e.WHOLE], _SHAPE, [e.OFFSET]),
         *product([e.LONG, e.WHOLE], [e.X, e.BOTTOM, e.STATURE], [e.OFFSET]),
         *product([e.SHORT], [e.RANK], [e.OFFSET]),
+        *product([e.LAST, e.MIDDLE], [e.RANK, e.COVER], [e.OFFSET]),
+        *product([e.LAST], [e.LEFT, e.RIGHT], [e.OFFSET]),
+        *product([e.SHORT, e.MIDDLE], [e.LEFT, e.RIGHT], [e.MISS]),
     ]
 )
 _SHOWN = [0, 1, 4, 9, 10]  # the usual differences that the network also sees for themselves
-LINK_FEATURES = len(_COMPARISONS) + len(_SHOWN) + 2 * 10 + 9
+LINK_FEATURES = len(_COMPARISONS) + len(_SHOWN) + 2 * 16 + 13
 
 _LAGS = 2 ** np.arange(10)  # frames
+_STOPS = (0.25, 0.5, 0.75)
 _SAMPLES, _FEWEST = 300, 8
 
 
@@ -41,9 +47,12 @@ class Describer:
         height = np.log(y2 - y1)
         stature = height - _height_at(y2, y2 - y1)
         self.channels = np.column_stack(
-            [(x1 + x2) / 2, y1, y2, np.log(x2 - x1), height, stature, seen.rank, seen.crowding, seen.cover]
+            [(x1 + x2) / 2, x1, x2, y1, y2, np.log(x2 - x1), height, stature, seen.rank, seen.crowding, seen.cover, seen.reported]
         )
         self.picture = np.append(seen.box[:, :2].min(axis=0), seen.box[:, 2:].max(axis=0))
+        shown = np.flatnonzero(seen.reported)
+        shown = shown[np.argsort(seen.frame[shown], kind="stable")]
+        self.shown_frame, self.shown_box = seen.frame[shown], seen.box[shown]
         self.lags = _LAGS / seen.rate
         same = np.diff(ids) == 0
         self.usual = self._usual_differences(same)
@@ -56,11 +65,12 @@ class Describer:
         return describe_ends(self.channels, self.seen.time, self.seen.rate, neighbour, rows)
 
     def sides(self, ends: Ends, rows: Ints, direction: int) -> Singles:
-        """(E, 10) what can be said of each end alone. `direction` is 1 for tails and -1 for heads."""
+        """(E, 16) what can be said of each end alone. `direction` is 1 for tails and -1 for heads."""
         box, slope = self.seen.box[rows], ends.slope[:, e.MIDDLE] * direction
         velocity = np.column_stack([slope[:, e.X], (slope[:, e.TOP] + slope[:, e.BOTTOM]) / 2]) / ends.size[:, None]
         room = np.abs(box - self.picture) / ends.size[:, None]
         outward = np.hstack([-velocity, velocity])
+        unrest = ends.level[:, e.SHORT] - ends.level[:, e.MIDDLE]
         columns = [
             np.log(ends.rows) / 3,
             np.log1p(np.hypot(*velocity.T)),
@@ -69,7 +79,12 @@ class Describer:
             *ends.level[:, [e.LAST, e.LONG], e.RANK].T,
             *ends.level[:, [e.LAST, e.MIDDLE], e.CROWDING].T,
             ends.level[:, e.SHORT, e.COVER],
+            *ends.level[:, [e.LAST, e.WHOLE], e.REPORTED].T,
             np.tanh(2 * (ends.level[:, e.LAST] - ends.level[:, e.WHOLE])[:, [e.WIDTH, e.HEIGHT]].sum(axis=1)),
+            np.log1p(30 * np.abs(unrest[:, e.X]) / ends.size),
+            np.log1p(30 * np.abs(unrest[:, e.BOTTOM]) / ends.size),
+            np.tanh(3 * (ends.level[:, e.LAST] - ends.level[:, e.LONG])[:, e.WIDTH]),
+            np.tanh(3 * (ends.level[:, e.LAST] - ends.level[:, e.MIDDLE])[:, e.RANK]),
         ]
         return np.column_stack(columns).astype(np.float32)
 
@@ -77,13 +92,16 @@ class Describer:
         """What can be said of each pair of ends together. `rows` is (2, K): the row of each tail and of each head."""
         gap = heads.time[later] - tails.time[earlier]
         frames = np.clip(np.rint(gap * self.seen.rate), 1, _LAGS[-1]).astype(np.int64)
-        usual = self._by_frame()[frames]
+        usual = self._by_frame[frames]
         differences = compare_ends(tails, heads, earlier, later, _COMPARISONS)
+        a, b = self.seen.box[rows]
+        common = np.maximum(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0).prod(axis=1)
         same = self.ids[rows[0]] == self.ids[rows[1]]
         columns = [
             np.log(gap) / 2,
             np.log(frames) / 2,
             frames == 1,
+            4 * common / (areas(a) + areas(b)) - 1,
             same,
             same & (rows[1] - rows[0] == 1),
             np.log1p(4 * np.hypot(differences[:, 0], differences[:, 4])),
@@ -91,9 +109,28 @@ class Describer:
             np.full(len(gap), np.log(horizon) / 2),
             np.full(len(gap), self.lifetime / 2),
         ]
-        parts = [np.log(1 + differences / usual), np.log(usual[:, _SHOWN]) / 2 + 1, np.transpose(columns)]
+        relative = np.log(1 + differences / usual)
+        left, right = relative[:, -6::2].copy(), relative[:, -5::2].copy()  # which side is which must not matter
+        relative[:, -6::2], relative[:, -5::2] = np.minimum(left, right), np.maximum(left, right)
+        parts = [relative, np.log(usual[:, _SHOWN]) / 2 + 1, np.transpose(columns)]
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
+    def between(self, rows: Ints) -> Singles:
+        """(K, 3) what lies on the straight way across each gap: how well it hides an object, or could be it."""
+        frame, box = self.seen.frame[rows], self.seen.box[rows]
+        pair = np.repeat(np.flatnonzero(frame[1] - frame[0] > 1), len(_STOPS))
+        share = np.resize(_STOPS, len(pair))
+        when = np.clip(np.rint(frame[0, pair] + share * (frame[1] - frame[0])[pair]), frame[0, pair] + 1, frame[1, pair] - 1)
+        where = box[0, pair] + share[:, None] * (box[1] - box[0])[pair]
+        hidden, fit = np.zeros(len(pair)), np.zeros(len(pair))
+        for stop, row, iou in overlaps(where, when.astype(np.int64), self.shown_box, self.shown_frame):
+            np.maximum.at(hidden, stop, share_inside(iou, areas(where[stop]), areas(self.shown_box[row])))
+            np.maximum.at(fit, stop, iou)
+        result, hidden = np.zeros((rows.shape[1], 3), np.float32), hidden.reshape(-1, len(_STOPS))
+        result[pair[:: len(_STOPS)]] = np.column_stack([hidden.mean(1), hidden.min(1), fit.reshape(hidden.shape).mean(1)])
+        return result
+
+    @cached_property
     def _by_frame(self) -> Singles:
         place = np.log2(np.maximum(np.arange(_LAGS[-1] + 1), 1))
         low = np.minimum(place.astype(np.int64), len(_LAGS) - 2)
@@ -104,7 +141,8 @@ class Describer:
     def _usual_differences(self, same: Flags) -> Singles:
         """(lags, comparisons) the upper quartile of each difference between two moments of one track."""
         previous, following = neighbours(same)
-        rows = np.linspace(0, len(self.ids) - 1, min(_SAMPLES, len(self.ids))).astype(np.int64)
+        rows = np.flatnonzero(self.seen.reported)
+        rows = rows[np.linspace(0, len(rows) - 1, min(_SAMPLES, len(rows))).astype(np.int64)]
         tails = self.ends(previous, rows)
         place = np.append(0, np.cumsum(np.where(same, np.diff(self.seen.frame), 4 * _LAGS[-1])))
         span, channel, way = _COMPARISONS.T

@@ -3,9 +3,10 @@
 import numpy as np
 
 from trackline.core.arrays import Flags, Floats, Ints, Singles
+from trackline.core.jit import kernel
 from trackline.offline.draft import Draft
 
-KEEP, FILL, TRACK = 0.4, 0.45, 0.5
+KEEP, FILL, TRACK = 0.72, 0.62, 1.0
 
 
 def blended_boxes(rows: Draft, verdicts: Singles) -> Floats:
@@ -19,28 +20,47 @@ def blended_boxes(rows: Draft, verdicts: Singles) -> Floats:
     return moved
 
 
-def real_stretches(rows: Draft, real: Floats) -> Flags:
-    """The one stretch of each track that is most surely real, if any is. It begins and ends with a detection."""
-    ids = rows.tracks.id
-    gain = np.where(rows.filled, np.maximum(real - KEEP, 0), real - KEEP)
-    first = np.flatnonzero(np.diff(ids, prepend=-1))
-    after = np.cumsum(gain)
-    before = after - gain
-    start = _last_least(np.where(rows.filled, np.inf, before), ids, first)
-    place = np.arange(len(ids))
-    stop = _last_least(np.where(rows.filled | (place < start[ids]), np.inf, -after), ids, first)
-    keep: Flags = (place >= start[ids]) & (place <= stop[ids]) & (after[stop] - before[start] > TRACK)[ids]
-    return keep
+def real_stretches(rows: Draft, verdicts: Singles) -> Flags:
+    """The stretch of each track that is most surely real, if any is. It begins and ends with a detection.
+
+    Only a second's worth of detections at either end can go: what was followed for longer is for the user to judge.
+    """
+    ids, detected = rows.tracks.id, ~rows.filled
+    gain = _merit(rows, verdicts) - KEEP
+    counts = np.bincount(ids, detected)
+    past = np.cumsum(detected) - (np.cumsum(counts) - counts)[ids]
+    inner = (past > rows.rate) & (counts[ids] - past >= rows.rate)
+    return _best_stretches(ids, np.where(inner, 10 * rows.rate, np.where(detected, gain, np.maximum(gain, 0))), detected, TRACK)
 
 
-def likely_gaps(rows: Draft, real: Floats) -> Flags:
+def likely_gaps(rows: Draft, verdicts: Singles) -> Flags:
     """The detected rows, and the filled ones of each gap in which the object was probably where they say."""
     gap = np.cumsum(~rows.filled)
-    keep: Flags = ~rows.filled | (np.bincount(gap, (real - FILL) * rows.filled)[gap] > 0)
+    keep: Flags = ~rows.filled | (np.bincount(gap, (_merit(rows, verdicts) - FILL) * rows.filled)[gap] > 0)
     return keep
 
 
-def _last_least(values: Floats, ids: Ints, first: Ints) -> Ints:
-    """The row of each id with its least value."""
-    least = values == np.minimum.reduceat(values, first)[ids]
-    return np.maximum.reduceat(least * np.arange(len(ids)), first)
+def _merit(rows: Draft, verdicts: Singles) -> Floats:
+    """Each row's expected IoU, as a share of what is usual here: small or noisy boxes are no less real."""
+    expected = 1 / (1 + np.exp(-np.clip(verdicts[:, 0].astype(np.float64), -30, 30)))
+    merit: Floats = expected / np.median(expected[~rows.filled])
+    return merit
+
+
+@kernel
+def _best_stretches(ids: Ints, gain: Floats, detected: Flags, least: float) -> Flags:
+    """Kadane's scan for each id's run with the largest total gain, if that is over `least`."""
+    keep = np.zeros(len(ids), np.bool_)
+    start, total, best, first, last = 0, 0.0, least, 0, -1
+    for row in range(len(ids)):
+        if total <= 0.0 and detected[row]:
+            start, total = row, 0.0
+        if total > 0.0 or detected[row]:
+            total += gain[row]
+        if total > best and detected[row]:
+            best, first, last = total, start, row
+        if row + 1 == len(ids) or ids[row + 1] != ids[row]:
+            for kept in range(first, last + 1):
+                keep[kept] = True
+            total, best, last = 0.0, least, -1
+    return keep

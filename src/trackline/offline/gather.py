@@ -1,7 +1,6 @@
 """From a tracker's result to the sound, sorted table that the offline pass works on."""
 
 import logging
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,8 +12,11 @@ from trackline.tables import Tracks
 _log = logging.getLogger(__name__)
 
 
-def gather(tracks: Tracks, origin: str) -> Tracks:
-    """The rows, and those that their evidence adds, sorted by id and then frame. Rows that are no box are left out."""
+def gather(tracks: Tracks, origin: str) -> tuple[Tracks, Flags]:
+    """The rows and those that their evidence adds, sorted by id and then frame; and which the tracker had reported.
+
+    Rows that are no box are left out.
+    """
     table = tracks if tracks.evidence is None else restore(tracks, tracks.evidence)
     order = np.lexsort((table.frame, table.id))
     repeated = np.append(False, (np.diff(table.id[order]) == 0) & (np.diff(table.frame[order]) == 0))[: len(order)]
@@ -25,8 +27,8 @@ def gather(tracks: Tracks, origin: str) -> Tracks:
     sound = _are_boxes(table)
     if not sound.all():
         _log.warning("%s has %d rows that are no box, which are left out", origin, (~sound).sum())
-    table = table.take(order[~repeated & sound[order]])
-    return replace(table, score=np.nan_to_num(table.score, nan=1.0, posinf=1.0, neginf=0.0))
+    order = order[~repeated & sound[order]]
+    return table.take(order), order < len(tracks)
 
 
 def majority_classes(tracks: Tracks) -> Ints:

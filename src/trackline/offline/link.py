@@ -93,9 +93,10 @@ def _offer(
     earlier, later = earlier[alike], later[alike]
     rows = np.array([last[earlier], first[later]])
     before, after = describer.sides(tails, last, 1), describer.sides(heads, first, -1)
+    between = describer.between(rows)
 
     def describe(part: slice) -> Singles:
         both = describer.pairs(tails, heads, earlier[part], later[part], rows[:, part], horizon)
-        return np.hstack([both, before[earlier[part]], after[later[part]]])
+        return np.hstack([both, between[part], before[earlier[part]], after[later[part]]])
 
     return Round(following, rows[0], rows[1], describe), earlier, later

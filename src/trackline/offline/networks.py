@@ -1,7 +1,5 @@
 """The offline pass's two small networks: one judges links, and one judges rows."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from trackline.core.arrays import Floats, Singles
@@ -26,24 +24,22 @@ def read_weights(path: PathLike | None) -> Weights:
 
 def judge_links(weights: Weights, offered: Round) -> Floats:
     """The log odds of each link, as if it had no rival."""
-    return _run(weights, "link", offered.describe, len(offered.tail))[:, 0].astype(np.float64)
+    batches = (offered.describe(slice(start, start + _BATCH)) for start in range(0, len(offered.tail), _BATCH))
+    return np.concatenate([_run(weights, "link", inputs)[:, 0] for inputs in batches], dtype=np.float64)
 
 
 def judge_rows(weights: Weights, rows: Draft) -> Singles:
     """(N, `ROW_OUTPUTS`) verdicts."""
-    return _run(weights, "row", rows.features.__getitem__, len(rows.features))
+    return np.concatenate([_run(weights, "row", inputs) for inputs in rows.batches()])
 
 
-def _run(weights: Weights, network: str, inputs: Callable[[slice], Singles], count: int) -> Singles:
+def _run(weights: Weights, network: str, values: Singles) -> Singles:
     """Each layer is (inputs + 1, outputs), with the bias in its last row."""
-    *hidden, last = (weights[f"{network}{depth}"] for depth in range(3))
-    outputs = np.empty((count, last.shape[1]), np.float32)
-    for start in range(0, count, _BATCH):
-        values = inputs(slice(start, start + _BATCH))
-        for layer in hidden:
-            values = np.maximum(values @ layer[:-1] + layer[-1], 0)
-        outputs[start : start + _BATCH] = values @ last[:-1] + last[-1]
-    return outputs
+    for depth in range(3):
+        layer = weights[f"{network}{depth}"]
+        values = (np.maximum(values, 0, out=values) if depth else values) @ layer[:-1]
+        values += layer[-1]
+    return values
 
 
 def _shapes(header: Header) -> Shapes:

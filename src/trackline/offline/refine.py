@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Singles
+from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.errors import InputError
 from trackline.io.files import read_camera_motion, read_tracks
 from trackline.io.output import PathLike
 from trackline.offline.camera import Motion, follow_camera
 from trackline.offline.cut import safe_steps
 from trackline.offline.draft import Draft, draft
-from trackline.offline.features import Describer, neighbours
+from trackline.offline.features import Describer
 from trackline.offline.finish import blended_boxes, likely_gaps, real_stretches
 from trackline.offline.gather import gather, majority_classes
-from trackline.offline.link import Round, link, number_pieces
+from trackline.offline.link import Round, link
 from trackline.offline.looks import Looks
 from trackline.offline.looks_rejoin import rejoin
 from trackline.offline.looks_space import embeddings_for
@@ -53,7 +53,7 @@ def refine(
     relink
         Undo swaps and join fragments. If not, the ids stay as they are.
     drop
-        Leave out false tracks, and false rows at either end of a track.
+        Leave out false rows, up to a second of them at either end of a track, and so short false tracks too.
     max_gap
         Fill every gap of up to this many seconds. By default, each gap in which the object was probably on the path.
     smooth
@@ -61,7 +61,7 @@ def refine(
     camera_motion
         The picture's motion, as `read_camera_motion` takes it. By default what the tracker knew of it.
     embeddings
-        (N, E) appearance vectors, or a ``.npy`` file of them: one per input detection, as the tracks' `row` counts them.
+        (N, E) appearance vectors, or a ``.npy`` file of them: one per input detection, as `row` counts them.
         Tracks are then split where their look changes, and joined by look across long absences.
     reentry
         With embeddings, give an object that leaves the picture its old id when it comes back. Benchmarks do not.
@@ -76,51 +76,40 @@ def refine(
     if max_gap is not None and not 0 <= max_gap < math.inf:
         raise InputError(f"max_gap must be a number of seconds, 0 or more, not {max_gap}")
     networks, given = read_weights(weights), read_tracks(tracks, fps=fps)
-    motion = given.evidence and (given.evidence.camera_frame, given.evidence.camera_motion)
-    if camera_motion is not None:
-        motion = read_camera_motion(camera_motion)
-    table = gather(given, str(tracks) if isinstance(tracks, str | os.PathLike) else "the table")
-    if not len(table):
-        return table
-    if fps is not None:
-        table = read_tracks(table, fps=fps)
-
+    motion = None if given.evidence is None else (given.evidence.camera_frame, given.evidence.camera_motion)
+    motion = motion if camera_motion is None else read_camera_motion(camera_motion)
     looks = embeddings_for(given, embeddings)
-    rows = relinked(table, motion, partial(judge_links, networks) if relink else None, max_gap, looks, reentry)
-    verdicts = judge_rows(networks, rows)
-    expected = 1 / (1 + np.exp(-np.clip(verdicts[:, 0], -30, 30).astype(np.float64)))
-    keep = likely_gaps(rows, expected) if max_gap is None else np.ones(len(expected), bool)
-    if drop:
-        keep &= real_stretches(rows, expected)
-    result = rows.tracks
-    box = blended_boxes(rows, verdicts)
-    result = replace(result, box=box if smooth else np.where(rows.filled[:, None], box, result.box))
+    table, reported = gather(given, str(tracks) if isinstance(tracks, str | os.PathLike) else "the table")
+    if not len(table):
+        return replace(table, evidence=None)
 
-    kept = np.flatnonzero(keep)
-    first = np.diff(result.id[kept], prepend=-1) != 0
-    ids = (
-        np.argsort(np.argsort(result.frame[kept[first]], kind="stable")) + 1
-        if relink
-        else np.unique(table.id)[result.id[kept[first]]]
-    )
-    ids = ids[np.cumsum(first) - 1]
-    order = np.lexsort((ids, result.frame[kept]))
-    return replace(result.take(kept[order]), id=ids[order])
+    judge = partial(judge_links, networks) if relink else None
+    rows = relinked(table, reported, judge, motion=motion, max_gap=max_gap, embeddings=looks, reentry=reentry)
+    verdicts = judge_rows(networks, rows)
+    keep = likely_gaps(rows, verdicts) if max_gap is None else np.ones(len(verdicts), bool)
+    if drop:
+        keep &= real_stretches(rows, verdicts)
+    box = np.where(rows.filled[:, None] | smooth, blended_boxes(rows, verdicts), rows.tracks.box)
+    ids = _renumbered(rows.tracks, keep) if relink else np.unique(table.id)[rows.tracks.id]
+    order = np.lexsort((ids, rows.tracks.frame))
+    return replace(rows.tracks, id=ids, box=box, evidence=None).take(order[keep[order]])
 
 
 def relinked(
     table: Tracks,
-    motion: Motion | None,
+    reported: Flags,
     judge: Callable[[Round], Floats] | None,
+    *,
+    motion: Motion | None = None,
     max_gap: float | None = None,
     embeddings: Singles | None = None,
     reentry: bool = False,
 ) -> Draft:
     """Cut a gathered table's tracks wherever they are in doubt, join the pieces as `judge` advises, and fill gaps."""
-    seen = survey(table)
+    seen = survey(table, reported)
     camera = follow_camera(table.id, seen, motion)
     if judge is None:
-        ids, certainty = number_pieces(neighbours(np.diff(table.id) == 0)[1]), np.ones(len(table))
+        ids, certainty = np.unique(table.id, return_inverse=True)[1], np.ones(len(table))
     else:
         describer = Describer(table.id, seen, camera(table.frame))
         safe, classes = safe_steps(table, seen), majority_classes(table)
@@ -131,3 +120,11 @@ def relinked(
             ids, certainty = link(describer, safe & looks.steady, classes, lambda on: judge(on) + looks.odds(on))
             ids = rejoin(looks, ids, classes)
     return draft(table, seen, camera, ids, certainty, max_gap)
+
+
+def _renumbered(tracks: Tracks, keep: Flags) -> Ints:
+    """For each kept row a new id: 1 for the track that appears first, and so on."""
+    ids, first = np.unique(tracks.id[keep], return_index=True)
+    numbers = np.zeros(tracks.id[-1] + 1, np.int64)
+    numbers[ids[np.argsort(tracks.frame[keep][first], kind="stable")]] = np.arange(len(ids)) + 1
+    return numbers[tracks.id]

@@ -8,19 +8,27 @@ from trackline.core.arrays import Ints
 from trackline.offline.fill import blanked
 from trackline.tables import Evidence, Source, Tracks
 
+_BELIEF, _LEAD_FRAMES = 0.4, 2
+
 
 def restore(tracks: Tracks, evidence: Evidence) -> Tracks:
-    """`tracks`, with the detector's own boxes, followed by every other detection that the tracker linked.
+    """`tracks`, with the detector's own boxes, followed by the others that the tracker linked and half believed.
 
-    Those rows take the id of their track, or a new one if it was never reported.
+    A track's last rows before it was reported count as believed. The added rows take the id of their track, or a new one if it was never reported.
     """
     found = evidence.detections
     seen = np.flatnonzero((tracks.row >= 0) & (tracks.source == Source.DETECTED))
     reported = tracks.row[seen]
     ids = np.full(len(found), -1)
     ids[reported] = tracks.id[seen]
-    hidden = np.flatnonzero((ids < 0) & (evidence.chain > 0))
+    first = np.full(evidence.chain.max(initial=0) + 1, np.iinfo(np.int64).max)
+    np.minimum.at(first, evidence.chain[reported], found.frame[reported])
+    wait = first[evidence.chain] - found.frame
+    credible = (evidence.belief >= _BELIEF) | ((wait > 0) & (wait <= _LEAD_FRAMES))
+    hidden = np.flatnonzero((ids < 0) & (evidence.chain > 0) & credible)
     more, box = found.take(hidden), tracks.box.copy()
+    if tracks.footage.fps != found.footage.fps:  # another frame rate was given since
+        more = replace(more, time=tracks.footage.time_of(more.frame))
     box[seen] = found.box[reported]
 
     extra = {}

@@ -25,28 +25,46 @@ class Survey:
     """Added to each width and height, so that points and small fast boxes overlap themselves from frame to frame."""
     box: Floats
     """Padded."""
+    reported: Flags
+    """Whether the tracker reported the row, or only followed it."""
     rank: Floats
-    """The share of the table's scores that are lower."""
+    """The share of the reported scores that are lower."""
     crowding: Floats
-    """The largest IoU with another box."""
+    """The largest IoU with another reported box."""
     cover: Floats
     """The largest share of the box that one in front of it hides. Lower in the picture counts as in front."""
 
 
-def survey(tracks: Tracks) -> Survey:
+def survey(tracks: Tracks, reported: Flags) -> Survey:
     """Measure a table that has rows, and is sorted by id and then frame."""
     rate, time = _clock(tracks)
     padding = _padding(tracks)
-    box = tracks.box + padding * np.array([-0.5, -0.5, 0.5, 0.5])
-    _, index, counts = np.unique(tracks.score, return_inverse=True, return_counts=True)
-    rank = (np.cumsum(counts) - counts / 2)[index] / len(tracks)
-    area = np.prod(box[:, 2:] - box[:, :2], axis=1)
+    box = padded(tracks.box, padding)
+    _, index = np.unique(tracks.score, return_inverse=True)
+    counts = np.bincount(index, reported + 1e-9)
+    rank = (np.cumsum(counts) - counts / 2)[index] / counts.sum()
+    area = areas(box)
     crowding, cover = np.zeros(len(box)), np.zeros(len(box))
     for row, other, iou in overlaps(box, tracks.frame, box, tracks.frame):
-        np.maximum.at(crowding, row, iou * (row != other))
-        hidden = iou / (1 + iou) * (1 + area[other] / area[row])
-        np.maximum.at(cover, row, hidden * (box[other, 3] > box[row, 3]))
-    return Survey(tracks.frame, rate, time, padding, box, rank, crowding, cover)
+        np.maximum.at(crowding, row, iou * ((row != other) & reported[other]))
+        hidden = share_inside(iou, area[row], area[other])
+        np.maximum.at(cover, row, hidden * ((box[other, 3] > box[row, 3]) & reported[other]))
+    return Survey(tracks.frame, rate, time, padding, box, reported, rank, crowding, cover)
+
+
+def padded(box: Floats, padding: float | Floats) -> Floats:
+    """(N, 4) boxes made wider and taller by `padding`."""
+    return box + padding * np.array([-0.5, -0.5, 0.5, 0.5])
+
+
+def areas(box: Floats) -> Floats:
+    """The area of each of (N, 4) boxes."""
+    return (box[:, 2] - box[:, 0]) * (box[:, 3] - box[:, 1])
+
+
+def share_inside(iou: Floats, area: Floats, other_area: Floats) -> Floats:
+    """The share of a box that lies inside another, from their IoU and areas."""
+    return iou / (1 + iou) * (1 + other_area / area)
 
 
 def steps_of(tracks: Tracks) -> Flags:

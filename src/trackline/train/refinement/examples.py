@@ -14,15 +14,18 @@ from trackline.offline.gather import gather
 from trackline.offline.link import Round, number_pieces
 from trackline.offline.networks import judge_links
 from trackline.offline.refine import relinked
-from trackline.tables import Tracks
+from trackline.offline.survey import padded
+from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.trackers.sequence import track_detections
 from trackline.trackers.tracker import Tracker
 from trackline.trackers.weights import Weights
 from trackline.train.association.clips import UNKNOWN, Clip
+from trackline.train.association.worlds import between
 
 _PRESETS = {"auto": 0.7, "bytetrack": 0.1, "botsort": 0.1, "ocsort": 0.1}
 _POINTS, _FLAWLESS, _NO_EVIDENCE = 0.07, 0.04, 0.1
 _MEMORY = 1.0  # seconds over which the end of a piece has its identity
+_PATIENCE = 0.7, 6.0  # seconds
 _ROWS_KEPT = 1200
 
 
@@ -49,10 +52,10 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Lesson:
-    """A clip, and a tracker's gathered result on it."""
+    """A clip, and a tracker's result on it."""
 
     clip: Clip
-    table: Tracks
+    tracks: Tracks
 
 
 def lesson(clip: Clip, rng: Generator, association: str) -> Lesson:
@@ -60,13 +63,8 @@ def lesson(clip: Clip, rng: Generator, association: str) -> Lesson:
     found, kind = clip.detections, rng.random()
     if kind < _FLAWLESS:  # as a tracker that knows faces, or a person, would leave it
         rows = np.flatnonzero(clip.identity > 0)
-        return Lesson(
-            clip,
-            gather(
-                Tracks(**vars(found.take(rows)), id=clip.identity[rows], row=rows, source=np.zeros(len(rows), np.int8)),
-                "a clip",
-            ),
-        )
+        source = np.full(len(rows), Source.DETECTED, np.int8)
+        return Lesson(clip, Tracks(**vars(found.take(rows)), id=clip.identity[rows], row=rows, source=source))
     preset = str(rng.choice(list(_PRESETS), p=list(_PRESETS.values())))
     if kind > 1 - _POINTS:
         found, preset = replace(found, box=np.tile(found.centre, 2), points=True), "auto"
@@ -74,12 +72,27 @@ def lesson(clip: Clip, rng: Generator, association: str) -> Lesson:
     tracks = track_detections(found, Tracker(preset, **settings))
     if rng.random() < (_NO_EVIDENCE if preset == "auto" else 0.7):
         tracks = replace(tracks, evidence=None)
-    return Lesson(clip, gather(tracks, "a clip"))
+    return Lesson(clip, tracks)
+
+
+def with_strangers(clip: Clip, rng: Generator) -> Clip:
+    """The clip, but what comes out of hiding is now and then another object, the more often the longer it was.
+
+    Simulated objects keep to their course and never leave out of sight, which real ones do.
+    """
+    rows = np.flatnonzero(clip.identity > 0)
+    rows = rows[np.argsort(clip.identity[rows], kind="stable")]
+    found = clip.detections
+    hidden = np.diff(found.time[rows], prepend=0) - 1 / (found.footage.fps or DEFAULT_FPS)
+    new = (np.diff(clip.identity[rows], prepend=0) != 0) | (rng.exponential(between(rng, *_PATIENCE), len(rows)) < hidden - 0.15)
+    identity = clip.identity.copy()
+    identity[rows] = np.cumsum(new)
+    return replace(clip, identity=identity)
 
 
 def collect(given: Lesson, weights: Weights, rng: Generator) -> tuple[list[Links], Rows]:
     """Refine a lesson with these weights, or with none by the right answers, and note what was asked."""
-    table, rounds = given.table, []
+    (table, reported), rounds = gather(given.tracks, "a clip"), []
     identity = np.maximum(given.clip.identity[table.row], 0)
 
     def judge(offered: Round) -> Floats:
@@ -89,10 +102,10 @@ def collect(given: Lesson, weights: Weights, rng: Generator) -> tuple[list[Links
             return np.where(rounds[-1].right, rng.normal(3, 2, len(inputs)), -6.0)
         return judge_links(weights, replace(offered, describe=inputs.__getitem__))
 
-    rows = relinked(table, None, judge)
+    rows = relinked(table, reported, judge)
     overlap, errors, known = _right_rows(rows, given.clip)
     picked = rng.permutation(np.flatnonzero(known))[:_ROWS_KEPT]
-    return rounds, Rows(rows.features[picked].astype(np.float16), rows.pulls[picked], overlap[picked], errors[picked])
+    return rounds, Rows(np.vstack(list(rows.batches()))[picked].astype(np.float16), rows.pulls[picked], overlap[picked], errors[picked])
 
 
 def _right_links(offered: Round, table: Tracks, identity: Ints) -> tuple[Ints, Ints, Flags, Singles]:
@@ -131,7 +144,7 @@ def _right_rows(rows: Draft, clip: Clip) -> tuple[Singles, Singles, Flags]:
     box = tracks.box + np.tile(rows.pulls[:, :2, 1] * rows.size, 2) / 2
     if tracks.points:
         sizes = np.diff(clip.detections.box[tracks.row[seen]].reshape(-1, 2, 2), axis=1)[:, 0]
-        box += np.tile(sizes[np.cumsum(~rows.filled) - 1], 2) * np.array([-0.5, -0.5, 0.5, 0.5])
+        box = padded(box, np.tile(sizes[np.cumsum(~rows.filled) - 1], 2))
     order = np.argsort(tracks.frame, kind="stable")
     pairs = overlapping_pairs(tracks.frame[order], box[order], truth.frame, truth.box)
     pairs = pairs[pairs["gain"] > 0.15]
@@ -146,4 +159,6 @@ def _right_rows(rows: Draft, clip: Clip) -> tuple[Singles, Singles, Flags]:
 
     before, after = seen[np.cumsum(~rows.filled) - 1], seen[np.searchsorted(seen, np.arange(len(box)))]
     overlap *= ((identity == identity[before]) * 1.0 + (identity == identity[after])) / 2
+    sides = clip.identity[tracks.row[before]], clip.identity[tracks.row[after]]
+    overlap *= (sides[0] == sides[1]) | (np.minimum(*sides) <= 0)
     return overlap.astype(np.float32), errors.astype(np.float32), clip.identity[tracks.row[before]] != UNKNOWN

@@ -11,8 +11,9 @@ from trackline.io.output import PathLike
 from trackline.offline.networks import MODEL, SIZES
 from trackline.progress import progress
 from trackline.trackers.weights import Weights, save_weights
+from trackline.train.association.clips import Recording, draw_clip, simulated_clip
 from trackline.train.association.fitting import descend, layers, network
-from trackline.train.refinement.examples import Lesson, Rows, collect
+from trackline.train.refinement.examples import Lesson, Rows, collect, lesson, with_strangers
 from trackline.train.refinement.fitting import link_loss, row_loss
 
 HIDDEN = (64, 32)
@@ -20,10 +21,23 @@ ROUNDS = ((0.15, 0.15), (1.0, 0.85))
 """Each round's share of the lessons and of the steps."""
 
 _RATE = 6e-3
+_FEWEST_ROWS = 30
 _log = logging.getLogger(__name__)
 
 
-def fit_weights(lessons: Sequence[Lesson], *, steps: int = 6000, seed: int = 0) -> Weights:
+def draw_lessons(
+    sources: list[list[Recording]], *, clips: int = 500, association: str = "default", seed: int = 0
+) -> list[Lesson]:
+    """Track clips, half of them simulated. `association` is the default tracker's `weights` setting."""
+    rng, lessons = np.random.default_rng(seed), []
+    for number in progress(range(clips), "Tracking"):
+        clip = draw_clip(sources, 0.0, rng) if sources and number % 2 else with_strangers(simulated_clip(rng), rng)
+        if len(clip.detections) > _FEWEST_ROWS:
+            lessons.append(lesson(clip, rng, association))
+    return [drawn for drawn in lessons if len(drawn.tracks) > _FEWEST_ROWS]
+
+
+def fit_weights(lessons: Sequence[Lesson], *, steps: int = 4000, seed: int = 0) -> Weights:
     """Fit the link network, at first on the right answers' course and then on its own; and then the row network."""
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
@@ -38,7 +52,7 @@ def fit_weights(lessons: Sequence[Lesson], *, steps: int = 6000, seed: int = 0) 
 
     for lesson_share, step_share in ROUNDS:
         chosen = lessons[: max(round(len(lessons) * lesson_share), 8)]
-        links, rows = zip(*(collect(lesson, weights, rng) for lesson in progress(chosen, "Refining", len(chosen))))
+        links, rows = zip(*(collect(one, weights, rng) for one in progress(chosen, "Refining", len(chosen))))
         rounds = [offered for part in links for offered in part]
         fit("link", partial(link_loss, models["link"], rounds, rng), steps * step_share)
     fit("row", partial(row_loss, models["row"], Rows(*map(np.concatenate, zip(*rows))), rng), steps)
