@@ -79,7 +79,9 @@ def draft(tracks: Tracks, seen: Survey, camera: Camera, ids: Ints, certainty: Fl
     scores = scores.astype(np.float32)[before] * ~filled[:, None]
     gap = [filled, np.log(span) * filled / 2, np.log1p(np.minimum(step, span - step)) / 2, (1 - certainty[before]) * 2]
     around = _surroundings(full, padded(full.box, seen.padding), filled, scores[:, 1].copy())
-    context = np.concatenate([around, np.transpose(gap), np.broadcast_to(whole, (len(full), len(whole)))], axis=1, dtype=np.float32)
+    context = np.concatenate(
+        [around, np.transpose(gap), np.broadcast_to(whole, (len(full), len(whole)))], axis=1, dtype=np.float32
+    )
     return Draft(full, filled, seen.rate, size, pulls, scores, context)
 
 

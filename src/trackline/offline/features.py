@@ -47,7 +47,20 @@ class Describer:
         height = np.log(y2 - y1)
         stature = height - _height_at(y2, y2 - y1)
         self.channels = np.column_stack(
-            [(x1 + x2) / 2, x1, x2, y1, y2, np.log(x2 - x1), height, stature, seen.rank, seen.crowding, seen.cover, seen.reported]
+            [
+                (x1 + x2) / 2,
+                x1,
+                x2,
+                y1,
+                y2,
+                np.log(x2 - x1),
+                height,
+                stature,
+                seen.rank,
+                seen.crowding,
+                seen.cover,
+                seen.reported,
+            ]
         )
         self.picture = np.append(seen.box[:, :2].min(axis=0), seen.box[:, 2:].max(axis=0))
         shown = np.flatnonzero(seen.reported)
@@ -120,14 +133,18 @@ class Describer:
         frame, box = self.seen.frame[rows], self.seen.box[rows]
         pair = np.repeat(np.flatnonzero(frame[1] - frame[0] > 1), len(_STOPS))
         share = np.resize(_STOPS, len(pair))
-        when = np.clip(np.rint(frame[0, pair] + share * (frame[1] - frame[0])[pair]), frame[0, pair] + 1, frame[1, pair] - 1)
+        when = np.clip(
+            np.rint(frame[0, pair] + share * (frame[1] - frame[0])[pair]), frame[0, pair] + 1, frame[1, pair] - 1
+        )
         where = box[0, pair] + share[:, None] * (box[1] - box[0])[pair]
         hidden, fit = np.zeros(len(pair)), np.zeros(len(pair))
         for stop, row, iou in overlaps(where, when.astype(np.int64), self.shown_box, self.shown_frame):
             np.maximum.at(hidden, stop, share_inside(iou, areas(where[stop]), areas(self.shown_box[row])))
             np.maximum.at(fit, stop, iou)
         result, hidden = np.zeros((rows.shape[1], 3), np.float32), hidden.reshape(-1, len(_STOPS))
-        result[pair[:: len(_STOPS)]] = np.column_stack([hidden.mean(1), hidden.min(1), fit.reshape(hidden.shape).mean(1)])
+        result[pair[:: len(_STOPS)]] = np.column_stack(
+            [hidden.mean(1), hidden.min(1), fit.reshape(hidden.shape).mean(1)]
+        )
         return result
 
     @cached_property

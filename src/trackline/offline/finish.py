@@ -30,7 +30,9 @@ def real_stretches(rows: Draft, verdicts: Singles) -> Flags:
     counts = np.bincount(ids, detected)
     past = np.cumsum(detected) - (np.cumsum(counts) - counts)[ids]
     inner = (past > rows.rate) & (counts[ids] - past >= rows.rate)
-    return _best_stretches(ids, np.where(inner, 10 * rows.rate, np.where(detected, gain, np.maximum(gain, 0))), detected, TRACK)
+    return _best_stretches(
+        ids, np.where(inner, 10 * rows.rate, np.where(detected, gain, np.maximum(gain, 0))), detected, TRACK
+    )
 
 
 def likely_gaps(rows: Draft, verdicts: Singles) -> Flags:

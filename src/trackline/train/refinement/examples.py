@@ -84,7 +84,9 @@ def with_strangers(clip: Clip, rng: Generator) -> Clip:
     rows = rows[np.argsort(clip.identity[rows], kind="stable")]
     found = clip.detections
     hidden = np.diff(found.time[rows], prepend=0) - 1 / (found.footage.fps or DEFAULT_FPS)
-    new = (np.diff(clip.identity[rows], prepend=0) != 0) | (rng.exponential(between(rng, *_PATIENCE), len(rows)) < hidden - 0.15)
+    new = (np.diff(clip.identity[rows], prepend=0) != 0) | (
+        rng.exponential(between(rng, *_PATIENCE), len(rows)) < hidden - 0.15
+    )
     identity = clip.identity.copy()
     identity[rows] = np.cumsum(new)
     return replace(clip, identity=identity)
@@ -105,7 +107,9 @@ def collect(given: Lesson, weights: Weights, rng: Generator) -> tuple[list[Links
     rows = relinked(table, reported, judge)
     overlap, errors, known = _right_rows(rows, given.clip)
     picked = rng.permutation(np.flatnonzero(known))[:_ROWS_KEPT]
-    return rounds, Rows(np.vstack(list(rows.batches()))[picked].astype(np.float16), rows.pulls[picked], overlap[picked], errors[picked])
+    return rounds, Rows(
+        np.vstack(list(rows.batches()))[picked].astype(np.float16), rows.pulls[picked], overlap[picked], errors[picked]
+    )
 
 
 def _right_links(offered: Round, table: Tracks, identity: Ints) -> tuple[Ints, Ints, Flags, Singles]:
