@@ -16,6 +16,7 @@ from benchmarks.loopback import Camera
 from trackline import Source
 from trackline.pipeline.live import track_live
 from trackline.pipeline.sources import public_name
+from trackline.pipeline.stream import StreamClock
 
 
 @pytest.fixture
@@ -49,6 +50,18 @@ def test_it_reconnects_counts_the_outage_and_logs_no_password(images, options, c
     assert frame.time == pytest.approx(camera.sent[frame.number - 1] - camera.sent[0], abs=0.4)
     assert frame.time > 0.5
     assert f"Lost http://127.0.0.1:{camera.port} " in caplog.text and "secret" not in caplog.text
+
+
+def test_a_stall_and_a_restart_both_count_as_time():
+    clock, first, second = StreamClock(), object(), object()
+    frames = [
+        (7.0, 100.0, first),
+        (7.1, 100.13, first),
+        (7.2, 105.2, first),
+        (0.0, 108.0, second),
+        (0.1, 108.1, second),
+    ]
+    assert [clock.read(*frame) for frame in frames] == pytest.approx([0, 0.1, 0.2, 8, 8.1], abs=0.01)
 
 
 def test_a_recording_at_a_url_loses_no_frame_and_matches_the_file(video, options, tmp_path):

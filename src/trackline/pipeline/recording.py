@@ -32,6 +32,8 @@ def open_recording(
     source: Any, options: Options, *, detections: Any = None, embeddings: Any = None, drawn: bool = False
 ) -> Recording:
     """Open a video, image folder, MOT sequence, detection file or table. `drawn` asks a sequence for its pictures."""
+    if source is None:
+        raise InputError("source is None: give a path, or a table of detections")
     if is_live(source):
         raise InputError(f"{public_name(source)} is live: follow it with trackline.track_live")
     camera = options.camera_motion if options.has_camera_table() else None

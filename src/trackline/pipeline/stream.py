@@ -29,6 +29,7 @@ _MAX_PACKETS = 2000
 _OPEN_TIMEOUT, _READ_TIMEOUT = 10.0, 5.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 _CLOCK_JUMP = 20.0  # seconds by which stamps may outrun arrival, as in a playlist's segments
+_DRIFT = 1e-3  # by which a camera's clock may run slow
 _TICK = 1e-4  # seconds: the least step, so that time always rises
 _UNSTAMPED = ("mpjpeg", "mjpeg", "h264", "hevc", "jpeg_pipe")  # FFmpeg makes up 25 frames a second for these
 _OPTIONS = {"analyzeduration": "100000", "fpsprobesize": "0", "rtsp_flags": "prefer_tcp"}
@@ -61,7 +62,7 @@ class Stream:
         self._skipped, self._recorded = 0, False
         self._decoder: Any = None
         self._broken: str | None = "an unexpected error"
-        self._clock = _Clock()
+        self._clock = StreamClock()
 
     def frames(self) -> Generator[Frame, None, None]:
         """Connect, and yield frames until `stop` is set."""
@@ -89,7 +90,7 @@ class Stream:
                 self._changed.notify()
             for native in _decode(packet):
                 self.received += 1
-                seconds = self._clock.read(native.time if packet.stamped else None, packet)
+                seconds = self._clock.read(native.time if packet.stamped else None, packet.arrived, packet.decoder)
                 if self._recorded or newest or time.monotonic() - packet.arrived < _FRESH:
                     size = size or (native.width, native.height)
                     self.delivered += 1
@@ -166,21 +167,24 @@ class Stream:
         return None
 
 
-class _Clock:
+class StreamClock:
     """Follows the sender's stamps, which are free of the network's jitter, and bridges their breaks by arrival."""
 
     def __init__(self) -> None:
-        self._seconds, self._origin = -_TICK, math.inf
+        self._seconds, self._origin, self._arrived = -_TICK, math.inf, 0.0
         self._stamp: float | None = None
-        self._last: _Packet | None = None
+        self._connection: object = None
 
-    def read(self, stamp: float | None, packet: _Packet) -> float:
-        seconds = packet.arrived - self._origin
-        if stamp is not None and self._stamp is not None and self._last and packet.decoder is self._last.decoder:
-            step, waited = stamp - self._stamp, packet.arrived - self._last.arrived
+    def read(self, stamp: float | None, arrived: float, connection: object) -> float:
+        """Seconds since the first frame. Stamps compare only within one connection."""
+        seconds, waited = arrived - self._origin, arrived - self._arrived
+        if stamp is not None and self._stamp is not None and connection is self._connection:
+            step = stamp - self._stamp
             seconds = self._seconds + step if 0 < step < waited + _CLOCK_JUMP else seconds
         self._seconds = max(seconds, self._seconds + _TICK)
-        self._stamp, self._last, self._origin = stamp, packet, packet.arrived - self._seconds
+        # The promptest frame says when the stream began: one that a stall held up says nothing.
+        self._origin = min(self._origin + _DRIFT * waited, arrived - self._seconds)
+        self._stamp, self._arrived, self._connection = stamp, arrived, connection
         return self._seconds
 
 

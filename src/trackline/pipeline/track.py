@@ -75,7 +75,7 @@ def track_recording(recording: Recording, options: Options) -> Tracks:
         recording = observe(recording, options, stretch, partial(_chosen_rows, options=options, stretch=stretch))
     whole = recording.detections
     assert whole is not None
-    if stretch.start > max(1, stretch.last(whole)):
+    if stretch.start > stretch.last(whole) > 0:
         raise InputError(f"start is frame {stretch.start}, but the input ends at frame {stretch.last(whole)}")
     kept = _chosen_rows(whole, options, stretch) if given else np.arange(len(whole))
     if recording.embeddings is not None and len(kept) < len(whole):
