@@ -35,18 +35,20 @@ def twenty_clips(folder):
     (folder / "clips").mkdir()
     for number in range(20):
         shutil.copy(DATA / "video/flies-pair/video.mp4", folder / f"clips/{number}.mp4")
-    return [*TRACKLINE, "track", folder / "clips", "--count", 2, "--end", 600, "-o"]
+    return [*TRACKLINE, "track", folder / "clips", "--count", 2, "--end", 300, "-o"]
 
 
 def workers(folder):
     command = twenty_clips(folder)
     run_command(*TRACKLINE, "track", folder / "clips/0.mp4", "--count", 2, "--end", 30)
     one, _ = run_command(*command, folder / "one", "--jobs", 1, **ONE_CORE)
+    before = sum(os.times()[2:4])
     two, _ = run_command(*command, folder / "two", "--jobs", 2)
+    cores = (sum(os.times()[2:4]) - before) / two
     again, _ = run_command(*command, folder / "two")
     same = len(outputs(folder / "one")) == 20 and outputs(folder / "one") == outputs(folder / "two")
-    row = [f"{one:.1f} s", f"{two:.1f} s", f"**{one / two:.2f}x**", same, f"{again:.2f} s"]
-    table(["one worker on one core", "two workers", "gain", "identical", "second run"], [row])
+    row = [f"{one:.1f} s", f"{two:.1f} s", f"**{one / two:.2f}x**", f"{cores:.2f}", same, f"{again:.2f} s"]
+    table(["one worker on one core", "two workers", "gain", "cores used", "identical", "second run"], [row])
 
 
 def ray(folder):
@@ -137,21 +139,22 @@ def live(folder, seconds=20):
 
 def throughput(folder):
     """One core. Start-up is paid once per worker, so it is taken out by subtracting a run of the first 20 frames."""
-    pets, road = DATA / "video/pets09/video.avi", DATA / "clips/udacity_highway.mp4"
+    road, objects = DATA / "clips/udacity_highway.mp4", ["--detector", "objects"]
     jobs = [
-        ("motion detector, mouse", DATA / "video/mouse/video.mp4", 3000, ["--count", 1]),
-        ("motion detector, flies", DATA / "video/flies-pair/video.mp4", 1000, ["--count", 2]),
-        ("motion detector, people", pets, 795, []),
-        ("`--detector objects`", road, 150, ["--detector", "objects"]),
-        ("`--detector objects --detect-every 3`", road, 200, ["--detector", "objects", "--detect-every", 3]),
+        (DATA / "video/mouse/video.mp4", 3000, ["--count", 1]),
+        (DATA / "video/flies-pair/video.mp4", 1000, ["--count", 2]),
+        (DATA / "video/pets09/video.avi", 795, []),
+        (road, 200, objects),
+        (road, 200, [*objects, "--detect-every", 3]),
     ]
     rows = []
-    for name, path, frames, options in jobs:
+    for path, frames, options in jobs:
         command = [*TRACKLINE, "track", path, *options, "-o", folder / "t.csv", "--end"]
         short = min(run_command(*command, 20, **ONE_CORE)[0] for _ in range(2))
         long, peak = run_command(*command, frames, **ONE_CORE)
-        rate, size = (frames - 20) / (long - short), " x ".join(map(str, Video(path).size))
-        rows.append([name, size, f"{rate:,.0f}", f"{peak:.0f}", f"{(folder / 't.csv').stat().st_size / frames:.0f}"])
+        name = " ".join(map(str, [path.parent.name if path.stem == "video" else path.stem, *options]))
+        size, written = " x ".join(map(str, Video(path).size)), (folder / "t.csv").stat().st_size
+        rows.append([name, size, f"{(frames - 20) / (long - short):,.0f}", f"{peak:.0f}", f"{written / frames:.0f}"])
     table(["one core", "pixels", "frames/s", "peak MB", "CSV bytes a frame"], rows)
 
 

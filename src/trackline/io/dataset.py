@@ -7,7 +7,6 @@ from pathlib import Path
 
 from trackline.errors import InputError
 from trackline.io.output import PathLike
-from trackline.io.text import read_text
 from trackline.tables import Footage
 
 TABLE_SUFFIXES = (".txt", ".csv", ".parquet", ".kitti", ".tsv", ".jsonl")
@@ -85,6 +84,8 @@ def _is_sequence(folder: Path) -> bool:
 
 
 def _read_seqinfo(path: Path) -> Footage:
+    from trackline.io.text import read_text  # it loads Polars, which listing a batch's folders does not need
+
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";", "#"))
     try:
         parser.read_string("\n".join(line.strip() for line in read_text(path).split("\n")), str(path))
