@@ -139,13 +139,13 @@ def live(folder, seconds=20):
 
 def throughput(folder):
     """One core. Start-up is paid once per worker, so it is taken out by subtracting a run of the first 20 frames."""
-    road, objects = DATA / "clips/udacity_highway.mp4", ["--detector", "objects"]
+    phone, objects = DATA / "clips/egoblur_portrait.mp4", ["--detector", "objects"]
     jobs = [
         (DATA / "video/mouse/video.mp4", 3000, ["--count", 1]),
         (DATA / "video/flies-pair/video.mp4", 1000, ["--count", 2]),
         (DATA / "video/pets09/video.avi", 795, []),
-        (road, 200, objects),
-        (road, 200, [*objects, "--detect-every", 3]),
+        (phone, 300, objects),
+        (phone, 600, [*objects, "--detect-every", 3]),
     ]
     rows = []
     for path, frames, options in jobs:
@@ -155,6 +155,8 @@ def throughput(folder):
         name = " ".join(map(str, [path.parent.name if path.stem == "video" else path.stem, *options]))
         size, written = " x ".join(map(str, Video(path).size)), (folder / "t.csv").stat().st_size
         rows.append([name, size, f"{(frames - 20) / (long - short):,.0f}", f"{peak:.0f}", f"{written / frames:.0f}"])
+    seconds, peak = run_command(*TRACKLINE, "anonymize", phone, "-o", folder / "hidden.mp4", **ONE_CORE)
+    rows.append([f"anonymize {phone.stem}, with start-up", size, f"{frames / seconds:.0f}", f"{peak:.0f}", ""])
     table(["one core", "pixels", "frames/s", "peak MB", "CSV bytes a frame"], rows)
 
 

@@ -27,7 +27,7 @@ class Follower:
         self._observer = Observer(
             replace(options, camera_motion="off") if self._motion else options, detects=not self._motion
         )
-        self._tracker = Tracker(options.tracker, cost=options.cost, **options.tracker_settings())
+        self._tracker = Tracker(options.tracker, cost=options.cost, fps=options.fps, **options.tracker_settings())
         self._last: Tracks | None = None
         self._rates, self._due = np.zeros((0, 4)), 0
 

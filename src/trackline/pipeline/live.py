@@ -85,7 +85,7 @@ def _open(source: str | int, options: Options, stop: threading.Event | None) -> 
     if not is_live(source):
         raise InputError("a live input is a camera's number or a stream's URL: track files with trackline.track")
     options.refuse(("offline", "count"), "to a live input, which has no end: record it, or refine the result later")
-    options.refuse(("start", "fps"), "to a live input, which has a clock of its own")
+    options.refuse(("start",), "to a live input, which starts now")
     options.refuse(("scale",), "to a live input: give it to `trackline measure` afterwards")
     if not (uses_motion(options) and options.is_plain() and options.appearance is None):
         options.refuse(("arenas",), "to a live input, other than with the default detector and tracker")

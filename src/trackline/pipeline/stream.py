@@ -32,6 +32,7 @@ _CLOCK_JUMP = 20.0  # seconds by which stamps may outrun arrival, as in a playli
 _DRIFT = 1e-3  # by which a camera's clock may run slow
 _TICK = 1e-4  # seconds: the least step, so that time always rises
 _UNSTAMPED = ("mpjpeg", "mjpeg", "h264", "hevc", "jpeg_pipe")  # FFmpeg makes up 25 frames a second for these
+_SIZELESS = ("rtsp", "hls", "dash")
 _OPTIONS = {"analyzeduration": "100000", "fpsprobesize": "0", "rtsp_flags": "prefer_tcp"}
 
 _log = logging.getLogger(__name__)
@@ -70,7 +71,8 @@ class Stream:
             container = self._open()
         except (av.FFmpegError, OSError) as error:
             raise InputError(f"cannot open {self.name} ({_cause(error)}): check that it is on and reachable") from None
-        self._recorded = bool(container.duration)
+        # Fragmented MP4 claims its first fragment's duration even when it is live, but then it has no size.
+        self._recorded = bool(container.duration) and ((container.size or 0) > 0 or container.format.name in _SIZELESS)
         receiver = threading.Thread(target=self._receive, args=(container,), name="trackline-receive", daemon=True)
         receiver.start()
         try:
