@@ -1,21 +1,24 @@
 """Fit the network that sizes the masks' margins: ``python -m benchmarks.fit_margins`` writes privacy/margins.npz.
 
-It needs PyTorch. The loss is the planner's own aim: leaks plus a price times the area that no other mask covers,
+With ``--held-out`` it writes nothing, and scores sequences that it did not fit. It needs PyTorch.
+ The loss is the planner's own aim: leaks plus a price times the area that no other mask covers,
 at prices drawn from the whole range.
 """
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from benchmarks.harness import DATA
+from benchmarks.privacy import print_full
 from trackline.io.dataset import find_sequences
 from trackline.io.files import read_detections, read_truth
 from trackline.privacy import margins
 from trackline.privacy.area import OUTWARD, areas, clip, crowding, extents, grow
 from trackline.privacy.candidates import list_candidates
-from trackline.privacy.full import track_both_ways
+from trackline.privacy.full import plan_full, track_both_ways
 from trackline.privacy.rows import prepared
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 
@@ -34,6 +37,8 @@ SETS = [
 SETTINGS = MaskSettings().filled(pixels=False)
 NO_CUTS = np.zeros(0, np.int64)
 WIDTH, RIVALS, CELLS, BATCH = 32, 3, 8, 512
+NOISE = 0.1
+"""Added to the inputs, so that the network cannot learn single tracks by heart."""
 
 
 def fold_of(name):
@@ -117,7 +122,9 @@ def _tensor(parts):
 
 def _decide(weights, boxes, rows, log_price, softness):
     """The chance that each box is masked, and its margins."""
-    response = margins.respond(weights, boxes["common"][rows], boxes["edges"][rows])
+    common, edges = boxes["common"][rows], boxes["edges"][rows]
+    blur = NOISE * torch.randn_like(common), NOISE / 3 * torch.randn_like(edges)
+    response = margins.respond(weights, common + blur[0], edges + blur[1])
     log_price = log_price + boxes["dearness"][rows]
     chance = torch.sigmoid((margins.worth(response) - log_price) / (4 * softness)).where(~boxes["required"][rows], 1.0)
     wanted = margins.margins_at(response, log_price)
@@ -184,6 +191,20 @@ def fit(examples, steps=3000):
     return {name: tensor.detach().numpy() for name, tensor in weights.items()}
 
 
+def print_held_out(examples):
+    """Score each half of the sequences with a network fitted on the other half."""
+    weights = [fit([example for example in examples if example[1] != fold]) for fold in (0, 1)]
+
+    def plan(sequence, path):
+        seen = track_both_ways(prepared(read_detections(path), SETTINGS), NO_CUTS)
+        return plan_full(seen, NO_CUTS, SETTINGS, weights[fold_of(sequence.name)])
+
+    print_full(plan)
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    np.savez(margins.WEIGHTS, format_version=margins.FORMAT_VERSION, **fit(list(load_examples())))
+    if sys.argv[1:] == ["--held-out"]:
+        print_held_out(list(load_examples()))
+    else:
+        np.savez(margins.WEIGHTS, format_version=margins.FORMAT_VERSION, **fit(list(load_examples())))

@@ -21,7 +21,7 @@ Fps = Annotated[
     float | None, _option("NUMBER", "Frames a second of a detection file or folder of frames. Default: 30.")
 ]
 Policy = Annotated[str | None, _option("NAME", "full (default) looks both ways; live and hold never look ahead.")]
-Margin = Annotated[float | None, _option("SHARE", "The least margin per side, in object sizes. Default on video: 0.17.")]
+Margin = Annotated[float | None, _option("SHARE", "Least margin per side, in object sizes. Default on video: 0.17.")]
 Area = Annotated[
     float | None, _option("TIMES", "full: masked area over the detections' own. Default: 2.1 on video, 1.68 on boxes.")
 ]

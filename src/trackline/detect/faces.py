@@ -1,6 +1,7 @@
 """Faces, with YuNet (Wu, Peng and Yu, 2023)."""
 
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +34,13 @@ _OUTPUTS = [f"{kind}_{stride}" for kind in ("cls", "obj", "bbox") for stride in 
 
 _DIM, _DARK, _MAX_GAIN = 128.0, 40.0, 8.0
 """A picture whose bright parts are under `_DIM` is brightened; under `_DARK` it gets a second look."""
+_ZOOM, _TINY = 1.6, 24
 _LARGE, _SURE, _AFAR = 80, 0.87, 32
 """A face over `_LARGE` pixels that scores under `_SURE` is looked at again, shrunk to `_AFAR` pixels."""
 
 
 class FaceDetector:
-    """Finds faces from about 12 pixels wide up to the whole picture. Threads may share it.
+    """Finds faces from about 24 pixels high up to the whole picture. Threads may share it.
 
     Parameters
     ----------
@@ -58,18 +60,28 @@ class FaceDetector:
         network = Network(path, threads=threads, content=freed)
         if not is_yunet(network):
             raise InputError(f"{path} is not a YuNet model: pass it as the detector instead")
-        look = OnnxDetector(network, _YuNet(), self.class_names, min_score=min_score)
+        self._tile = OnnxDetector(network, _YuNet(), self.class_names, min_score=min_score)
         self._min_score, tile = min_score, min(network.size or (1280,))
-        self._tiled = Tiled(look=look, tile=tile, seam=tile // 12, step=4, coarsest=min(tile, 360), overlap=0.3)
+        self._tiled = Tiled(look=self._tile, tile=tile, seam=tile // 12, step=4, coarsest=min(tile, 360), overlap=0.3)
+        self._enlarged = replace(self._tiled, look=self._tiny, tile=int(tile / _ZOOM), seam=48, coarsest=sys.maxsize)
 
-    def __call__(self, image: Image) -> Floats:
+    def __call__(self, image: Image, *, closely: bool = False) -> Floats:
+        """Looking `closely` also finds faces of 16 to 24 pixels, and takes three times as long."""
         level = _bright_level(image)
         gain = _DIM / max(level, _DIM / _MAX_GAIN)
-        rows = self._look(np.asarray(cv2.convertScaleAbs(image, alpha=gain)) if gain > 1 else image, _LARGE)
-        if level >= _DARK or min(image.shape[:2]) < 2:
-            return rows
-        at_night = self._look(_night_view(image), _LARGE / 2) * (2, 2, 2, 2, 1, 1)
-        return suppress(np.vstack([rows, at_night]), self._tiled.overlap)
+        lit = np.asarray(cv2.convertScaleAbs(image, alpha=gain), np.uint8) if gain > 1 else image
+        found = [self._look(lit, _LARGE)]
+        if closely:
+            found.append(self._enlarged(lit))
+        if level < _DARK and min(image.shape[:2]) >= 2:
+            found.append(self._look(_night_view(image), _LARGE / 2) * (2, 2, 2, 2, 1, 1))
+        return suppress(np.vstack(found), self._tiled.overlap) if len(found) > 1 else found[0]
+
+    def _tiny(self, tile: Image) -> Floats:
+        rows: Floats = self._tile(np.asarray(cv2.resize(tile, None, fx=_ZOOM, fy=_ZOOM))) / np.array(
+            [_ZOOM] * 4 + [1, 1]
+        )
+        return rows[_sizes(rows) < _TINY]
 
     def _look(self, image: Image, large: float) -> Floats:
         """YuNet sees large faces in blur. Unlike real ones, they are gone when the spot is looked at from afar."""
@@ -84,7 +96,7 @@ class FaceDetector:
 
 
 def _from_afar(image: Image, centre: Floats, size: float) -> Image:
-    """The spot around an object, mirrored, and shrunk until the object is `_AFAR` pixels in a square of three times that."""
+    """The spot around an object, mirrored, and shrunk until the object is `_AFAR` pixels and a third of it."""
     left, top = np.maximum(centre - 1.5 * size, 0).astype(int)
     right, bottom = (centre + 1.5 * size + 1).astype(int)
     spot, scale = image[top:bottom, left:right], _AFAR / size

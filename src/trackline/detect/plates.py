@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from trackline.core.arrays import Floats, Image
 from trackline.detect.layouts import Yolo5
 from trackline.detect.models import Model, find_model
@@ -15,8 +17,8 @@ _FOLDER = "https://github.com/szad670401/HyperLPR/raw/58ad4ef736fec5289e8c8cb842
 _MODELS = [
     Model(file=file, sha256=sha256, size=size, address=f"{_FOLDER}/{file}")
     for file, sha256, size in (
-        ("y5fu_640x_sim.onnx", "0306de937471b87f56eb3f5620815e7e7058f8ab7428e0734fc64627cc4d716c", 3_930_791),
         ("y5fu_320x_sim.onnx", "2a985dc63a5cc947ec36d18503d6fc0fd54525b9dba17f2fe29a71e86b44456d", 2_343_161),
+        ("y5fu_640x_sim.onnx", "0306de937471b87f56eb3f5620815e7e7058f8ab7428e0734fc64627cc4d716c", 3_930_791),
     )
 ]
 # A row is centre, size, objectness, four corners, then the scores of one-line and two-line plates.
@@ -44,14 +46,14 @@ class PlateDetector:
         if not _fits(network):
             raise InputError(f"{path} is not a HyperLPR plate model: pass it as the detector instead")
         self._look = OnnxDetector(network, _LAYOUT, self.class_names, min_score=min_score)
-        tile = min(network.size or (640,))
-        self._tiled = Tiled(look=self._one_class, tile=tile, seam=tile // 6, step=2.5, coarsest=tile, overlap=0.3)
+        tile = min(network.size or (320,))
+        self._tiled = Tiled(look=self._one_class, tile=tile, seam=tile // 4, step=2.5, coarsest=tile, overlap=0.3)
 
     def __call__(self, image: Image) -> Floats:
         return self._tiled(image)
 
     def _one_class(self, image: Image) -> Floats:
-        return self._look(image) * (1.0, 1.0, 1.0, 1.0, 1.0, 0.0)
+        return np.asarray(self._look(image) * (1, 1, 1, 1, 1, 0), np.float64)
 
 
 def _fits(network: Network) -> bool:

@@ -16,7 +16,7 @@ _CUT = 2.0
 
 @dataclass(frozen=True, kw_only=True)
 class Tiled:
-    """A detector that looks at a picture at full size, then ever smaller. Threads may share it if they may share `look`."""
+    """A detector that looks at a picture at full size, then ever smaller."""
 
     look: Callable[[Image], Any]
     """The detector for one tile."""

@@ -27,7 +27,7 @@ def areas(box: Floats) -> Floats:
 
 def grow(box: Floats, margin: Floats | float) -> Floats:
     """Move each edge outwards by `margin` times the box's width or height."""
-    return box + OUTWARD * margin * extents(box)
+    return np.asarray(box + OUTWARD * margin * extents(box))
 
 
 def clip(box: Floats, size: tuple[int, int] | None) -> Floats:
@@ -37,11 +37,11 @@ def clip(box: Floats, size: tuple[int, int] | None) -> Floats:
 
 def hull(a: Floats, b: Floats) -> Floats:
     """The smallest boxes that hold both."""
-    return np.maximum(a * OUTWARD, b * OUTWARD) * OUTWARD
+    return np.asarray(np.maximum(a * OUTWARD, b * OUTWARD) * OUTWARD)
 
 
 def covered_area(frame: Ints, box: Floats) -> float:
-    """The area under the boxes, summed over frames. It is measured along scan lines, which shift from frame to frame."""
+    """The area under the boxes, summed over frames. It is measured along scan lines that shift with the frame."""
     spacing = (box[:, 3] - box[:, 1]).sum() / max(len(box), 1) / _LINES_PER_BOX
     if not spacing > 0:
         return 0.0
@@ -83,7 +83,7 @@ def _crowding(starts: Ints, box: Floats, solid: Floats) -> Floats:
     shares = np.zeros((len(box), 5))
     cell = np.empty((len(box), 4), np.int64)
     count = np.empty((_CELLS + 2, _CELLS + 2), np.int32)
-    sums = np.zeros((2, _CELLS + 2, _CELLS + 2), np.int32)
+    sums = np.zeros((2, _CELLS + 2, _CELLS + 2), np.int64)
     for k in range(len(starts) - 1):
         first, stop = starts[k], starts[k + 1]
         if stop - first < 2:

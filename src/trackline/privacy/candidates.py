@@ -1,6 +1,7 @@
 """Every box that `full` might mask: the detections, bridges over the gaps, and the reach beyond each track's ends."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def list_candidates(seen: Tracks, cuts: Ints, settings: MaskSettings) -> Candida
     onward[before < 0], backward[after < 0] = box[before < 0], box[after < 0]
 
     unseen, trust = np.minimum(np.abs(since), np.abs(until)), np.maximum(history.trust[a], history.trust[b])
-    required = unseen <= settings.reach * trust + 0.5 / (seen.footage.fps or DEFAULT_FPS)
+    required = unseen <= settings.reach * trust + 1e-6
     required = (required | ((a < b) & (gap <= settings.bridge * trust))) & (trust > 0)
     sudden = ((a < b) & (gap <= _JERK))[:, None]
     least = np.where(sudden, hull(box, hull(onward, backward)), box)
@@ -77,7 +78,17 @@ def list_candidates(seen: Tracks, cuts: Ints, settings: MaskSettings) -> Candida
     common = np.column_stack([*kinds, *timing, scale, cover[:, 0], seen.score[a], seen.score[b]]).astype(np.float32)
     edges = np.stack([np.arcsinh(4 * column.astype(np.float32)).clip(-3, 3) / 2 for column in of_edges], axis=2)
     inside = areas(clip(least, seen.footage.size)) > 0
-    columns = frame, seen.id[a], box, before, after, required, least, np.hstack([common, history.common[near]]), edges
+    columns: tuple[Any, ...] = (
+        frame,
+        seen.id[a],
+        box,
+        before,
+        after,
+        required,
+        least,
+        np.hstack([common, history.common[near]]),
+        edges,
+    )
     return Candidates(*(column[inside] for column in columns))
 
 
@@ -97,11 +108,11 @@ class _History:
 
         def nearby(values: Floats) -> Floats:
             totals = np.append(0, np.cumsum(values))
-            return totals[stop] - totals[first]
+            return np.asarray(totals[stop] - totals[first])
 
         followed = seen.source != Source.DETECTED
         evidence = nearby(np.where(followed, 0, np.maximum(seen.score - 0.3, 0))) / 1.5
-        trust = np.where(nearby(1.0 * (seen.score >= CONFIDENT)) > 0, np.clip(evidence, 0.01, 1), 0)
+        trust = np.where(nearby(np.where(seen.score >= CONFIDENT, 1.0, 0.0)) > 0, np.clip(evidence, 0.01, 1), 0)
         np.maximum.at(best := np.zeros(seen.id[-1] + 1), seen.id, trust)
         self.trust = np.where(followed, best[seen.id], trust)
         """From 0 for a detection with no confident one near it, to 1 for as much evidence as three strong ones."""

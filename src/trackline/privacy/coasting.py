@@ -1,13 +1,13 @@
 """The two policies that never look ahead: `hold` and `live`."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.core.arrays import Floats, Ints
-from trackline.privacy.area import OUTWARD, areas, clip, extents, grow, hull
+from trackline.core.arrays import Flags, Floats, Ints
+from trackline.privacy.area import OUTWARD, clip, extents, grow
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.progress import progress
 from trackline.tables import Detections, Source, Tracks
@@ -16,7 +16,10 @@ from trackline.trackers.views import LiveTracks
 
 _HOLD_RETENTION = 30
 """Frames."""
-P = dict(small=0.06, power=1.0, spread=0.3, jerk=7.5, start=0.25, cap=0.75, keep=0.15, most=0.5)
+_LIVE_START_SCORE = 0.25
+_REMEMBERED_BOXES = 2000
+_JERK_SPEED, _JERK_TIME = 7.5, 0.1
+"""Box sizes per second, and seconds."""
 
 
 class FrameMasks(NamedTuple):
@@ -35,16 +38,19 @@ class Coaster:
 
     def __init__(self, settings: MaskSettings, fps: float | None, *, separate_classes: bool = False) -> None:
         self._settings, self._mean_area, self._boxes = settings, 1.0, 0
-        common = {"fps": fps, "separate_classes": separate_classes}
+        common: dict[str, Any] = {"fps": fps, "separate_classes": separate_classes}
         if settings.policy == "hold":
             retention, confirm = max(_HOLD_RETENTION, settings.hold_frames), int(settings.hold_hits > 1)
             self.tracker = Tracker(
                 "botsort", start_score=CONFIDENT, retention_frames=retention, confirm_frames=confirm, **common
             )
         else:
-            retention = max(1.0, settings.reach)
             self.tracker = Tracker(
-                start_score=P["start"], retention=retention, confirm_frames=0, motion="adaptive", **common
+                start_score=_LIVE_START_SCORE,
+                retention=max(1.0, 2 * settings.reach),
+                confirm_frames=0,
+                motion="adaptive",
+                **common,
             )
 
     def step(self, rows: Floats, time: float | None, size: tuple[int, int] | None) -> FrameMasks:
@@ -73,24 +79,24 @@ class Coaster:
         inside = (box[:, 2:] > box[:, :2]).all(axis=1)
         return FrameMasks(ids[inside], box[inside], lost[inside], classes[inside])
 
-    def _widened(self, tracks: LiveTracks, box: Floats, least: float) -> tuple[Ints, Floats]:
+    def _widened(self, tracks: LiveTracks, box: Floats, least: float) -> tuple[Flags, Floats]:
         """Which tracks `live` masks, and their masks.
 
-        A margin grows with the filter's uncertainty, and is wider on a small box, where it costs little. An object that
-        vanishes while clearly seen has probably jerked, so its mask spreads quickly at first.
+        A margin grows with the filter's uncertainty. It is wider where it costs little: on a small box, and across a
+        narrow one. An object that vanishes while clearly seen has probably jerked, so its mask spreads fast at first.
         """
-        fps, own = self.tracker.clock.fps, np.maximum(areas(box), 1e-300)
-        if count := int((tracks.misses == 0).sum()):
-            self._boxes = min(self._boxes + count, 2000)
-            self._mean_area += (own[tracks.misses == 0].mean() - self._mean_area) * min(count / self._boxes, 1)
-        size, cheap, unseen = np.abs(extents(box)) + 1e-9, (self._mean_area / own)[:, None], tracks.misses / fps
-        doubt = np.tile(tracks.spread, 2) / size
-        margin = least + np.minimum(P["small"] * cheap ** (P["power"] / 2) * (1 + P["spread"] * doubt * 10), P["most"])
-        clear = np.clip((tracks.score - 0.6) / 0.25, 0, 1) * np.minimum(tracks.hits / 5, 1)
-        jerk = np.minimum(P["jerk"] * unseen, P["cap"]) * clear * np.sqrt(np.minimum(own, self._mean_area))
-        box = grow(box, margin) + OUTWARD * jerk[:, None]
-        patience = self._settings.reach * np.clip(np.minimum(tracks.hits / 3, 1) * np.sqrt(cheap[:, 0]), 0.4, 2)
-        return unseen <= patience + 0.5 / fps, box
+        size, fps, seen = np.maximum(extents(box), 1e-9), self.tracker.clock.fps, tracks.misses == 0
+        own, unseen = size[:, 0] * size[:, 1], tracks.misses / fps
+        if count := int(seen.sum()):
+            self._boxes = min(self._boxes + count, _REMEMBERED_BOXES)
+            self._mean_area += (own[seen].mean() - self._mean_area) * min(count / self._boxes, 1)
+        side, cheapness = np.sqrt(own)[:, None], self._mean_area / own
+        doubt = 0.085 * size * np.clip(side / size, 0.4, 2.5) ** 1.5 + 0.2 * np.tile(tracks.spread, 2)
+        margin = least * size + np.minimum(doubt * cheapness[:, None] ** 0.4, 0.4 * (size + side * ~seen[:, None]))
+        clear = np.clip((tracks.score - 0.75) / 0.14, 0, 1) * np.minimum(tracks.hits / 5, 1)
+        jerk = _JERK_SPEED * np.minimum(unseen, _JERK_TIME) * clear * np.sqrt(np.minimum(own, self._mean_area))
+        patience = self._settings.reach * np.clip(np.minimum(tracks.hits / 3, 1) * np.sqrt(cheapness), 0.4, 1.6)
+        return unseen <= patience + 0.5 / fps, box + OUTWARD * (margin + jerk[:, None])
 
 
 def plan_coasting(detections: Detections, settings: MaskSettings) -> Tracks:

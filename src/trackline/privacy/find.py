@@ -25,7 +25,10 @@ T = TypeVar("T")
 KINDS = ("faces", "plates")
 _CONFIDENT = {"faces": 0.4, "plates": 0.3, "own": 0.3}
 """The score from which each detector is more often right than wrong, or near enough to mask."""
+_CLOSE_LOOKS = 0.4
+"""Seconds between the close looks. Tracking and following cover the frames between."""
 _MOST_THREADS = 6
+_PLATE_LIMITS = "The plate model misses plates that are tilted, in shadow or tiny: look through the result."
 
 
 class Finder:
@@ -65,10 +68,12 @@ class Finder:
             self._detectors.append((_tiled(load_detector(detector, classes=classes), tile), "own"))
         self.class_names = (*(kind[:-1] for kind in self.kinds), *(["other"] if self.own else []))
 
-    def __call__(self, image: Image) -> Floats:
+    def __call__(self, image: Image, *, closely: bool = False) -> Floats:
+        """(N, 6) detections. Looking `closely` takes longer, and finds the smallest faces too."""
         found = []
         for number, (detector, kind) in enumerate(self._detectors):
-            rows, least = full_rows(detector(image)), _CONFIDENT[kind]
+            options = {"closely": closely} if kind == "faces" else {}
+            rows, least = full_rows(detector(image, **options)), _CONFIDENT[kind]
             rows[:, 4], rows[:, 5] = np.interp(rows[:, 4], (0, least, 1), (0, 0.5, 1)), number
             found.append(rows)
         return np.vstack(found)
@@ -76,10 +81,11 @@ class Finder:
     def summary(self) -> str:
         """What is looked for, and what is not."""
         sought = [*self.kinds, *([f"what {self.own} detects"] if self.own else [])]
-        skipped = "".join(
-            f"{kind} (add --hide {','.join([*self.kinds, kind])}), " for kind in KINDS if kind not in self.kinds
-        )
-        return f"Looked for: {' and '.join(sought)}. Not looked for: {skipped}bodies, tattoos, text, screens or voices."
+        skipped = [kind for kind in KINDS if kind not in self.kinds]
+        cure = f" To add {' and '.join(skipped)}, pass --hide faces,plates." if skipped else ""
+        others = ", ".join([*skipped, "bodies, tattoos, text, screens and voices"])
+        caution = f"\n{_PLATE_LIMITS}" if "plates" in self.kinds else ""
+        return f"Looked for: {' and '.join(sought)}. Not looked for: {others}.{cure}{caution}"
 
 
 def scan(video: Video, finder: Finder | None) -> tuple[Detections, Ints]:
@@ -88,7 +94,8 @@ def scan(video: Video, finder: Finder | None) -> tuple[Detections, Ints]:
     def look(frame: Frame) -> tuple[Floats, Singles]:
         image = frame.bgr(frame.size if finder else (64, 48))
         small = thumbnail(image)
-        return finder(image) if finder else np.zeros((0, 6)), small
+        closely = (frame.number - 1) % max(round(_CLOSE_LOOKS * video.rate), 1) == 0
+        return finder(image, closely=closely) if finder else np.zeros((0, 6)), small
 
     # Whole frames on separate threads keep the cores busier than one frame on all. A user's detector may not allow it.
     threads = 1 if finder is None or finder.own else min(usable_cores() * 3 // 2, _MOST_THREADS)

@@ -115,8 +115,8 @@ def _merged(seen: Tracks, walks: list[_Walk], scale: Floats) -> Tracks:
     if not best:
         return seen
     track, frame = np.array(list(best)).T
-    doubt, box, row = (np.array(column) for column in zip(*best.values()))
-    box = grow(box / scale, np.minimum(0.015 * doubt, 0.12)[:, None])
+    doubts, box, row = (np.array(column) for column in zip(*best.values()))
+    box = grow(box / scale, np.minimum(0.015 * doubts, 0.12)[:, None])
     span = max(seen.frame.max(), frame.max()) + 1
     place = np.searchsorted(keys := seen.id * span + seen.frame, track * span + frame).clip(max=len(seen) - 1)
     weak = keys[place] == track * span + frame

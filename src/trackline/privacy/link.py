@@ -101,7 +101,7 @@ def _nearby(table: Detections, velocity: Floats, is_tail: Flags, is_head: Flags)
         left, right = box[:, 0] - room + np.minimum(moved, 0), box[:, 2] + room + np.maximum(moved, 0)
         count = find_overlaps(np.column_stack([time + 1e-6, left, time + longest, right]), items, pairs, space)
         if count < len(pairs):
-            return tails[pairs["row"][:count]] * len(table) + heads[pairs["column"][:count]]
+            return np.asarray(tails[pairs["row"][:count]] * len(table) + heads[pairs["column"][:count]])
     return np.zeros(0, np.int64)
 
 
@@ -111,7 +111,7 @@ def _gain(table: Detections, tail: Ints, head: Ints, leaving: Floats, arriving: 
     before, after = extents(table.box[tail])[:, :2], extents(table.box[head])[:, :2]
     shift = table.centre[head] - table.centre[tail]
     speeds = [(velocity[:, :2] + velocity[:, 2:]) / 2 for velocity in (leaving, arriving)]
-    misses = [np.hypot(*((shift - speed * gap) / np.sqrt(before * after)).T) for speed in (*speeds, 0.0)]
+    misses = [np.hypot(*((shift - speed * gap) / np.sqrt(before * after)).T) for speed in (*speeds, np.zeros(2))]
     miss = (np.minimum(misses[0], misses[1]) + np.minimum(np.maximum(misses[0], misses[1]), misses[2])) / 2
     gap, change = gap[:, 0], np.abs(np.log(after / before)) @ (0.3, 0.7)
     allowed = _LONGEST_GAP * np.minimum(0.1 + strength / (8 * CONFIDENT), 1.0)

@@ -52,7 +52,7 @@ def worth(response: Any) -> Any:
 
 def log_sizes(candidates: Candidates, seen: Detections) -> Floats:
     """How much dearer each candidate is than the average detection, as a logarithm."""
-    return np.log(areas(candidates.box) / areas(seen.box).mean())
+    return np.asarray(np.log(areas(candidates.box) / areas(seen.box).mean()))
 
 
 def spend(

@@ -48,8 +48,9 @@ def read_masks(source: Any) -> Tracks:
     for axis, name in enumerate(layout.coordinates[2:]):
         sheet.refuse(table.box[:, axis + 2] <= table.box[:, axis], name, "the mask has no area: correct or delete it")
     columns = {}
-    if (name := layout.roles.get("id")) and sheet.is_numeric(name):
-        columns["id"] = sheet.integers(name, empty=-1)
-    if name := layout.roles.get("source"):
-        columns["source"] = sheet.text(name).str.to_lowercase().cast(pl.Enum(SOURCE_NAMES)).to_physical().to_numpy()
+    if (ids := layout.roles.get("id")) and sheet.is_numeric(ids):
+        columns["id"] = sheet.integers(ids, empty=-1)
+    if sources := sheet.find("source"):  # any other word, such as "manual", counts as detected
+        words = sheet.text(sources).str.to_lowercase().cast(pl.Enum(SOURCE_NAMES), strict=False)
+        columns["source"] = words.to_physical().fill_null(0).to_numpy()
     return Tracks.of(table.frame, table.box, **columns).take(np.argsort(table.frame, kind="stable"))

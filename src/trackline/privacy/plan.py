@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -17,12 +17,14 @@ from trackline.io.output import PathLike
 from trackline.privacy.area import OUTWARD, areas, clip, grow
 from trackline.privacy.keep import spare
 from trackline.privacy.rows import are_boxes, prepared
-from trackline.privacy.settings import CONFIDENT, MaskSettings
+from trackline.privacy.settings import CONFIDENT, MaskSettings, confident_score
 from trackline.tables import Detections, Source, Tracks
 
 if TYPE_CHECKING:
     from trackline.detect.choose import Detector
     from trackline.io.video import Video
+
+T = TypeVar("T", bound=Detections)
 
 _log = logging.getLogger(__name__)
 _NO_CUTS = np.zeros(0, np.int64)
@@ -89,6 +91,8 @@ def plan_masks(
             found = _read(detections, video.footage.fps, classes)
             cuts = scan(video, None)[1]
             found = on_video(found, video, "the detections")
+            if chosen.confident is None:  # as low a bar as for the user's own detector
+                chosen = replace(chosen, confident=confident_score(found.score, share=0.3))
     masks = _plan(prepared(found, chosen), video, cuts, chosen)
     if video:
         masks = replace(masks, box=np.ceil(masks.box * OUTWARD) * OUTWARD + 0.0)
@@ -120,21 +124,25 @@ def is_table(source: Any) -> bool:
     return not hasattr(source, "is_still")
 
 
-def on_video(table: Detections, video: Video, what: str) -> Any:
-    """A table with a video's length, size and times, after checking that it can have come from that video."""
+def on_video(table: T, video: Video, what: str) -> T:
+    """A table with a video's length, size and times, after checking that it can have come from that video.
+
+    Masks planned without the video may coast past its end or its border, so only the detected rows are checked.
+    """
     footage = video.footage if video.footage.times is not None else video.scan()
     assert footage.length is not None
-    if len(table) and table.frame.max() > footage.length:
-        raise InputError(
-            f"{what} go up to frame {table.frame.max()}, but {video.path} has only {footage.length} frames"
-        )
-    sound = table.box[are_boxes(table.box)]
+    seen = table.take(table.source == Source.DETECTED) if isinstance(table, Tracks) else table
+    if (last := seen.frame.max(initial=0)) > footage.length:
+        raise InputError(f"{what} go up to frame {last}, but {video.path} has only {footage.length} frames")
+    sound = seen.box[are_boxes(seen.box)]
     if len(sound) and sound.max() <= 1.5:
         raise InputError(f"{what} are at most 1.5 pixels wide: multiply them by the picture's width and height")
     if len(sound) and np.mean(areas(clip(sound, video.size)) <= 0) > 0.25:
         raise InputError(
-            f"many of {what} lie outside the {video.size[0]} x {video.size[1]} upright picture of {video.path}: are they from another size?"
+            f"many of {what} lie outside the upright picture of {video.path}, which is {video.size[0]} x "
+            f"{video.size[1]}: scale them to that size"
         )
+    table = table.take(table.frame <= footage.length)
     return replace(table, footage=footage, time=footage.time_of(table.frame))
 
 
@@ -143,10 +151,7 @@ def _read(source: Any, fps: float | None, classes: str | Iterable[str | int] | N
     from trackline.io.files import read_detections
 
     found = read_detections(source, fps=fps)
-    _log.info(
-        "Looked for nothing: only the %s given detections are hidden.",
-        "chosen classes of the" if classes else len(found),
-    )
+    _log.info("Looked for nothing: only the given detections are used.")
     return found if classes is None else found.take(np.isin(found.class_id, class_numbers(classes, found.class_names)))
 
 

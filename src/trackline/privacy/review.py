@@ -67,7 +67,8 @@ def write_review(masks: Tracks, video: PathLike | None, out: PathLike, *, title:
     import jinja2
 
     moments = risky_moments(masks)
-    shown, pictures = moments[:MOST_MOMENTS], {}
+    shown = moments[:MOST_MOMENTS]
+    pictures: dict[int, str] = {}
     for frame in Video(video).pick(moment.frame for moment in shown) if video and shown else ():
         pictures |= {k: _thumbnail(frame, masks, one.box) for k, one in enumerate(shown) if one.frame == frame.number}
     times = masks.footage.time_of(np.array([moment.frame for moment in shown], np.int64))

@@ -8,6 +8,7 @@ import numpy as np
 
 from trackline.core.arrays import Flags, Floats
 from trackline.errors import InputError
+from trackline.privacy.area import areas, clip
 from trackline.privacy.settings import MaskSettings, confident_score, rescaled
 from trackline.tables import DEFAULT_FPS, Detections
 from trackline.trackers.inputs import as_rows
@@ -33,7 +34,7 @@ def are_boxes(box: Floats) -> Flags:
 
 
 def prepared(found: Detections, settings: MaskSettings) -> Detections:
-    """The rows that are boxes, with `rescaled` scores and a frame rate."""
+    """The rows that are boxes in the picture, with `rescaled` scores and a frame rate."""
     if found.points:
         raise InputError(_POINTS)
     sound = are_boxes(found.box)
@@ -46,6 +47,7 @@ def prepared(found: Detections, settings: MaskSettings) -> Detections:
             found.frame[~sound].min(),
         )
     found = found.take(sound)
+    found = found.take(areas(clip(found.box, found.footage.size)) > 0)
     confident = confident_score(found.score) if settings.confident is None else settings.confident
     footage = replace(found.footage, fps=found.footage.fps or DEFAULT_FPS)
     return replace(

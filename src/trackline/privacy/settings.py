@@ -16,7 +16,7 @@ CONFIDENT = 0.5
 
 _WITH_PIXELS = {"area": 2.1, "bridge": 2.0, "linger": 0.3}
 _BOXES_ALONE = {"area": 1.68, "bridge": 0.5, "linger": 0.8}
-_MARGINS = {"full": (0.17, 0.02), "live": (0.2, 0.05), "hold": (0.3, 0.15)}
+_MARGINS = {"full": (0.17, 0.02), "live": (0.18, 0.02), "hold": (0.3, 0.15)}
 """With pixels, and for boxes alone."""
 _RANGES = {
     "linger": (0, 60),
@@ -78,15 +78,19 @@ class MaskSettings:
         return replace(self, **missing)
 
 
-def confident_score(score: Floats) -> float:
+def confident_score(score: Floats, share: float = CONFIDENT) -> float:
     """The least score of a confident detection in a table whose detector is unknown.
 
-    It is 0.5 for probabilities. Percentages, unbounded scores and a detector that is never sure have half their best.
+    It is `share` for probabilities. Percentages, unbounded scores and a detector that is never sure have that share
+    of their best.
     """
-    best = float(score.max(initial=-math.inf))
+    score = score[np.isfinite(score)]
+    best = float(score.max(initial=0.0))
     if best <= 0:
         return float(score.min(initial=0.0))
-    return CONFIDENT if 0.7 <= best <= 1 else best / 2 if best < 1 else min(best / 2, float(np.median(score)))
+    if best > 1:
+        return min(best * share, float(np.median(score)))
+    return share if best >= 0.7 else best * share
 
 
 def rescaled(score: Floats, confident: float) -> Floats:

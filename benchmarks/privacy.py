@@ -1,0 +1,134 @@
+"""Leaks, masked area, speed and memory of the anonymiser. `privacy_speed` times it against deface."""
+
+import configparser
+import tarfile
+import tempfile
+from functools import cache
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from benchmarks.harness import DATA, SHARED, table
+from trackline import plan_masks
+from trackline.io.dataset import find_sequences
+from trackline.io.video import Video
+
+DAVID = DATA / "video/david"
+SETS = [("kitti-car", "rrc"), ("kitti-ped", "rrc"), ("mot17-val", "frcnn"), ("mot17-val", "yolox")]
+CHANGES = ("darkened", "blurred", "shaken")
+
+
+@cache
+def _leak():
+    spec = spec_from_file_location("leak", SHARED / "tools/leak.py")
+    spec.loader.exec_module(module := module_from_spec(spec))
+    return module
+
+
+def score_masks(folder, masks, detections=None):
+    """What leak.py prints for these masks."""
+    return _leak().score(folder, _leak().by_frame(masks.frame, masks.box), detections)
+
+
+def score_sequence(folder, detector, policy):
+    """The same for the masks planned from a sequence's detection file."""
+    path = folder / "det" / f"{detector}.txt"
+    return score_masks(folder, plan_masks(path, policy=policy), path)
+
+
+def score_set(name, detector, plan, baseline=True):
+    """Object-frames, leaks, the grown detections' leaks, and the area ratio of `plan(sequence, detections path)`."""
+    totals, leak = np.zeros(5), _leak()
+    for sequence in find_sequences(DATA / "boxes" / name):
+        truth, found, own_area = _truth(sequence.folder, path := sequence.detections(detector))
+        masks = plan(sequence, path)
+        masks = leak.by_frame(masks.frame, masks.box)
+        area = truth.area(masks)
+        grown = truth.leaks(truth.grown_to(found, area)) if baseline else 0
+        totals += truth.count, truth.leaks(masks), grown, area * truth.length, own_area * truth.length
+    return (*totals[:3].astype(int), totals[3] / totals[4])
+
+
+@cache
+def _truth(folder, path):
+    found = _leak().read_detections(path)
+    truth = _leak().Truth(folder, found)
+    return truth, found, truth.area(found)
+
+
+def print_full(plan):
+    """The table of the `full` policy."""
+    scores = [score_set(name, detector, plan) for name, detector in SETS]
+    rows = [
+        (*pair, n, f"{area:.2f}", leaks, grown, f"{leaks / grown:.2f}")
+        for pair, (n, leaks, grown, area) in zip(SETS, scores)
+    ]
+    mean = np.exp(np.mean([np.log(leaks / grown) for _, leaks, grown, _ in scores]))
+    header = ("set", "detector", "object-frames", "area", "leaks", "leaks of grown detections", "ratio")
+    table(header, [*rows, ("geometric mean", *[""] * 5, f"{mean:.2f}")])
+
+
+def degraded(folder, out, change, frames=None):
+    """A copy of a sequence at a quarter of the brightness, smeared over 15 pixels, or jumping by up to 14 pixels."""
+    truth, random = np.loadtxt(folder / "gt/gt.txt", delimiter=",")[:frames], np.random.default_rng(0)
+    video = Video(folder / "video.mpg")
+    (out / "gt").mkdir(parents=True)
+    with av.open(str(out / "video.mp4"), "w") as file:
+        stream = file.add_stream(
+            "libx264", 25, {"crf": "21", "preset": "superfast"}, width=video.size[0], height=video.size[1]
+        )
+        for frame, row in zip(video.frames(end=len(truth)), truth):
+            image = frame.bgr()
+            if change == "shaken":
+                row[2:4] += (shift := random.integers(-14, 15, 2))
+                image = cv2.warpAffine(
+                    image, np.column_stack([np.eye(2), shift]), video.size, borderMode=cv2.BORDER_REFLECT
+                )
+            else:
+                image = image // 4 if change == "darkened" else cv2.blur(image, (15, 1))
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="bgr24")))
+        file.mux(stream.encode())
+    np.savetxt(out / "gt/gt.txt", truth, "%g", ",")
+    info = configparser.ConfigParser()
+    info["Sequence"] = {"seqLength": len(truth), "imWidth": video.size[0], "imHeight": video.size[1]}
+    with (out / "seqinfo.ini").open("w") as file:
+        info.write(file)
+    return out
+
+
+def covered_plates(folder, every=1):
+    """How many of the OpenALPR stills have their plate nine tenths covered, and how many were tried."""
+    with tarfile.open(DATA / "openalpr_eu.tar") as archive:
+        archive.extractall(folder, filter="data")
+    labels, covered = sorted(folder.rglob("*.txt"))[::every], 0
+    for label in labels:
+        name, *box = label.read_text().split()[:5]
+        x, y, w, h = map(int, box)
+        masks = plan_masks(label.with_name(name), hide="plates")
+        hidden = np.zeros(masks.footage.size[::-1], bool)
+        for x1, y1, x2, y2 in masks.box.astype(int):
+            hidden[y1:y2, x1:x2] = True
+        covered += int(hidden[y : y + h, x : x + w].mean() >= 0.9)
+    return covered, len(labels)
+
+
+def run():
+    with tempfile.TemporaryDirectory() as scratch:
+        clips = {"as it is": DAVID} | {change: degraded(DAVID, Path(scratch, change), change) for change in CHANGES}
+        scores = {name: score_masks(folder, plan_masks(next(folder.glob("video.*")))) for name, folder in clips.items()}
+        table(
+            ("david", "leaks", "picture masked"), [(name, s["leaks"], f"{s['area']:.1%}") for name, s in scores.items()]
+        )
+        print("Plates covered: {} of {}.\n".format(*covered_plates(Path(scratch, "plates"))))
+    print_full(lambda _, path: plan_masks(path))
+    rows = []
+    for pair in SETS:
+        hold, live = (
+            score_set(*pair, lambda _, path, policy=policy: plan_masks(path, policy=policy), baseline=False)
+            for policy in ("hold", "live")
+        )
+        rows.append((*pair, f"{hold[3]:.2f}", hold[1], f"{live[3]:.2f}", live[1]))
+    table(("set", "detector", "hold: area", "leaks", "live: area", "leaks"), rows)

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from tests.privacy.scenes import B, is_painted, played, save, scene, table
+from trackline import plan_masks
+from trackline.privacy.mask_file import read_masks
+from trackline.privacy.review import risky_moments, write_review
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "frame,id,x,y,w,h,source\n2,1,10.5,20,30,40,detected\n1,1,5,6,7,8,filled\n",
+        "\ufeffMy masks\r\nFrame;ID;X;Y;W;H;Source\r\n\r\n2;1;10,5;20;30;40;detected\r\n1.0;;5;6;7;8;by hand\r\n",
+        "h\tw\ty\tx\tframe\n40\t30\t20\t10.5\t2\n8\t7\t6\t5\t1\n",
+        "frame,id,x,y,w,h,source,time\n2,-1,10.5,20,30,40,detected,0\n1,extra,5,6,7,8,detected,\n",
+    ],
+)
+def test_every_row_of_an_edited_file_is_a_mask(tmp_path, text):
+    (tmp_path / "m.csv").write_bytes(text.encode())
+    masks = read_masks(tmp_path / "m.csv")
+    assert masks.frame.tolist() == [1, 2]
+    assert masks.box.tolist() == [[5, 6, 12, 14], [10.5, 20, 40.5, 60]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header"),
+        ("1,1,10,10,20,20,0.9\n", "--detections"),
+        ("frame,x,y,w,h\n1,5,5,9,9\n2,,,,\n", "line 3"),
+        ("frame,x,y,w,h\n1,5,5,-9,9\n", "line 2: w is '-9'"),
+        ("frame,x,y,w,h\n0,5,5,9,9\n", "count from 1"),
+        ("frame,x,y,w,h\n1-3,5,5,9,9\n", "line 2"),
+        ("frame,x,y\n1,5,5\n", "rectangle"),
+        ("frame,x,y,w,h\n4,5,5,9,9\n", "only 3 frames"),
+        ("frame,x,y,w,h\n1,0.2,0.2,0.1,0.1\n", "multiply"),
+        ("frame,x,y,w,h\n1,900,700,90,90\n", "outside"),
+    ],
+)
+def test_a_doubtful_file_is_refused(cli, tmp_path, text, message):
+    (tmp_path / "m.csv").write_text(text)
+    video = save(tmp_path / "in.mp4", [scene()] * 3)
+    result = cli("anonymize", video, "-o", tmp_path / "o.mp4", "--masks", tmp_path / "m.csv")
+    assert result.status == 2 and message in result.err
+    assert not (tmp_path / "o.mp4").exists()
+
+
+def test_a_written_file_reads_back_and_is_not_replaced_unasked(cli, tmp_path):
+    (tmp_path / "d.txt").write_text("".join(f"{f},-1,{100 + f},100,40,80,0.9\n" for f in range(3, 9)))
+    command = ("masks", tmp_path / "d.txt", "-o", tmp_path / "m.csv")
+    assert [cli(*command).status, cli(*command).status] == [0, 2]
+    assert (tmp_path / "m.csv").read_text().startswith("frame,id,x,y,w,h,source")
+    assert np.allclose(read_masks(tmp_path / "m.csv").box, plan_masks(tmp_path / "d.txt").box, atol=0.011)
+
+
+def test_masks_planned_without_the_video_may_coast_past_its_end(cli, tmp_path):
+    (tmp_path / "d.txt").write_text("".join(f"{f},-1,100,100,40,80,0.9\n" for f in (1, 2, 3)))
+    cli("masks", tmp_path / "d.txt", "-o", tmp_path / "m.csv")
+    video = save(tmp_path / "in.mp4", [scene()] * 3)
+    assert read_masks(tmp_path / "m.csv").frame.max() > 3
+    assert cli("anonymize", video, "-o", tmp_path / "o.mp4", "--masks", tmp_path / "m.csv").status == 0
+    assert all(is_painted(image, B) for image in played(tmp_path / "o.mp4"))
+
+
+def test_the_review_lists_long_bridges_first_and_keeps_names_as_text(tmp_path):
+    masks = plan_masks(table([(f, B) for f in (*range(1, 31), *range(61, 91))], length=200), bridge=2)
+    bridge, end = risky_moments(masks)
+    assert (bridge.frame, bridge.reason) == (45, "is not detected for 1.0 s")
+    assert end.frame == masks.frame.max() + 1 and "mid-picture" in end.reason
+    write_review(masks, None, tmp_path / "r.html", title="<script>")
+    page = (tmp_path / "r.html").read_text()
+    assert "0:01.47" in page and "<script>" not in page
