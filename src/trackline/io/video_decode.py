@@ -22,6 +22,7 @@ MAX_PIXELS = 1 << 27
 
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")
 _THREADED_PIXELS = 200_000
+_THREADED_BIT_RATE = 3_000_000  # a small picture with much grain is slow to decode too
 _LIMIT = {"max_pixels": str(MAX_PIXELS)}
 
 
@@ -67,7 +68,8 @@ def open_stream(path: Path, *, threaded: bool = False) -> Iterator[tuple[InputCo
         strict = is_picture(container) and stream.codec_context.name == "mjpeg"
         stream.codec_context.options = _LIMIT | ({"err_detect": "explode"} if strict else {})
         stream.codec_context.thread_type = "AUTO"
-        stream.codec_context.thread_count = min(usable_cores(), 4) if threaded and pixels > _THREADED_PIXELS else 1
+        heavy = pixels > _THREADED_PIXELS or (stream.bit_rate or 0) > _THREADED_BIT_RATE
+        stream.codec_context.thread_count = min(usable_cores(), 4) if threaded and heavy else 1
         yield container, stream
 
 

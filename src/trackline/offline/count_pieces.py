@@ -9,6 +9,7 @@ from trackline.core.pairing import overlapping_pairs
 from trackline.tables import Source, Tracks
 
 _RECENT = 3  # rows over which a piece's velocity is measured
+_LONG_REST = 30  # rows
 _CLEAR = 5  # rows alone that end an encounter
 _STILL_WORTH = 8.0  # the most that a thing is worth which turns up late and never moves: less than a detour to it
 
@@ -65,7 +66,9 @@ def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
         first=first,
         last=last,
         follows=~born[first],
-        worth=np.bincount(piece, _worth(table, belief * np.where(alone, 1.0, 0.6), size, born)),
+        worth=np.bincount(
+            piece, belief * np.where(alone, 1.0, 0.6) * _weights(table, size, cut, born | (step > 2 * size))
+        ),
         arena=arena[first],
         size=_mean(size, piece),
         velocity_in=velocity(first, np.minimum(first + _RECENT, last)),
@@ -94,13 +97,19 @@ def _beside(table: Tracks, size: Floats, chosen: Flags) -> Flags:
     return near
 
 
-def _worth(table: Tracks, belief: Floats, size: Floats, born: Flags) -> Floats:
-    """Each row's worth: its belief, much reduced on a track that never goes anywhere, since debris does not."""
-    starts, track = np.flatnonzero(born), np.cumsum(born) - 1
-    span = np.hypot(*(np.maximum.reduceat(table.centre, starts) - np.minimum.reduceat(table.centre, starts)).T)
-    still, late = span < _mean(size, track), table.frame[starts] > table.frame.min()
-    share = np.minimum(np.where(late, _STILL_WORTH / np.bincount(track), 1.0), 0.4)
-    return np.asarray(belief * np.where(still, share, 1.0)[track])
+def _weights(table: Tracks, size: Floats, cut: Flags, arrived: Flags) -> Floats:
+    """How much each row counts: less in a piece that goes nowhere, and next to nothing if it never did since it arrived."""
+
+    def still(starts: Flags) -> Flags:
+        first, group = np.flatnonzero(starts), np.cumsum(starts) - 1
+        span = np.maximum.reduceat(table.centre, first) - np.minimum.reduceat(table.centre, first)
+        return np.asarray((np.hypot(*span.T) < _mean(size, group))[group])
+
+    stay = np.cumsum(arrived) - 1
+    planted = still(arrived) & (table.frame[arrived] > table.frame.min())[stay]
+    piece = np.cumsum(cut) - 1
+    resting = still(cut) & (np.bincount(piece)[piece] > _LONG_REST)
+    return np.where(planted, np.minimum(_STILL_WORTH / np.bincount(stay)[stay], 0.5), np.where(resting, 0.5, 1.0))
 
 
 def _whole(table: Tracks) -> Flags:

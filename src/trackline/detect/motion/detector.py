@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -24,6 +25,7 @@ from trackline.tables import Tracks
 if TYPE_CHECKING:
     from trackline.detect.motion.watcher import Watcher
 
+_BRISK = 5e-5  # seconds; at Python's usual 5 ms, imports keep the decoder waiting for the GIL at every frame
 _PATIENCE = 10  # frames that may fail to fit a stream's view before it is given up
 _FIRST_SURVEY, _LATER_SURVEY = 8, 64  # frames of a stream: at its start, and after its view has changed
 
@@ -120,7 +122,12 @@ class MotionDetector:
         # On a short clip, loading the compiled code takes as long as decoding, so the two overlap.
         with ThreadPoolExecutor(1, "trackline-survey") as pool:
             recording = pool.submit(Recording, video, start, end, survey_cell(video.size, self.settings.body_size))
-            self.warm_up()
+            interval = sys.getswitchinterval()
+            sys.setswitchinterval(_BRISK)
+            try:
+                self.warm_up()
+            finally:
+                sys.setswitchinterval(interval)
             watcher = self._new_watcher(video.size)
             return recording.result(), watcher
 

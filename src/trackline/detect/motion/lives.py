@@ -87,9 +87,11 @@ def _correct(herd: Record, body: Record, blob: Record) -> Spread:
     body.travel = max(body.travel, moved / math.sqrt(max(body.usual, body.mass, 0.3 * herd.usual)))
     # A sudden change of mass is more often a stranger or an obstacle than growth.
     steady = abs(math.log(body.mass / body.usual)) < 0.35 and not body.pieced
-    rate = max(0.1 if steady else 0.015 if hidden else 0.04, 1.0 / body.hits)
+    rate = max(0.1 if steady else 0.015 if hidden else 0.03, 1.0 / body.hits)
     if body.at_border or body.credit < 0.5:
         rate = max(rate, 0.5 if body.mass > body.usual else 0.0)
+    if body.pieced and body.usual > 0.75 * herd.usual * zoom_at(herd, y) ** 2:
+        rate = 0.0  # or its outline would stretch to hold two things that drift apart
     body.usual += rate * (body.mass - body.usual)
     body.major += rate * (major - body.major)
     body.minor += rate * (minor - body.minor)

@@ -48,7 +48,9 @@ def _share(herd: Record, bodies: Records, blob: Record, pixels: Records, parts: 
     tenant, expected, usual, meeting = blob.tenant, 0.0, 0.0, 0
     for index in range(blob.tenants):
         body = bodies[tenant]
-        expect(parts[index], body, 1.0, body.x, body.y, body.angle, _PULL)
+        # A body that is lost in a far larger one would only drift with the pixels' noise.
+        pull = _PULL if body.usual > 0.12 * blob.mass / (blob.tenants - 1) else 25.0 * _PULL
+        expect(parts[index], body, 1.0, body.x, body.y, body.angle, pull)
         tenant, expected, usual = body.next, expected + _claim(herd, body), usual + body.usual
         meeting = max(meeting, body.meeting)
     herd.meetings += 1
@@ -99,7 +101,8 @@ def _join_pieces(herd: Record, bodies: Records, blobs: Records, near: Records) -
         outside = math.hypot(along / (2.0 * body.major + body.along), across / (2.0 * body.minor + body.across))
         if 0.25 * whole < body.usual < 0.75 * whole and body.credit < 2.0:  # it may itself be a piece
             outside = min(outside, math.hypot(along / (2.5 * zoom * herd.major), across / (2.5 * zoom * herd.minor)))
-        if outside < 1.2 and not body.shared and body.mass + blob.mass < 1.3 * max(body.usual, 0.85 * whole):
+        full = max(min(body.usual, 1.15 * herd.largest * zoom * zoom) if herd.measured else body.usual, 0.85 * whole)
+        if outside < 1.2 and not body.shared and body.mass < 0.92 * full and body.mass + blob.mass < 1.3 * full:
             add_sums(body, blob)
             if blob.tenants:
                 bodies[blob.tenant].gone = True
@@ -155,7 +158,8 @@ def _divide_if_several(
     for place in range(count):
         _start(herd, bodies, parts[place], index, blob.arena)
         body = bodies[herd.size - 1]
-        body.shared, body.vx, body.vy, body.founder = True, old.vx, old.vy, old.founder
+        body.shared, body.vx, body.vy, body.founder = True, old.vx, old.vy, old.founder and old.usual > 0.8 * blob.mass
         if place == heir:
             body.serial, body.id, body.travel, body.credit = old.serial, old.id, old.travel, old.credit
+            body.founder = old.founder
     old.gone, herd.missing = True, herd.missing - (count - 1)

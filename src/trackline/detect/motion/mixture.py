@@ -18,7 +18,7 @@ _MEAN, _VARIANCE, _WEIGHT = 0, 1, 2
 _DEVIATIONS = 3.5  # a pixel within this many of a background mode is background
 _ESTABLISHED = 0.2  # the weight from which a mode is background
 _MEMORY = 12.0  # seconds; a thing that stays put is background after a fifth of this
-_LESSONS = 5.0  # times a second that each pixel learns
+_LESSONS = 2.0  # times a second that each pixel learns
 
 Limits = NDArray[np.int16]
 """(2, 256): per background grey level, how much darker and how much lighter an animal must be; or `NO_LIMIT`."""
@@ -58,9 +58,9 @@ class Mixture:
 
     def learn(self, picture: Image, seconds: float) -> None:
         """Learn from a picture taken `seconds` after the last. Rows take turns, since backgrounds change slowly."""
-        turns = min(max(round(1 / (_LESSONS * seconds)), 1), 64)
+        turns = min(max(round(1 / (_LESSONS * seconds)), 1), 128)
         self._turn = (self._turn + 1) % turns
-        rate = min(turns * seconds / _MEMORY, 0.05)
+        rate = min(turns * seconds / _MEMORY, 0.06)
         state = self._modes, self._range, self.backdrop
         _learn(picture, self.shelter, *state, self._limits, self._turn, turns, rate, self._noise**2)
 

@@ -1,6 +1,7 @@
 """Undoing changes of light and small movements of the camera, so that a picture compares with a reference."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, cast
 
 import cv2
@@ -15,6 +16,7 @@ _CELLS = 16  # along each side, each giving its sharpest pixel as a landmark
 _GAINS = (0.35, 2.8)  # beyond these the picture is too dark or too bright to mend
 _FARTHEST = 0.08  # of the picture's side: a longer shift is another view
 _SATURATED = 250
+_LOST_SLIP = 0.85  # pixels
 _DIFFERENT = 12  # grey levels
 
 STILL = np.eye(2, 3)
@@ -50,14 +52,26 @@ class Steadier:
         before = self.warp, self._light
         steadied = self._adapt(picture)
         unrest, slip = self._misfit(steadied)
-        # A crowd is all darker or all lighter than the ground. Another view is both, and its edges are elsewhere.
-        residual = self._residual(steadied, self._probes)
-        shares = np.mean(residual > _DIFFERENT), np.mean(residual < -_DIFFERENT)
-        if max(shares) > 0.6 or min(shares) > 0.2 or (slip > 0.85 and min(shares) > 0.02 and sum(shares) > 0.08):
+        if self._shows_another_view(steadied, slip):
             self.warp, self._light = before
             return None
         self._usual_unrest, self._usual_slip = unrest, slip
         return steadied
+
+    def _shows_another_view(self, steadied: Image, slip: float) -> bool:
+        # A crowd is all darker or all lighter than the ground. Another view is both, and its edges are elsewhere.
+        residual = self._residual(steadied, self._probes)
+        shares = np.mean(residual > _DIFFERENT), np.mean(residual < -_DIFFERENT)
+        if max(shares) > 0.6 or min(shares) > 0.2:
+            return True
+        if slip <= _LOST_SLIP or min(shares) <= 0.02 or sum(shares) <= 0.08:
+            return False
+        # The landmarks of a plain floor are on whatever stood there, but the floor's own faint grain stays in place.
+        now, then = (
+            np.float32(_slopes(image)).reshape(2, -1)[:, self._probes] for image in (steadied, self._reference)
+        )
+        lengths = np.hypot(*now) * np.hypot(*then)
+        return bool(np.mean(((now * then).sum(axis=0) > 0.5 * lengths)[lengths > 0]) < 0.7)
 
     def _adapt(self, picture: Image) -> Image:
         moved = self._moved(picture, self.warp)
@@ -72,13 +86,19 @@ class Steadier:
             if not np.abs(_corner_shifts(warp, picture)).max() <= _FARTHEST * max(picture.shape):
                 continue
             moved = self._moved(picture, warp)
-            if (new_slip := self._misfit(self._relit(moved))[1]) < 0.7 * slip:
+            lit = self._relit(moved)
+            new_slip = self._misfit(lit)[1]
+            # The landmarks may lie on something that moves, so the rest of the picture must not fit worse.
+            if new_slip < min(0.7 * slip, _LOST_SLIP) and self._roughness(lit) <= 1.02 * self._roughness(steadied):
                 self.warp, self._light, slip = warp, self._measure_light(moved), new_slip
                 steadied = self._relit(moved)
         return steadied
 
     def _residual(self, picture: Image, pixels: Ints) -> NDArray[np.int16]:
         return cast(Any, np.subtract(picture.take(pixels), self._reference.take(pixels), dtype=np.int16))  # type: ignore[no-any-return]
+
+    def _roughness(self, picture: Image) -> float:
+        return float(np.minimum(cv2.absdiff(picture[::3], self._reference[::3]), 3 * _DIFFERENT).mean())
 
     def _misfit(self, picture: Image) -> tuple[float, float]:
         """The share of probes that differ, and the shift in pixels that the landmarks' differences suggest."""
@@ -162,7 +182,11 @@ class Steadier:
             shift_x, shift_y, zoom, turn = np.linalg.solve(weighted @ effect + caution, weighted @ slip)
             linear = np.array([[zoom, -turn], [turn, zoom]]) / span
             warp = warp + np.column_stack([linear, (shift_x, shift_y) - linear @ centre])
-        return STILL if np.abs(points @ (warp - STILL).T).max() < 0.15 else warp
+        return STILL if np.abs(points @ (warp - STILL).T).max() < 0.4 else warp
+
+
+def _slopes(picture: Image) -> Sequence[Any]:
+    return cv2.spatialGradient(cv2.GaussianBlur(picture, (5, 5), 0))
 
 
 def _corner_shifts(warp: Floats, picture: Image) -> Floats:
@@ -184,7 +208,7 @@ def _find_landmarks(picture: Image) -> tuple[Ints, Floats]:
     pixels = ((y + np.arange(_CELLS)[:, None] * down) * width + x + np.arange(_CELLS) * across).ravel()
     grain = _quantile(cv2.absdiff(picture[::5], smooth[::5]).ravel()[::7], 0.5)
     pixels = pixels[steep.take(pixels) >= max(4, 3 * grain)]
-    if len(pixels) < 12:
+    if len(pixels) < 12 or min(np.std(pixels // width) / height, np.std(pixels % width) / width) < 0.08:
         pixels = pixels[:0]
     return pixels, np.column_stack([dx.take(pixels), dy.take(pixels)]) / 8
 

@@ -1,0 +1,87 @@
+"""The motion detector on real and simulated animals and on pedestrians, and its speed beside the textbook recipe.
+
+The textbook recipe takes about a minute over the two long clips, so this section takes about three in all.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import trackline
+from benchmarks.animal_scenes import SCENES, ground, simulate
+from benchmarks.harness import DATA, PEERS_PYTHON, SHARED, TRACKLINE, run_command, table
+from trackline.io.files import write_tracks
+
+VIDEOS = DATA / "video"
+CLIPS = {
+    "flies-pair": (2, 800),
+    "flies-three": (3, 400),
+    "mouse": (1, 400),
+    "zebrafish": (14, 50),
+    "zebrafish-ten": (10, 50),
+}
+"""Each clip's number of animals, and the smallest area that the textbook recipe is given."""
+
+
+def centre_idf1(sequence, result):
+    """IDF1 by centres, of a MOT file or of tracks."""
+    with tempfile.TemporaryDirectory() as folder:
+        if not isinstance(result, Path):
+            write_tracks(result, Path(folder) / "tracks.txt")
+            result = Path(folder) / "tracks.txt"
+        command = [sys.executable, SHARED / "tools" / "centres.py", sequence, result]
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["IDF1"]
+
+
+def track(video, out, *options):
+    return run_command(*TRACKLINE, "track", video, "-o", out, "--overwrite", *options)
+
+
+def real_animals(folder, names=CLIPS):
+    out, rows = folder / "tracks.txt", []
+    track(VIDEOS / "flies-three" / "video.mp4", out, "--count", 3, "--end", 5)  # compiles
+    for name in names:
+        (count, least_area), sequence, video = CLIPS[name], VIDEOS / name, VIDEOS / name / "video.mp4"
+        track(video, out)
+        free = centre_idf1(sequence, out)
+        seconds, memory = track(video, out, "--count", count)
+        counted = centre_idf1(sequence, out)
+        recipe = run_command(PEERS_PYTHON, SHARED / "peers" / "textbook.py", video, out, least_area)[0]
+        times = f"{seconds:.1f}", f"{recipe:.1f}", f"{recipe / seconds:.1f}x", f"{memory:.0f}"
+        rows.append((name, counted, free, centre_idf1(sequence, out), *times))
+    table(("clip", "IDF1, --count", "IDF1", "textbook IDF1", "seconds", "textbook seconds", "ratio", "MB"), rows)
+
+
+def pedestrians(folder):
+    out, rows = folder / "tracks.txt", []
+    for options in ((), ("--offline",), ("--tracker", "bytetrack")):
+        track(VIDEOS / "pets09" / "video.avi", out, *options)
+        scores = trackline.evaluate(VIDEOS / "pets09" / "gt" / "gt.txt", out)
+        rows.append((" ".join(options) or "none", *(f"{scores[name]:.1f}" for name in ("HOTA", "MOTA", "IDF1"))))
+    table(("pets09, options", "HOTA", "MOTA", "IDF1"), rows)
+
+
+def simulated_animals(folder):
+    rows = []
+    for index, (name, (animals, floor)) in enumerate(SCENES.items()):
+        sequence, video = folder / str(index), folder / f"{index}.mp4"
+        write_tracks(simulate(video, animals, ground((480, 360), **floor), 600, seed=100), sequence / "gt" / "gt.txt")
+        scores = (centre_idf1(sequence, trackline.track(video, count=count)) for count in (len(animals), None))
+        rows.append((name, len(animals), *scores))
+    table(("simulated scene", "animals", "IDF1, --count", "IDF1"), rows)
+
+
+def growth(folder):
+    rows = []
+    for frames in (1000, 10_000):
+        seconds, memory = track(VIDEOS / "mouse" / "video.mp4", folder / "tracks.txt", "--count", 1, "--end", frames)
+        rows.append((frames, f"{seconds:.1f}", f"{memory:.0f}"))
+    table(("frames of mouse", "seconds", "MB"), rows)
+
+
+def run():
+    with tempfile.TemporaryDirectory() as folder:
+        for section in (real_animals, pedestrians, simulated_animals, growth):
+            section(Path(folder))

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import trackline
+from trackline.errors import InputError
+from trackline.offline.count import solve_count
+from trackline.tables import Detections, Source, Tracks
+
+
+def walk(number, first, last, start, step, side=10.0):
+    """Rows of frame, id, x, y and side."""
+    return [(frame, number, *np.add(start, np.multiply(step, frame - first)), side) for frame in range(first, last + 1)]
+
+
+def table(*walks, **columns):
+    rows = np.concatenate(walks)
+    return Tracks.of(
+        rows[:, 0],
+        np.hstack([rows[:, 2:4] - rows[:, 4:] / 2, rows[:, 2:4] + rows[:, 4:] / 2]),
+        id=rows[:, 1],
+        **columns,
+    )
+
+
+def test_broken_tracks_are_joined_and_debris_is_dropped():
+    pieces = [walk(7, 1, 40, (0, 0), (2, 0)), walk(9, 51, 100, (100, 0), (2, 0)), walk(3, 1, 100, (0, 80), (2, 0))]
+    solved = solve_count(table(*pieces, walk(5, 30, 100, (300, 300), (0, 0))), 2)
+    assert solved.id.tolist() == [1, 2] * 100
+    assert solved.centre[solved.id == 2] == pytest.approx(np.column_stack([np.arange(100) * 2.0, np.zeros(100)]))
+    assert solved.frame[solved.source == Source.FILLED].tolist() == list(range(41, 51))
+
+
+def test_an_identity_leaves_a_track_that_stuck_to_debris():
+    stuck = walk(1, 1, 50, (0, 0), (2, 0)) + walk(1, 51, 70, (100, 0), (0, 0))
+    solved = solve_count(table(stuck, walk(2, 52, 120, (102, 0), (2, 0))), 1)
+    assert solved.centre[:, 0] == pytest.approx(np.arange(120) * 2.0)
+
+
+def test_size_undoes_a_swap_in_a_shared_blob():
+    first = walk(1, 1, 40, (0, 40), (2, -1), 20) + walk(1, 41, 80, (80, 0), (2, -1), 12)
+    second = walk(2, 1, 40, (0, -40), (2, 1), 12) + walk(2, 41, 80, (80, 0), (2, 1), 20)
+    shared = np.tile(np.abs(np.arange(80) - 38) <= 3, 2)
+    solved = solve_count(table(first, second, source=np.where(shared, Source.PREDICTED, Source.DETECTED)), 2)
+    alone = solved.take(solved.source == Source.DETECTED)
+    assert [set(np.round(alone.box[:, 2] - alone.box[:, 0])[alone.id == number]) for number in (1, 2)] == [{20}, {12}]
+
+
+def test_l9_no_identity_exceeds_the_maximum_speed():
+    apart = table(walk(1, 1, 50, (0, 0), (1, 0)), walk(2, 53, 80, (900, 0), (1, 0)))
+    assert solve_count(apart, 1).centre[-1, 0] == 927
+    limited = solve_count(apart, 1, max_speed=100)
+    assert limited.centre[:, 0].max() == 49
+    assert (limited.source[50:] == Source.FILLED).all()
+
+
+def test_no_identity_changes_arena():
+    arenas = np.array(["left"] * 50 + ["right"] * 50)
+    solved = solve_count(table(walk(1, 1, 100, (0, 0), (1, 0)), extra={"arena": arenas}), 2)
+    assert [set(solved["arena"][solved.id == number]) for number in (1, 2)] == [{"left"}, {"right"}]
+
+
+def test_l3_the_count_works_on_a_file_of_points():
+    random, frames = np.random.default_rng(0), np.repeat(np.arange(1, 201), 4)
+    truth = np.column_stack([1.5 * frames, np.tile([0, 100, 200, 300], 200)])
+    seen = (random.random(800) > 0.1) & ~((truth[:, 1] == 0) & (frames > 50) & (frames < 130))
+    clutter = random.uniform(0, 300, (40, 2))
+    points = Detections.of(np.append(frames[seen], random.integers(1, 201, 40)), np.vstack([truth[seen], clutter]))
+    solved = trackline.track(points, count=4)
+    assert len(solved) == 800
+    assert sorted(np.median(solved.centre[solved.id == number, 1]) for number in range(1, 5)) == [0, 100, 200, 300]
+    assert np.mean(solved.centre[:, 1] % 100 == 0) > 0.98
+
+
+@given(st.integers(0, 1000), st.integers(1, 5))
+def test_every_id_has_one_row_in_every_frame_and_no_row_is_used_twice(seed, count):
+    random = np.random.default_rng(seed)
+    spans = np.sort(random.integers(1, 40, (random.integers(1, 12), 2)))
+    walks = [walk(k, *span, random.uniform(0, 60, 2), random.normal(0, 2, 2)) for k, span in enumerate(spans)]
+    given_rows = table(*walks, row=np.arange(sum(map(len, walks))))
+    solved = solve_count(given_rows, count)
+    ids = solved.id.max(initial=0)
+    assert 1 <= ids <= count
+    assert solved.id.tolist() == list(range(1, ids + 1)) * (np.ptp(spans) + 1)
+    used = solved.row[solved.row >= 0]
+    assert len(set(used)) == len(used)
+    assert np.array_equal(solved.box[solved.row >= 0], given_rows.box[used])
+
+
+def test_too_high_a_count_is_reported(caplog):
+    assert set(solve_count(table(walk(1, 1, 100, (0, 0), (1, 0))), 3).id) == {1}
+    assert "2 never" in caplog.text
+
+
+@pytest.mark.parametrize("count", [0, -1, 2.5, True, 10**6])
+def test_a_bad_count_is_refused(count):
+    with pytest.raises(InputError, match="count is"):
+        solve_count(table(walk(1, 1, 5, (0, 0), (1, 0))), count)
+
+
+def test_a_frame_number_of_a_billion_is_refused():
+    with pytest.raises(InputError, match="check the frame numbers"):
+        solve_count(table(walk(1, 1, 5, (0, 0), (1, 0)), walk(2, 10**9, 10**9, (0, 0), (0, 0))), 1)
