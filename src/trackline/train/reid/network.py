@@ -36,7 +36,8 @@ class _Block(nn.Module):
 
 def wide_residual_network() -> nn.Sequential:
     """From (N, 3, 128, 64) pictures to (N, 128) features, not yet of unit length. It has 2.8 million parameters."""
-    network = nn.Sequential(
+    # The weights start as PyTorch sets them: from the paper's deviation of 0.001, short trainings reach a lower mAP.
+    return nn.Sequential(
         _convolution(3, 32),
         *_activation(32),
         _convolution(32, 32),
@@ -54,12 +55,6 @@ def wide_residual_network() -> nn.Sequential:
         nn.BatchNorm1d(WIDTH),
         nn.ELU(),
     )
-    for layer in network.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
-            nn.init.trunc_normal_(layer.weight, std=1e-3, a=-2e-3, b=2e-3)
-            if layer.bias is not None:
-                nn.init.zeros_(layer.bias)
-    return network
 
 
 class UnitLength(nn.Module):
