@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Callable, Iterable
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -98,16 +97,18 @@ class _Filtered:
         return rows[kept if self._classes is None else kept & np.isin(rows[:, 5], self._classes)]
 
 
-def _by_name(name: str, options: dict[str, float]) -> Detector:
+def _by_name(name: str, options: dict[str, Any]) -> Detector:
     require("cv2")
+    from trackline.detect.faces import FaceDetector
     from trackline.detect.hub import PREFIX, HubDetector
+    from trackline.detect.plates import PlateDetector
 
     if name.startswith(PREFIX):
         return HubDetector(name.removeprefix(PREFIX), **options)
     if name == "objects":
         return _objects(options)
     if name in ("faces", "plates"):
-        return getattr(import_module(f"trackline.detect.{name}"), f"{name[:-1].title()}Detector")(**options)  # type: ignore[no-any-return]
+        return (FaceDetector if name == "faces" else PlateDetector)(**options)
     if Path(name).suffix.lower() == ".onnx":
         return _from_file(Path(name), options)
     if Path(name).is_file():
@@ -115,14 +116,16 @@ def _by_name(name: str, options: dict[str, float]) -> Detector:
     raise unknown("detector", name, (*NAMES, "FILE.onnx", "hf:NAME"))
 
 
-def _from_file(path: Path, options: dict[str, float]) -> Detector:
+def _from_file(path: Path, options: dict[str, Any]) -> Detector:
+    from trackline.detect.faces import FaceDetector, is_yunet
     from trackline.detect.network import Network
     from trackline.detect.onnx_detector import OnnxDetector
 
-    return OnnxDetector(Network(path), None, (), **options)
+    network = Network(path)
+    return FaceDetector(path, **options) if is_yunet(network) else OnnxDetector(network, **options)
 
 
-def _objects(options: dict[str, float]) -> Detector:
+def _objects(options: dict[str, Any]) -> Detector:
     try:
         path = find_model("everyday objects", _YOLOX, _FASTEST_DET)
     except ModelUnavailableError as error:
