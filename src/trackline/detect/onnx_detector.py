@@ -45,4 +45,4 @@ class OnnxDetector:
 def _in_view(rows: Singles, image: Image) -> Flags:
     """Whether each box has some area inside the picture. Boxes stay whole: a cut one would drag its track's centre."""
     height, width = image.shape[:2]
-    return (np.minimum(rows[:, 2:4], (width, height)) > np.maximum(rows[:, :2], 0)).all(axis=1)  # type: ignore[no-any-return]
+    return np.asarray((np.minimum(rows[:, 2:4], (width, height)) > np.maximum(rows[:, :2], 0)).all(axis=1))

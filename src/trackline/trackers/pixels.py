@@ -57,7 +57,7 @@ def _as_image(image: Any) -> Image:
     picture = np.asarray(image)
     if picture.dtype != np.uint8 or not picture.size or picture.ndim < 2 or picture.shape[2:] not in ((), (3,)):
         raise InputError(
-            f"image is {picture.dtype} of shape {picture.shape}: it must be uint8, (height, width, 3) or (height, width)"
+            f"image is {picture.dtype} of shape {picture.shape}: give uint8, (height, width, 3) or (height, width)"
         )
     return picture
 

@@ -80,7 +80,7 @@ def test_thinning_is_even():
 
 def test_ranking_follows_markets_protocol():
     gallery, similarity = table([1, 0, 1, 2, 1], [1, 2, 2, 2, 3]), np.array([[0.9], [0.8], [0.7], [0.6], [0.5]])
-    # For identity 1 the first picture is from its own camera, leaving wrong, right, wrong, right. Identity 3 has no match.
+    # For identity 1 the first picture is from its own camera, leaving wrong, right, wrong, right. 3 has no match.
     assert rank(table([1, 3], 1), np.ones((2, 1)), gallery, similarity) == (0, (1 / 2 + 2 / 4) / 2 * 100, 1)
     assert rank(table([1], 2), np.ones((1, 1)), gallery, similarity) == (100, (1 + 2 / 4) / 2 * 100, 1)
     assert rank(table([1], 2), np.ones((1, 1)), gallery, np.ones((5, 1))).rank1 == 0

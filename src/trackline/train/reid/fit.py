@@ -86,7 +86,8 @@ def train_reid(
         _train(trainer, steps, checkpoint, notes)
         after = _rank(trainer, test)
         export(trainer.network, path)
-    return Outcome(notes["before"] and Ranking(*notes["before"]), after)
+    before: Any = notes["before"]  # a list, if it came from the checkpoint
+    return Outcome(Ranking(*before) if before else None, after)
 
 
 def _train(trainer: Trainer, steps: int, checkpoint: Path, notes: dict[str, Any]) -> None:
