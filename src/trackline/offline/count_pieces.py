@@ -98,7 +98,7 @@ def _beside(table: Tracks, size: Floats, chosen: Flags) -> Flags:
 
 
 def _weights(table: Tracks, size: Floats, cut: Flags, arrived: Flags) -> Floats:
-    """How much each row counts: less in a piece that goes nowhere, and next to nothing if it never did since it arrived."""
+    """How much each row counts: less in a piece that goes nowhere, and little if it has been still since it came."""
 
     def still(starts: Flags) -> Flags:
         first, group = np.flatnonzero(starts), np.cumsum(starts) - 1

@@ -32,7 +32,7 @@ class Herd:
             self._set(size=0, missing=self._herds["count"][0])
 
     def update(self, blobs: Records, pixels: Records, shelter: Image, time: float, step: float) -> Records:
-        """The `ROW`s of the bodies in a frame at `time`, `step` seconds after the last. Paints `shelter` over animals."""
+        """The `ROW`s of the bodies in a frame at `time`, `step` seconds after the last. Paints the `shelter`."""
         herds, herd = self._herds, self._herds[0]
         herd["time"], herd["step"] = time, step
         size = int(herd["size"])

@@ -129,7 +129,7 @@ def _is_solid(herd: Record, body: Record) -> bool:
 
 @routine
 def _is_animal(herd: Record, body: Record, blob: Record) -> bool:
-    """What is there at the start must look like an animal. What appears later must move, the farther the odder it is."""
+    """What is there at the start must look like an animal. What appears later must move, farther if it is odd."""
     if blob.host >= 0 or (herd.measured and body.usual > 30.0 * herd.largest):
         return False
     usual = _looks_usual(herd, body)

@@ -105,7 +105,8 @@ def offer_places(
         alone = _position_cost(body, blob.x, blob.y) + looks_cost(herd, body, blob)
         if body.id and 0.1 < room < PARTLY_HIDDEN:
             dx, dy = hidden_offset(body, blob.x, blob.y, from_axes(blob.major, blob.minor, blob.angle))
-            alone = min(alone, _position_cost(body, body.x + dx, body.y + dy) + 3.0 - 1.5 * math.log(room))
+            # Well away from the prediction, so small a blob is more likely a piece of someone else.
+            alone = 2.5 * _position_cost(body, body.x + dx, body.y + dy) + 2.0 - 1.5 * math.log(room)
         for place in range(min(blob.suitors, int(room) + 2) if body.id and not body.evicted else 1):
             if place:
                 cost = inside + 5.0 + 6.0 * min(max(place + 0.7 - room, 0.0), 1.0)

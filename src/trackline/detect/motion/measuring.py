@@ -45,22 +45,21 @@ def measure(
 
 @routine
 def _share(herd: Record, bodies: Records, blob: Record, pixels: Records, parts: Records) -> None:
-    tenant, expected, usual, meeting = blob.tenant, 0.0, 0.0, 0
+    tenant, expected, usual, tags = blob.tenant, 0.0, 0.0, 0
     for index in range(blob.tenants):
         body = bodies[tenant]
         # A body that is lost in a far larger one would only drift with the pixels' noise.
         pull = _PULL if body.usual > 0.12 * blob.mass / (blob.tenants - 1) else 25.0 * _PULL
         expect(parts[index], body, 1.0, body.x, body.y, body.angle, pull)
         tenant, expected, usual = body.next, expected + _claim(herd, body), usual + body.usual
-        meeting = max(meeting, body.meeting)
-    herd.meetings += 1
+        tags |= body.tag
     plainly_several = fit(parts, blob.tenants, blob, pixels, herd.cell) > 0.15
     tenant = blob.tenant
     for index in range(blob.tenants):
         body, part = bodies[tenant], parts[index]
         if part.mass > 0.05 * body.usual:
             _adopt(body, part)
-        note_meeting(body, meeting or herd.meetings, blob.mass / usual)
+        note_meeting(body, tags, blob.mass / usual)
         claim = _claim(herd, body)
         spare = blob.mass - (expected - claim)
         shows = claim > 0.12 * blob.mass / blob.tenants and spare > (0.25 if plainly_several else 0.45) * claim
@@ -70,7 +69,7 @@ def _share(herd: Record, bodies: Records, blob: Record, pixels: Records, parts: 
 
 @routine
 def _claim(herd: Record, body: Record) -> float:
-    """The mass that a body needs in a blob. One that has hardly been seen alone may be a piece, so it needs a whole's."""
+    """The mass that a body needs in a blob. One hardly seen alone may be a piece, so it needs a whole's."""
     whole = herd.usual * zoom_at(herd, body.y) ** 2
     return float(body.usual if body.credit > 2.0 and body.usual < 0.2 * whole else max(body.usual, 0.9 * whole))
 
@@ -124,7 +123,8 @@ def _start(herd: Record, bodies: Records, sums: Record, blob: int, arena: int) -
     body.major, body.minor, body.angle = axes(spread(body, herd.cell))
     body.usual, body.grey, body.strength = body.mass, body.sum_grey / body.mass, body.sum_strength / body.mass
     body.vx = body.vy = body.travel = body.carried = 0.0
-    body.credit, body.meeting, body.alone, body.overdue, body.known = 3.0 * herd.opening, 0, 0, 0, False
+    body.tag = 1 << herd.serials % 62
+    body.credit, body.met, body.alone, body.overdue, body.known = 3.0 * herd.opening, 0, 0, 0, False
     body.serial, body.id, body.arena, body.blob, body.hits, body.misses = herd.serials, 0, arena, blob, 0, 0
     body.birth_time, body.founder = herd.time, herd.opening
     body.shared = body.pieced = body.evicted = body.at_border = body.gone = False

@@ -1,4 +1,4 @@
-"""The background as a mixture of Gaussians per pixel (after Stauffer and Grimson, 1999), and what stands out from it."""
+"""The background as a mixture of Gaussians per pixel (after Stauffer and Grimson, 1999), and what differs from it."""
 
 import math
 

@@ -15,12 +15,12 @@ _LEAST_DRIFT = (0.02, 0.02, 1.5, 0.05, 0.05)
 
 
 @routine
-def note_meeting(body: Record, meeting: int, cover: float) -> None:
+def note_meeting(body: Record, tags: int, cover: float) -> None:
     """Record that a body shares a blob which has `cover` of its bodies' mass; well under 1, they lie on one another."""
     if body.alone >= _SPELL // 2:
         _end_spell(body)
-    body.cover = min(body.cover, cover) if body.meeting else cover
-    body.meeting, body.alone = meeting, 0
+    body.cover = min(body.cover, cover) if body.met else cover
+    body.met, body.alone = body.met | tags, 0
 
 
 @routine
@@ -49,15 +49,15 @@ def note_alone(herd: Record, body: Record, major: float, zoom: float) -> None:
 def _end_spell(body: Record) -> None:
     for cue in range(_CUES):
         body.before[cue] = body.after[cue]
-    body.known, body.meeting, body.alone = True, 0, 0
+    body.known, body.met, body.alone = True, 0, 0
 
 
 @routine
 def review(herd: Record, bodies: Records, body: Record) -> None:
-    """Exchange ids with another body from the same meeting, if their looks since parting plainly call for it."""
+    """Exchange ids with a body that it has met, if their looks since parting plainly call for it."""
     for index in range(herd.size if _is_ready(body) else 0):
         other = bodies[index]
-        if other.meeting != body.meeting or not _is_ready(other):
+        if not (body.met & other.tag and other.met & body.tag) or not _is_ready(other):
             continue
         gain = _change(herd, body, body) - _change(herd, other, body)
         other_gain = _change(herd, other, other) - _change(herd, body, other)
@@ -71,7 +71,7 @@ def review(herd: Record, bodies: Records, body: Record) -> None:
 
 @routine
 def _is_ready(body: Record) -> bool:
-    return bool(body.meeting and body.known and body.id and body.alone >= _LEAST_ALONE and not body.gone)
+    return bool(body.met and body.known and body.id and body.alone >= _LEAST_ALONE and not body.gone)
 
 
 @routine
