@@ -1,12 +1,17 @@
-"""Correcting the bodies, and deciding which are animals, which have left, and where the background must not learn."""
+"""Deciding which bodies are animals, which have left, and where the background must not learn."""
 
 import math
 
 from trackline.core.arrays import Image, Record, Records
 from trackline.core.jit import lean_kernel, routine
-from trackline.detect.motion.matching import COAST, PARTLY_HIDDEN, hidden_offset, on_axes, stride, too_far, zoom_at
-from trackline.detect.motion.moments import Spread, axes, centre, from_axes, spread
-from trackline.detect.motion.parting import note_alone, review
+from trackline.detect.motion.correcting import correct
+from trackline.detect.motion.matching import (
+    COAST,
+    too_far,
+    zoom_at,
+)
+from trackline.detect.motion.moments import Spread
+from trackline.detect.motion.parting import review
 
 _ROVING = 1.5  # body sizes from its birthplace, beyond which a thing is no patch of bedding and no leaf
 _MARGIN = 0.15  # of a body's half width, round its box
@@ -25,7 +30,7 @@ def conclude(herds: Records, bodies: Records, blobs: Records, rows: Records, she
             patience = COAST if body.id and not body.at_border else 0.15 * COAST if body.id else 0.0
             body.gone = body.misses > 2 and herd.time - body.seen_time > patience
             continue
-        shape = _correct(herd, body, blobs[body.blob])
+        shape = correct(herd, body, blobs[body.blob])
         if not body.id and _is_animal(herd, body, blobs[body.blob]):
             body.id = _identity(herd, bodies, body)
         if body.shared and (herd.missing < 0 or not herd.count) and body.carried > _patience(body, blobs[body.blob]):
@@ -48,74 +53,6 @@ def conclude(herds: Records, bodies: Records, blobs: Records, rows: Records, she
 
 
 @routine
-def _correct(herd: Record, body: Record, blob: Record) -> Spread:
-    """Move a body to its pixels and learn from them. Returns its shape in this frame."""
-    (x, y), shape = centre(body), spread(body, herd.cell)
-    major, minor, angle = axes(shape)
-    grey = body.sum_grey / body.mass
-    body.at_border = min(blob.x1, blob.y1, herd.width - blob.x2, herd.height - blob.y2) < 2.0 * herd.cell
-    body.at_border &= min(x, y, herd.width - x, herd.height - y) < 2.0 * body.major
-    hidden = body.id and body.mass < PARTLY_HIDDEN * body.usual and not (body.shared or body.at_border)
-    if hidden:
-        dx, dy = hidden_offset(body, x, y, shape)
-        x, y = body.x + dx + 0.15 * (x - body.x - dx), body.y + dy + 0.15 * (y - body.y - dy)
-        angle = angle if major > 0.8 * body.major else body.angle
-        shape = from_axes(body.major, body.minor, angle)
-    if body.hits:
-        if body.id and body.hits > 3 and not (body.shared or body.misses or hidden):
-            _learn_errors(herd, body, x, y, grey)
-        zoom = zoom_at(herd, y) / zoom_at(herd, body.seen_y)
-        body.usual, body.major, body.minor = body.usual * zoom * zoom, body.major * zoom, body.minor * zoom
-        blend = max(0.25 if body.shared or body.pieced or hidden else 0.6, 1.0 / body.hits)
-        body.vx += blend * ((x - body.seen_x) / (herd.time - body.seen_time) - body.vx)
-        body.vy += blend * ((y - body.seen_y) / (herd.time - body.seen_time) - body.vy)
-    body.x, body.y, body.angle = x, y, angle
-    body.seen_x, body.seen_y, body.seen_time = x, y, herd.time
-    body.hits, body.misses = body.hits + 1, 0
-    if body.shared:
-        return shape
-    if blob.host >= 0 and not body.id:  # it must prove itself away from its host
-        body.birth_x, body.birth_y, body.travel = x, y, 0.0
-    body.carried, body.evicted, body.credit = (
-        0.0,
-        False,
-        body.credit + (herd.step if blob.host < 0 and not hidden else 0.0),
-    )
-    if not (hidden or body.pieced or min(blob.x1, blob.y1, herd.width - blob.x2, herd.height - blob.y2) < herd.cell):
-        note_alone(herd, body, major, zoom_at(herd, y))
-    moved = math.hypot(x - body.birth_x, y - body.birth_y)
-    body.travel = max(body.travel, moved / math.sqrt(max(body.usual, body.mass, 0.3 * herd.usual)))
-    # A sudden change of mass is more often a stranger or an obstacle than growth.
-    steady = abs(math.log(body.mass / body.usual)) < 0.35 and not body.pieced
-    rate = max(0.1 if steady else 0.015 if hidden else 0.03, 1.0 / body.hits)
-    if body.at_border or body.credit < 0.5:
-        rate = max(rate, 0.5 if body.mass > body.usual else 0.0)
-    if body.pieced and body.usual > 0.75 * herd.usual * zoom_at(herd, y) ** 2:
-        rate = 0.0  # or its outline would stretch to hold two things that drift apart
-    body.usual += rate * (body.mass - body.usual)
-    body.major += rate * (major - body.major)
-    body.minor += rate * (minor - body.minor)
-    body.grey += rate * (grey - body.grey)
-    body.strength += rate * (body.sum_strength / body.mass - body.strength)
-    return shape
-
-
-@routine
-def _learn_errors(herd: Record, body: Record, x: float, y: float, grey: float) -> None:
-    """Fish err along their length and walkers across theirs; some outlines are constant and some are not."""
-    along, across = on_axes(body, x - body.x, y - body.y)
-    herd.along = _towards(herd.along, along / stride(herd, body), 0.06)
-    herd.across = _towards(herd.across, across / stride(herd, body), 0.06)
-    herd.mass_error = _towards(herd.mass_error, math.log(body.mass / body.usual), 0.04)
-    herd.grey_error = _towards(herd.grey_error, grey - body.grey, 2.0)
-
-
-@routine
-def _towards(scale: float, error: float, least: float) -> float:
-    return max(scale + 0.01 * (min(1.25 * abs(error), 4.0 * scale) - scale), least)
-
-
-@routine
 def _looks_usual(herd: Record, body: Record) -> bool:
     sized = 0.4 * herd.usual < body.usual / zoom_at(herd, body.y) ** 2 < 2.5 * herd.largest or not herd.measured
     return bool(sized and _is_solid(herd, body))
@@ -133,14 +70,8 @@ def _is_animal(herd: Record, body: Record, blob: Record) -> bool:
     if blob.host >= 0 or (herd.measured and body.usual > 30.0 * herd.largest):
         return False
     usual = _looks_usual(herd, body)
-    if (
-        body.founder
-        and herd.count == 0
-        and body.usual > 0.6 * herd.smallest > 0.0
-        and herd.smallest > 20.0 * herd.cell**2
-        and body.strength > 0.75 * herd.strength
-    ):
-        return True
+    if body.founder and not herd.count and body.strength > 0.75 * herd.strength:  # of a smaller kind, if sampled
+        usual |= herd.smallest > 20.0 * herd.cell**2 and 0.6 * herd.smallest < body.usual < herd.usual
     if body.shared or (usual and (body.founder or (herd.missing > 0 and body.hits >= 5))):
         return True
     if usual:

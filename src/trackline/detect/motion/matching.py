@@ -49,6 +49,12 @@ def stride(herd: Record, body: Record) -> float:
 
 
 @routine
+def agility(herd: Record) -> float:
+    """From 0 for bodies that hold their course, like walkers, to 1 for those that dart about, like fish."""
+    return float(min(max((max(herd.along, herd.across) - 0.07) / 0.04, 0.0), 1.0))
+
+
+@routine
 def zoom_at(herd: Record, y: float) -> float:
     """How much larger than usual perspective makes a body in this row."""
     return float(min(max(1.0 + herd.perspective * (y - herd.middle), ZOOMS[0]), ZOOMS[1]))
@@ -106,10 +112,10 @@ def offer_places(
         if body.id and 0.1 < room < PARTLY_HIDDEN:
             dx, dy = hidden_offset(body, blob.x, blob.y, from_axes(blob.major, blob.minor, blob.angle))
             # Well away from the prediction, so small a blob is more likely a piece of someone else.
-            alone = 2.5 * _position_cost(body, body.x + dx, body.y + dy) + 2.0 - 1.5 * math.log(room)
+            alone = 1.5 * _position_cost(body, body.x + dx, body.y + dy) + 1.5 - 1.5 * math.log(room)
         for place in range(min(blob.suitors, int(room) + 2) if body.id and not body.evicted else 1):
             if place:
-                cost = inside + 5.0 + 6.0 * min(max(place + 0.7 - room, 0.0), 1.0)
+                cost = inside + 5.5 + 6.5 * min(max(place + 0.7 - room, 0.0), 1.0)
             elif room > _CROWDED:
                 cost = min(alone, inside + 3.0)
             else:
@@ -147,7 +153,7 @@ def looks_cost(herd: Record, body: Record, blob: Record) -> float:
     grey = (blob.sum_grey / blob.mass - body.grey) / (herd.grey_error * slack)
     slender = min(1.0 - body.minor / body.major, 1.0 - blob.minor / blob.major)
     turn = 6.0 * slender * math.sin(blob.angle - body.angle) ** 2 / (1.0 + 0.3 * body.misses)
-    return float(1.2 * math.log1p(mass * mass / 4.0) + 0.7 * math.log1p(grey * grey / 4.0) + turn)
+    return float(1.2 * math.log1p(mass * mass / 4.0) + 1.5 * math.log1p(grey * grey / 4.0) + turn)
 
 
 @routine

@@ -5,14 +5,16 @@ import math
 from trackline.core.arrays import Record, Records
 from trackline.core.jit import lean_kernel, routine
 from trackline.detect.motion.dividing import divide_afresh, expect, fit
-from trackline.detect.motion.matching import on_axes, take_places, zoom_at
+from trackline.detect.motion.matching import agility, on_axes, take_places, zoom_at
 from trackline.detect.motion.moments import add_sums, axes, centre, clear, spread
 from trackline.detect.motion.parting import note_meeting
 
 MOST_AFRESH = 8
 """The most bodies into which a blob is divided with no prediction."""
 
-_PULL = 0.06
+# How much a prediction counts against a body's pixels in a shared blob.
+_STEADY_PULL, _AGILE_PULL = 0.22, 0.06
+_LOST_PULL = 1.5  # inside a far larger body the pixels say nothing
 
 
 @lean_kernel
@@ -48,8 +50,9 @@ def _share(herd: Record, bodies: Records, blob: Record, pixels: Records, parts: 
     tenant, expected, usual, tags = blob.tenant, 0.0, 0.0, 0
     for index in range(blob.tenants):
         body = bodies[tenant]
-        # A body that is lost in a far larger one would only drift with the pixels' noise.
-        pull = _PULL if body.usual > 0.12 * blob.mass / (blob.tenants - 1) else 25.0 * _PULL
+        pull = _STEADY_PULL + (_AGILE_PULL - _STEADY_PULL) * agility(herd)
+        if body.usual < 0.12 * blob.mass / (blob.tenants - 1):
+            pull = _LOST_PULL
         expect(parts[index], body, 1.0, body.x, body.y, body.angle, pull)
         tenant, expected, usual = body.next, expected + _claim(herd, body), usual + body.usual
         tags |= body.tag

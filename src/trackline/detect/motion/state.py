@@ -22,7 +22,9 @@ BODY = np.dtype(
         ("before", "f8", 5),  # its looks in the last spell alone, if `known`
         ("after", "f8", 5),  # and in this one
         ("cover", "f8"),
-        *_fields("i8", "tag", "met", "alone"),  # one bit, seldom a neighbour's; those of the bodies it met; frames since
+        *_fields(
+            "i8", "tag", "met", "alone"
+        ),  # one bit, seldom a neighbour's; those of the bodies it met; frames since
         *_fields("i8", "partner", "overdue"),  # the id that it has just exchanged, and for how many frames it was wrong
         *_fields("i8", "serial", "id", "arena", "hits", "misses"),  # id is 0 until it is confirmed
         *_fields("i8", "blob", "next"),  # this frame's blob and the next body in it, or -1
