@@ -75,7 +75,7 @@ def run(
                 return NEEDS_ROOM
             if state.phase == PREDICTED:
                 state.phase = STEADIED
-                step.tx, step.ty = common_shift(state, tracks, boxes, scene.pairs)
+                step.tx, step.ty = common_shift(state, tracks, boxes, scene.pairs, rules.share)
                 camera, affine = step.tx != 0.0 or step.ty != 0.0, (1.0, 0.0, step.tx, 0.0, 1.0, step.ty)
                 if camera:
                     continue

@@ -14,14 +14,15 @@ from trackline.core.geometry import centred, cornered, moved, zoom
 from trackline.core.jit import routine
 from trackline.core.scene import box_of, set_box
 
-MODEL = layout(f8="velocity_noise acceleration_noise start_velocity start_acceleration drag")
-"""Variances added per second and at birth, and the rate per second at which the highest derivative fades."""
+MODEL = layout(f8="velocity_noise acceleration_noise start_velocity start_acceleration drag lost_drag")
+"""Variances added per second and at birth; and the rates, per second, at which the highest derivative fades, and at
+which acceleration and growth fade while the track is unseen."""
 
 MODELS = (
-    (2.0, 0.0, 300.0, 0.0, 0.0),  # steady
-    (600.0, 0.0, 3000.0, 0.0, 0.3),  # wandering
-    (2e5, 0.0, 2e4, 0.0, 6.0),  # darting
-    (0.0, 2e4, 1e4, 1e4, 0.0),  # accelerating
+    (0.5, 0.0, 50.0, 0.0, 0.0, 45.0),  # steady, and slow to believe in motion
+    (8.0, 0.0, 2300.0, 0.0, 0.0, 11.0),  # steady
+    (1e7, 0.0, 3e4, 0.0, 12.0, 16.0),  # darting
+    (0.0, 1e5, 3e4, 7e3, 0.05, 3.0),  # accelerating
 )
 _COUNT = len(MODELS)
 REFERENCE = 1
@@ -36,7 +37,6 @@ _SCENE_MEMORY = 0.003  # and in the mean over all tracks, which a new track star
 _FIRST_ERRORS = (4e-3, 3e-3, 3e-3, 4e-3, 2e-3)
 _LEAST_ERROR, _MOST_ERROR = 1e-6, 0.1
 _LEAP = 0.15  # box sizes
-_LOST_DRAG = 4.0  # per second: how quickly acceleration and growth fade while a track is unseen
 
 
 class Adaptive(NamedTuple):
@@ -66,9 +66,9 @@ class Adaptive(NamedTuple):
 
     def predict(self, track: Record, frames: float, fps: float) -> None:
         t, estimates = frames / fps, self.per_track_estimate[track.slot]
-        lost = 1.0 / (1.0 + _LOST_DRAG * t) if track.misses else 1.0
         for m in range(_COUNT):
             model, p = self.models[m], self.per_track_covariance[track.slot, m]
+            lost = 1.0 / (1.0 + model.lost_drag * t) if track.misses else 1.0
             fade = 1.0 / (1.0 + model.drag * t)
             keep_v, keep_a = (1.0, fade * lost) if model.acceleration_noise else (fade, 0.0)
             _spread(p, model, t, keep_v, keep_a)

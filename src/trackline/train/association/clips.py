@@ -33,15 +33,15 @@ class Recording:
     detections: tuple[Detections, ...]
 
     @classmethod
-    def read(cls, sequence: Sequence) -> Self:
-        """A sequence folder's truth, and every file in its ``det`` folder."""
+    def read(cls, sequence: Sequence, detector: str | None = None) -> Self:
+        """A sequence folder's truth, and one file or every file in its ``det`` folder."""
         if sequence.truth is None:
             raise InputError(f"{sequence.folder} has no gt/gt.txt: training needs ground truth")
         truth = read_truth(sequence.truth)
         truth = truth.take(np.argsort(truth.frame, kind="stable"))
         truth = truth.take((truth.box[:, 2:] > truth.box[:, :2]).all(axis=1))
         selection = select_truth(truth, str(sequence.truth), choose_rules(truth, sequence.name, None), None)[0]
-        found = (read_detections(path) for path in list_tables(sequence.folder / "det"))
+        found = (read_detections(path) for path in list_tables(sequence.folder / "det") if detector in (None, path.stem))
         usable = [table.take((table.box[:, 2:] > table.box[:, :2]).all(axis=1)) for table in found]
         return cls(truth, selection.scored, tuple(table for table in usable if len(table)))
 

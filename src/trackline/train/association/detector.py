@@ -29,7 +29,7 @@ def detect(truth: Tracks, impostor: Flags, rng: Generator) -> Detections:
     slight = np.log(height / np.median(height) / between(rng, 0.2, 0.9))
     quality = np.minimum((visible * truth.score - rng.uniform(0.08, 0.5)) * rng.uniform(5, 9), 4 * slight + 1)
     quality = np.minimum(quality, rng.uniform(2.5, 5))
-    likeness = rng.normal(rng.uniform(-1.2, 0), 0.6, truth.id.max() + 1)[truth.id]
+    likeness = rng.normal(rng.uniform(-1, 0.8), 0.7, truth.id.max() + 1)[truth.id]
     quality = np.where(impostor, np.minimum(quality, likeness), quality)
     quality += rng.uniform(0.3, 1.1) * drift(1, 0.8)[:, 0] + between(rng, 0.15, 1) * rng.standard_normal(len(truth))
     poor = 1 / (1 + np.exp(quality - 1))[:, None]

@@ -39,10 +39,11 @@ def fit_weights(
     pairs: list[Examples] = []
     boxes: list[Examples] = []
     for number, (clip_share, step_share) in enumerate(ROUNDS, 1):
+        tracker = _pupil(weights)
         for _ in progress(range(max(round(clips * clip_share), 1)), f"Round {number}: tracking"):
             clip = draw_clip(sources, simulated, rng)
             if len(clip.detections):
-                pair_examples, box_examples = collect(clip, Tracker(_pupil(weights)), rng)
+                pair_examples, box_examples = collect(clip, tracker, rng)
                 pairs.append(pair_examples if number == 1 else thinned(pair_model, pair_examples, pair_loss))
                 boxes.append(box_examples)
         count = max(round(steps * step_share), 20)
@@ -61,14 +62,16 @@ def write_weights(path: PathLike, weights: Weights, **header: object) -> None:
     save_weights(path, MODEL, weights, hidden=HIDDEN, **header)
 
 
-def _pupil(weights: Weights) -> Auto:
-    """The default tracker with these weights, and scorers that keep all they are asked."""
+def _pupil(weights: Weights) -> Tracker:
+    """The default tracker with these weights, and scorers that keep all they are asked until the next reset."""
+    scorers = {name: new_scorer(*(weights[f"{name}{k}"] for k in range(3)), _LOGGED_ROWS) for name in NETWORKS}
 
     class Pupil(Auto):
         def scorer(self, network: str) -> Scorer:
-            return new_scorer(*(weights[f"{network}{depth}"] for depth in range(3)), _LOGGED_ROWS)
+            scorers[network].cursor[0] = 0
+            return scorers[network]
 
-    return Pupil()
+    return Tracker(Pupil())
 
 
 def _named(*models: nn.Sequential) -> Weights:

@@ -13,7 +13,7 @@ from trackline.core.matching.learned.notes import FAR, neighbour_velocity, note_
 from trackline.core.matching.learned.scorer import CHUNK, Scorer, enqueue, evaluate
 from trackline.core.scene import DELETED, Scene, box_of, last_box, set_box, set_offer
 
-LEARNED_SETTINGS = layout(f8="limit deviations margin leap slack least_belief plain leaving noise wide cap")
+LEARNED_SETTINGS = layout(f8="limit deviations margin leap slack least_belief plain leaving noise wide cap stale")
 
 _SURE = 6.0  # the log-odds of a pair too plain to need the network
 _TWIN_IOU = 0.85
@@ -67,7 +67,7 @@ class Learned(NamedTuple):
                 start = evaluate(scorer, pending)
                 for row in range(pending):
                     offer = scene.offers[scorer.origins[start + row, 0]]
-                    offer.cost = -scorer.work[0, row, 0]
+                    offer.cost = settings.stale * min(scene.tracks[offer.row].unseen, 1.0) - scorer.work[0, row, 0]
                     offer.noise = (1.0 + settings.noise * min(max(scorer.work[0, row, 1] - 1.0, -0.3), 4.0)) ** 2
                 pending = 0
         return count
