@@ -12,6 +12,15 @@ PEERS_PYTHON = os.environ.get("PEERS_PYTHON", sys.executable)
 """The Python of an environment that holds ../shared/peers/requirements.txt."""
 TRACKLINE = [sys.executable, "-m", "trackline"]
 
+# A child's peak memory starts at its parent's, so commands are started from a small process.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
+
 
 def best_seconds(job, repeats=3):
     """The shortest wall time of several calls."""
@@ -25,15 +34,12 @@ def best_seconds(job, repeats=3):
 
 def run_command(*arguments, **options):
     """Run a program to its end; return its wall seconds and peak memory in MB."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [str(argument) for argument in arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, **options
-    )
-    messages = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{arguments} failed: {messages.decode()[-2000:]}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, arguments)]
+    result = subprocess.run(launcher, capture_output=True, text=True, **options)
+    if result.returncode:
+        raise RuntimeError(f"{arguments} failed: {result.stderr[-2000:]}")
+    seconds, kilobytes = map(float, result.stdout.split())
+    return seconds, kilobytes / 1024
 
 
 def table(header, rows):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trackline.core.arrays import Floats, Ints
+from trackline.core.arrays import Floats, Ints, Singles
 
 if TYPE_CHECKING:
     import pandas  # type: ignore[import-untyped]
@@ -129,6 +129,8 @@ class Evidence:
     """The frames, ascending, in which the camera moved."""
     camera_motion: Floats
     """(K, 2, 3) affine motion of the picture into each of `camera_frame`, given or estimated."""
+    embeddings: Singles | None = None
+    """Per detection, if the tracker had them."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -2,13 +2,18 @@
 
 import math
 
-from trackline.core.arrays import Floats, Ints, Records
-from trackline.core.jit import lean_kernel, routine
+import numpy as np
 
-SPACE_PER_ITEM = 12
+from trackline.core.arrays import Floats, Ints, Records
+from trackline.core.geometry import box_at
+from trackline.core.jit import lean_kernel, routine
+from trackline.core.quad import none_above, quad, read
+
+SPACE_PER_ITEM = 20
 """`find_overlaps` needs this many integers of working space per item, and for one item more."""
 
 _ENTRIES_PER_ITEM = 8
+_CELL = 2.5  # a cell's side, in usual sides of a query and an item together
 _FEW = 48  # with fewer boxes than this on either side, one cell is quicker than a grid
 
 Grid = tuple[float, float, int, int]
@@ -24,27 +29,29 @@ def find_overlaps(queries: Floats, items: Floats, pairs: Records, space: Ints) -
     size, count, room = len(items), 0, len(pairs) - 1
     grid = _fill_grid(queries, items, space)
     entries, visits = 2 * size + 2, (2 + _ENTRIES_PER_ITEM) * size + 2
+    hits, signs = visits + size, quad((1.0, 1.0, -1.0, -1.0))
     for query in range(len(queries)):
-        x1, y1, x2, y2 = queries[query, 0], queries[query, 1], queries[query, 2], queries[query, 3]
+        x1, y1, x2, y2 = box_at(queries, query)
         left, top, across, down = _span(grid, x1, y1, x2, y2)
+        bounds, found = quad((x2, y2, -x1, -y1)), hits
+        # Written without branches: whether two boxes touch is too erratic to predict.
         for y in range(top, top + down):
             for x in range(left, left + across):
                 cell = _cell(grid, x, y)
-                for entry in range(space[cell], space[cell + 1]):
-                    item = space[entries + entry]
-                    # Written without branches: whether two boxes touch is too erratic to predict.
-                    touches = (items[item, 0] <= x2) & (items[item, 2] >= x1)
-                    touches &= (items[item, 1] <= y2) & (items[item, 3] >= y1) & (space[visits + item] != query)
-                    space[visits + item] = query
-                    pair = pairs[min(count, room)]
-                    pair.row, pair.column = query, item
-                    count += touches
+                for item in space[entries + space[cell] : entries + space[cell + 1]]:
+                    space[np.uint64(found)] = item
+                    found += none_above(signs * read(items, item), bounds)
+        for item in space[hits:found]:
+            pair = pairs[min(count, room)]
+            pair.row, pair.column = query, item
+            count += space[visits + item] != query
+            space[visits + item] = query
     return count
 
 
 @routine
 def _fill_grid(queries: Floats, items: Floats, space: Ints) -> Grid:
-    """Enter each item in every cell it covers. `space` holds the cells' starts, the entries, then a mark per item."""
+    """Enter each item in every cell it covers. `space` holds the cells' starts, the entries, a mark per item, then hits."""
     size = len(items)
     entries, visits = 2 * size + 2, (2 + _ENTRIES_PER_ITEM) * size + 2
     grid = _plan_grid(queries, items) if min(size, len(queries)) >= _FEW else (0.0, 0.0, 1, 1)
@@ -67,10 +74,10 @@ def _fill_grid(queries: Floats, items: Floats, space: Ints) -> Grid:
 
 @routine
 def _plan_grid(queries: Floats, items: Floats) -> Grid:
-    """Cells about as large as a query plus an item, enlarged until the items' entries fit."""
+    """Cells that most boxes fit in, enlarged until the items' entries fit."""
     size = len(items)
-    width = _usual_extent(queries, 0) + _usual_extent(items, 0)
-    height = _usual_extent(queries, 1) + _usual_extent(items, 1)
+    width = _CELL * (_usual_extent(queries, 0) + _usual_extent(items, 0))
+    height = _CELL * (_usual_extent(queries, 1) + _usual_extent(items, 1))
     spread_x = spread_y = 0.0
     for item in range(0, size - 1, size // 16):  # far-apart rows, in case the items come sorted
         other = (item + size // 2) % size

@@ -1,21 +1,91 @@
 """How trackline compiles: every kernel goes through these decorators."""
 
+import gc
 import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CORE = Path(__file__).parent
+_IDLE_PASSES = {
+    "LiteralPropagation",
+    "dead_branch_prune",
+    "find_literally",
+    "inline_closure_likes",
+    "inline_inlinables",
+    "inline_overloads",
+    "literal_unroll",
+    "make_function_op_code_to_jit_function",
+    "nopython_rewrites",
+    "rewrite_semantic_constants",
+    "with_lifting",
+}
 _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-ROUTINE_OPTIONS = {**_COMMON, "_nrt": False, "no_cpython_wrapper": True, "fastmath": False}
+
+
+class _LinkOnly(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever linked into a kernel, which then optimises and assembles it once, as a whole.
+
+    Numba would otherwise do both for every routine, and again for each of its callers.
+    """
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, env: None)
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _LeanCompiler(Compiler):  # type: ignore[misc]
+    """Leaves out the passes that serve closures, array expressions and the like, which lean code does not have."""
+
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [entry for entry in pipeline.passes if entry[0]._name not in _IDLE_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        collecting = gc.isenabled()
+        gc.disable()  # collections find nothing here, and take a tenth of the time
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class _RoutineCompiler(_LeanCompiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _LinkOnly(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+ROUTINE_OPTIONS = _COMMON | {
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "fastmath": False,
+    "pipeline_class": _RoutineCompiler,
+}
 # Lets sums be reordered into SIMD lanes. Unlike `fastmath=True`, it keeps infinity and NaN as values.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
@@ -27,7 +97,7 @@ def kernel(function: F) -> F:
 
 def lean_kernel(function: F) -> F:
     """A `kernel` that allocates and returns no array, and so needs no reference counting."""
-    return _cached(numba.njit(**_COMMON, _nrt=False)(function))  # type: ignore[no-any-return]
+    return _cached(numba.njit(**_COMMON, _nrt=False, pipeline_class=_LeanCompiler)(function))  # type: ignore[no-any-return]
 
 
 def routine(function: F) -> F:
@@ -48,7 +118,11 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         self._cache_file._source_stamp = _digest(Path(function.__code__.co_filename).parent)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        """As Numba's, but without importing all that only compiling needs, which takes a third of a second."""
+        rtsys.initialize(context)
+        compiled = None
+        with self._guard_against_spurious_io_errors():
+            compiled = self._load_overload(signature, context)
         if compiled is None:
             _announce()
         return compiled

@@ -61,6 +61,7 @@ def run(
         else:
             camera, affine = False, (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
+        gated = False
         while state.phase != OFFERED:
             for index in range(state.tracks):
                 track, area = tracks[index], scene.areas[index]
@@ -70,12 +71,13 @@ def run(
                     set_last_box(track, warped(affine, last_box(track)))
                 area[0], area[1], area[2], area[3] = matcher.reach(track)
             areas, boxes = scene.areas[: state.tracks], scene.boxes[: state.detections]
-            state.pairs = find_overlaps(areas, boxes, scene.pairs, scene.cells)
-            if state.pairs >= len(scene.pairs):
-                return NEEDS_ROOM
+            if not gated:  # a shift that was read from the pairs is too small to change them
+                gated, state.pairs = True, find_overlaps(areas, boxes, scene.pairs, scene.cells)
+                if state.pairs >= len(scene.pairs):
+                    return NEEDS_ROOM
             if state.phase == PREDICTED:
                 state.phase = STEADIED
-                step.tx, step.ty = common_shift(state, tracks, boxes, scene.pairs, rules.share)
+                step.tx, step.ty = common_shift(state, tracks, boxes, scene.pairs)
                 camera, affine = step.tx != 0.0 or step.ty != 0.0, (1.0, 0.0, step.tx, 0.0, 1.0, step.ty)
                 if camera:
                     continue

@@ -4,6 +4,7 @@ A layer is one C-contiguous float32 array of (inputs + 1, outputs), whose last r
 multiples of `LANES`; pad with zero columns. The arrays given to a layer may be wider than it needs.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -63,6 +64,19 @@ def _tile(rows: int, width: int) -> Any:
 
 
 _wide, _narrow, _batched = _tile(1, 4 * LANES), _tile(1, LANES), _tile(BATCH, LANES)
+
+
+def _store(context: Any, out: Any, start: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = builder.gep(context.make_array(out)(context, builder, arguments[0]).data, [arguments[1]])
+        for place, (kind, value) in enumerate(zip(values, cgutils.unpack_tuple(builder, arguments[2]))):
+            builder.store(context.cast(builder, value, kind, out.dtype), cgutils.gep(builder, data, place))
+
+    return (types.void(out, types.intp, values), generate) if out.layout == "C" else None
+
+
+store: Callable[[Any, int, tuple[float, ...]], None] = intrinsic(_store)
+"""``out[start : start + len(values)] = values`` for a tuple of numbers. It compiles far quicker than indexing does."""
 
 
 @routine

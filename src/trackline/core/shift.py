@@ -10,11 +10,11 @@ from trackline.core.scene import box_of
 _MEMORY = 0.04  # the weight of the newest frame in the running variance of the shift
 _NEAR = 1.5
 _SETTLED = 3  # hits before a track's prediction is trusted
-_NEGLIGIBLE = 0.1  # of a track's own deviation
+_NEGLIGIBLE = 0.2  # of a track's own deviation
 
 
 @routine
-def common_shift(state: Record, tracks: Records, boxes: Floats, pairs: Records, share: float) -> tuple[float, float]:
+def common_shift(state: Record, tracks: Records, boxes: Floats, pairs: Records) -> tuple[float, float]:
     """The posterior mean of the shift, given each settled track's offset to its nearest candidate.
 
     Its prior variance is the running covariance between different tracks' offsets. For a fixed camera that is near
@@ -37,8 +37,8 @@ def common_shift(state: Record, tracks: Records, boxes: Floats, pairs: Records, 
             least, nearest = _NEAR, -1
     if voters < 2:
         return 0.0, 0.0
-    x, state.shake_x = _estimate(along_x, state.shake_x, share * voters)
-    y, state.shake_y = _estimate(along_y, state.shake_y, share * voters)
+    x, state.shake_x = _estimate(along_x, state.shake_x)
+    y, state.shake_y = _estimate(along_y, state.shake_y)
     return (x, y) if x * x * along_x[0] + y * y * along_y[0] > _NEGLIGIBLE**2 * voters else (0.0, 0.0)
 
 
@@ -54,10 +54,10 @@ def _vote(sums: Sums, offset: float, variance: float, shake: float) -> Sums:
 
 
 @routine
-def _estimate(sums: Sums, shake: float, floor: float) -> tuple[float, float]:
+def _estimate(sums: Sums, shake: float) -> tuple[float, float]:
     """The shift along one axis, and the new running variance."""
     weights, squared_weights, total, squares = sums
     shared = (total * total - squares) / max(weights * weights - squared_weights, 0.1 * squared_weights)
     shake += _MEMORY * (shared - shake)
-    prior = max(shake - floor / weights, 0.0)
+    prior = max(shake, 0.0)
     return total * prior / (weights * prior + 1.0), shake

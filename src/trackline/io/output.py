@@ -18,8 +18,8 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = (), *, overwrite: 
         return
     if any(Path(source).exists() and out.samefile(source) for source in inputs):
         raise InputError(f"{out} is also an input: choose another name for the output")
-    if out.is_dir():
-        raise InputError(f"{out} is a folder: give the output a file name")
+    if not out.is_file():
+        raise InputError(f"{out} is {'a folder' if out.is_dir() else 'no ordinary file'}: give the output a file name")
     if not overwrite:
         raise InputError(f"{out} exists: choose another name, or pass --overwrite (overwrite=True)")
 

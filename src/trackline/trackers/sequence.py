@@ -40,7 +40,8 @@ def track_detections(
         raise unknown("boxes", boxes, ("detected", "filtered"))
     order = np.argsort(detections.frame, kind="stable")
     rows = np.column_stack([detections.box, detections.score, detections.class_id])[order]
-    looks = NO_LOOKS if embeddings is None else as_looks(embeddings, len(rows), 0)[order]
+    embeddings = None if embeddings is None else as_looks(embeddings, len(rows), 0)
+    looks = NO_LOOKS if embeddings is None else embeddings[order]
     frames, steps = _schedule(detections.frame[order], detections.time[order], detections.footage.fps, tracker)
     if camera_motion is not None:
         _add_camera(frames, steps, *camera_motion)
@@ -61,6 +62,7 @@ def track_detections(
         belief=belief,
         camera_frame=frames[moved],
         camera_motion=columns(steps[moved], *_AFFINE).reshape(-1, 2, 3),
+        embeddings=embeddings,
     )
     reported = np.flatnonzero(ids > 0)
     picked = detections.take(order[reported])

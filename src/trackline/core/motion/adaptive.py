@@ -1,8 +1,8 @@
 """A bank of Kalman filters, from nearly still to accelerating, blended by how well each has been predicting.
 
 It serves the purpose of an interacting-multiple-model filter at a fraction of the cost. The models never mix their
-states, and each one's covariance serves all four coordinates, in units of the measurement's variance. Weights come
-from recent errors rather than likelihoods, so the detector's noise need not be known. Time is in seconds.
+states, and each one's covariance serves all four coordinates, in units of the measurement's variance. Weights fall as the
+fourth power of recent mean squared errors, so the detector's noise need not be known. Time is in seconds.
 """
 
 from typing import NamedTuple
@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from trackline.core.arrays import Affine, Box, Floats, Record, Records, layout
-from trackline.core.geometry import centred, cornered, moved, zoom
+from trackline.core.geometry import centred, cornered, zoom
 from trackline.core.jit import routine
+from trackline.core.quad import Quad, at_most, lanes, quad, read, write
 from trackline.core.scene import box_of, set_box
 
 MODEL = layout(f8="velocity_noise acceleration_noise start_velocity start_acceleration drag lost_drag")
@@ -25,12 +26,11 @@ MODELS = (
     (0.0, 1e5, 3e4, 7e3, 0.05, 3.0),  # accelerating
 )
 _COUNT = len(MODELS)
-REFERENCE = 1
-"""The model whose covariance says how uncertainty grows."""
-BLEND = _COUNT
-"""The place, after the models, of their blend. Its `error` is relative to the reference model's variance."""
+_REFERENCE = 1  # the model whose covariance says how uncertainty grows
+_BLEND = _COUNT  # the place, after the models, of their blend
+_X, _V, _A, _ERROR, _WEIGHT = range(0, 5 * (_COUNT + 1), _COUNT + 1)
+_ROWS = _WEIGHT + _COUNT
 
-_ESTIMATE = layout(f8="x v a error weight")
 _COVARIANCE = layout(f8="xx xv xa vv va aa")
 _TRACK_MEMORY = 0.1  # the weight of the newest error in a track's running mean
 _SCENE_MEMORY = 0.003  # and in the mean over all tracks, which a new track starts from
@@ -43,96 +43,90 @@ class Adaptive(NamedTuple):
     """A `Motion` that follows acceleration and sharp turns, and is as calm as constant velocity when that suits."""
 
     models: Records
-    per_track_estimate: Records
-    """(tracks, 4, models + 1) for centre x and y, width and height. Errors are squares of shares of the size."""
+    per_track: Floats
+    """(tracks, rows, 4) for centre x and y, width and height: each model's value, velocity, acceleration, error and
+    weight. Errors are mean squares, in shares of the size; the blend's is relative to the reference model's variance."""
     per_track_covariance: Records
     """(tracks, models)."""
     memory: Floats
-    """(4, models + 1) the usual errors in this scene."""
+    """(models + 1, 4) the usual errors in this scene."""
 
     def start(self, track: Record, fps: float) -> None:
-        box = centred(box_of(track))
+        rows, box = self.per_track[track.slot], quad(centred(box_of(track)))
+        for m in range(_COUNT + 1):
+            write(rows, _X + m, box)
+            write(rows, _V + m, 0.0 * box)
+            write(rows, _A + m, 0.0 * box)
+            write(rows, _ERROR + m, read(self.memory, m))
         for m in range(_COUNT):
             model, p = self.models[m], self.per_track_covariance[track.slot, m]
             p.xx, p.vv, p.aa = 1.0, model.start_velocity, model.start_acceleration
             p.xv = p.xa = p.va = 0.0
-        for axis in range(4):
-            for m in range(_COUNT + 1):
-                estimate = self.per_track_estimate[track.slot, axis, m]
-                estimate.x, estimate.error = box[axis], self.memory[axis, m]
-                estimate.v = estimate.a = 0.0
-                estimate.weight = 1.0 / _COUNT
+            write(rows, _WEIGHT + m, 0.0 * box + 1.0 / _COUNT)
         track.vx = track.vy = track.vw = track.vh = 0.0
 
     def predict(self, track: Record, frames: float, fps: float) -> None:
-        t, estimates = frames / fps, self.per_track_estimate[track.slot]
+        t, rows = frames / fps, self.per_track[track.slot]
         for m in range(_COUNT):
-            model, p = self.models[m], self.per_track_covariance[track.slot, m]
-            lost = 1.0 / (1.0 + model.lost_drag * t) if track.misses else 1.0
-            fade = 1.0 / (1.0 + model.drag * t)
+            model = self.models[m]
+            fade, lost = 1.0 / (1.0 + model.drag * t), 1.0 / (1.0 + model.lost_drag * t * (track.misses > 0))
             keep_v, keep_a = (1.0, fade * lost) if model.acceleration_noise else (fade, 0.0)
-            _spread(p, model, t, keep_v, keep_a)
-            for axis in range(4):
-                estimate = estimates[axis, m]
-                v, a = estimate.v * (keep_v * lost if axis >= 2 else keep_v), estimate.a * keep_a
-                estimate.x, estimate.v, estimate.a = estimate.x + t * (v + 0.5 * t * a), v + t * a, a
-        _, _, width, height = _publish(estimates, track)
-        growth = 1.0 + self.per_track_covariance[track.slot, REFERENCE].xx
-        across, down = growth * width * width, growth * height * height
-        track.var_x, track.var_y = across * estimates[0, BLEND].error, down * estimates[1, BLEND].error
-        track.var_w, track.var_h = across * estimates[2, BLEND].error, down * estimates[3, BLEND].error
+            _spread(self.per_track_covariance[track.slot, m], model, t, keep_v, keep_a)
+            v, a = read(rows, _V + m) * quad((1.0, 1.0, lost, lost)) * keep_v, read(rows, _A + m) * keep_a
+            write(rows, _X + m, read(rows, _X + m) + t * (v + 0.5 * t * a))
+            write(rows, _V + m, v + t * a)
+            write(rows, _A + m, a)
+        size, growth = _publish(rows, track), 1.0 + self.per_track_covariance[track.slot, _REFERENCE].xx
+        track.var_x, track.var_y, track.var_w, track.var_h = lanes(growth * size * size * read(rows, _ERROR + _BLEND))
 
     def warp(self, track: Record, affine: Affine) -> None:
-        estimates, scale = self.per_track_estimate[track.slot], zoom(affine)
-        turn = (affine[0], affine[1], 0.0, affine[3], affine[4], 0.0)
-        for m in range(_COUNT + 1):
-            x, y = estimates[0, m], estimates[1, m]
-            x.x, y.x = moved(affine, x.x, y.x)
-            x.v, y.v = moved(turn, x.v, y.v)
-            x.a, y.a = moved(turn, x.a, y.a)
-            estimates[2, m].x *= scale
-            estimates[3, m].x *= scale
+        rows, scale = self.per_track[track.slot], zoom(affine)
+        straight, crossed = quad((affine[0], affine[4], scale, scale)), quad((affine[1], affine[3], 0.0, 0.0))
+        for row in range(_ERROR):
+            value = read(rows, row)
+            x, y, _, _ = lanes(value)
+            shift = quad((affine[2], affine[5], 0.0, 0.0)) * (1.0 if row < _V else 0.0)
+            write(rows, row, straight * value + crossed * quad((y, x, 0.0, 0.0)) + shift)
 
     def correct(self, track: Record, box: Box, fps: float) -> None:
-        estimates, covariances = self.per_track_estimate[track.slot], self.per_track_covariance[track.slot]
-        seen = centred(box)
-        rate = _TRACK_MEMORY if track.hits > 1 else 0.0  # before a velocity is known, all models err alike
-        if track.hits == 1:  # a long first step shows that the object is faster than any model expected
-            leap = max(abs(seen[0] - estimates[0, 0].x) / seen[2], abs(seen[1] - estimates[1, 0].x) / seen[3])
-            extra, per_second = (leap / _LEAP) ** 4, 1.0 / max(track.unseen, 1e-6)
-            for m in range(_COUNT):
-                p = covariances[m]
-                p.xx, p.xv, p.vv = p.xx + extra, p.xv + extra * per_second, p.vv + extra * per_second**2
-        for axis in range(4):
-            unit = 1.0 / (seen[2 + (axis & 1)] * seen[2 + (axis & 1)] * (1 + track.misses))
-            for m in range(_COUNT + 1):
-                estimate = estimates[axis, m]
-                miss = seen[axis] - estimate.x
-                error = miss * miss * unit
-                if m == BLEND:
-                    error *= (1 + track.misses) / (1.0 + covariances[REFERENCE].xx)
-                else:
-                    p = covariances[m]
-                    miss *= 1.0 / (p.xx + track.noise)
-                    estimate.x += p.xx * miss
-                    estimate.v += p.xv * miss
-                    estimate.a += p.xa * miss
-                estimate.error += rate * (min(error, _MOST_ERROR) + _LEAST_ERROR - estimate.error)
-                self.memory[axis, m] += _SCENE_MEMORY * (estimate.error - self.memory[axis, m])
-            _weigh(estimates, axis)
-        for m in range(_COUNT):
+        rows, covariances = self.per_track[track.slot], self.per_track_covariance[track.slot]
+        x, y, width, height = centred(box)
+        seen, unit = quad((x, y, width, height)), 1.0 / quad((width, height, width, height))
+        rate, extra, per_second = _TRACK_MEMORY, 0.0, 1.0 / max(track.unseen, 1e-6)
+        if track.hits == 1:  # all models err alike; a long first step shows that the object is faster than expected
+            across, down, _, _ = lanes((seen - read(rows, _X)) * unit)
+            rate, extra = 0.0, ((across * across + down * down) / _LEAP**2) ** 2
+        total, growth = 0.0 * seen, 1.0 + covariances[_REFERENCE].xx
+        for m in range(_COUNT + 1):
+            miss, error = seen - read(rows, _X + m), read(rows, _ERROR + m)
+            square = miss * miss * unit * unit * (1.0 / (growth if m == _BLEND else 1.0 + track.misses))
+            error = error + rate * (at_most(square, _MOST_ERROR) + _LEAST_ERROR - error)
+            write(rows, _ERROR + m, error)
+            write(self.memory, m, (1.0 - _SCENE_MEMORY) * read(self.memory, m) + _SCENE_MEMORY * error)
+            if m == _BLEND:
+                break
+            weight = 1.0 / (error * error * error * error)
+            write(rows, _WEIGHT + m, weight)
+            total = total + weight
             p = covariances[m]
-            weight = 1.0 / (p.xx + track.noise)
-            rest = weight * track.noise
-            p.vv, p.va, p.aa = p.vv - p.xv * p.xv * weight, p.va - p.xv * p.xa * weight, p.aa - p.xa * p.xa * weight
-            p.xx, p.xv, p.xa = p.xx * rest, p.xv * rest, p.xa * rest
-        _publish(estimates, track)
+            xx, xv, xa = p.xx + extra, p.xv + extra * per_second, p.xa
+            gain = 1.0 / (xx + track.noise)
+            write(rows, _X + m, read(rows, _X + m) + xx * gain * miss)
+            write(rows, _V + m, read(rows, _V + m) + xv * gain * miss)
+            write(rows, _A + m, read(rows, _A + m) + xa * gain * miss)
+            p.vv += extra * per_second * per_second - xv * xv * gain
+            p.va, p.aa, rest = p.va - xv * xa * gain, p.aa - xa * xa * gain, gain * track.noise
+            p.xx, p.xv, p.xa = xx * rest, xv * rest, xa * rest
+        share = 1.0 / total
+        for m in range(_COUNT):
+            write(rows, _WEIGHT + m, share * read(rows, _WEIGHT + m))
+        _publish(rows, track)
 
 
 def adaptive_filter() -> Adaptive:
     """The bank, with no tracks."""
-    estimates, covariances = np.zeros((0, 4, _COUNT + 1), _ESTIMATE), np.zeros((0, _COUNT), _COVARIANCE)
-    return Adaptive(np.array(list(MODELS), MODEL), estimates, covariances, np.tile(_FIRST_ERRORS, (4, 1)))
+    models, errors = np.array(list(MODELS), MODEL), np.repeat(_FIRST_ERRORS, 4).reshape(-1, 4)
+    return Adaptive(models, np.zeros((0, _ROWS, 4)), np.zeros((0, _COUNT), _COVARIANCE), errors)
 
 
 @routine
@@ -149,31 +143,16 @@ def _spread(p: Record, model: Record, t: float, keep_v: float, keep_a: float) ->
 
 
 @routine
-def _weigh(estimates: Records, axis: int) -> None:
-    """Weights fall as the fourth power of the mean squared error."""
-    total = 0.0
+def _publish(rows: Floats, track: Record) -> Quad:
+    """Blend the models into the track's box and velocity, and return the size that goes with each coordinate."""
+    value = velocity = quad((0.0, 0.0, 0.0, 0.0))
     for m in range(_COUNT):
-        estimate = estimates[axis, m]
-        square = estimate.error * estimate.error
-        estimate.weight = 1.0 / (square * square)
-        total += estimate.weight
-    share = 1.0 / total
-    for m in range(_COUNT):
-        estimates[axis, m].weight *= share
-
-
-@routine
-def _publish(estimates: Records, track: Record) -> Box:
-    """Blend the models into the track's box and velocity, and return the box as centre and size."""
-    for axis in range(4):
-        x = v = 0.0
-        for m in range(_COUNT):
-            estimate = estimates[axis, m]
-            x, v = x + estimate.weight * estimate.x, v + estimate.weight * estimate.v
-        estimates[axis, BLEND].x, estimates[axis, BLEND].v = x, v
-    x, y, width, height = estimates[0, BLEND], estimates[1, BLEND], estimates[2, BLEND], estimates[3, BLEND]
-    track.vx, track.vy, track.vw, track.vh = x.v, y.v, width.v, height.v
-    least_width, least_height = 0.25 * (track.last_x2 - track.last_x1), 0.25 * (track.last_y2 - track.last_y1)
-    box = x.x, y.x, max(width.x, least_width), max(height.x, least_height)
-    set_box(track, cornered(box[0], box[1], box[2], box[3]))
-    return box
+        weight = read(rows, _WEIGHT + m)
+        value, velocity = value + weight * read(rows, _X + m), velocity + weight * read(rows, _V + m)
+    write(rows, _X + _BLEND, value)
+    track.vx, track.vy, track.vw, track.vh = lanes(velocity)
+    x, y, width, height = lanes(value)
+    width = max(width, 0.25 * (track.last_x2 - track.last_x1))
+    height = max(height, 0.25 * (track.last_y2 - track.last_y1))
+    set_box(track, cornered(x, y, width, height))
+    return quad((width, height, width, height))

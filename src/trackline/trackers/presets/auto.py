@@ -20,14 +20,14 @@ from trackline.trackers.weights import SHIPPED, Shapes, load_weights
 
 MODEL = "association"
 NETWORKS = {"pair": PAIR_FEATURES, "box": BOX_FEATURES}
-KNOBS = dict(limit=0.0, deviations=2.5, margin=0.35, leap=3.0, slack=1.0, least_belief=0.05, plain=0.0, leaving=0.5, noise=1.0, wide=1.5, cap=1.0, stale=0.7)
+KNOBS = dict(limit=0.0, deviations=2.5, margin=0.35, leap=3.0, slack=1.0, least_belief=0.05, plain=0.35, leaving=0.5, noise=1.0, wide=1.5, cap=1.0, steady=2.0, stale=0.7)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Settings):
     """A filter that follows acceleration, a learned score for each pair, and a learned decision to report."""
 
-    start_score: Score = 0.2
+    start_score: Score = 0.25
     retention: Amount = 2.0
     follow_shift: bool = True
     weights: str = "default"

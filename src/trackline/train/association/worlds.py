@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from trackline.core.arrays import Floats
+from trackline.core.arrays import Flags, Floats
 from trackline.tables import Footage, Tracks
 
 _WIDTH, _HEIGHT = 1600, 900
@@ -61,30 +61,39 @@ def street(rng: Generator) -> Tracks:
     return _seen(rng, camera, fps, group, clipped=True)
 
 
-def arena(rng: Generator) -> Tracks:
-    """Insects that run, turn and rest, or small objects that fly straight, seen from above."""
-    fps, length, count = float(rng.choice([10, 25, 30, 60])), 200, int(between(rng, 1, 30))
-    size, flying = between(rng, 8, 50), rng.random() < 0.4
-    shape = (length, count)
-    pace = size * (between(rng, 0.3, 3.5) if flying else between(rng, 0.03, 0.8)) * rng.uniform(0.5, 1.2, count)
-    turns = rng.normal(0, 1.2, shape) * (rng.random(shape) < (0.003 if flying else between(rng, 0.003, 0.06)))
-    heading = rng.uniform(0, 2 * np.pi, count) + np.cumsum(turns + between(rng, 0.003, 0.12) * wander(rng, shape, 8), 0)
-    pace = pace * (1.0 if flying else np.clip(0.8 + wander(rng, shape, between(rng, 5, 60)), 0, None))
-    room = np.minimum(size * np.sqrt(count) * between(rng, 3, 20) * (3 if flying else 1), [_WIDTH, _HEIGHT])
-    centre = rng.uniform(0, room, (count, 2)) + np.cumsum(_unit(heading) * pace[..., None], 0)
-    laps = centre // room
-    if flying:  # what leaves at one side is a new object at the other
-        centre, ids = centre % room, np.arange(count) + count * (laps[..., 0] % 1000 + 1000 * (laps[..., 1] % 1000))
-    else:
-        centre, ids = np.abs((centre + room) % (2 * room) - room), np.broadcast_to(np.arange(count), shape)
-    slender = 1.0 if rng.random() < 0.5 else rng.uniform(0.25, 0.8)
-    body = np.abs(_unit(heading))
-    extent = size * np.hypot(body, slender * body[..., ::-1]) * rng.normal(1, rng.uniform(0, 0.12), (count, 1))
+def insects(rng: Generator) -> Tracks:
+    """Animals that run, turn and rest in a closed arena, seen from above."""
+    size, shape = between(rng, 8, 50), (200, int(between(rng, 2, 40)))
+    turns = rng.normal(0, 1.2, shape) * (rng.random(shape) < between(rng, 0.003, 0.06))
+    heading = rng.uniform(0, 7, shape[1]) + np.cumsum(turns + between(rng, 0.003, 0.12) * wander(rng, shape, 8), 0)
+    pace = size * between(rng, 0.03, 0.8) * np.clip(0.8 + wander(rng, shape, between(rng, 5, 60)), 0, None)
+    room = np.minimum(size * np.sqrt(shape[1]) * between(rng, 2, 15), [_WIDTH, _HEIGHT])
+    centre = rng.uniform(0, room, (shape[1], 2)) + np.cumsum(_unit(heading) * pace[..., None], 0)
+    return _from_above(rng, np.abs((centre + room) % (2 * room) - room), heading, size, np.ones(shape, bool))
+
+
+def flights(rng: Generator) -> Tracks:
+    """Small objects that cross the picture quickly, often by more than their size in a frame."""
+    size, shape = between(rng, 5, 20), (400, int(between(rng, 40, 200)))
+    heading = rng.uniform(0, 7, shape[1]) + np.cumsum(between(rng, 0.001, 0.04) * wander(rng, shape, 20), 0)
+    pace = size * between(rng, 0.5, 3.5) * rng.uniform(0.5, 1.1, (shape[1], 1))
+    path, middle = np.cumsum(_unit(heading) * pace, 0), rng.integers(shape[0], size=shape[1])
+    centre = path - path[middle, np.arange(shape[1])] + rng.uniform(0, [_WIDTH, _HEIGHT], (shape[1], 2))
+    alive = np.abs(np.arange(shape[0])[:, None] - middle) < rng.integers(5, 25, shape[1])
+    return _from_above(rng, centre, heading, size, alive & ((centre > 0) & (centre < [_WIDTH, _HEIGHT])).all(-1))
+
+
+WORLDS = (crowd, crowd, crowd, street, street, insects, flights)
+
+
+def _from_above(rng: Generator, centre: Floats, heading: Floats, size: float, present: Flags) -> Tracks:
+    """Boxes round slender or round bodies; or equal squares, as the tracker makes of points."""
+    extent = np.full(centre.shape, size)
+    if rng.random() < 0.65:
+        body, slender = np.abs(_unit(heading)), 1.0 if rng.random() < 0.5 else rng.uniform(0.25, 0.8)
+        extent *= np.hypot(body, slender * body[..., ::-1]) * rng.normal(1, rng.uniform(0, 0.12), (centre.shape[1], 1))
     boxes = np.concatenate([centre - extent / 2, centre + extent / 2], axis=2)
-    return _table(boxes, ids, np.ones(shape, bool), np.ones(shape), fps)
-
-
-WORLDS = (crowd, crowd, crowd, street, street, street, arena)
+    return _table(boxes, present, np.ones(present.shape), float(rng.choice([10, 25, 30, 30, 60])))
 
 
 def _unit(angle: Floats) -> Floats:
@@ -168,13 +177,11 @@ def _seen(rng: Generator, camera: Camera, fps: float, bodies: tuple[Floats, ...]
         hidden = np.minimum(whole[..., 2], left + between(rng, 20, 200)) - np.maximum(whole[..., 0], left)
         behind = depth.min(0) > rng.uniform(3, 20)
         share = share * (1 - behind * np.clip(hidden / (whole[..., 2] - whole[..., 0]), 0, 1))
-    ids = np.broadcast_to(np.arange(present.shape[1]), present.shape)
-    return _table(inside if clipped else whole, ids, present, share, fps)
+    return _table(inside if clipped else whole, present, share, fps)
 
 
-def _table(boxes: Floats, ids: Floats, present: Floats, share: Floats, fps: float) -> Tracks:
+def _table(boxes: Floats, present: Flags, share: Floats, fps: float) -> Tracks:
     """The (frames, objects) arrays as a table whose `score` is the share not hidden by the border or by scenery."""
-    frame = np.nonzero(present)[0] + 1
+    frame, number = np.nonzero(present)
     footage = Footage(fps=fps, length=len(boxes), size=(_WIDTH, _HEIGHT))
-    numbers = np.unique(ids[present], return_inverse=True)[1] + 1
-    return Tracks.of(frame, boxes[present], id=numbers, score=share[present], footage=footage)
+    return Tracks.of(frame + 1, boxes[present], id=number + 1, score=share[present], footage=footage)

@@ -6,6 +6,7 @@ The network gives weights, not places. It weighs the corrections and velocities 
 from trackline.core.arrays import Box, Record, Singles
 from trackline.core.geometry import centred, cornered
 from trackline.core.jit import routine
+from trackline.core.network import store
 from trackline.core.scene import box_of, last_box
 
 WORTH, FILTERED, SIZED, PACE_X, PACE_Y, DRAG, DOUBT = 0, 1, 4, 7, 10, 13, 14
@@ -18,11 +19,7 @@ OPTIONS = 14
 def list_options(options: Singles, track: Record, history: Record, box: Box) -> None:
     """Two corrections to the four edges (the filter's, and towards the running size), and three velocities."""
     filtered, narrower = box_of(track), 0.5 * (box[2] - box[0] - history.width)
-    options[0], options[1] = filtered[0] - box[0], filtered[1] - box[1]
-    options[2], options[3] = filtered[2] - box[2], filtered[3] - box[3]
-    options[4], options[5], options[6], options[7] = narrower, history.top, -narrower, history.bottom
-    options[8], options[9], options[10] = track.vx, history.slow_x, history.calm_x
-    options[11], options[12], options[13] = track.vy, history.slow_y, history.calm_y
+    store(options, 0, (filtered[0] - box[0], filtered[1] - box[1], filtered[2] - box[2], filtered[3] - box[3], narrower, history.top, -narrower, history.bottom, track.vx, history.slow_x, history.calm_x, track.vy, history.slow_y, history.calm_y))
 
 
 @routine

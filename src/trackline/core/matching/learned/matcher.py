@@ -13,7 +13,7 @@ from trackline.core.matching.learned.notes import FAR, neighbour_velocity, note_
 from trackline.core.matching.learned.scorer import CHUNK, Scorer, enqueue, evaluate
 from trackline.core.scene import DELETED, Scene, box_of, last_box, set_box, set_offer
 
-LEARNED_SETTINGS = layout(f8="limit deviations margin leap slack least_belief plain leaving noise wide cap stale")
+LEARNED_SETTINGS = layout(f8="limit deviations margin leap slack least_belief plain leaving noise wide cap stale steady")
 
 _SURE = 6.0  # the log-odds of a pair too plain to need the network
 _TWIN_IOU = 0.85
@@ -98,6 +98,8 @@ class Learned(NamedTuple):
                     history, box = self.per_track[track.slot], box_at(scene.boxes, track.match)
                     set_box(track, apply_outputs(outputs, scorer.options[start + row], history, box))
                     track.belief = history.belief = 1.0 / (1.0 + math.exp(-outputs[WORTH]))
+                    if track.id and self.per_detection[track.match].fit > self.settings[0].steady:
+                        track.belief = max(track.belief, history.best_score)
                     if track.hits == 0:
                         _judge_newborn(track, self.per_detection[track.match], memory, self.settings[0], state.frames)
                 pending = 0

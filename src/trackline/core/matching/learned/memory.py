@@ -83,7 +83,7 @@ def remember(history: Record, track: Record, note: Record, box: Box, scene: Reco
     history.fast_y += fast * (dy * per_second - history.fast_y)
     agreement = history.fast_x * history.calm_x + history.fast_y * history.calm_y
     energy = history.fast_x**2 + history.fast_y**2 + history.calm_x**2 + history.calm_y**2 + 0.01 * width * width
-    history.persistence += min(0.5 * seconds, 0.2) * (2.0 * agreement / energy - history.persistence)
+    history.persistence += max(min(0.5 * seconds, 0.2), 0.5 * newest) * (2.0 * agreement / energy - history.persistence)
     history.slow_x += slow * (dx * per_second - history.slow_x)
     history.slow_y += slow * (dy * per_second - history.slow_y)
 

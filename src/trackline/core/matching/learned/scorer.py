@@ -8,7 +8,7 @@ import numpy as np
 from trackline.core.arrays import Ints, Singles
 from trackline.core.jit import routine
 from trackline.core.matching.learned.forecast import OPTIONS
-from trackline.core.network import BATCH, dense_rows
+from trackline.core.network import BATCH, dense_rows, store
 
 CHUNK = 64
 
@@ -49,7 +49,7 @@ def new_scorer(first: Singles, second: Singles, third: Singles, rows: int = CHUN
 def enqueue(scorer: Scorer, pending: int, index: int, serial: int, row: int) -> int:
     """Claim the place after the `pending` ones, and note whose it is."""
     place = scorer.cursor[0] + pending
-    scorer.origins[place, 0], scorer.origins[place, 1], scorer.origins[place, 2] = index, serial, row
+    store(scorer.origins[place], 0, (index, serial, row))
     return int(place)
 
 
