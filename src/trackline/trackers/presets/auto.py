@@ -20,7 +20,7 @@ from trackline.trackers.weights import SHIPPED, Shapes, load_weights
 
 MODEL = "association"
 NETWORKS = {"pair": PAIR_FEATURES, "box": BOX_FEATURES}
-KNOBS = dict(limit=0.0, deviations=2.5, margin=0.35, leap=3.0, slack=1.0, least_belief=0.05, plain=0.35, leaving=0.5, noise=1.0, wide=1.5, cap=1.0, steady=2.0, stale=0.7)
+KNOBS = dict(limit=0.0, deviations=2.5, margin=0.25, leap=3.0, slack=1.0, least_belief=0.05, plain=0.25, leaving=0.5, noise=1.0, wide=1.5, cap=1.0, steady=2.0, stale=0.7)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """Gradient descent on the small networks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +31,7 @@ def layers(model: nn.Sequential) -> list[Singles]:
     return [np.ascontiguousarray(np.pad(layer, ((0, 0), (0, -layer.shape[1] % LANES)))) for layer in stacked]
 
 
-def fit(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 1e-2) -> float:
+def fit(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 6e-3) -> float:
     """Train for so many batches, and return the mean loss of the last tenth."""
     inputs, targets, weights = (torch.from_numpy(array) for array in vars(examples).values())
     weights = weights / weights.mean()
@@ -39,7 +40,23 @@ def fit(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: 
         rows = torch.randint(len(inputs), (_BATCH,))
         return (loss(model(inputs.index_select(0, rows)), targets.index_select(0, rows)) * weights[rows]).mean()
 
-    return descend(model, batch_loss, steps, rate)
+    with _standardised(model, inputs):
+        return descend(model, batch_loss, steps, rate)
+
+
+@contextmanager
+def _standardised(model: nn.Sequential, inputs: Tensor) -> Iterator[None]:
+    """Give the inputs zero mean and a common spread meanwhile, and the first layer the weights that go with that."""
+    mean, spread, first = inputs[::7].mean(0), 2 * inputs[::7].std(0, correction=0) + 0.02, model[0]
+    with torch.no_grad():
+        inputs.sub_(mean).div_(spread)
+        first.bias.add_(first.weight @ mean)
+        first.weight.mul_(spread)
+    yield
+    with torch.no_grad():
+        inputs.mul_(spread).add_(mean)
+        first.weight.div_(spread)
+        first.bias.sub_(first.weight @ mean)
 
 
 def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> float:
@@ -57,7 +74,7 @@ def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate
     return float(np.mean(losses[-steps // 10 :]))
 
 
-def fit_contests(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 1e-2) -> float:
+def fit_contests(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 6e-3) -> float:
     """`fit` on pairs, in batches of whole contests."""
     starts = np.append(np.flatnonzero(examples.targets[:, 2]), len(examples.inputs))
     order = torch.randperm(len(starts) - 1).numpy()
@@ -72,7 +89,8 @@ def fit_contests(model: nn.Sequential, examples: Examples, loss: Loss, steps: in
         rows = slice(*bounds[np.minimum(np.searchsorted(bounds, [begin, begin + _PAIR_BATCH]), len(ends))])
         return (loss(model(inputs[rows]), targets[rows]) * weights[rows]).sum() / _PAIR_BATCH
 
-    return descend(model, batch_loss, steps, rate)
+    with _standardised(model, inputs):
+        return descend(model, batch_loss, steps, rate)
 
 
 def thinned(model: nn.Sequential, examples: Examples, loss: Loss) -> Examples:

@@ -67,6 +67,11 @@ def _pupil(weights: Weights) -> Tracker:
     scorers = {name: new_scorer(*(weights[f"{name}{k}"] for k in range(3)), _LOGGED_ROWS) for name in NETWORKS}
 
     class Pupil(Auto):
+        def matcher(self, look_width):
+            matcher = super().matcher(look_width)
+            matcher.settings["plain"] = 0
+            return matcher
+
         def scorer(self, network: str) -> Scorer:
             scorers[network].cursor[0] = 0
             return scorers[network]

@@ -63,11 +63,11 @@ def street(rng: Generator) -> Tracks:
 
 def insects(rng: Generator) -> Tracks:
     """Animals that run, turn and rest in a closed arena, seen from above."""
-    size, shape = between(rng, 8, 50), (200, int(between(rng, 2, 40)))
+    size, shape = between(rng, 8, 50), (200, int(between(rng, 2, 25)))
     turns = rng.normal(0, 1.2, shape) * (rng.random(shape) < between(rng, 0.003, 0.06))
     heading = rng.uniform(0, 7, shape[1]) + np.cumsum(turns + between(rng, 0.003, 0.12) * wander(rng, shape, 8), 0)
     pace = size * between(rng, 0.03, 0.8) * np.clip(0.8 + wander(rng, shape, between(rng, 5, 60)), 0, None)
-    room = np.minimum(size * np.sqrt(shape[1]) * between(rng, 2, 15), [_WIDTH, _HEIGHT])
+    room = np.minimum(size * np.sqrt(shape[1]) * between(rng, 3, 20), [_WIDTH, _HEIGHT])
     centre = rng.uniform(0, room, (shape[1], 2)) + np.cumsum(_unit(heading) * pace[..., None], 0)
     return _from_above(rng, np.abs((centre + room) % (2 * room) - room), heading, size, np.ones(shape, bool))
 
@@ -83,7 +83,7 @@ def flights(rng: Generator) -> Tracks:
     return _from_above(rng, centre, heading, size, alive & ((centre > 0) & (centre < [_WIDTH, _HEIGHT])).all(-1))
 
 
-WORLDS = (crowd, crowd, crowd, street, street, insects, flights)
+WORLDS = (*[crowd] * 7, *[street] * 5, insects, flights)
 
 
 def _from_above(rng: Generator, centre: Floats, heading: Floats, size: float, present: Flags) -> Tracks:

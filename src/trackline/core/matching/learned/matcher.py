@@ -9,7 +9,7 @@ from trackline.core.jit import routine
 from trackline.core.matching.learned.features import describe_box, describe_pair
 from trackline.core.matching.learned.forecast import WORTH, apply_outputs, forecast, list_options
 from trackline.core.matching.learned.memory import begin_history, remember
-from trackline.core.matching.learned.notes import FAR, neighbour_velocity, note_candidates, note_matches, observe_scene
+from trackline.core.matching.learned.notes import ESTABLISHED, FAR, neighbour_velocity, note_candidates, note_matches, observe_scene
 from trackline.core.matching.learned.scorer import CHUNK, Scorer, enqueue, evaluate
 from trackline.core.scene import DELETED, Scene, box_of, last_box, set_box, set_offer
 
@@ -53,12 +53,12 @@ class Learned(NamedTuple):
             pair = scene.pairs[k]
             track, note, box = scene.tracks[pair.row], self.per_detection[pair.column], box_at(scene.boxes, pair.column)
             history, apart = self.per_track[track.slot], pair.gain
-            if apart < min(max(history.nearest, note.nearest) + settings.slack, FAR) and not (
+            if apart < min(max(history.nearest, note.nearest) + settings.slack, FAR if track.hits == 1 else 6.0) and not (
                 history.leaving > settings.leaving and _turned_back(track, history, box)
             ):
                 set_offer(scene.offers[count], pair, 0, -_SURE, settings.limit)
                 alone = min(history.runner_up, note.runner_up) > apart + settings.slack
-                if not (alone and apart < settings.plain):
+                if not (alone and apart < settings.plain and track.streak >= ESTABLISHED):
                     place = enqueue(scorer, pending, count, track.serial, scene.detections[pair.column].row)
                     describe_pair(scorer.inputs[place], track, history, note, box, apart, memory, state.seconds)
                     pending += 1

@@ -8,7 +8,7 @@ from trackline.core.matching.learned.forecast import guess_of
 from trackline.core.matching.learned.memory import nearness_to_edge
 from trackline.core.scene import Scene, box_of
 
-FAR = 6.0
+FAR = 16.0
 """The distance that stands for no candidate at all."""
 ESTABLISHED = 5
 """Hits."""
@@ -89,7 +89,7 @@ def _note_cover(note: Record, box: Box, other_note: Record, other: Box, prior: b
 @routine
 def neighbour_velocity(tracks: Records, count: int, box: Box) -> tuple[float, float]:
     """The velocity of the established track most like this box in place and size, from a sample of the tracks."""
-    least, vx, vy = 4.0 * FAR, 0.0, 0.0
+    least, vx, vy = 1.5 * FAR, 0.0, 0.0
     for index in range(min(count, _NEIGHBOURS)):
         track = tracks[index]
         apart = distance(box_of(track), box)
