@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from trackline.tables import Source as Source
     from trackline.tables import Tracks as Tracks
     from trackline.trackers.tracker import Tracker as Tracker
+    from trackline.train.tune import tune as tune
 
 __version__ = "0.1.0"
 
@@ -46,6 +47,7 @@ _MODULES = {
     "render": "analysis.render",
     "report": "analysis.report",
     "track": "pipeline.track",
+    "tune": "train.tune",
     "write_tracks": "io.files",
 }
 

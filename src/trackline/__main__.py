@@ -1,6 +1,6 @@
 """``python -m trackline``."""
 
-from trackline.cli.main import main
+from trackline.cli.main import run
 
 if __name__ == "__main__":
-    main()
+    run()

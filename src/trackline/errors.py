@@ -9,7 +9,7 @@ _EXTRA_OF = {
     "cv2": "video",
     "huggingface_hub": "video",
     "jinja2": "video",
-    "matplotlib": "video",
+    "matplotlib": "train",
     "onnxruntime": "video",
     "onnx": "train",
     "onnxscript": "train",

@@ -3,11 +3,11 @@
 Command modules import the library inside their functions, so that ``--help`` stays quick.
 """
 
+import gc
 import logging
 import sys
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -36,8 +36,7 @@ def _group(names: tuple[str, ...], prefix: str = "") -> typer.Typer:
         no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
     for name in names:
-        if find_spec(f"trackline.cli.{prefix}{name}"):
-            group.command(name)(import_module(f"trackline.cli.{prefix}{name}").command)
+        group.command(name)(import_module(f"trackline.cli.{prefix}{name}").command)
     return group
 
 
@@ -58,3 +57,12 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(2 if isinstance(error, InputError | FileNotFoundError) else 1)
     finally:
         log.removeHandler(handler)
+
+
+def run() -> None:
+    """The program. A command is short-lived, so it spends little time collecting garbage, and none on its way out."""
+    gc.set_threshold(200_000, 20, 100)
+    try:
+        main()
+    finally:
+        gc.freeze()

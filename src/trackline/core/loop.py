@@ -10,6 +10,7 @@ from trackline.core.life import advance, begin, conclude, retire
 from trackline.core.parts import Matcher, Motion
 from trackline.core.scene import Scene, Workspace, box_of, last_box, set_box, set_last_box
 from trackline.core.shift import common_shift
+from trackline.core.turnstile import enter, leave
 
 DONE, NEEDS_ROOM, PAUSED, BAD_ROWS, SILENT = range(5)
 """Why `run` returned. BAD_ROWS and SILENT also mean done."""
@@ -39,6 +40,7 @@ def run(
     The parts are called from here alone, since every level of nesting has Numba optimise their code once more.
     """
     rules, state, tracks = scene.rules[0], scene.state[0], scene.tracks
+    enter(workspace.turnstile)
     while state.step < len(steps):
         step = steps[state.step]
         if state.phase == FRESH:
@@ -101,6 +103,7 @@ def run(
         state.step, state.phase = state.step + 1, FRESH
 
     state.step = 0
+    leave(workspace.turnstile)
     if state.bad_rows:
         return BAD_ROWS
     return SILENT if state.ids == 0 and state.busy_frames >= SILENT_FRAMES else DONE

@@ -84,6 +84,7 @@ class Workspace(NamedTuple):
 
     edges: Records
     nodes: Records
+    turnstile: Ints
 
 
 @routine

@@ -14,6 +14,7 @@ from trackline.core.assignment import NODE, PAIR
 from trackline.core.gating import SPACE_PER_ITEM
 from trackline.core.points import GAUGE, SAMPLES
 from trackline.core.scene import DETECTION, OFFER, STATE, STEP, TRACE, TRACK, Scene, Workspace
+from trackline.core.turnstile import TURNSTILE
 from trackline.errors import InputError
 from trackline.trackers.settings import Settings
 
@@ -96,7 +97,7 @@ class Engine:
         columns["tracks"]["slot"][before:] = np.arange(before, objects)
         columns["cells"] = np.zeros(SPACE_PER_ITEM * (objects + 1), np.int64)
         self.scene = scene._replace(**columns, pairs=np.zeros(pairs, PAIR), offers=np.zeros(2 * pairs, OFFER))
-        self.workspace = Workspace(np.zeros(2 * pairs, PAIR), np.zeros(objects, NODE))
+        self.workspace = Workspace(np.zeros(2 * pairs, PAIR), np.zeros(objects, NODE), TURNSTILE)
 
     def add_looks(self, settings: Settings, width: int) -> None:
         """Change to the matcher for embeddings of this width. What the two have in common carries over."""
