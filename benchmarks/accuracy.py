@@ -1,0 +1,82 @@
+"""HOTA of the presets and the peers: the suite, other detectors, a quarter of the frame rate, and dense crowds."""
+
+import numpy as np
+
+from benchmarks import suite
+from benchmarks.harness import table
+from benchmarks.rivals import PEERS, peer_scores
+from trackline import Tracker, read_detections
+from trackline.io.files import read_camera_motion
+from trackline.metrics.scores import Scores
+from trackline.metrics.truth import Truth
+from trackline.trackers.sequence import track_detections
+from trackline.train.association.detector import detect
+from trackline.train.association.worlds import crowd
+
+SORT_SEQUENCES = ("TUD-Campus", "ETH-Sunnyday", "ETH-Pedcross2", "ADL-Rundle-8", "Venice-2", "KITTI-17")
+CLASSIC = ("sort", "bytetrack", "botsort", "ocsort", "gnn")
+
+
+def preset(name, *, camera=False, boxes=None, held_out=None, **settings):
+    """A job for `suite.score`. `held_out` gives the weights for a sequence; without it, auto has its shipped ones."""
+
+    def job(sequence, detections):
+        weights = {"weights": held_out(sequence)} if held_out and sequence else {}
+        motion = read_camera_motion(sequence.folder / "gmc.txt") if camera else None
+        return track_detections(detections, Tracker(name, **settings, **weights), boxes=boxes, camera_motion=motion)
+
+    return job
+
+
+def hota(job, parts):
+    scores = {str(k): truth.score(job(sequence, found), hota_only=True) for k, (sequence, found, truth) in enumerate(parts)}
+    return Scores.combine(scores)["HOTA"]
+
+
+def dense_crowds(people, scenes=4):
+    """Simulated scenes from seeds that training does not use, and at several times its largest crowd."""
+    for seed in range(scenes):
+        rng = np.random.default_rng([people, seed])
+        truth = crowd(rng, people)
+        found = detect(truth, np.zeros(len(truth), bool), rng)
+        yield None, read_detections(found), Truth(truth)
+
+
+def groups():
+    """Each table's columns: a name, and the (sequence, detections, truth) triples behind it."""
+    crowded = [part for part in suite.load("mot17-val", "yolox") if part[0].name == "MOT17-04"]
+    return {
+        "other detectors": {f"{name} {det}": suite.load(name, det) for name, det in suite.OTHER_DETECTORS},
+        "quarter rate": {f"{name} quarter": suite.load(name, det, 4) for name, det in suite.SUITE},
+        "crowds": {"MOT17-04": crowded} | {f"simulated {n}": list(dense_crowds(n)) for n in (150, 300)},
+        "suite": {name: suite.load(name, det) for name, det in suite.SUITE},
+    }
+
+
+def named(cases):
+    return {
+        case: [(sequence.name if sequence else k, found, truth) for k, (sequence, found, truth) in enumerate(parts)]
+        for case, parts in cases.items()
+    }
+
+
+def row(name, figures):
+    return [name, *(f"{figure:.1f}" for figure in figures), f"{np.mean(figures):.1f}"]
+
+
+def published():
+    scores = suite.score(preset("sort"), "mot15", "frcnn", hota_only=False).sequences
+    rows = [["sort, six MOT15 sequences", "MOTA", Scores.combine({name: scores[name] for name in SORT_SEQUENCES})["MOTA"]]]
+    for name, camera in (("bytetrack", False), ("ocsort", False), ("botsort", False), ("botsort", True)):
+        figure = suite.score(preset(name, camera=camera), "mot17-val", "yolox")["HOTA"]
+        rows.append([f"{name}{' with gmc.txt' * camera}, mot17-val", "HOTA", figure])
+    table(["preset", "measure", "score"], [[*labels, f"{figure:.2f}"] for *labels, figure in rows])
+
+
+def run():
+    published()
+    for title, cases in groups().items():
+        jobs = {"auto": preset("auto", held_out=suite.weights_for)} | {name: preset(name) for name in CLASSIC}
+        rows = [row(f"`{name}`", [hota(job, parts) for parts in cases.values()]) for name, job in jobs.items()]
+        rows += [row(peer, list(peer_scores(peer, named(cases)).values())) for peer in PEERS]
+        table([title, *cases, "mean"], rows)
