@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackline.core.arrays import Ints, Singles
+from trackline.core.arrays import Ints
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.pipeline.config import gather_options
@@ -80,12 +80,13 @@ def track_recording(recording: Recording, options: Options) -> Tracks:
     kept = _chosen_rows(whole, options, stretch) if given else np.arange(len(whole))
     if recording.embeddings is not None and len(kept) < len(whole):
         recording = replace(recording, embeddings=recording.embeddings[kept])
+    from_boxes = tracks is None
     if tracks is None:
         tracks = _follow_boxes(recording, whole, kept, options, stretch)
     else:
         evidence = tracks.evidence and replace(tracks.evidence, detections=stretch.inward(whole, whole))
         tracks = replace(stretch.inward(tracks, whole), evidence=evidence)
-    tracks = stretch.outward(_finish(tracks, options, recording.embeddings), whole, kept)
+    tracks = stretch.outward(_finish(tracks, options, relink=from_boxes), whole, kept)
     tracks = stretch.carry(tracks, stretch.last(whole), offline=options.offline or options.count is not None)
     if options.scale is not None:
         from trackline.analysis.measure import add_units
@@ -128,12 +129,12 @@ def _follow_boxes(recording: Recording, whole: Detections, kept: Ints, options: 
     )
 
 
-def _finish(tracks: Tracks, options: Options, embeddings: Singles | None) -> Tracks:
-    """The steps that look at the whole sequence."""
+def _finish(tracks: Tracks, options: Options, *, relink: bool) -> Tracks:
+    """The steps that look at the whole sequence. Ids that came from outlines are not relinked: boxes know less."""
     if options.offline and options.count is None:
         from trackline.offline.refine import refine
 
-        tracks = refine(tracks, smooth=options.boxes != "detected", embeddings=embeddings, reentry=options.reentry)
+        tracks = refine(tracks, smooth=options.boxes != "detected", relink=relink, reentry=options.reentry)
     if options.arenas and ("arena" not in tracks.extra or (options.offline and options.count is None)):
         from trackline.arenas import confine
 
