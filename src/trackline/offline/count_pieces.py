@@ -56,8 +56,10 @@ def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
     last, piece, track = np.append(first[1:], len(table)) - 1, np.cumsum(cut) - 1, np.cumsum(born) - 1
 
     def velocity(early: Ints, late: Ints) -> Floats:
-        return (centre[late] - centre[early]) / np.maximum(table.frame[late] - table.frame[early], 1)[:, None]
+        frames = np.maximum(table.frame[late] - table.frame[early], 1)
+        return np.asarray((centre[late] - centre[early]) / frames[:, None])
 
+    weights = _weights(table, size, cut, born | (step > 2 * size))
     steps = np.where(born, 0.0, step / np.maximum(gap, 1))
     looks, counted = _looks(table, size, piece, clear & _whole(table))
     # A piece that is never alone keeps the looks of the last one on its track that was.
@@ -83,7 +85,7 @@ def _sizes(table: Tracks) -> Floats:
     if table.points:  # no size to go by, so a few usual steps stand in for one
         steps = np.hypot(*np.diff(table.centre, axis=0).T)[np.diff(table.id) == 0]
         return np.full(len(table), 4 * float(steps.mean() if len(steps) else 0.0) or 1.0)
-    return np.sqrt(np.maximum(np.prod(table.box[:, 2:] - table.box[:, :2], axis=1), 1e-12))
+    return np.asarray(np.sqrt(np.maximum(np.prod(table.box[:, 2:] - table.box[:, :2], axis=1), 1e-12)))
 
 
 def _beside(table: Tracks, size: Floats, chosen: Flags) -> Flags:

@@ -119,6 +119,16 @@ def test_a_body_cut_in_two_by_a_wire_stays_one(tmp_path):
     assert (tracks.source == Source.DETECTED).all()
 
 
+def test_a_time_lapse_in_which_animals_outrun_their_length(tmp_path):
+    paths = [loop((50, 64), 35, 40, 4), loop((140, 64), 35, 40, 4)]
+    assert_one_id_each(trackline.track(film(tmp_path / "slow.mp4", pictures(paths), fps=1), count=2), paths)
+
+
+@pytest.mark.parametrize(("size", "frames"), [((2, 2), 5), ((300, 4), 5), (SIZE, 1), (SIZE, 2)])
+def test_the_smallest_videos_give_empty_results(tmp_path, size, frames):
+    assert not len(trackline.track(clip(tmp_path, [ground(size)] * frames)))
+
+
 def test_animals_enter_and_leave(tmp_path):
     paths = [line((20, 40), (380, 40), 120), line((380, 90), (20, 90), 120)]
     tracks = trackline.track(clip(tmp_path, pictures(paths)))

@@ -58,7 +58,7 @@ def remove_resting(ranks: Sequence[Image], floor: float) -> Image:
         ground = _means(rim_labels, median.take(rim), count)
         was, would_be = (_means(labels.take(inside), picture.take(inside), count) for picture in (median, extreme))
         resting = ((in_median > 1.5 * in_extreme) & (np.abs(would_be - ground) < np.abs(was - ground))).view(np.uint8)
-        np.copyto(backdrop, extreme, where=cv2.dilate(resting.take(labels), _SQUARE, iterations=2).view(np.bool_))
+        np.copyto(backdrop, extreme, where=cv2.dilate(resting[labels], _SQUARE, iterations=2).view(np.bool_))
     return backdrop
 
 
@@ -67,7 +67,8 @@ class Spots:
 
     def __init__(self, backdrop: Image, allowed: Flags, side: Side, dark: bool) -> None:
         self._flip: Any = (lambda picture: picture) if dark else cv2.bitwise_not  # so that animals are always dark
-        self._backdrop, self._threshold = self._flip(backdrop), side.threshold
+        self._backdrop: Image = self._flip(backdrop)
+        self._threshold = side.threshold
         self._all = cv2.subtract(_close(self._backdrop), self._backdrop) > side.threshold
         count, self._labels, self._boxes, _ = cv2.connectedComponentsWithStats(self._all.view(np.uint8))
         level = (side.level if dark else 255 - side.level) + 0.7 * side.threshold
@@ -122,7 +123,7 @@ def find_restless(pictures: Sequence[Image], backdrop: Image, threshold: float) 
     # A busy trail also has pixels that change often, but they are a small part of all that the traffic touches.
     count, labels = cv2.connectedComponents((flips > 0).view(np.uint8))
     touched, busy = (np.bincount(labels[where], minlength=count) for where in (flips > 0, often))
-    return cast(Flags, (busy > 0.35 * touched).take(labels))
+    return np.asarray((busy > 0.35 * touched)[labels])
 
 
 def edge_slack(backdrop: Image, cell: float) -> Image:

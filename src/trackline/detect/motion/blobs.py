@@ -64,7 +64,7 @@ def _find(
             blob.arena, blob.first = arenas[seed_y, seed_x], used
             pixels[used].x, pixels[used].y, pixels[used].strength = seed_x, seed_y, row[seed_x]
             row[seed_x] = 1  # visited
-            done, stop, edge_now, edge_before = used, used + 1, 0, 0
+            done, stop, edge_now, edge_before = used, used + 1, 0.0, 0.0
             left, right, top, bottom = seed_x, seed_x, seed_y, seed_y
             while done < stop:  # the list of pixels is also the queue of a flood fill
                 pixel = pixels[done]
@@ -73,8 +73,8 @@ def _find(
                 for v in range(max(y - 1, 0), min(y + 2, height)):
                     for u in range(max(x - 1, 0), min(x + 2, width)):
                         if strength[v, u] == 0:
-                            edge_now += abs(np.int64(picture[v, u]) - np.int64(picture[y, x]))
-                            edge_before += abs(np.int64(backdrop[v, u]) - np.int64(backdrop[y, x]))
+                            edge_now += abs(float(picture[v, u]) - float(picture[y, x]))
+                            edge_before += abs(float(backdrop[v, u]) - float(backdrop[y, x]))
                         elif strength[v, u] > 1 and arenas[v, u] == blob.arena:
                             pixels[stop].x, pixels[stop].y, pixels[stop].strength = u, v, strength[v, u]
                             strength[v, u], stop = 1, stop + 1

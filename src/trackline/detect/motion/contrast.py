@@ -63,7 +63,7 @@ def limits_of(side: Side, floor: float) -> NDArray[Any]:
     if not side.contrast:
         return np.full(256, round(side.threshold))
     room = np.abs(np.arange(256) - side.level) / side.contrast
-    return np.round(np.maximum(side.threshold * np.clip(room, 0.5, 1.0), floor))
+    return np.asarray(np.maximum(side.threshold * np.clip(room, 0.5, 1.0), floor)).round()
 
 
 def choose_polarity(blobs: Sequence[Sequence[Records]], sides: Sequence[Side]) -> str:

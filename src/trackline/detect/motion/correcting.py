@@ -14,10 +14,9 @@ def correct(herd: Record, body: Record, blob: Record) -> Spread:
     """Move a body to its pixels and learn from them. Returns its shape in this frame."""
     (x, y), shape = centre(body), spread(body, herd.cell)
     major, minor, angle = axes(shape)
-    grey = body.sum_grey / body.mass
     body.at_border = min(blob.x1, blob.y1, herd.width - blob.x2, herd.height - blob.y2) < 2.0 * herd.cell
     body.at_border &= min(x, y, herd.width - x, herd.height - y) < 2.0 * body.major
-    hidden = body.id and body.mass < PARTLY_HIDDEN * body.usual and not (body.shared or body.at_border)
+    hidden = body.id > 0 and body.mass < PARTLY_HIDDEN * body.usual and not (body.shared or body.at_border)
     if hidden:
         dx, dy = hidden_offset(body, x, y, shape)
         x, y = body.x + dx + 0.2 * (x - body.x - dx), body.y + dy + 0.2 * (y - body.y - dy)
@@ -25,7 +24,7 @@ def correct(herd: Record, body: Record, blob: Record) -> Spread:
         shape = from_axes(body.major, body.minor, angle)
     if body.hits:
         if body.id and body.hits > 3 and not (body.shared or body.misses or hidden):
-            _learn_errors(herd, body, x, y, grey)
+            _learn_errors(herd, body, x, y, body.sum_grey / body.mass)
         zoom = zoom_at(herd, y) / zoom_at(herd, body.seen_y)
         body.usual, body.major, body.minor = body.usual * zoom * zoom, body.major * zoom, body.minor * zoom
         blend = max(0.08 + 0.17 * agility(herd) if body.shared or body.pieced or hidden else 0.5, 1.0 / body.hits)
@@ -34,15 +33,18 @@ def correct(herd: Record, body: Record, blob: Record) -> Spread:
     body.x, body.y, body.angle = x, y, angle
     body.seen_x, body.seen_y, body.seen_time = x, y, herd.time
     body.hits, body.misses = body.hits + 1, 0
-    if body.shared:
-        return shape
+    if not body.shared:
+        _learn_alone(herd, body, blob, major, minor, hidden)
+    return shape
+
+
+@routine
+def _learn_alone(herd: Record, body: Record, blob: Record, major: float, minor: float, hidden: bool) -> None:
+    x, y, grey = body.x, body.y, body.sum_grey / body.mass
     if blob.host >= 0 and not body.id:  # it must prove itself away from its host
         body.birth_x, body.birth_y, body.travel = x, y, 0.0
-    body.carried, body.evicted, body.credit = (
-        0.0,
-        False,
-        body.credit + (herd.step if blob.host < 0 and not hidden else 0.0),
-    )
+    body.carried, body.evicted = 0.0, False
+    body.credit += herd.step if blob.host < 0 and not hidden else 0.0
     if not (hidden or body.pieced or min(blob.x1, blob.y1, herd.width - blob.x2, herd.height - blob.y2) < herd.cell):
         note_alone(herd, body, major, zoom_at(herd, y))
     moved = math.hypot(x - body.birth_x, y - body.birth_y)
@@ -59,7 +61,6 @@ def correct(herd: Record, body: Record, blob: Record) -> Spread:
     body.minor += rate * (minor - body.minor)
     body.grey += rate * (grey - body.grey)
     body.strength += rate * (body.sum_strength / body.mass - body.strength)
-    return shape
 
 
 @routine

@@ -128,13 +128,13 @@ class MotionDetector:
                 self.warm_up()
             finally:
                 sys.setswitchinterval(interval)
-            watcher = self._new_watcher(video.size)
+            watcher = self._new_watcher(video.size, video.footage.fps)
             return recording.result(), watcher
 
-    def _new_watcher(self, size: tuple[int, int]) -> Watcher:
+    def _new_watcher(self, size: tuple[int, int], stamped_fps: float | None = None) -> Watcher:
         from trackline.detect.motion.watcher import Watcher
 
-        return Watcher(size, self.settings, self._count, self.arenas, self._max_speed, self._fps)
+        return Watcher(size, self.settings, self._count, self.arenas, self._max_speed, self._fps, stamped_fps)
 
     def _watch(self, recording: Recording, watcher: Watcher) -> Iterator[Records]:
         view_end, unseen = 0, []

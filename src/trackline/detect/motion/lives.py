@@ -5,11 +5,7 @@ import math
 from trackline.core.arrays import Image, Record, Records
 from trackline.core.jit import lean_kernel, routine
 from trackline.detect.motion.correcting import correct
-from trackline.detect.motion.matching import (
-    COAST,
-    too_far,
-    zoom_at,
-)
+from trackline.detect.motion.matching import COAST, too_far, zoom_at
 from trackline.detect.motion.moments import Spread
 from trackline.detect.motion.parting import review
 

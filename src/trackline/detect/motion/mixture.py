@@ -42,7 +42,7 @@ class Mixture:
         self._modes[0, _MEAN], self._modes[0, _WEIGHT] = backdrop, 1.0
         self._modes[0, _VARIANCE] = cv2.LUT(slack, (noise**2 + (np.arange(256) / _DEVIATIONS) ** 2).astype(np.float32))
         darker, lighter = (np.maximum(cv2.LUT(backdrop, side.astype(np.uint8)), slack) for side in limits)
-        self._range = np.stack([cv2.subtract(backdrop, darker), cv2.add(backdrop, lighter)])
+        self._range = np.array([cv2.subtract(backdrop, darker), cv2.add(backdrop, lighter)], np.uint8)
 
     def add_modes(self, where: Flags, darkest: Image, brightest: Image) -> None:
         """Accept, at some pixels, everything between two grey levels as background."""

@@ -68,7 +68,8 @@ class Steadier:
             return False
         # The landmarks of a plain floor are on whatever stood there, but the floor's own faint grain stays in place.
         now, then = (
-            np.float32(_slopes(image)).reshape(2, -1)[:, self._probes] for image in (steadied, self._reference)
+            np.array(_slopes(image), np.float32).reshape(2, -1)[:, self._probes]
+            for image in (steadied, self._reference)
         )
         lengths = np.hypot(*now) * np.hypot(*then)
         return bool(np.mean(((now * then).sum(axis=0) > 0.5 * lengths)[lengths > 0]) < 0.7)
@@ -95,7 +96,7 @@ class Steadier:
         return steadied
 
     def _residual(self, picture: Image, pixels: Ints) -> NDArray[np.int16]:
-        return cast(Any, np.subtract(picture.take(pixels), self._reference.take(pixels), dtype=np.int16))  # type: ignore[no-any-return]
+        return picture.take(pixels).astype(np.int16) - self._reference.take(pixels).astype(np.int16)
 
     def _roughness(self, picture: Image) -> float:
         return float(np.minimum(cv2.absdiff(picture[::3], self._reference[::3]), 3 * _DIFFERENT).mean())
@@ -191,7 +192,7 @@ def _slopes(picture: Image) -> Sequence[Any]:
 
 def _corner_shifts(warp: Floats, picture: Image) -> Floats:
     height, width = picture.shape
-    return np.array([[0, 0, 1], [width, 0, 1], [0, height, 1], [width, height, 1]]) @ (warp - STILL).T
+    return np.asarray([[0, 0, 1], [width, 0, 1], [0, height, 1], [width, height, 1]] @ (warp - STILL).T)
 
 
 def _find_landmarks(picture: Image) -> tuple[Ints, Floats]:

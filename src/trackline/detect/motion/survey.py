@@ -48,8 +48,8 @@ class Scene:
             factor *= 2
         backdrop, darkest, brightest = (shrink(each, factor) for each in (self.backdrop, self.darkest, self.brightest))
         restless = shrink(self.restless.view(np.uint8) * 255, factor) > 0
-        pictures = {"backdrop": backdrop, "restless": restless, "darkest": darkest, "brightest": brightest}
-        return replace(self, cell=self.cell * factor, **pictures)
+        cell = self.cell * factor
+        return replace(self, cell=cell, backdrop=backdrop, restless=restless, darkest=darkest, brightest=brightest)
 
 
 def survey(
@@ -74,7 +74,8 @@ def survey(
 
     def examine(polarity: str, backdrop: Image) -> tuple[Scene, list[Records]]:
         used = _used(sides, polarity)
-        limits = np.int16([limits_of(used[name], floor) if name in used else [NO_LIMIT] * 256 for name in _SIDES])
+        rows = [limits_of(used[name], floor) if name in used else np.full(256, NO_LIMIT) for name in _SIDES]
+        limits = np.array(rows, np.int16)
         mixture = Mixture(backdrop, noise, edge_slack(backdrop, cell), limits)
         blobs = [finder.find(mixture.compare(picture), picture, backdrop).copy() for picture in examined]
         sizes = measure_sizes(blobs, backdrop.shape, cell, count, settings.body_size)

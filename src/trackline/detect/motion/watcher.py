@@ -19,6 +19,7 @@ from trackline.io.video import Video
 from trackline.regions import Region
 from trackline.tables import DEFAULT_FPS
 
+_LEAST_FPS = 10.0
 _BUMP = 1.5  # pixels
 _LOOKS = {"dark": "darker than", "light": "lighter than", "both": "darker or lighter than"}
 
@@ -26,7 +27,10 @@ _log = logging.getLogger(__name__)
 
 
 class Watcher:
-    """Holds a view's background and the bodies in front of it. The arguments are `MotionDetector`'s."""
+    """Holds a view's background and the bodies in front of it. The arguments are `MotionDetector`'s.
+
+    `stamped_fps` is the rate of the frames' own time stamps, if known.
+    """
 
     nothing = np.zeros(0, ROW)
 
@@ -38,13 +42,16 @@ class Watcher:
         arenas: Sequence[Region],
         max_speed: float | None,
         fps: float | None,
+        stamped_fps: float | None,
     ) -> None:
         self.scene: Scene | None = None
         self.survey_cell = survey_cell(size, settings.body_size)
         self.arenas, self.count, self.size = arenas, count, size
         self._settings, self._fps = settings, fps
         self._empty = None if settings.background is None else self._read_empty(Video(settings.background))
-        self._herd = Herd(size, count, max_speed)
+        # In a time-lapse, waiting "two seconds" for an animal would be no wait at all, so the clock runs slow.
+        self._lapse = max(1.0, _LEAST_FPS / (fps or stamped_fps or DEFAULT_FPS))
+        self._herd = Herd(size, count, max_speed and max_speed * self._lapse)
         self._stamp: float | None = None
         self._clock, self._step, self._bumped = 0.0, 1 / DEFAULT_FPS, False
 
@@ -98,7 +105,7 @@ class Watcher:
         """Advance a clock that only runs forwards, whatever the time stamps do."""
         stamp = picture.time if self._fps is None else picture.number / self._fps
         if self._stamp is not None and stamp > self._stamp:
-            self._step = stamp - self._stamp
+            self._step = (stamp - self._stamp) / self._lapse
         self._stamp, self._clock = stamp, self._clock + self._step
 
     def _follow_camera(self, rows: Records, cell: int, number: int) -> None:
