@@ -26,7 +26,7 @@ def find_paths(table: Tracks, pieces: Pieces, count: int, max_speed: float) -> I
     births, deaths = every[~pieces.follows], every[~np.roll(pieces.follows, -1)]
     track_worth = np.add.reduceat(pieces.worth, births)
     strong = track_worth >= min(_ABSENCE, np.sort(track_worth)[-min(2 * count, len(births))])
-    best, room = np.argsort(-track_worth)[: 2 * count], 2 * count + 32
+    best, room = np.argsort(-track_worth)[: count + 32], count + 32
     openers = np.union1d(births[best], births[strong][np.argsort(begins[births[strong]])[:room]])
     closers = np.union1d(deaths[best], deaths[strong][np.argsort(-ends[deaths[strong]])[:room]])
     late = _absence(begins[openers] - begins.min())
@@ -35,8 +35,8 @@ def find_paths(table: Tracks, pieces: Pieces, count: int, max_speed: float) -> I
     later = every[pieces.follows]
     links = [
         (later - 1, later, _look_costs(pieces, later - 1, later) + 0.2 * np.log(begins[later] - ends[later - 1])),
-        *_other_links(table, pieces, every, max(24, 2 * count), max_speed),
-        *_other_links(table, pieces, births[strong], 24 + count // 2, max_speed),
+        *_other_links(table, pieces, every, min(max(24, 2 * count), 128), max_speed),
+        *_other_links(table, pieces, births[strong], min(24 + count // 2, 128), max_speed),
         (every, every, pieces.worth),
         (np.repeat(terminals, len(openers)), np.tile(openers, count), np.tile(late, count)),
         (np.repeat(closers, count), np.tile(terminals, len(closers)), np.repeat(early, count)),

@@ -68,9 +68,7 @@ def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
         first=first,
         last=last,
         follows=~born[first],
-        worth=np.bincount(
-            piece, belief * np.where(alone, 1.0, 0.6) * _weights(table, size, cut, born | (step > 2 * size))
-        ),
+        worth=np.add.reduceat(belief * np.where(alone, 1.0, 0.6) * weights, first),
         arena=arena[first],
         size=_mean(size, piece),
         velocity_in=velocity(first, np.minimum(first + _RECENT, last)),
