@@ -161,7 +161,7 @@ def _area(weights, pool, rows, log_price, softness):
     )
 
 
-def fit(examples, steps=3000):
+def fit(examples, steps=1500):
     """The weights that do best on these examples."""
     torch.manual_seed(0)
     pool = Pool.of(examples)
