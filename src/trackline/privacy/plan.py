@@ -93,7 +93,12 @@ def plan_masks(
             found = on_video(found, video, "the detections")
             if chosen.confident is None:  # as low a bar as for the user's own detector
                 chosen = replace(chosen, confident=confident_score(found.score, share=0.3))
-    masks = _plan(prepared(found, chosen), video, cuts, chosen)
+    found = prepared(found, chosen)
+    if video and settings.get("area") is None and (found.score >= CONFIDENT).any():
+        chosen = replace(
+            chosen, area=min(chosen.area or 1, _close_up_area(found.take(found.score >= CONFIDENT), video))
+        )
+    masks = _plan(found, video, cuts, chosen)
     if video:
         masks = replace(masks, box=np.ceil(masks.box * OUTWARD) * OUTWARD + 0.0)
     masks = spare(_numbered(masks), keep)
@@ -144,6 +149,12 @@ def on_video(table: T, video: Video, what: str) -> T:
         )
     table = table.take(table.frame <= footage.length)
     return replace(table, footage=footage, time=footage.time_of(table.frame))
+
+
+def _close_up_area(found: Detections, video: Video) -> float:
+    """The allowance that adds a fifth of the picture to the detections: more would blank a close-up entirely."""
+    picture = video.size[0] * video.size[1] * len(np.unique(found.frame))
+    return float(1 + 0.2 * picture / areas(clip(found.box, video.size)).sum())
 
 
 def _read(source: Any, fps: float | None, classes: str | Iterable[str | int] | None) -> Detections:
