@@ -24,7 +24,7 @@ def colours(video, detections):
     looks = np.zeros((len(detections), WIDTH), np.float32)
     for frame in Video(video).frames():
         rows = detections.frame == frame.number
-        looks[rows] = describe_colours(frame.bgr(), detections.box[rows])
+        looks[rows] = describe_colours(frame.bgr(frame.size), detections.box[rows])
     return looks
 
 

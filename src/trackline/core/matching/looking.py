@@ -19,9 +19,11 @@ from trackline.core.scene import DELETED, Scene, box_of
 
 _MOMENTS = layout(f8="count mean variance")
 _VERDICT = layout(f8="middle slope")
-_HELD = layout(f8="weight older_weight older_age")
-"""How many clear looks stand behind a track's two vectors, and the seconds since the older was set aside."""
-_OVERLAPS = layout(f8="best second")
+_HELD = layout(f8="weight older_weight older_age best_odds")
+"""How many clear looks stand behind a track's two vectors, and the seconds since the older was set aside.
+best_odds: the most that looks say for any of its offers in this frame."""
+_OVERLAPS = layout(f8="best second best_odds")
+"""A detection's two largest IoUs with tracks, and the most that looks say for any of its offers."""
 
 _RECENT, _OLDER = range(2)
 _CLEAR, _CROWDED = range(2)
@@ -37,6 +39,8 @@ _MEMORY, _HALF_STALE = 1.5, 0.5
 _CROWDED_IOU, _CROWDED_WORTH = 0.15, 0.2
 _STANDARD_ERRORS = 4.0
 """A smaller difference between the two means may be chance, and is not trusted at all."""
+_CAUTION = 0.5
+"""A look partly repeats what place and shape have said, above all among look-alikes, so it counts only this much."""
 _EXCEPTIONS = 0.02
 """How often an object looks unlike itself, or like another. It bounds the log odds to about 4 either way."""
 
@@ -63,18 +67,29 @@ class Looking(NamedTuple):
         measure_looks(scene, self.per_detection_scale)
         _note_overlaps(scene, self.per_detection_overlaps)
         _draw_lines(self.memory_moments, self.verdicts)
+        for index in range(scene.state[0].tracks):
+            self.per_track_held[scene.tracks[index].slot].best_odds = -math.inf
         for k in range(count):
             offer = scene.offers[k]
             track = scene.tracks[offer.row]
-            weight = self.per_track_held[track.slot].weight
-            if weight > 0.0 and self.per_detection_scale[offer.column] > 0.0:
+            held, noted, odds = self.per_track_held[track.slot], self.per_detection_overlaps[offer.column], 0.0
+            if held.weight > 0.0 and self.per_detection_scale[offer.column] > 0.0:
                 distance = _log_distance(self, scene, track, _RECENT, offer.column)
                 crowded = _crowded(self, offer.column)
                 recent, older = self.verdicts[_RECENT, crowded], self.verdicts[_OLDER, crowded]
                 stale = track.unseen / (track.unseen + _HALF_STALE) * (track.misses > 0)
                 odds = (1.0 - stale) * recent.slope * (recent.middle - distance)
                 odds += stale * older.slope * (older.middle - distance)
-                offer.cost -= weight / (weight + 1.0) * _tempered(odds)
+                odds = held.weight / (held.weight + 1.0) * _tempered(_CAUTION * odds)
+            offer.cost -= odds
+            held.best_odds, noted.best_odds = max(held.best_odds, odds), max(noted.best_odds, odds)
+        # Where neither side looks like any of its candidates, an object has more likely turned than been replaced,
+        # unless it has been unseen for some seconds.
+        for k in range(count):
+            offer = scene.offers[k]
+            track = scene.tracks[offer.row]
+            best = max(self.per_track_held[track.slot].best_odds, self.per_detection_overlaps[offer.column].best_odds)
+            offer.cost += min(best, 0.0) / (1.0 + track.unseen)
         return count
 
     def review(self, scene: Scene) -> None:
@@ -132,6 +147,7 @@ def _crowded(part: Looking, column: int) -> int:
 def _note_overlaps(scene: Scene, overlaps: Records) -> None:
     for column in range(scene.state[0].detections):
         overlaps[column].best = overlaps[column].second = 0.0
+        overlaps[column].best_odds = -math.inf
     for k in range(scene.state[0].pairs):
         track, noted = scene.tracks[scene.pairs[k].row], overlaps[scene.pairs[k].column]
         overlap = iou(box_of(track), box_at(scene.boxes, scene.pairs[k].column)) * (track.id > 0) * (track.unseen < 1.0)
