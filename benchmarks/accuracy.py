@@ -29,7 +29,9 @@ def preset(name, *, camera=False, boxes=None, held_out=None, **settings):
 
 
 def hota(job, parts):
-    scores = {str(k): truth.score(job(sequence, found), hota_only=True) for k, (sequence, found, truth) in enumerate(parts)}
+    scores = {
+        str(k): truth.score(job(sequence, found), hota_only=True) for k, (sequence, found, truth) in enumerate(parts)
+    }
     return Scores.combine(scores)["HOTA"]
 
 
@@ -66,7 +68,9 @@ def row(name, figures):
 
 def published():
     scores = suite.score(preset("sort"), "mot15", "frcnn", hota_only=False).sequences
-    rows = [["sort, six MOT15 sequences", "MOTA", Scores.combine({name: scores[name] for name in SORT_SEQUENCES})["MOTA"]]]
+    rows = [
+        ["sort, six MOT15 sequences", "MOTA", Scores.combine({name: scores[name] for name in SORT_SEQUENCES})["MOTA"]]
+    ]
     for name, camera in (("bytetrack", False), ("ocsort", False), ("botsort", False), ("botsort", True)):
         figure = suite.score(preset(name, camera=camera), "mot17-val", "yolox")["HOTA"]
         rows.append([f"{name}{' with gmc.txt' * camera}, mot17-val", "HOTA", figure])

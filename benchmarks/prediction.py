@@ -66,7 +66,9 @@ def real(name, detector, every=5):
     for sequence in sequences(name):
         recording = Recording.read(sequence, detector)
         for detections in recording.detections:
-            clip = labelled(recording.truth, recording.scored, detections.take(np.argsort(detections.frame, stable=True)))
+            clip = labelled(
+                recording.truth, recording.scored, detections.take(np.argsort(detections.frame, stable=True))
+            )
             for identity in np.unique(clip.identity[clip.identity > 0]):
                 rows = np.flatnonzero((clip.identity == identity) & (clip.overlap > 0.5))
                 for run in np.split(rows, np.flatnonzero(np.diff(clip.detections.frame[rows]) > 1) + 1):

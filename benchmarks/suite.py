@@ -10,6 +10,7 @@ from trackline.io.dataset import find_sequences
 from trackline.io.files import read_detections, read_truth
 from trackline.metrics.scores import Scores
 from trackline.metrics.truth import Truth
+from trackline.train.association.clips import Recording, read_sources
 
 SUITE = (
     ("mot17-val", "yolox"),
@@ -28,7 +29,15 @@ OTHER_DETECTORS = (
     ("kitti-ped", "yolox"),
     ("kitti-ped", "permatrack"),
 )
-FOLDS = 2
+FITTED = (*["dancetrack"] * 3, "mot17-train", "mot15", "kitti-car", "kitti-ped")
+SAME_FOOTAGE = {
+    "Venice-2": "MOT17-02",
+    "ADL-Rundle-6": "MOT17-09",
+    "ADL-Rundle-8": "MOT17-10",
+    "ETH-Pedcross2": "MOT17-05",
+}
+NEVER_FITTED = {*SAME_FOOTAGE, "PETS09-S2L1"}
+"""The first four hold frames of mot17-val."""
 CACHE = Path(os.environ.get("BENCHMARK_CACHE", Path(__file__).with_name(".cache")))
 """Holds the folds' weights. Delete it after changing the training."""
 
@@ -38,26 +47,37 @@ def sequences(name):
 
 
 def fold_of(sequence):
-    """Only dancetrack is fitted on, so only its sequences need weights from the other half."""
+    """The half of dancetrack that a sequence is in, for the weights that are fitted on that set alone."""
     names = [other.name for other in sequences("dancetrack")]
-    return names.index(sequence.name) % FOLDS if sequence.name in names else None
+    return names.index(sequence.name) % 2 if sequence.name in names else None
 
 
 def training_sources(fold):
-    """The recordings that may be fitted on to score this fold."""
-    from trackline.train.association.clips import Recording
-
+    """The other half of dancetrack."""
     return [[Recording.read(sequence) for sequence in sequences("dancetrack") if fold_of(sequence) != fold]]
 
 
-def weights_for(sequence):
-    """The `weights` setting of auto that never saw this sequence. A fold's are fitted on first use."""
-    if (fold := fold_of(sequence)) is None:
-        return "default"
-    if not (path := CACHE / f"association{fold}.npz").exists():
+def quarter_of(sequence):
+    """The fold of the default weights. Sequences that share footage share it."""
+    footage = SAME_FOOTAGE.get(sequence.name, sequence.name)
+    for name in ("dancetrack", "mot17-train", "kitti-car", "mot15"):
+        if footage in (names := [other.name for other in sequences(name)]):
+            return names.index(footage) % 4
+
+
+def weights_for(sequence, kind="default"):
+    """Auto's `weights` of either shipped kind, fitted as those are but not on this sequence's footage."""
+    if (fold := fold_of(sequence) if kind == "open" else quarter_of(sequence)) is None:
+        return kind
+    if not (path := CACHE / f"association-{kind}{fold}.npz").exists():
         from trackline.train.association.training import fit_weights, write_weights
 
-        write_weights(path, fit_weights(training_sources(fold)))
+        if kind == "open":
+            write_weights(path, fit_weights(training_sources(fold), simulated=0.6))
+        else:
+            held = {other.name for name in FITTED for other in sequences(name) if quarter_of(other) == fold}
+            sources = read_sources([DATA / "boxes" / name for name in FITTED], held | NEVER_FITTED)
+            write_weights(path, fit_weights(sources))
     return str(path)
 
 

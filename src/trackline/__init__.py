@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from trackline.io.files import write_tracks as write_tracks
     from trackline.metrics.evaluate import evaluate as evaluate
     from trackline.offline.refine import refine as refine
+    from trackline.pipeline.files import track_files as track_files
+    from trackline.pipeline.live import track_live as track_live
     from trackline.pipeline.track import track as track
     from trackline.privacy.anonymize import anonymize as anonymize
     from trackline.privacy.live import LiveMasker as LiveMasker
@@ -47,6 +49,8 @@ _MODULES = {
     "render": "analysis.render",
     "report": "analysis.report",
     "track": "pipeline.track",
+    "track_files": "pipeline.files",
+    "track_live": "pipeline.live",
     "tune": "train.tune",
     "write_tracks": "io.files",
 }

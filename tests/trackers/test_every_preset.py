@@ -77,7 +77,9 @@ def test_t6_ids_follow_their_rows(preset):
 def test_t12_memory_stays_flat_as_objects_come_and_go(preset):
     tracker, sizes = make(preset), []
     for frame in range(3000):
-        tracker.update([shifted(B, 300 * (k % 50), 2 * (frame - 10 * k)) for k in range(frame // 10 - 2, frame // 10 + 1)])
+        tracker.update(
+            [shifted(B, 300 * (k % 50), 2 * (frame - 10 * k)) for k in range(frame // 10 - 2, frame // 10 + 1)]
+        )
         sizes.append(sum(array.nbytes for _, array in tracker.engine.stored()))
     assert sizes[-1] == sizes[300]
     assert tracker.tracks.id.max() == pytest.approx(300, abs=3)

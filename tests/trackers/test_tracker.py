@@ -113,12 +113,12 @@ def test_camera_motion_carries_tracks_through_a_jolt():
 
 def test_the_common_shift_keeps_a_lost_track_with_a_shaking_camera():
     rng, errors = np.random.default_rng(0), []
-    shake = np.cumsum(rng.normal(0, 5, 60))
+    shake = np.cumsum(np.append(rng.normal(0, 5, 45), [6, -2, 7] * 5))
     for follow in (False, True):
         tracker = Tracker("botsort", follow_shift=follow)
         ids_of(tracker, [[shifted(B, 150 * k + x) for k in range(8 - (t >= 45))] for t, x in enumerate(shake)])
         errors.append(abs(tracker.tracks.box[7, 0] - (100 + 150 * 7 + shake[-1])))
-    assert errors[1] < 6 < errors[0]
+    assert errors[1] < errors[0] / 4
 
 
 def test_max_speed_forbids_a_jump():
@@ -180,3 +180,13 @@ def test_a_damaged_state_is_refused(tmp_path):
         np.savez(path, **arrays | change)
         with pytest.raises(InputError, match=message):
             Tracker.load(path)
+
+
+@pytest.mark.parametrize("weights", ["open", FIXTURES / "association-format-1.npz"])
+def test_the_open_weights_and_a_file_of_format_1_track(weights):
+    assert ids_of(Tracker(weights=weights), [[shifted(B, 3 * k), shifted(B, 300)] for k in range(10)]) == [[1, 2]] * 10
+
+
+def test_weights_of_another_kind_are_refused():
+    with pytest.raises(InputError, match="holds tracker state, not association weights"):
+        Tracker(weights=FIXTURES / "tracker-auto-format-1.npz")

@@ -64,7 +64,7 @@ def conclude(
         track.class_lead += 1 if detection.class_id == track.class_id else -1
 
         proven = (track.streak >= rules.confirm_frames) | (state.frames <= rules.warmup_frames)
-        proven |= (track.belief >= rules.sure_belief) | ((track.id > 0) & (not rules.reconfirm))
+        proven |= (track.id > 0) & (not rules.reconfirm)
         if proven & (track.belief >= rules.report_belief):
             if track.id == 0:
                 track.id = state.ids = state.ids + 1

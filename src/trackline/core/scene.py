@@ -35,7 +35,7 @@ An offer that is not `valid` takes part in the solve, but is rejected if chosen.
 """
 
 RULES = layout(
-    f8="fps min_score start_score report_belief sure_belief max_speed",
+    f8="fps min_score start_score report_belief max_speed",
     i8="retention_frames confirm_frames warmup_frames tentative_frames box_format",
     flags="reconfirm separate_classes follow_shift pause",
 )

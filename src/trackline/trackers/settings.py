@@ -57,7 +57,7 @@ class Settings:
 
     warmup_frames: in the first so many frames, tracks are reported at once. tentative_frames: the misses that a track
     survives before it is reported. reconfirm: after a miss, a track must earn its report again. report_belief: a
-    track believed less is not reported. sure_belief: a track believed this much is reported without delay.
+    track believed less is not reported.
     """
 
     def __post_init__(self) -> None:
@@ -97,7 +97,7 @@ class Settings:
     def rules(self, fps: float) -> Records:
         """The life cycle's settings, as the loop reads them."""
         retention = round(self.retention * fps) if self.retention_frames is None else self.retention_frames
-        life = {"warmup_frames": 1, "tentative_frames": 0, "sure_belief": math.inf, **self.life}
+        life = {"warmup_frames": 1, "tentative_frames": 0, **self.life}
         life["tentative_frames"] = min(life["tentative_frames"], retention)
         return record(
             RULES,

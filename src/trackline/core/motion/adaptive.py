@@ -69,7 +69,8 @@ class Adaptive(NamedTuple):
         t, rows = frames / fps, self.per_track[track.slot]
         for m in range(_COUNT):
             model = self.models[m]
-            fade, lost = 1.0 / (1.0 + model.drag * t), 1.0 / (1.0 + model.lost_drag * t * (track.misses > 0))
+            fade = 1.0 / (1.0 + model.drag * t) if model.drag else 1.0
+            lost = 1.0 / (1.0 + model.lost_drag * t) if track.misses else 1.0
             keep_v, keep_a = (1.0, fade * lost) if model.acceleration_noise else (fade, 0.0)
             _spread(self.per_track_covariance[track.slot, m], model, t, keep_v, keep_a)
             v, a = read(rows, _V + m) * quad((1.0, 1.0, lost, lost)) * keep_v, read(rows, _A + m) * keep_a

@@ -1,13 +1,14 @@
 """The default tracker."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from trackline.checks import Amount, Score
-from trackline.core.arrays import record
+from trackline.checks import Amount, Score, Share
+from trackline.core.arrays import Records
 from trackline.core.matching.learned.features import BOX_FEATURES, PAIR_FEATURES
-from trackline.core.matching.learned.matcher import LEARNED_SETTINGS, Learned
+from trackline.core.matching.learned.matcher import Learned
 from trackline.core.matching.learned.memory import HISTORY, NOTE, new_scene
 from trackline.core.matching.learned.scorer import Scorer, new_scorer
 from trackline.core.matching.looking import looking
@@ -20,46 +21,52 @@ from trackline.trackers.weights import SHIPPED, Shapes, load_weights
 
 MODEL = "association"
 NETWORKS = {"pair": PAIR_FEATURES, "box": BOX_FEATURES}
-KNOBS = dict(limit=0.0, deviations=2.5, margin=0.25, leap=3.0, slack=1.0, least_belief=0.05, plain=0.25, leaving=0.5, noise=1.0, wide=1.5, cap=1.0, steady=2.0, stale=0.7)
+"""Each network's number of inputs."""
+
+_SHIPPED = {"default": SHIPPED / "association.npz", "open": SHIPPED / "association-open.npz"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Settings):
     """A filter that follows acceleration, a learned score for each pair, and a learned decision to report."""
 
+    min_score: Score = 0.14
     start_score: Score = 0.25
     retention: Amount = 2.0
     follow_shift: bool = True
+    min_belief: Share = 0.55
+    """A detection gets its track's id only if it is believed this much. Lower it to report more; 0 reports all."""
     weights: str = "default"
-    """A file from ``trackline train association``."""
+    """"default"; "open", fitted on no data with non-commercial terms; or a file from ``trackline train association``."""
 
     name = "auto"
     uses_camera = True
-    life = {"tentative_frames": 2, "report_belief": 0.55, "sure_belief": 0.55}
+    search = {"start_score": (0.1, 0.9), "min_belief": (0.2, 0.85), "retention": (0.5, 5.0), "confirm_frames": (0, 3)}
+    life = {"tentative_frames": 2}
+    plain_distance: ClassVar[float] = 0.25
 
     def own_motion(self) -> Motion:
         return adaptive_filter()
 
     def matcher(self, look_width: int) -> Matcher:
-        settings = record(LEARNED_SETTINGS, **KNOBS)
-        learned = Learned(settings, *map(self.scorer, NETWORKS), new_scene(), np.zeros(0, HISTORY), np.zeros(0, NOTE))
+        scorers, plain = (self.scorer("pair"), self.scorer("box")), np.array([self.plain_distance])
+        learned = Learned(plain, *scorers, new_scene(), np.zeros(0, HISTORY), np.zeros(0, NOTE))
         return looking(learned, look_width) if look_width else learned
+
+    def rules(self, fps: float) -> Records:
+        rules = super().rules(fps)
+        rules["report_belief"] = self.min_belief
+        return rules
 
     def scorer(self, network: str) -> Scorer:
         """One of the two networks, ready for the loop."""
-        weights = load_weights(
-            SHIPPED / "association.npz" if self.weights == "default" else self.weights, MODEL, _shapes
-        )[1]
-        return new_scorer(*(weights[f"{network}{depth}"] for depth in range(3)))
+        _, weights = load_weights(_SHIPPED.get(self.weights, self.weights), MODEL, _shapes)
+        return new_scorer(weights, network)
 
 
 def _shapes(header: Header) -> Shapes:
-    shapes = {}
+    shapes: dict[str, tuple[int, ...]] = {}
     for network, inputs in NETWORKS.items():
-        first, second = (LANES * -(-size // LANES) for size in header["hidden"][network])
-        shapes |= {
-            f"{network}0": (inputs + 1, first),
-            f"{network}1": (first + 1, second),
-            f"{network}2": (second + 1, LANES),
-        }
+        sizes = [inputs, *(LANES * -(-size // LANES) for size in header["hidden"][network]), LANES]
+        shapes |= {f"{network}{depth}": (sizes[depth] + 1, sizes[depth + 1]) for depth in range(3)}
     return shapes

@@ -1,6 +1,6 @@
 """Labelled clips to train on: stretches of real sequences, varied at random, and simulated ones."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.core.pairing import best_pairs, overlapping_pairs
-from trackline.errors import InputError
+from trackline.errors import InputError, unknown
 from trackline.io.dataset import Sequence, find_sequences, list_tables
 from trackline.io.files import read_detections, read_truth
 from trackline.io.output import PathLike
@@ -41,7 +41,9 @@ class Recording:
         truth = truth.take(np.argsort(truth.frame, kind="stable"))
         truth = truth.take((truth.box[:, 2:] > truth.box[:, :2]).all(axis=1))
         selection = select_truth(truth, str(sequence.truth), choose_rules(truth, sequence.name, None), None)[0]
-        found = (read_detections(path) for path in list_tables(sequence.folder / "det") if detector in (None, path.stem))
+        found = (
+            read_detections(path) for path in list_tables(sequence.folder / "det") if detector in (None, path.stem)
+        )
         usable = [table.take((table.box[:, 2:] > table.box[:, :2]).all(axis=1)) for table in found]
         return cls(truth, selection.scored, tuple(table for table in usable if len(table)))
 
@@ -62,14 +64,18 @@ class Clip:
     """By true id, the number of frames that the object is in."""
 
 
-def read_sources(folders: Iterable[PathLike]) -> list[list[Recording]]:
-    """The recordings of each data set folder."""
-    sources = []
+def read_sources(folders: Iterable[PathLike], leave_out: Collection[str] = ()) -> list[list[Recording]]:
+    """The recordings of each data set folder, but for the sequences named in `leave_out`."""
+    sources, names = [], set()
     for folder in folders:
-        recordings = [Recording.read(sequence) for sequence in find_sequences(folder)]
+        sequences = find_sequences(folder)
+        names |= {sequence.name for sequence in sequences}
+        recordings = [Recording.read(sequence) for sequence in sequences if sequence.name not in leave_out]
         sources.append([recording for recording in recordings if recording.scored.any()])
         if not sources[-1]:
             raise InputError(f"{folder} has no labelled sequence: expected <sequence>/gt/gt.txt, and det/ beside it")
+    for name in set(leave_out) - names:
+        raise unknown("sequence", name, sorted(names))
     return sources
 
 
@@ -154,7 +160,7 @@ def _degraded(found: Detections, rng: Generator) -> Detections:
         found = found.take(rng.random(len(found)) > between(rng, 0.01, 0.2))
     if rng.random() < 0.25:
         found = found.take(_ranks(found.score) > rng.uniform(0, 0.25))
-    return found
+    return found.take((found.box[:, 2:] > found.box[:, :2]).all(axis=1))
 
 
 def _recalibrated(score: Floats, rng: Generator) -> Floats:

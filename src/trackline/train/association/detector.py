@@ -67,6 +67,7 @@ def detect(truth: Tracks, impostor: Flags, rng: Generator) -> Detections:
     keep[pairs["row"][beaten]] = False
     if truth.box.min() >= 0 and truth.footage.size:
         box = np.clip(box, 0, truth.footage.size * 2)
+        keep &= (box[:, 2:] > box[:, :2]).all(axis=1)
     if np.ptp(size) < 1e-6:  # points
         box = np.tile((box[:, :2] + box[:, 2:]) / 2, 2) + size[0] * [-0.5, -0.5, 0.5, 0.5]
         score = score if rng.random() < 0.3 else np.ones(len(score))

@@ -15,7 +15,9 @@ from trackline.trackers.sequence import track_detections
 from trackline.trackers.tracker import Tracker
 from trackline.train.association.clips import FALSE, UNKNOWN, Clip
 
-K = {"patience": 3, "false": 0.6, "young": 0.3, "square": 0.45, "credit": 0.0}
+_PATIENCE = 4  # frames on another object before a track counts as following it
+_FALSE_WEIGHT, _YOUNG_WEIGHT, _GROWN = 0.6, 0.3, 10  # of a pair with a false detection; with a track of under 10 frames
+_USUAL_SQUARE = 0.45  # of HOTA
 _HORIZONS = (0.1, 1.5)  # seconds
 
 
@@ -51,7 +53,7 @@ def _pairs(clip: Clip, chain: Ints, scorer: Scorer) -> Examples:
     """
     inputs, serial, row = _log(scorer)
     frame = clip.detections.frame
-    same, weight = _judge(frame, clip.identity, chain, serial, row, K["patience"], K["false"], K["young"])
+    same, weight = _judge(frame, clip.identity, chain, serial, row)
     track = np.unique(frame[row] * (serial.max(initial=0) + 1) + serial, return_inverse=True)[1]
     contest = _contests(track, row)
     order = np.argsort(contest, kind="stable")
@@ -82,13 +84,20 @@ def _boxes(clip: Clip, evidence: Evidence, scorer: Scorer, rng: Generator) -> Ex
     camera = np.zeros((span, 2))
     camera[evidence.camera_frame] = evidence.camera_motion[:, :, 2]
     camera = camera.cumsum(0)
-    shift = np.vstack([clip.truth.centre, [0, 0]])[later] - clip.detections.centre[row] - camera[frame + ahead] + camera[frame]
+    shift = (
+        np.vstack([clip.truth.centre, [0, 0]])[later]
+        - clip.detections.centre[row]
+        - camera[frame + ahead]
+        + camera[frame]
+    )
     horizon = np.where((keys[later] == wanted) & (clip.identity[row] > 0), ahead / fps, 0.0)
 
     options = scorer.options[: len(row)] / size[:, [0, 1] * 4 + [0] * 3 + [1] * 3]
     edges = (clip.true_box[row] - box) / size
     targets = np.column_stack([gain, harm, clip.overlap[row], edges, horizon, shift / size[:, :2], options])
-    return Examples(inputs, targets.astype(np.float32), np.ones(len(row), np.float32)).take(clip.identity[row] != UNKNOWN)
+    return Examples(inputs, targets.astype(np.float32), np.ones(len(row), np.float32)).take(
+        clip.identity[row] != UNKNOWN
+    )
 
 
 def _sizes(box: Floats) -> Floats:
@@ -108,8 +117,8 @@ def _worth(clip: Clip, chain: Ints) -> tuple[Floats, Floats]:
     best = np.zeros(chain.max() + 1)
     np.maximum.at(best, chain, agreement)
     true = clip.overlap
-    harm = (1 - true) * K["square"] + (1 - true * (agreement == best[chain])) * best[chain] ** 2
-    return true * (2 * agreement + K["credit"]), harm
+    harm = (1 - true) * _USUAL_SQUARE + (1 - true * (agreement == best[chain])) * best[chain] ** 2
+    return 2 * true * agreement, harm
 
 
 def _log(scorer: Scorer) -> tuple[Singles, Ints, Ints]:
@@ -121,7 +130,10 @@ def _log(scorer: Scorer) -> tuple[Singles, Ints, Ints]:
 def _contests(track: Ints, detection: Ints) -> Ints:
     """A label per pair, shared by all the pairs that are linked through tracks and detections."""
     label = np.arange(len(track))
-    least_of_track, least_of_detection = np.full(len(track), len(track)), np.full(detection.max() + 1 if len(track) else 0, len(track))
+    least_of_track, least_of_detection = (
+        np.full(len(track), len(track)),
+        np.full(detection.max() + 1 if len(track) else 0, len(track)),
+    )
     changed = True
     while changed:
         changed = False
@@ -133,7 +145,7 @@ def _contests(track: Ints, detection: Ints) -> Ints:
 
 
 @kernel
-def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints, patience: int, false: float, young: float) -> tuple[Singles, Singles]:
+def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints) -> tuple[Singles, Singles]:
     """Whether each logged pair is right, and its weight; 0 if that cannot be known.
 
     A track claims the object that it has lately followed. Of several that claim one object, the right one is the
@@ -148,7 +160,7 @@ def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints, pa
         while frame[seen] < frame[row[start]]:
             track, found = chain[seen], identity[seen]
             if found == claim[track]:
-                faith[track], length[track] = min(faith[track] + 1, patience), length[track] + 1
+                faith[track], length[track] = min(faith[track] + 1, _PATIENCE), length[track] + 1
             elif found != FALSE:
                 faith[track] -= 1
                 if faith[track] <= 0 or claim[track] <= FALSE:
@@ -164,10 +176,10 @@ def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints, pa
             same[k] = found > 0 and claim[track] == found and length[track] == longest[row[k]]
             if same[k]:
                 longest[row[k]] = -1
-            weight[k] = young + (1 - young) * min(length[track] / 10, 1.0) * (claim[track] > 0)
+            weight[k] = _YOUNG_WEIGHT + (1 - _YOUNG_WEIGHT) * min(length[track] / _GROWN, 1.0) * (claim[track] > 0)
             if found == UNKNOWN or (found == FALSE and claim[track] <= 0):
                 weight[k] = 0.0
             elif found == FALSE:
-                weight[k] *= false
+                weight[k] *= _FALSE_WEIGHT
         start = stop
     return same, weight

@@ -1,7 +1,6 @@
 """Gradient descent on the small networks."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +30,7 @@ def layers(model: nn.Sequential) -> list[Singles]:
     return [np.ascontiguousarray(np.pad(layer, ((0, 0), (0, -layer.shape[1] % LANES)))) for layer in stacked]
 
 
-def fit(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 6e-3) -> float:
+def fit(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 1e-2) -> float:
     """Train for so many batches, and return the mean loss of the last tenth."""
     inputs, targets, weights = (torch.from_numpy(array) for array in vars(examples).values())
     weights = weights / weights.mean()
@@ -40,28 +39,12 @@ def fit(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: 
         rows = torch.randint(len(inputs), (_BATCH,))
         return (loss(model(inputs.index_select(0, rows)), targets.index_select(0, rows)) * weights[rows]).mean()
 
-    with _standardised(model, inputs):
-        return descend(model, batch_loss, steps, rate)
-
-
-@contextmanager
-def _standardised(model: nn.Sequential, inputs: Tensor) -> Iterator[None]:
-    """Give the inputs zero mean and a common spread meanwhile, and the first layer the weights that go with that."""
-    mean, spread, first = inputs[::7].mean(0), 2 * inputs[::7].std(0, correction=0) + 0.02, model[0]
-    with torch.no_grad():
-        inputs.sub_(mean).div_(spread)
-        first.bias.add_(first.weight @ mean)
-        first.weight.mul_(spread)
-    yield
-    with torch.no_grad():
-        inputs.mul_(spread).add_(mean)
-        first.weight.div_(spread)
-        first.bias.sub_(first.weight @ mean)
+    return descend(model, batch_loss, steps, rate)
 
 
 def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> float:
     """Minimise the loss of random batches, and return its mean over the last tenth of the steps."""
-    optimiser = torch.optim.AdamW(model.parameters(), rate, weight_decay=0.02, fused=True)
+    optimiser = torch.optim.AdamW(model.parameters(), rate, weight_decay=0.03, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps, pct_start=0.1)
     losses = []
     for _ in range(steps):
@@ -74,7 +57,7 @@ def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate
     return float(np.mean(losses[-steps // 10 :]))
 
 
-def fit_contests(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 6e-3) -> float:
+def fit_contests(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 1e-2) -> float:
     """`fit` on pairs, in batches of whole contests."""
     starts = np.append(np.flatnonzero(examples.targets[:, 2]), len(examples.inputs))
     order = torch.randperm(len(starts) - 1).numpy()
@@ -89,8 +72,7 @@ def fit_contests(model: nn.Sequential, examples: Examples, loss: Loss, steps: in
         rows = slice(*bounds[np.minimum(np.searchsorted(bounds, [begin, begin + _PAIR_BATCH]), len(ends))])
         return (loss(model(inputs[rows]), targets[rows]) * weights[rows]).sum() / _PAIR_BATCH
 
-    with _standardised(model, inputs):
-        return descend(model, batch_loss, steps, rate)
+    return descend(model, batch_loss, steps, rate)
 
 
 def thinned(model: nn.Sequential, examples: Examples, loss: Loss) -> Examples:

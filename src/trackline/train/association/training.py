@@ -19,7 +19,7 @@ from trackline.train.association.examples import Examples, collect
 from trackline.train.association.fitting import fit, fit_contests, layers, network, thinned
 from trackline.train.association.losses import box_loss, pair_loss
 
-HIDDEN = {"pair": (32, 16), "box": (32, 16)}
+HIDDEN = {"pair": (48, 16), "box": (48, 16)}
 ROUNDS = ((0.12, 0.08), (0.28, 0.17), (0.6, 0.75))
 """Each round's share of the clips and of the steps."""
 
@@ -28,14 +28,15 @@ _log = logging.getLogger(__name__)
 
 
 def fit_weights(
-    sources: list[list[Recording]], *, clips: int = 600, steps: int = 10000, simulated: float = 0.6, seed: int = 0
+    sources: list[list[Recording]], *, clips: int = 1200, steps: int = 18000, simulated: float = 0.35, seed: int = 0
 ) -> Weights:
     """Fit both networks to so many clips, of which a share is `simulated` and the rest come from the `sources`."""
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
+    torch.set_num_threads(1)  # networks this small gain nothing from more
     pair_model = network(NETWORKS["pair"], HIDDEN["pair"], 2)
     box_model = network(NETWORKS["box"], HIDDEN["box"], BOX_OUTPUTS)
-    weights = _by_hand()
+    weights = by_hand()
     pairs: list[Examples] = []
     boxes: list[Examples] = []
     for number, (clip_share, step_share) in enumerate(ROUNDS, 1):
@@ -64,13 +65,10 @@ def write_weights(path: PathLike, weights: Weights, **header: object) -> None:
 
 def _pupil(weights: Weights) -> Tracker:
     """The default tracker with these weights, and scorers that keep all they are asked until the next reset."""
-    scorers = {name: new_scorer(*(weights[f"{name}{k}"] for k in range(3)), _LOGGED_ROWS) for name in NETWORKS}
+    scorers = {name: new_scorer(weights, name, _LOGGED_ROWS) for name in NETWORKS}
 
     class Pupil(Auto):
-        def matcher(self, look_width):
-            matcher = super().matcher(look_width)
-            matcher.settings["plain"] = 0
-            return matcher
+        plain_distance = 0.0  # the network must see plain pairs too
 
         def scorer(self, network: str) -> Scorer:
             scorers[network].cursor[0] = 0
@@ -80,10 +78,12 @@ def _pupil(weights: Weights) -> Tracker:
 
 
 def _named(*models: nn.Sequential) -> Weights:
-    return {f"{name}{depth}": layer for name, model in zip(NETWORKS, models) for depth, layer in enumerate(layers(model))}
+    return {
+        f"{name}{depth}": layer for name, model in zip(NETWORKS, models) for depth, layer in enumerate(layers(model))
+    }
 
 
-def _by_hand() -> Weights:
+def by_hand() -> Weights:
     """Weights for the first round: pairs are scored by their plain distance, and every box is believed."""
     shapes = _named(*(network(inputs, HIDDEN[name], 1) for name, inputs in NETWORKS.items()))
     weights = {name: np.zeros_like(layer) for name, layer in shapes.items()}

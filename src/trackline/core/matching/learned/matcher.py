@@ -3,26 +3,38 @@
 import math
 from typing import NamedTuple
 
-from trackline.core.arrays import Box, Record, Records, layout
+from trackline.core.arrays import Box, Floats, Record, Records
 from trackline.core.geometry import box_at, centred, cornered, hull
 from trackline.core.jit import routine
-from trackline.core.matching.learned.features import describe_box, describe_pair
+from trackline.core.matching.learned.features import DISTANCE, describe_box, describe_pair
 from trackline.core.matching.learned.forecast import WORTH, apply_outputs, forecast, list_options
 from trackline.core.matching.learned.memory import begin_history, remember
-from trackline.core.matching.learned.notes import ESTABLISHED, FAR, neighbour_velocity, note_candidates, note_matches, observe_scene
+from trackline.core.matching.learned.notes import (
+    ESTABLISHED,
+    FAR,
+    neighbour_velocity,
+    note_candidates,
+    note_matches,
+    observe_scene,
+)
 from trackline.core.matching.learned.scorer import CHUNK, Scorer, enqueue, evaluate
 from trackline.core.scene import DELETED, Scene, box_of, last_box, set_box, set_offer
 
-LEARNED_SETTINGS = layout(f8="limit deviations margin leap slack least_belief plain leaving noise wide cap stale steady")
-
+_LEAP = 3.0  # box sizes that an object may cover before its velocity is known
+_DEVIATIONS, _INSET = 2.5, 0.25  # a candidate must reach this share into the predicted box, less so many deviations
+_SLACK = 1.0  # a pair this much further apart than both sides' nearest is hopeless, and so is one beyond _HOPELESS
+_HOPELESS = 6.0
+_SAME_PLACE = 0.1  # the distance within which a free track always takes a free detection
 _SURE = 6.0  # the log-odds of a pair too plain to need the network
-_TWIN_IOU = 0.85
+_STALE = 0.7  # log-odds taken from a track per second unseen, up to one: a stolen id costs more than a missed return
+_TWIN_IOU, _LEAST_BELIEF = 0.85, 0.05
 
 
 class Learned(NamedTuple):
     """A `Matcher` whose cost is minus the log-odds of a pair."""
 
-    settings: Records
+    plain: Floats
+    """The distance under which a steady track and a detection, with no rivals, match without the network."""
     pair_scorer: Scorer
     box_scorer: Scorer
     memory: Records
@@ -30,35 +42,33 @@ class Learned(NamedTuple):
     per_detection: Records
 
     def reach(self, track: Record) -> Box:
-        settings, history = self.settings[0], self.per_track[track.slot]
+        history = self.per_track[track.slot]
         history.nearest, history.runner_up, history.candidates = FAR, FAR, 0
         guess = forecast(track, history)
         x, y, width, height = centred(guess if track.misses else box_of(track))
-        if track.hits == 1:  # no velocity is known yet
-            across = down = settings.leap * min(width, height)
+        if track.hits == 1:
+            across = down = _LEAP * min(width, height)
         elif track.misses:
-            spread = settings.wide * (track.unseen + 0.1)
-            across, down = (min(spread * math.exp(history.doubt_x), 2.0) - settings.margin) * width, 0.0
+            across, down = (min(1.5 * (track.unseen + 0.1) * math.exp(history.doubt_x), 2.0) - _INSET) * width, 0.0
         else:
             stride = 0.3 * track.unseen * (abs(track.vx) + abs(track.vy))
-            across = min(settings.deviations * math.sqrt(track.var_x) + stride, 3.0 * width) - settings.margin * width
-            down = min(settings.deviations * math.sqrt(track.var_y) + stride, 3.0 * height) - settings.margin * height
+            across = min(_DEVIATIONS * math.sqrt(track.var_x) + stride, _LEAP * width) - _INSET * width
+            down = min(_DEVIATIONS * math.sqrt(track.var_y) + stride, _LEAP * height) - _INSET * height
         return hull(cornered(x, y, width + 2.0 * across, height + 2.0 * down), last_box(track))
 
     def offer(self, scene: Scene) -> int:
-        state, settings, memory, scorer = scene.state[0], self.settings[0], self.memory[0], self.pair_scorer
+        state, memory, scorer = scene.state[0], self.memory[0], self.pair_scorer
         note_candidates(scene, memory, self.per_track, self.per_detection)
         count = pending = 0
         for k in range(state.pairs):
             pair = scene.pairs[k]
             track, note, box = scene.tracks[pair.row], self.per_detection[pair.column], box_at(scene.boxes, pair.column)
             history, apart = self.per_track[track.slot], pair.gain
-            if apart < min(max(history.nearest, note.nearest) + settings.slack, FAR if track.hits == 1 else 6.0) and not (
-                history.leaving > settings.leaving and _turned_back(track, history, box)
-            ):
-                set_offer(scene.offers[count], pair, 0, -_SURE, settings.limit)
-                alone = min(history.runner_up, note.runner_up) > apart + settings.slack
-                if not (alone and apart < settings.plain and track.streak >= ESTABLISHED):
+            furthest = min(max(history.nearest, note.nearest) + _SLACK, FAR if track.hits == 1 else _HOPELESS)
+            if apart < furthest and not _turned_back(track, history, box):
+                set_offer(scene.offers[count], pair, 0, -_SURE, 0.0)
+                alone = min(history.runner_up, note.runner_up) > apart + _SLACK
+                if not alone & (apart < self.plain[0]) & (track.hits >= ESTABLISHED) & (track.misses == 0):
                     place = enqueue(scorer, pending, count, track.serial, scene.detections[pair.column].row)
                     describe_pair(scorer.inputs[place], track, history, note, box, apart, memory, state.seconds)
                     pending += 1
@@ -66,9 +76,10 @@ class Learned(NamedTuple):
             if pending == CHUNK or k == state.pairs - 1:
                 start = evaluate(scorer, pending)
                 for row in range(pending):
-                    offer = scene.offers[scorer.origins[start + row, 0]]
-                    offer.cost = settings.stale * min(scene.tracks[offer.row].unseen, 1.0) - scorer.work[0, row, 0]
-                    offer.noise = (1.0 + settings.noise * min(max(scorer.work[0, row, 1] - 1.0, -0.3), 4.0)) ** 2
+                    offer, outputs = scene.offers[scorer.origins[start + row, 0]], scorer.work[0, row]
+                    cost = _STALE * min(scene.tracks[offer.row].unseen, 1.0) - outputs[0]
+                    offer.cost = min(cost, -0.1) if scorer.inputs[start + row, DISTANCE] < _SAME_PLACE else cost
+                    offer.noise = min(max(outputs[1], 0.7), 5.0) ** 2
                 pending = 0
         return count
 
@@ -79,7 +90,7 @@ class Learned(NamedTuple):
         for index in range(state.tracks):
             track = scene.tracks[index]
             history = self.per_track[track.slot]
-            observe_scene(memory, track, history, state.frames)
+            observe_scene(memory, track, history)
             if track.match >= 0:
                 note, box = self.per_detection[track.match], box_at(scene.boxes, track.match)
                 if track.hits:
@@ -98,25 +109,17 @@ class Learned(NamedTuple):
                     history, box = self.per_track[track.slot], box_at(scene.boxes, track.match)
                     set_box(track, apply_outputs(outputs, scorer.options[start + row], history, box))
                     track.belief = history.belief = 1.0 / (1.0 + math.exp(-outputs[WORTH]))
-                    if track.id and self.per_detection[track.match].fit > self.settings[0].steady:
-                        track.belief = max(track.belief, history.best_score)
-                    if track.hits == 0:
-                        _judge_newborn(track, self.per_detection[track.match], memory, self.settings[0], state.frames)
+                    twin = self.per_detection[track.match].twin > _TWIN_IOU
+                    if (track.hits == 0) & (twin | (track.belief < min(_LEAST_BELIEF, scene.rules[0].report_belief))):
+                        track.status = DELETED
                 pending = 0
 
 
 @routine
 def _turned_back(track: Record, history: Record, box: Box) -> bool:
-    """Whether a track that was leaving the picture would have had to stop or turn round to be at this box."""
+    """Whether a track that was steadily leaving the picture would have had to stop or turn round to be at this box."""
+    if (history.leaving < 0.5) | (track.misses == 0) | (track.unseen < 0.25):
+        return False
     (x, y, _, _), (last_x, last_y, _, _) = centred(box), centred(last_box(track))
     progress = (x - last_x) * history.calm_x + (y - last_y) * history.calm_y
-    return bool(track.misses > 0 and track.unseen > 0.25 and progress < 0.25 * (history.calm_x**2 + history.calm_y**2) * track.unseen)
-
-
-@routine
-def _judge_newborn(track: Record, note: Record, memory: Record, settings: Record, frames: int) -> None:
-    """Delete a hopeless or double birth. Believe the others no more than this scene's births have deserved."""
-    if track.belief < settings.least_belief or note.twin > _TWIN_IOU:
-        track.status = DELETED
-    elif frames > 1:
-        track.belief = min(track.belief, memory.survivors / (memory.births + settings.cap))
+    return bool(progress < 0.25 * (history.calm_x**2 + history.calm_y**2) * track.unseen)

@@ -28,7 +28,7 @@ detections, and how many are near.
 
 NOTE = layout(
     f8="score edge nearest runner_up covered overlap outscored hidden twin logit fit",
-    i8="candidates nearest_track",
+    i8="candidates",
 )
 """Per detection.
 
@@ -38,10 +38,9 @@ twin: the most that a box with a better right to the object overlaps it. logit, 
 pair. The rest is as in `HISTORY`.
 """
 
-SCENE = layout(f8="x1 y1 x2 y2 top_score usual_score low_score overlap miss_rate height persistence births survivors")
+SCENE = layout(f8="x1 y1 x2 y2 top_score usual_score low_score overlap miss_rate height persistence")
 """x1..y2: the extent of all detections so far, which stands in for the picture. usual_score, overlap, miss_rate,
-height, persistence: running means over established tracks. low_score: the lowest score seen. births, survivors:
-running counts of confident newborn tracks, and of those that were matched again."""
+height, persistence: running means over established tracks. low_score: the lowest score seen."""
 
 _FAST, _SLOW, _CALM = 0.08, 0.4, 0.3
 """Time constants in seconds."""

@@ -14,7 +14,7 @@ ESTABLISHED = 5
 """Hits."""
 
 _NEAR = 1.5
-_SCENE_RATE, _BIRTH_RATE = 0.01, 0.05
+_SCENE_RATE = 0.01
 _NEIGHBOURS = 32
 
 
@@ -99,11 +99,8 @@ def neighbour_velocity(tracks: Records, count: int, box: Box) -> tuple[float, fl
 
 
 @routine
-def observe_scene(memory: Record, track: Record, history: Record, frames: int) -> None:
+def observe_scene(memory: Record, track: Record, history: Record) -> None:
     """Add one track's fate in this frame to the scene's statistics."""
-    if track.hits == 1 and track.age == 1 and history.belief > 0.5 and frames > 2:
-        memory.births += 1.0 - _BIRTH_RATE * memory.births
-        memory.survivors += (track.match >= 0) - _BIRTH_RATE * memory.survivors
     if track.hits >= ESTABLISHED and track.misses == 0 and history.belief > 0.5:
         rate = _SCENE_RATE if memory.height else 1.0
         memory.usual_score += rate * (history.score - memory.usual_score)

@@ -1,6 +1,7 @@
 """A three-layer network that takes its rows in batches."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,9 @@ class Scorer(NamedTuple):
     """(2, CHUNK, width). The outputs are left in ``work[0]``."""
 
 
-def new_scorer(first: Singles, second: Singles, third: Singles, rows: int = CHUNK) -> Scorer:
+def new_scorer(weights: Mapping[str, Singles], network: str, rows: int = CHUNK) -> Scorer:
+    """The network whose layers are named `network` plus 0, 1 and 2, with room to keep so many rows."""
+    first, second, third = (weights[f"{network}{depth}"] for depth in range(3))
     inputs, origins = np.zeros((rows + BATCH, len(first) - 1), np.float32), np.zeros((rows, 3), np.int64)
     width = max(layer.shape[1] for layer in (first, second, third))
     return Scorer(
