@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from trackline import Tracker, evaluate, read_detections, track
+from trackline import Tracker, evaluate, read_detections, refine, track
 from trackline.trackers.sequence import track_detections
 
 B = np.array([100.0, 100, 140, 180, 0.9])
@@ -63,5 +63,6 @@ def test_colours_on_pets09(shared):
     coloured = track(folder / "video.avi", detections=boxes, appearance="colour", fps=7, camera_motion="off")
     plain = evaluate(truth, track_detections(boxes, Tracker()))
     assert evaluate(truth, coloured)["IDF1"] >= plain["IDF1"] + 5
+    assert evaluate(truth, refine(coloured))["IDF1"] >= plain["IDF1"] + 10
     noise = np.random.default_rng(0).normal(size=(len(boxes), 128))
     assert evaluate(truth, track_detections(boxes, Tracker(), embeddings=noise))["HOTA"] >= plain["HOTA"] - 0.3

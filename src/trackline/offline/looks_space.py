@@ -24,7 +24,7 @@ _BATCH = 1 << 14
 def embeddings_for(tracks: Tracks, embeddings: Any) -> Singles | None:
     """The given embeddings, checked to have a vector for every `row` of the tracks; or else their evidence's."""
     if embeddings is None:
-        return getattr(tracks.evidence, "embeddings", None)
+        return tracks.evidence.embeddings if tracks.evidence else None
     if isinstance(embeddings, str | os.PathLike):
         embeddings = read_embeddings(embeddings)
     array = numbers(embeddings, "embeddings", np.float32)
