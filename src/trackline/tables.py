@@ -128,7 +128,7 @@ class Evidence:
     camera_frame: Ints
     """The frames, ascending, in which the camera moved."""
     camera_motion: Floats
-    """(K, 2, 3) affine motion of the picture into each of `camera_frame`, given or estimated."""
+    """(K, 2, 3) affine motion of the picture into each of `camera_frame`, given or measured from images."""
     embeddings: Singles | None = None
     """Per detection, if the tracker had them."""
 

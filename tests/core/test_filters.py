@@ -1,5 +1,7 @@
 """The per-coordinate filters against the papers' full matrices."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -47,7 +49,7 @@ def plain_filter(model, boxes, camera=None):
     step, observe = np.eye(8), np.eye(4, 8)
     step[:4, 4:] = np.diag(model.moving)
     x, p = np.append(model.measure(*centred(boxes[0])), [0] * 4), np.diag(model.start(*centred(boxes[0])[2:]))
-    for before, box in zip(boxes, boxes[1:]):
+    for before, box in pairwise(boxes):
         if before is None:
             x[model.frozen] = 0
         x, p = step @ x, step @ p @ step.T + np.diag(model.process(*model.size(*x[2:4])))

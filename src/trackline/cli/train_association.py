@@ -12,7 +12,9 @@ def command(
         list[Path] | None,
         Argument(help="Folders of MOT sequences with gt/ and det/. Each gets an equal share; name one twice for two."),
     ] = None,
-    leave_out: Annotated[list[str] | None, Option(help="The name of a sequence not to fit on. Repeat for more.")] = None,
+    leave_out: Annotated[
+        list[str] | None, Option(help="The name of a sequence not to fit on. Repeat for more.")
+    ] = None,
     simulated: Annotated[float, Option(min=0, max=1, help="The share of the clips that are simulated.")] = 0.35,
     clips: Annotated[int, Option(min=10, help="Clips of up to 5,000 boxes to track and learn from.")] = 1200,
     steps: Annotated[int, Option(min=1, help="Optimiser steps.")] = 18000,

@@ -17,7 +17,7 @@ _CELL = 2.5  # a cell's side, in usual sides of a query and an item together
 _FEW = 48  # with fewer boxes than this on either side, one cell is quicker than a grid
 
 Grid = tuple[float, float, int, int]
-"""Cells per pixel along x and y, then the numbers of columns and rows. The grid wraps, so outliers do not stretch it."""
+"""Cells per pixel along x and y, then the numbers of columns and rows. It wraps, so outliers do not stretch it."""
 
 
 @lean_kernel
@@ -51,7 +51,7 @@ def find_overlaps(queries: Floats, items: Floats, pairs: Records, space: Ints) -
 
 @routine
 def _fill_grid(queries: Floats, items: Floats, space: Ints) -> Grid:
-    """Enter each item in every cell it covers. `space` holds the cells' starts, the entries, a mark per item, then hits."""
+    """Enter each item in every cell it covers. `space` holds cells' starts, entries, a mark per item, and hits."""
     size = len(items)
     entries, visits = 2 * size + 2, (2 + _ENTRIES_PER_ITEM) * size + 2
     grid = _plan_grid(queries, items) if min(size, len(queries)) >= _FEW else (0.0, 0.0, 1, 1)

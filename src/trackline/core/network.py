@@ -67,16 +67,17 @@ _wide, _narrow, _batched = _tile(1, 4 * LANES), _tile(1, LANES), _tile(BATCH, LA
 
 
 def _store(context: Any, out: Any, start: Any, values: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = builder.gep(context.make_array(out)(context, builder, arguments[0]).data, [arguments[1]])
         for place, (kind, value) in enumerate(zip(values, cgutils.unpack_tuple(builder, arguments[2]))):
             builder.store(context.cast(builder, value, kind, out.dtype), cgutils.gep(builder, data, place))
+        return builder.add(arguments[1], arguments[1].type(len(values)))
 
-    return (types.void(out, types.intp, values), generate) if out.layout == "C" else None
+    return (types.intp(out, types.intp, values), generate) if out.layout == "C" else None
 
 
-store: Callable[[Any, int, tuple[float, ...]], None] = intrinsic(_store)
-"""``out[start : start + len(values)] = values`` for a tuple of numbers. It compiles far quicker than indexing does."""
+store: Callable[[Any, int, tuple[float, ...]], int] = intrinsic(_store)
+"""Put a tuple of numbers in `out` from `start` on, and return where they end. It compiles quicker than indexing."""
 
 
 @routine

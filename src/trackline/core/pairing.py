@@ -29,7 +29,8 @@ def best_pairs(pairs: Records) -> Records:
     """The one-to-one subset with the largest total gain. Each row's pairs must be adjacent."""
     pairs = pairs.copy()
     assign(pairs, len(pairs), np.empty(max(pairs["row"].max(initial=0), pairs["column"].max(initial=0)) + 1, NODE))
-    return pairs[pairs["chosen"]]
+    chosen: Records = pairs[pairs["chosen"]]
+    return chosen
 
 
 @lean_kernel

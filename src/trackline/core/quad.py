@@ -32,7 +32,9 @@ def _vector(builder: Any, value: Any) -> Any:
     if value.type == _VECTOR:
         return value
     vector = _VECTOR(None)
-    for lane, number in enumerate([value] * 4 if value.type == ir.DoubleType() else cgutils.unpack_tuple(builder, value)):
+    for lane, number in enumerate(
+        [value] * 4 if value.type == ir.DoubleType() else cgutils.unpack_tuple(builder, value)
+    ):
         vector = builder.insert_element(vector, number, _LANE(lane))
     return vector
 
@@ -41,7 +43,9 @@ def _define(function: Callable[..., Any], emit: Callable[[Any, Any, Any], Any]) 
     kinds = {(_QUAD, _QUAD), (_QUAD, types.float64), (types.float64, _QUAD)}
     type_callable(function)(lambda context: lambda a, b: _QUAD if (a, b) in kinds else None)
     for pair in kinds:
-        lower_builtin(function, *pair)(lambda context, builder, signature, values: emit(builder, *(_vector(builder, v) for v in values)))
+        lower_builtin(function, *pair)(
+            lambda context, builder, signature, values: emit(builder, *(_vector(builder, v) for v in values))
+        )
 
 
 _define(operator.add, lambda builder, a, b: builder.fadd(a, b))

@@ -1,9 +1,8 @@
 """From timestamps to frame intervals."""
 
 import math
-from dataclasses import dataclass, field, replace
-from statistics import median_low
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from trackline.errors import InputError
 
@@ -12,20 +11,19 @@ _ROUNDING = 0.0015  # seconds: timestamps are often kept in whole milliseconds
 _LONGEST = 1e9  # frames
 
 
-@dataclass(frozen=True)
-class Clock:
+class Clock(NamedTuple):
     """The time of the last frame, and the frame rate."""
 
     fps: float
     fixed: bool
     """Whether the user gave the rate. If not, it follows the median of the recent intervals."""
     time: float | None = None
-    intervals: list[float] = field(default_factory=list)
+    intervals: Sequence[float] = ()
 
     def tick(self, time: Any) -> tuple["Clock", float]:
         """The clock at the next frame, and the frame intervals that have passed. No `time` means one."""
         if time is None:
-            return (self if self.time is None else replace(self, time=self.time + 1 / self.fps)), 1.0
+            return (self if self.time is None else self._replace(time=self.time + 1 / self.fps)), 1.0
         try:
             now = float(time)
         except (TypeError, ValueError):
@@ -39,7 +37,7 @@ class Clock:
         seconds, fps, intervals = now - self.time, self.fps, self.intervals
         if not self.fixed and seconds > 0:
             intervals = [*intervals[1 - _WINDOW :], seconds]
-            usual = median_low(intervals)
+            usual = sorted(intervals)[(len(intervals) - 1) // 2]
             if abs(usual - 1 / fps) > 0.05 * usual:
                 fps = 1 / usual
         return Clock(fps, self.fixed, now, intervals), frame_intervals(min(seconds, _LONGEST / fps), fps)

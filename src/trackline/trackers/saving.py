@@ -25,7 +25,7 @@ def capture(tracker: "Tracker") -> tuple[Header, Arrays]:
     header = {
         "preset": tracker.settings.name,
         "settings": asdict(tracker.settings),
-        "clock": asdict(tracker.clock),
+        "clock": tracker.clock._asdict(),
         "points": tracker.points,
         "look_width": tracker.engine.look_width,
         "has_cost": tracker.cost is not None,

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Ints, Records
+from trackline.core.arrays import Floats, Ints, Records, Singles
 from trackline.core.scene import CORNERS, STEP, TRACE
 from trackline.errors import unknown
 from trackline.progress import progress
@@ -38,22 +38,9 @@ def track_detections(
     """
     if boxes not in (None, "detected", "filtered"):
         raise unknown("boxes", boxes, ("detected", "filtered"))
-    order = np.argsort(detections.frame, kind="stable")
-    rows = np.column_stack([detections.box, detections.score, detections.class_id])[order]
-    embeddings = None if embeddings is None else as_looks(embeddings, len(rows), 0)
-    looks = NO_LOOKS if embeddings is None else embeddings[order]
-    frames, steps = _schedule(detections.frame[order], detections.time[order], detections.footage.fps, tracker)
-    if camera_motion is not None:
-        _add_camera(frames, steps, *camera_motion)
-
-    ids, trace = np.full(len(rows), -1), np.zeros(len(rows), TRACE)
-    cuts = np.flatnonzero(np.diff(steps["start"] // _ROWS_PER_CALL)) + 1
-    tracker.engine.scene.rules["box_format"] = CORNERS
-    for part in progress(np.split(steps, cuts), "Tracking", len(cuts) + 1):
-        tracker.run(rows, part, ids, points=detections.points, looks=looks, trace=trace)
-    tracker.engine.scene.rules[:] = tracker.settings.rules(tracker.clock.fps)
-
-    moved = steps["camera"] | (steps["tx"] != 0) | (steps["ty"] != 0)
+    embeddings = None if embeddings is None else as_looks(embeddings, len(detections), 0)
+    frames, steps, order, ids, trace = run_sequence(detections, tracker, camera_motion, embeddings)
+    moved = steps["camera"]
     chain, belief = np.empty_like(ids), np.empty(len(ids))
     chain[order], belief[order] = trace["serial"], trace["belief"]
     evidence = Evidence(
@@ -72,6 +59,30 @@ def track_detections(
     shared = {field.name: getattr(picked, field.name) for field in fields(Detections)}
     source = np.full(len(reported), Source.DETECTED, np.int8)
     return Tracks(**shared, id=ids[reported], row=order[reported], source=source, evidence=evidence)
+
+
+def run_sequence(
+    detections: Detections,
+    tracker: Tracker,
+    camera_motion: tuple[Ints, Floats] | None = None,
+    embeddings: Singles | None = None,
+) -> tuple[Ints, Records, Ints, Ints, Records]:
+    """The frames that were run and their steps; then, in frame order, the input rows, their ids and their trace."""
+    order = np.argsort(detections.frame, kind="stable")
+    rows = np.column_stack([detections.box, detections.score, detections.class_id])[order]
+    looks = NO_LOOKS if embeddings is None else embeddings[order]
+    frames, steps = _schedule(detections.frame[order], detections.time[order], detections.footage.fps, tracker)
+    if camera_motion is not None:
+        _add_camera(frames, steps, *camera_motion)
+    ids, trace = np.full(len(rows), -1), np.zeros(len(rows), TRACE)
+    cuts = np.flatnonzero(np.diff(steps["start"] // _ROWS_PER_CALL)) + 1
+    tracker.engine.scene.rules["box_format"] = CORNERS  # a table's boxes are corners, whatever `update` is given
+    try:
+        for part in progress(np.split(steps, cuts), "Tracking", len(cuts) + 1):
+            tracker.run(rows, part, ids, points=detections.points, looks=looks, trace=trace)
+    finally:
+        tracker.engine.scene.rules[:] = tracker.settings.rules(tracker.clock.fps)
+    return frames, steps, order, ids, trace
 
 
 def _schedule(frame: Ints, time: Floats, fps: float | None, tracker: Tracker) -> tuple[Ints, Records]:

@@ -1,11 +1,10 @@
 """The settings that every preset has, and how they are checked."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal, Self, get_args
 
-from trackline.checks import Amount, Count, Positive, Score, check_fields, field_hints
+from trackline.checks import Amount, Count, Positive, Score, check_fields
 from trackline.core.arrays import Records, Singles, record
 from trackline.core.parts import Matcher, Motion
 from trackline.core.scene import RULES
@@ -66,8 +65,9 @@ class Settings:
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
         """The preset with the user's settings. An unknown name is an error that suggests the nearest."""
-        for name in given.keys() - field_hints(cls).keys():
-            raise unknown(f"{cls.name} setting", name, field_hints(cls))
+        names = [field.name for field in fields(cls)]
+        for name in given.keys() - names:
+            raise unknown(f"{cls.name} setting", name, names)
         seconds: dict[str, Any] = {"retention_frames": None} if "retention" in given else {}
         return cls(**(seconds | dict(given)))
 

@@ -19,7 +19,7 @@ from trackline.tables import DEFAULT_FPS
 from trackline.trackers import saving
 from trackline.trackers.clock import Clock
 from trackline.trackers.diagnosis import explain_bad_rows, explain_silence
-from trackline.trackers.engine import NO_LOOKS, NO_TRACE, Engine
+from trackline.trackers.engine import MAX_DETECTIONS, NO_LOOKS, NO_TRACE, Engine
 from trackline.trackers.inputs import as_affine, as_looks, as_rows
 from trackline.trackers.pixels import Pixels
 from trackline.trackers.presets import find_preset
@@ -63,6 +63,7 @@ class Tracker:
             self.pixels = Pixels(self.settings)
             self.points: bool | None = None
             self._step = record(STEP, frames=1, stop=_ALL_ROWS)
+            self._frames = self._step["frames"]
             self._warned: set[int] = set()
             self._plain = False
 
@@ -102,14 +103,18 @@ class Tracker:
         with self._lock:
             if not (
                 self._plain
-                and scores is classes is time is image is embeddings is camera_motion is self.cost is None
+                and scores is classes is image is embeddings is camera_motion is self.cost is None
                 and type(detections) is np.ndarray
                 and detections.ndim == 2
                 and 3 < detections.shape[1] < 7
                 and detections.dtype.kind == "f"
+                and len(detections) <= MAX_DETECTIONS
             ):
                 return self._update(detections, scores, classes, time, image, embeddings, camera_motion)
             # The usual call needs no preparation, which would take longer than tracking a small frame.
+            if time is not None or self.clock.time is not None:
+                clock, self._frames[0] = self.clock.tick(time)
+                self.set_clock(clock)
             rows, engine = np.ascontiguousarray(detections, _FLOAT), self.engine
             ids = np.empty(len(rows), np.int64)
             outcome = engine.entry(
@@ -197,7 +202,7 @@ class Tracker:
         except BaseException:
             self.set_clock(before)
             raise
-        self._plain = self.points is False and clock.time is None and not self.engine.look_width and not self.cost
+        self._plain = self.points is False and not self.engine.look_width and not self.cost
         return ids
 
     def _explain(self, outcome: int, rows: Floats, depth: int) -> None:

@@ -81,7 +81,7 @@ Cost = Callable[[Pairs], ArrayLike]
 
 def live_tracks(tracks: Records, rows: Ints, *, points: bool) -> LiveTracks:
     """The view of these track records. `rows` holds the input row of each of the frame's detections."""
-    tracks = tracks[np.argsort(tracks["serial"])]
+    tracks = tracks.take(tracks["serial"].argsort())
     box = columns(tracks, *_BOX)
     return LiveTracks(
         id=_ids(tracks),
@@ -111,7 +111,10 @@ def apply_cost(cost: Cost, scene: Scene) -> None:
 
 def columns(records: Records, *names: str) -> Floats:
     """Some fields of a structured array, side by side."""
-    return np.column_stack([records[name] for name in names])
+    result = np.empty((len(records), len(names)))
+    for place, name in enumerate(names):
+        result[:, place] = records[name]
+    return result
 
 
 def as_points(boxes: Floats) -> Floats:

@@ -59,7 +59,7 @@ class Sort(NamedTuple):
                 set_offer(offers[count], pair, _RECOVERY, 1.0 - overlap, 1.0)
                 offers[count].valid = overlap >= settings.min_iou
                 count += 1
-        return count
+        return int(count)
 
     def review(self, scene: Scene) -> None:
         for index in range(scene.state[0].tracks if self.settings[0].momentum else 0):

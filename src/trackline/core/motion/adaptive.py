@@ -1,8 +1,8 @@
 """A bank of Kalman filters, from nearly still to accelerating, blended by how well each has been predicting.
 
 It serves the purpose of an interacting-multiple-model filter at a fraction of the cost. The models never mix their
-states, and each one's covariance serves all four coordinates, in units of the measurement's variance. Weights fall as the
-fourth power of recent mean squared errors, so the detector's noise need not be known. Time is in seconds.
+states, and each one's covariance serves all four coordinates, in units of the measurement's variance. Weights fall as
+the fourth power of recent mean squared errors, so the detector's noise need not be known. Time is in seconds.
 """
 
 from typing import NamedTuple
@@ -45,7 +45,7 @@ class Adaptive(NamedTuple):
     models: Records
     per_track: Floats
     """(tracks, rows, 4) for centre x and y, width and height: each model's value, velocity, acceleration, error and
-    weight. Errors are mean squares, in shares of the size; the blend's is relative to the reference model's variance."""
+    weight. Errors are mean squares, in shares of the size; the blend's is relative to the reference's variance."""
     per_track_covariance: Records
     """(tracks, models)."""
     memory: Floats

@@ -37,7 +37,7 @@ class Auto(Settings):
     min_belief: Share = 0.55
     """A detection gets its track's id only if it is believed this much. Lower it to report more; 0 reports all."""
     weights: str = "default"
-    """"default"; "open", fitted on no data with non-commercial terms; or a file from ``trackline train association``."""
+    """A file from ``trackline train association``, or "open" for those fitted on no non-commercial data."""
 
     name = "auto"
     uses_camera = True

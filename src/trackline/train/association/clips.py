@@ -39,12 +39,12 @@ class Recording:
             raise InputError(f"{sequence.folder} has no gt/gt.txt: training needs ground truth")
         truth = read_truth(sequence.truth)
         truth = truth.take(np.argsort(truth.frame, kind="stable"))
-        truth = truth.take((truth.box[:, 2:] > truth.box[:, :2]).all(axis=1))
+        truth = _with_area(truth)
         selection = select_truth(truth, str(sequence.truth), choose_rules(truth, sequence.name, None), None)[0]
         found = (
             read_detections(path) for path in list_tables(sequence.folder / "det") if detector in (None, path.stem)
         )
-        usable = [table.take((table.box[:, 2:] > table.box[:, :2]).all(axis=1)) for table in found]
+        usable = [_with_area(table) for table in found]
         return cls(truth, selection.scored, tuple(table for table in usable if len(table)))
 
 
@@ -160,7 +160,7 @@ def _degraded(found: Detections, rng: Generator) -> Detections:
         found = found.take(rng.random(len(found)) > between(rng, 0.01, 0.2))
     if rng.random() < 0.25:
         found = found.take(_ranks(found.score) > rng.uniform(0, 0.25))
-    return found.take((found.box[:, 2:] > found.box[:, :2]).all(axis=1))
+    return _with_area(found)
 
 
 def _recalibrated(score: Floats, rng: Generator) -> Floats:
@@ -171,10 +171,15 @@ def _recalibrated(score: Floats, rng: Generator) -> Floats:
     if kind < 0.8:
         return np.full(len(score), rng.choice([1.0, 0.9, rng.uniform(0.25, 1)]))
     if kind < 0.88:  # margins rather than probabilities
-        return 2 - 30 * np.log(1.02 - _ranks(score)) * rng.uniform(0.6, 1.5)
+        margin: Floats = 2 - 30 * np.log(1.02 - _ranks(score)) * rng.uniform(0.6, 1.5)
+        return margin
     bent: Floats = np.clip(score / max(score.max(), 1), 0, 1) ** between(rng, 0.6, 1.8) * rng.uniform(0.7, 1)
     return bent
 
 
 def _ranks(score: Floats) -> Floats:
     return np.searchsorted(np.sort(score), score, "right") / max(len(score), 1)
+
+
+def _with_area(table: Table) -> Table:
+    return table.take((table.box[:, 2] > table.box[:, 0]) & (table.box[:, 3] > table.box[:, 1]))

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from trackline.core.arrays import Floats, Ints, Singles
 from trackline.core.jit import kernel
 from trackline.core.matching.learned.scorer import Scorer
-from trackline.tables import Evidence
-from trackline.trackers.sequence import track_detections
+from trackline.trackers.sequence import run_sequence
 from trackline.trackers.tracker import Tracker
+from trackline.trackers.views import columns
 from trackline.train.association.clips import FALSE, UNKNOWN, Clip
 
 _PATIENCE = 4  # frames on another object before a track counts as following it
 _FALSE_WEIGHT, _YOUNG_WEIGHT, _GROWN = 0.6, 0.3, 10  # of a pair with a false detection; with a track of under 10 frames
 _USUAL_SQUARE = 0.45  # of HOTA
-_HORIZONS = (0.1, 1.5)  # seconds
+_SOONEST, _LATEST = 0.1, 1.5  # seconds ahead that a forecast is judged
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class Examples:
 
 def collect(clip: Clip, tracker: Tracker, rng: Generator) -> tuple[Examples, Examples]:
     """The examples for the pair network and for the box network. The tracker's scorers must keep all their rows."""
-    evidence = track_detections(clip.detections, tracker).evidence
-    assert evidence is not None
-    matcher = tracker.engine.matcher
-    return _pairs(clip, evidence.chain, matcher.pair_scorer), _boxes(clip, evidence, matcher.box_scorer, rng)
+    frames, steps, _, _, trace = run_sequence(clip.detections, tracker)
+    chain, matcher = trace["serial"].copy(), tracker.engine.matcher
+    shifts = frames, columns(steps, "tx", "ty")
+    return _pairs(clip, chain, matcher.pair_scorer), _boxes(clip, chain, shifts, matcher.box_scorer, rng)
 
 
 def _pairs(clip: Clip, chain: Ints, scorer: Scorer) -> Examples:
@@ -69,20 +69,22 @@ def _pairs(clip: Clip, chain: Ints, scorer: Scorer) -> Examples:
     return Examples(inputs[order], targets.astype(np.float32), weight[order])
 
 
-def _boxes(clip: Clip, evidence: Evidence, scorer: Scorer, rng: Generator) -> Examples:
+def _boxes(clip: Clip, chain: Ints, shifts: tuple[Ints, Floats], scorer: Scorer, rng: Generator) -> Examples:
     """Targets: gain and harm of reporting, IoU, the true edges, a horizon and the true shift by then, the options."""
     inputs, _, row = _log(scorer)
     box, frame = clip.detections.box[row], clip.detections.frame[row]
     size, fps = _sizes(box), clip.detections.footage.fps or 30.0
-    gain, harm = (values[row] for values in _worth(clip, evidence.chain))
+    gain, harm = (values[row] for values in _worth(clip, chain))
 
-    ahead = np.maximum(np.exp(rng.uniform(*np.log(_HORIZONS), len(row))) * fps, 1).round().astype(np.int64)
+    ahead = (
+        np.maximum(np.exp(rng.uniform(np.log(_SOONEST), np.log(_LATEST), len(row))) * fps, 1).round().astype(np.int64)
+    )
     span = int(frame.max(initial=0) + ahead.max(initial=0) + clip.truth.frame.max(initial=0)) + 1
     keys, wanted = np.append(clip.truth.id * span + clip.truth.frame, -1), clip.identity[row] * span + frame + ahead
     order = np.argsort(keys)
     later = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
     camera = np.zeros((span, 2))
-    camera[evidence.camera_frame] = evidence.camera_motion[:, :, 2]
+    camera[shifts[0]] = shifts[1]
     camera = camera.cumsum(0)
     shift = (
         np.vstack([clip.truth.centre, [0, 0]])[later]

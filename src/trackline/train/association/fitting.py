@@ -26,7 +26,8 @@ def network(inputs: int, hidden: tuple[int, int], outputs: int) -> nn.Sequential
 
 def layers(model: nn.Sequential) -> list[Singles]:
     """The layers as `trackline.core.network` reads them."""
-    stacked = [torch.vstack([layer.weight.T, layer.bias]).detach().numpy() for layer in model[::2]]
+    linear = [layer for layer in model if isinstance(layer, nn.Linear)]
+    stacked = [torch.vstack([layer.weight.T, layer.bias]).detach().numpy() for layer in linear]
     return [np.ascontiguousarray(np.pad(layer, ((0, 0), (0, -layer.shape[1] % LANES)))) for layer in stacked]
 
 

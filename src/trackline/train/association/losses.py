@@ -7,6 +7,7 @@ from torch.nn import functional
 from trackline.core.matching.learned.forecast import DOUBT, DRAG, FILTERED, PACE_X, SIZED, WORTH
 
 _ITERATIONS = 2
+_BOX_TARGETS = [1, 1, 1, 4, 1, 2, 4, 4, 6]
 
 
 def pair_loss(outputs: Tensor, targets: Tensor) -> Tensor:
@@ -34,7 +35,7 @@ def pair_loss(outputs: Tensor, targets: Tensor) -> Tensor:
 
 def box_loss(outputs: Tensor, targets: Tensor) -> Tensor:
     """The worth of reporting the box, the error of its edges, and the Laplace likelihood of the forecast."""
-    gain, harm, overlap, edges, horizon, shift, filtered, sized, paces = targets.split([1, 1, 1, 4, 1, 2, 4, 4, 6], 1)
+    gain, harm, overlap, edges, horizon, shift, filtered, sized, paces = torch.split(targets, _BOX_TARGETS, 1)
     worth = outputs[:, WORTH : WORTH + 1]
     report = gain * functional.softplus(-worth) + harm * functional.softplus(worth)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from trackline.core.arrays import Flags, Floats
+from trackline.core.arrays import Flags, Floats, Ints
 from trackline.tables import Footage, Tracks
 
 _WIDTH, _HEIGHT = 1600, 900
@@ -113,7 +113,7 @@ def _camera(rng: Generator, length: int, fps: float, height: float, speed: float
     return Camera(focal, height, horizon + focal * tremble[:, 1] * 0.6, place, yaw + tremble[:, 0])
 
 
-def _placed(camera: Camera, when: Floats, side: Floats, ahead: Floats, velocity: Floats, fps: float) -> Floats:
+def _placed(camera: Camera, when: Ints, side: Floats, ahead: Floats, velocity: Floats, fps: float) -> Floats:
     """Ground paths that are so far beside and ahead of the camera at their own frame `when`."""
     path, yaw = np.cumsum(velocity, 0) / fps, camera.yaw[when]
     anchor = camera.place[when] + _unit(yaw) * ahead[:, None] + _unit(yaw + np.pi / 2) * side[:, None]

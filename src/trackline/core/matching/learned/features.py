@@ -29,22 +29,44 @@ def describe_pair(
     # Rivals.
     row = history.runner_up if apart <= history.nearest else history.nearest
     column = note.runner_up if apart <= note.nearest else note.nearest
-    store(out, 0, (apart, 2.0 * (row - apart), 2.0 * (column - apart), 0.3 * (note.candidates - 1), 0.3 * (history.candidates - 1)))
+    at = store(out, 0, (apart, 2.0 * (row - apart), 2.0 * (column - apart), 0.3 * (note.candidates - 1)))
+    at = store(out, at, (0.3 * (history.candidates - 1),))
     # Against the motion model's prediction, and its usual errors.
-    store(out, 5, (iou(guess, box), 3.0 * abs(dx) * across, 6.0 * abs(dy) * down, 3.0 * (width - gw) * across, 6.0 * (height - gh) * down, 8.0 * abs(box[1] - guess[1]) * down, 8.0 * abs(box[3] - guess[3]) * down, 4.0 * min(left, right), 2.0 * max(left, right), 3.0 * dx * ahead, 0.2 * dx * dx / track.var_x, 0.2 * dy * dy / track.var_y, 100.0 * track.var_x * across * across, 400.0 * track.var_y * down * down))
+    at = store(out, at, (iou(guess, box), 3.0 * abs(dx) * across, 6.0 * abs(dy) * down, 3.0 * (width - gw) * across))
+    at = store(out, at, (6.0 * (height - gh) * down, 8.0 * abs(box[1] - guess[1]) * down))
+    at = store(out, at, (8.0 * abs(box[3] - guess[3]) * down, 4.0 * min(left, right), 2.0 * max(left, right)))
+    at = store(out, at, (3.0 * dx * ahead, 0.2 * dx * dx / track.var_x, 0.2 * dy * dy / track.var_y))
+    at = store(out, at, (100.0 * track.var_x * across * across, 400.0 * track.var_y * down * down))
     # Against the forecast.
     cx, cy, cw, ch = centred(coast)
-    store(out, 19, (iou(coast, box), 2.0 * abs(x - cx) * across, 6.0 * abs(y - cy) * down, 3.0 * abs(width - cw) * across, 6.0 * abs(height - ch) * down, 0.5 * history.doubt_x, 0.5 * (history.doubt_y + 2.0)))
+    at = store(out, at, (iou(coast, box), 2.0 * abs(x - cx) * across, 6.0 * abs(y - cy) * down))
+    at = store(out, at, (3.0 * abs(width - cw) * across, 6.0 * abs(height - ch) * down, 0.5 * history.doubt_x))
+    at = store(out, at, (0.5 * (history.doubt_y + 2.0),))
     # Against the last box, and other guesses at the velocity.
-    store(out, 26, (iou(last, box), 3.0 * (x - lx) * ahead, 6.0 * abs(y - ly) * down, 3.0 * abs(width - lw) * across, 6.0 * abs(height - lh) * down, 3.0 * abs(x - lx - history.fast_x * brief) * across, 6.0 * abs(y - ly - history.fast_y * brief) * down, 3.0 * abs(x - lx - history.lag_x - history.calm_x * unseen) * across, 6.0 * abs(y - ly - history.lag_y - history.calm_y * unseen) * down, 3.0 * abs(history.slow_x) * unseen * across))
+    at = store(out, at, (iou(last, box), 3.0 * (x - lx) * ahead, 6.0 * abs(y - ly) * down))
+    at = store(out, at, (3.0 * abs(width - lw) * across, 6.0 * abs(height - lh) * down))
+    at = store(out, at, (3.0 * abs(x - lx - history.fast_x * brief) * across,))
+    at = store(out, at, (6.0 * abs(y - ly - history.fast_y * brief) * down,))
+    at = store(out, at, (3.0 * abs(x - lx - history.lag_x - history.calm_x * unseen) * across,))
+    at = store(out, at, (6.0 * abs(y - ly - history.lag_y - history.calm_y * unseen) * down,))
+    at = store(out, at, (3.0 * abs(history.slow_x) * unseen * across,))
     # Against its long-run size and place.
-    store(out, 36, (3.0 * (width - history.width) * across, 6.0 * (height - history.height) * down, 8.0 * abs(box[1] - last[1] - history.top) * down, 8.0 * abs(box[3] - last[3] - history.bottom) * down, 3.0 * (history.shrink - 1.0), 6.0 * (box[3] - last[3]) * down))
+    at = store(out, at, (3.0 * (width - history.width) * across, 6.0 * (height - history.height) * down))
+    at = store(out, at, (8.0 * abs(box[1] - last[1] - history.top) * down,))
+    at = store(out, at, (8.0 * abs(box[3] - last[3] - history.bottom) * down, 3.0 * (history.shrink - 1.0)))
+    at = store(out, at, (6.0 * (box[3] - last[3]) * down,))
     # Scores.
-    store(out, 42, (note.score, 4.0 * (note.score - scene.usual_score), 6.0 * abs(note.score - track.score / scene.top_score), 4.0 * (note.score - history.score), 4.0 * (history.score - scene.usual_score), 4.0 * (track.score / scene.top_score - history.score)))
+    at = store(out, at, (note.score, 4.0 * (note.score - scene.usual_score)))
+    at = store(out, at, (6.0 * abs(note.score - track.score / scene.top_score), 4.0 * (note.score - history.score)))
+    at = store(out, at, (4.0 * (history.score - scene.usual_score),))
+    at = store(out, at, (4.0 * (track.score / scene.top_score - history.score),))
     # The track's life.
-    store(out, 48, (2.0 * unseen, 0.5 * track.misses, 0.3 * (track.hits - 1), 0.02 * track.hits, history.belief, history.overlap, history.hidden, 0.3 * history.logit, history.edge, note.edge, history.leaving))
+    at = store(out, at, (2.0 * unseen, 0.5 * track.misses, 0.3 * (track.hits - 1), 0.02 * track.hits, history.belief))
+    at = store(out, at, (history.overlap, history.hidden, 0.3 * history.logit, history.edge, note.edge))
+    at = store(out, at, (history.leaving,))
     # The scene.
-    store(out, 59, (10.0 * seconds, 4.0 * (1.0 - scene.overlap), 8.0 * scene.miss_rate, width * down, scene.persistence))
+    at = store(out, at, (10.0 * seconds, 4.0 * (1.0 - scene.overlap), 8.0 * scene.miss_rate, width * down))
+    store(out, at, (scene.persistence,))
 
 
 @routine
@@ -55,14 +77,23 @@ def describe_box(
     smooth, (_, _, width, height) = box_of(track), centred(box)
     across, down = 1.0 / width, 1.0 / height
     # Scores.
-    store(out, 0, (note.score, 4.0 * (note.score - scene.usual_score), 0.02 / (1.01 - note.score), 4.0 * (note.score - history.score), history.score, history.best_score, scene.usual_score, scene.low_score))
+    at = store(out, 0, (note.score, 4.0 * (note.score - scene.usual_score), 0.02 / (1.01 - note.score)))
+    at = store(out, at, (4.0 * (note.score - history.score), history.score, history.best_score, scene.usual_score))
+    at = store(out, at, (scene.low_score,))
     # The track's life.
-    store(out, 8, (0.7 * track.hits, 0.05 * track.hits, 0.5 * track.misses, history.belief, 4.0 * (track.age - track.hits) / (track.age + 1), 0.3 * note.logit))
+    at = store(out, at, (0.7 * track.hits, 0.05 * track.hits, 0.5 * track.misses, history.belief))
+    at = store(out, at, (4.0 * (track.age - track.hits) / (track.age + 1), 0.3 * note.logit))
     # Agreement with the past.
-    store(out, 14, (note.fit, history.overlap, 8.0 * (1.0 - iou(smooth, box)), 4.0 * (width - history.width) * across, 8.0 * (height - history.height) * down, 20.0 * (abs(history.top) - abs(history.bottom)) * down, 0.5 * track.noise))
+    at = store(out, at, (note.fit, history.overlap, 8.0 * (1.0 - iou(smooth, box))))
+    at = store(out, at, (4.0 * (width - history.width) * across, 8.0 * (height - history.height) * down))
+    at = store(out, at, (20.0 * (abs(history.top) - abs(history.bottom)) * down, 0.5 * track.noise))
     # Motion.
-    store(out, 21, (0.5 * abs(history.calm_x) * across, 2.0 * abs(history.calm_y) * down, 0.7 * abs(history.fast_x - history.calm_x) * across, 2.0 * abs(history.fast_y - history.calm_y) * down, 4.0 * abs(history.lag_x) * across, history.persistence, 2.0 * track.vh * down))
+    at = store(out, at, (0.5 * abs(history.calm_x) * across, 2.0 * abs(history.calm_y) * down))
+    at = store(out, at, (0.7 * abs(history.fast_x - history.calm_x) * across,))
+    at = store(out, at, (2.0 * abs(history.fast_y - history.calm_y) * down, 4.0 * abs(history.lag_x) * across))
+    at = store(out, at, (history.persistence, 2.0 * track.vh * down))
     # Neighbours.
-    store(out, 28, (note.covered, note.overlap, note.outscored, note.hidden, note.nearest, note.edge))
+    at = store(out, at, (note.covered, note.overlap, note.outscored, note.hidden, note.nearest, note.edge))
     # The scene.
-    store(out, 34, (width * down, scene.height * down, scene.persistence, 10.0 * seconds, 4.0 * (1.0 - scene.overlap), 8.0 * scene.miss_rate))
+    at = store(out, at, (width * down, scene.height * down, scene.persistence, 10.0 * seconds))
+    store(out, at, (4.0 * (1.0 - scene.overlap), 8.0 * scene.miss_rate))

@@ -19,7 +19,9 @@ OPTIONS = 14
 def list_options(options: Singles, track: Record, history: Record, box: Box) -> None:
     """Two corrections to the four edges (the filter's, and towards the running size), and three velocities."""
     filtered, narrower = box_of(track), 0.5 * (box[2] - box[0] - history.width)
-    store(options, 0, (filtered[0] - box[0], filtered[1] - box[1], filtered[2] - box[2], filtered[3] - box[3], narrower, history.top, -narrower, history.bottom, track.vx, history.slow_x, history.calm_x, track.vy, history.slow_y, history.calm_y))
+    store(options, 0, (filtered[0] - box[0], filtered[1] - box[1], filtered[2] - box[2], filtered[3] - box[3]))
+    store(options, 4, (narrower, history.top, -narrower, history.bottom, track.vx, history.slow_x, history.calm_x))
+    store(options, 11, (track.vy, history.slow_y, history.calm_y))
 
 
 @routine

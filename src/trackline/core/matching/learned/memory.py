@@ -107,5 +107,7 @@ def remember(history: Record, track: Record, note: Record, box: Box, scene: Reco
 
     margin, least = 0.05 * history.width, 0.5 * history.width
     outwards = max(history.calm_x * (box[2] > scene.x2 - margin), -history.calm_x * (box[0] < scene.x1 + margin))
-    outwards = max(outwards, history.calm_y * (box[3] > scene.y2 - margin), -history.calm_y * (box[1] < scene.y1 + margin))
+    outwards = max(
+        outwards, history.calm_y * (box[3] > scene.y2 - margin), -history.calm_y * (box[1] < scene.y1 + margin)
+    )
     history.leaving = (outwards > least) * history.persistence
