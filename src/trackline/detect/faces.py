@@ -61,8 +61,8 @@ class FaceDetector:
         if not is_yunet(network):
             raise InputError(f"{path} is not a YuNet model: pass it as the detector instead")
         self._tile = OnnxDetector(network, _YuNet(), self.class_names, min_score=min_score)
-        self._min_score, tile = min_score, min(network.size or (1280,))
-        self._tiled = Tiled(look=self._tile, tile=tile, seam=tile // 12, step=4, coarsest=min(tile, 360), overlap=0.3)
+        self._min_score, tile = min_score, min(network.size or (768,))
+        self._tiled = Tiled(look=self._tile, tile=tile, seam=tile // 8, step=4, coarsest=min(tile, 360), overlap=0.3)
         self._enlarged = replace(self._tiled, look=self._tiny, tile=int(tile / _ZOOM), seam=48, coarsest=sys.maxsize)
 
     def __call__(self, image: Image, *, closely: bool = False) -> Floats:
