@@ -151,13 +151,16 @@ def _divide_if_several(
         return
     if divide_afresh(parts, count, blob, pixels, herd, zoom) < (0.02 if large and lacking else 0.08):
         return
-    heir = 0
+    heir, faintest, boldest = 0, math.inf, 0.0
     for place in range(count):
         part = parts[place]
-        if part.mass < 0.5 * usual or part.sum_strength < 0.75 * part.mass * blob.sum_strength / blob.mass:
+        if part.mass < 0.5 * usual:
             return
-        if math.hypot(part.x - old.x, part.y - old.y) < math.hypot(parts[heir].x - old.x, parts[heir].y - old.y):
+        faintest, boldest = min(faintest, part.sum_strength / part.mass), max(boldest, part.sum_strength / part.mass)
+        if _title(old, part) > _title(old, parts[heir]):
             heir = place
+    if faintest < 0.72 * boldest:  # an animal and its shadow or reflection
+        return
     for place in range(count):
         _start(herd, bodies, parts[place], index, blob.arena)
         body = bodies[herd.size - 1]
@@ -166,3 +169,9 @@ def _divide_if_several(
             body.serial, body.id, body.travel, body.credit = old.serial, old.id, old.travel, old.credit
             body.founder = old.founder
     old.gone, herd.missing = True, herd.missing - (count - 1)
+
+
+@routine
+def _title(old: Record, part: Record) -> float:
+    """A part's claim to the id of the body that was divided: the bolder and the nearer, the better."""
+    return float(part.sum_strength / (math.sqrt(old.usual) + math.hypot(part.x - old.x, part.y - old.y)))
