@@ -1,7 +1,7 @@
 """The empty scene, from steadied pictures in which animals move, rest or fidget."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import cv2
@@ -58,7 +58,9 @@ def remove_resting(ranks: Sequence[Image], floor: float) -> Image:
         ground = _means(rim_labels, median.take(rim), count)
         was, would_be = (_means(labels.take(inside), picture.take(inside), count) for picture in (median, extreme))
         resting = ((in_median > 1.5 * in_extreme) & (np.abs(would_be - ground) < np.abs(was - ground))).view(np.uint8)
-        np.copyto(backdrop, extreme, where=cv2.dilate(resting[labels], _SQUARE, iterations=2).view(np.bool_))
+        np.copyto(
+            backdrop, extreme, where=cv2.dilate(resting[labels.astype(np.intp)], _SQUARE, iterations=2).view(np.bool_)
+        )
     return backdrop
 
 
@@ -66,8 +68,8 @@ class Spots:
     """The distinct spots of the animals' own grey in a backdrop: animals that never uncover the ground, or debris."""
 
     def __init__(self, backdrop: Image, allowed: Flags, side: Side, dark: bool) -> None:
-        self._flip: Any = (lambda picture: picture) if dark else cv2.bitwise_not  # so that animals are always dark
-        self._backdrop: Image = self._flip(backdrop)
+        self._flip: Callable[[Image], Image] = np.asarray if dark else np.invert  # so that animals are always dark
+        self._backdrop = self._flip(backdrop)
         self._threshold = side.threshold
         self._all = cv2.subtract(_close(self._backdrop), self._backdrop) > side.threshold
         count, self._labels, self._boxes, _ = cv2.connectedComponentsWithStats(self._all.view(np.uint8))
@@ -99,7 +101,7 @@ class Spots:
         for spot in spots:
             window, near, ground = self._surroundings(spot)
             cleared[window][near] = np.maximum(self._backdrop[window][near], ground)
-        return cast(Image, self._flip(cleared))
+        return self._flip(cleared)
 
     def _surroundings(self, spot: int) -> tuple[Any, Flags, float]:
         x, y, width, height, _ = self._boxes[spot]
@@ -123,7 +125,7 @@ def find_restless(pictures: Sequence[Image], backdrop: Image, threshold: float) 
     # A busy trail also has pixels that change often, but they are a small part of all that the traffic touches.
     count, labels = cv2.connectedComponents((flips > 0).view(np.uint8))
     touched, busy = (np.bincount(labels[where], minlength=count) for where in (flips > 0, often))
-    return np.asarray((busy > 0.35 * touched)[labels])
+    return np.asarray((busy > 0.35 * touched)[labels.astype(np.intp)])
 
 
 def edge_slack(backdrop: Image, cell: float) -> Image:
