@@ -190,3 +190,11 @@ def test_the_open_weights_and_a_file_of_format_1_track(weights):
 def test_weights_of_another_kind_are_refused():
     with pytest.raises(InputError, match="holds tracker state, not association weights"):
         Tracker(weights=FIXTURES / "tracker-auto-format-1.npz")
+
+
+def test_a_hopeless_pile_is_refused_and_tracking_carries_on():
+    tracker, pile = Tracker("bytetrack"), np.tile(B, (20_000, 1))
+    tracker.update([shifted(B, 500), *pile])
+    with pytest.raises(InputError, match="non-maximum suppression"):
+        tracker.update(pile)
+    assert tracker.update([shifted(B, 500)]).tolist() == [1]

@@ -14,6 +14,7 @@ SPACE_PER_ITEM = 20
 
 _ENTRIES_PER_ITEM = 8
 _CELL = 2.5  # a cell's side, in usual sides of a query and an item together
+_MOST_COUNTED = 2**24
 _FEW = 48  # with fewer boxes than this on either side, one cell is quicker than a grid
 
 Grid = tuple[float, float, int, int]
@@ -25,6 +26,7 @@ def find_overlaps(queries: Floats, items: Floats, pairs: Records, space: Ints) -
     """List every (query, item) whose (N, 4) finite boxes touch, as `row` and `column` of `pairs`, by rising row.
 
     Returns their number. If that is not less than ``len(pairs)``, the list is incomplete: call again with more room.
+    Counting stops some millions past the room, so that a hopeless pile can be refused quickly.
     """
     size, count, room = len(items), 0, len(pairs) - 1
     grid = _fill_grid(queries, items, space)
@@ -46,6 +48,8 @@ def find_overlaps(queries: Floats, items: Floats, pairs: Records, space: Ints) -
             pair.row, pair.column = query, item
             count += space[visits + item] != query
             space[visits + item] = query
+        if count > room + _MOST_COUNTED:
+            break
     return count
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from trackline.core.arrays import Ints, Records
 from trackline.core.assignment import assign
 from trackline.core.jit import lean_kernel
-from trackline.metrics.pairs import MATCH, Pairs, as_problem
+from trackline.core.pairing import as_problem
+from trackline.metrics.pairs import MATCH, Pairs
 from trackline.metrics.task import Task
 
 _CONTINUITY = 1000.0  # keeping last frame's match outweighs any overlap

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from trackline.core.arrays import Floats, Ints
+from trackline.core.pairing import best_matches
 from trackline.metrics.clear import count_clear
-from trackline.metrics.pairs import EPSILON, Pairs, best_matches
+from trackline.metrics.pairs import EPSILON, Pairs
 from trackline.metrics.task import Task, distinct
 
 ALPHAS = np.arange(0.05, 0.99, 0.05)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from trackline.core.arrays import Flags
+from trackline.core.pairing import COVER
 from trackline.errors import InputError, unknown
 from trackline.io.rows import classes_named
-from trackline.metrics.pairs import COVER, EPSILON, list_pairs
+from trackline.metrics.pairs import EPSILON, list_pairs
 from trackline.tables import Source, Tracks
 
 RULES = ("mot15", "mot17", "mot20", "kitti")

@@ -7,8 +7,9 @@ import numpy as np
 
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.core.jit import lean_kernel
+from trackline.core.pairing import best_matches
 from trackline.errors import InputError
-from trackline.metrics.pairs import MATCH, Pairs, best_matches, list_pairs
+from trackline.metrics.pairs import MATCH, Pairs, list_pairs
 
 
 def distinct(keys: Ints) -> tuple[Ints, Ints]:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from trackline.core.arrays import Floats
+from trackline.core.pairing import NEARNESS, OVERLAP
 from trackline.errors import InputError
 from trackline.io.files import read_tracks, read_truth
 from trackline.io.rows import classes_named
 from trackline.metrics.counts import count
-from trackline.metrics.pairs import NEARNESS, OVERLAP
 from trackline.metrics.rules import Selection, choose_rules, excused_by_kitti, of_class, select_truth
 from trackline.metrics.scores import Scores, Switch, pooled
 from trackline.metrics.task import Side, Task

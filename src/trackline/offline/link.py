@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from trackline.core.arrays import Flags, Floats, Ints, Singles
-from trackline.metrics.pairs import best_matches
+from trackline.core.pairing import best_matches
 from trackline.offline.candidates import find_candidates
 from trackline.offline.features import Describer, neighbours
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trackline.core.arrays import Ints
-from trackline.metrics.pairs import best_matches
+from trackline.core.pairing import best_matches
 from trackline.offline.link import number_pieces
 from trackline.offline.looks import Looks
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from trackline.core.arrays import Floats, Ints
-from trackline.metrics.pairs import OVERLAP, list_pairs
+from trackline.core.pairing import OVERLAP
+from trackline.metrics.pairs import list_pairs
 
 
 def overlaps(

@@ -141,7 +141,7 @@ class Engine:
         elif pairs > MAX_PAIRS:
             self.state["pairs"] = 0
             raise InputError(
-                f"{pairs:,} pairs of a track and a detection overlap in one frame, over the limit of {MAX_PAIRS:,}: "
+                f"over {MAX_PAIRS:,} pairs of a track and a detection overlap in one frame, which is the limit: "
                 "apply non-maximum suppression to the detections"
             )
         else:
