@@ -110,3 +110,9 @@ def test_t22_an_object_that_enters_from_below_keeps_its_width(growth):
     for height in range(5, 81, growth):
         assert tracker.update([[200, 480 - height, 300, 480, 0.9]]).tolist() == [1]
         assert tracker.tracks.box[0, 2] - tracker.tracks.box[0, 0] == pytest.approx(100, abs=2)
+
+
+def test_boxes_without_scores_are_all_reported_however_noisy():
+    rng = np.random.default_rng(0)
+    frames = [np.array([B[:4], shifted(B, 300)[:4]]) + rng.normal(0, 4, (2, 4)) for _ in range(100)]
+    assert ids_of(Tracker(), frames) == [[1, 2]] * 100

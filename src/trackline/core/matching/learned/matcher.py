@@ -86,6 +86,7 @@ class Learned(NamedTuple):
     def review(self, scene: Scene) -> None:
         state, memory, scorer = scene.state[0], self.memory[0], self.box_scorer
         note_matches(scene, self.per_detection)
+        unscored = memory.usual_score < memory.low_score + 1e-9  # then the user has already chosen what counts
         pending = 0
         for index in range(state.tracks):
             track = scene.tracks[index]
@@ -108,7 +109,8 @@ class Learned(NamedTuple):
                     track, outputs = scene.tracks[scorer.origins[start + row, 0]], scorer.work[0, row]
                     history, box = self.per_track[track.slot], box_at(scene.boxes, track.match)
                     set_box(track, apply_outputs(outputs, scorer.options[start + row], history, box))
-                    track.belief = history.belief = 1.0 / (1.0 + math.exp(-outputs[WORTH]))
+                    history.belief = 1.0 / (1.0 + math.exp(-outputs[WORTH]))
+                    track.belief = 1.0 if unscored else history.belief
                     twin = self.per_detection[track.match].twin > _TWIN_IOU
                     if (track.hits == 0) & (twin | (track.belief < min(_LEAST_BELIEF, scene.rules[0].report_belief))):
                         track.status = DELETED
