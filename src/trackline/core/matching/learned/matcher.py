@@ -27,6 +27,7 @@ _HOPELESS = 6.0
 _SAME_PLACE = 0.1  # the distance within which a free track always takes a free detection
 _SURE = 6.0  # the log-odds of a pair too plain to need the network
 _STALE = 0.7  # log-odds taken from a track per second unseen, up to one: a stolen id costs more than a missed return
+_UNSCORED_ODDS = 1.2  # log-odds added to every pair when a spare detection is unlikely to be a false one
 _TWIN_IOU, _LEAST_BELIEF = 0.85, 0.05
 
 
@@ -59,14 +60,14 @@ class Learned(NamedTuple):
     def offer(self, scene: Scene) -> int:
         state, memory, scorer = scene.state[0], self.memory[0], self.pair_scorer
         note_candidates(scene, memory, self.per_track, self.per_detection)
-        count = pending = 0
+        count, pending, limit = 0, 0, _UNSCORED_ODDS if _unscored(memory) else 0.0
         for k in range(state.pairs):
             pair = scene.pairs[k]
             track, note, box = scene.tracks[pair.row], self.per_detection[pair.column], box_at(scene.boxes, pair.column)
             history, apart = self.per_track[track.slot], pair.gain
             furthest = min(max(history.nearest, note.nearest) + _SLACK, FAR if track.hits == 1 else _HOPELESS)
             if apart < furthest and not _turned_back(track, history, box):
-                set_offer(scene.offers[count], pair, 0, -_SURE, 0.0)
+                set_offer(scene.offers[count], pair, 0, -_SURE, limit)
                 alone = min(history.runner_up, note.runner_up) > apart + _SLACK
                 if not alone & (apart < self.plain[0]) & (track.hits >= ESTABLISHED) & (track.misses == 0):
                     place = enqueue(scorer, pending, count, track.serial, scene.detections[pair.column].row)
@@ -86,7 +87,6 @@ class Learned(NamedTuple):
     def review(self, scene: Scene) -> None:
         state, memory, scorer = scene.state[0], self.memory[0], self.box_scorer
         note_matches(scene, self.per_detection)
-        unscored = memory.usual_score < memory.low_score + 1e-9  # then the user has already chosen what counts
         pending = 0
         for index in range(state.tracks):
             track = scene.tracks[index]
@@ -110,11 +110,17 @@ class Learned(NamedTuple):
                     history, box = self.per_track[track.slot], box_at(scene.boxes, track.match)
                     set_box(track, apply_outputs(outputs, scorer.options[start + row], history, box))
                     history.belief = 1.0 / (1.0 + math.exp(-outputs[WORTH]))
-                    track.belief = 1.0 if unscored else history.belief
+                    track.belief = 1.0 if _unscored(memory) else history.belief
                     twin = self.per_detection[track.match].twin > _TWIN_IOU
                     if (track.hits == 0) & (twin | (track.belief < min(_LEAST_BELIEF, scene.rules[0].report_belief))):
                         track.status = DELETED
                 pending = 0
+
+
+@routine
+def _unscored(memory: Record) -> bool:
+    """Whether all scores are the same. Such boxes were chosen by the user, so they are taken to be real."""
+    return bool(memory.usual_score < memory.low_score + 1e-9)
 
 
 @routine
