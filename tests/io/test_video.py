@@ -171,6 +171,14 @@ def test_a14_a_wrong_header_count_changes_nothing(tmp_path, claimed):
     assert (video.expected_length, len(list(video.frames())), video.footage.length) == (claimed, 20, 20)
 
 
+def test_a_tag_that_is_not_utf8_is_no_damage(tmp_path):
+    make_clip(tmp_path / "clip.mp4")
+    whole = (tmp_path / "clip.mp4").read_bytes()
+    assert b"VideoHandler" in whole
+    (tmp_path / "clip.mp4").write_bytes(whole.replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert len(list(Video(tmp_path / "clip.mp4").frames())) == 12
+
+
 def test_a_trailer_after_a_whole_file_is_no_damage(tmp_path):
     path = make_clip(tmp_path / "a.mp4")
     path.write_bytes(path.read_bytes() + b"a phone's own trailer")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -16,6 +17,9 @@ from trackline.cores import usable_cores
 from trackline.errors import InputError
 from trackline.io.video_cut import is_cut_short
 from trackline.tables import DEFAULT_FPS
+
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+"""Keywords that let `av.open` take a file whose tags are not UTF-8. PyAV 19 needs none, and refuses this one."""
 
 MAX_PIXELS = 1 << 27
 """The largest picture that is read: 134 million pixels, four times 8K video."""
@@ -34,7 +38,7 @@ def open_file(path: Path) -> InputContainer:
     """Open a local file, whatever its name: FFmpeg would read ``a:b`` as a protocol and ``%d`` as a pattern."""
     try:
         options = {"pattern_type": "none", **_LIMIT}
-        return av.open(f"file:{path.resolve()}", options=options, metadata_errors="replace")
+        return av.open(f"file:{path.resolve()}", options=options, **ANY_TAGS)
     except av.FFmpegError as error:
         cause = "it is cut short" if not isinstance(error, OSError) and is_cut_short(path) else error.strerror
         raise InputError(f"{path} cannot be read as a video or picture ({cause}): 0 frames were read") from error

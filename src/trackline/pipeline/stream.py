@@ -19,7 +19,7 @@ require("av", "cv2")
 import av  # noqa: E402
 
 from trackline.io.video import Frame, Orientation  # noqa: E402
-from trackline.io.video_decode import MAX_PIXELS  # noqa: E402
+from trackline.io.video_decode import ANY_TAGS, MAX_PIXELS  # noqa: E402
 
 SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "tcp", "udp", "rtp", "srt")
 
@@ -107,7 +107,7 @@ class Stream:
         if format is None and address.partition(":")[0].lower() not in SCHEMES:
             raise InputError(f"{self.name} is not a kind of stream that is read: use {', '.join(SCHEMES)}")
         timeout = (_OPEN_TIMEOUT, _READ_TIMEOUT)
-        container = av.open(address, format=format, options=options, timeout=timeout, metadata_errors="replace")
+        container = av.open(address, format=format, options=options, timeout=timeout, **ANY_TAGS)
         if not any(stream.codec_context for stream in container.streams.video):
             container.close()
             raise OSError(0, "it sends no video")
