@@ -11,8 +11,8 @@ def command(
     datasets: Annotated[
         list[Path] | None, Argument(help="Folders of MOT sequences with gt/ and det/. Default: simulation alone.")
     ] = None,
-    clips: Annotated[int, Option(min=8, help="Clips to track and learn from; half of them are simulated.")] = 500,
-    steps: Annotated[int, Option(min=1, help="Optimiser steps for each network.")] = 4000,
+    clips: Annotated[int, Option(min=8, help="Clips to track and learn from; three in five are simulated.")] = 700,
+    steps: Annotated[int, Option(min=1, help="Optimiser steps for links; rows get twice as many.")] = 3000,
     association: Annotated[str, Option(help="The weights setting of the tracker to learn from.")] = "default",
     seed: Annotated[int, Option(min=0, help="Seed of the clips and the first weights.")] = 0,
 ) -> None:

@@ -30,7 +30,8 @@ def find_candidates(tails: Ends, heads: Ends, horizon: float, lags: Floats, erro
             _keep_best(before, after, earlier[timely], later[timely], expected, costs, partners)
     end, place = np.nonzero(partners >= 0)
     partner, count = partners[end, place], len(before)
-    keys = np.unique(np.where(end < count, end * len(after) + partner, partner * len(after) + end - count))
+    keys = np.sort(np.where(end < count, end * len(after) + partner, partner * len(after) + end - count))
+    keys = keys[np.diff(keys, prepend=-1) > 0]
     return keys // len(after), keys % len(after)
 
 

@@ -34,7 +34,7 @@ _SHOWN = [0, 1, 4, 9, 10]  # the usual differences that the network also sees fo
 LINK_FEATURES = len(_COMPARISONS) + len(_SHOWN) + 2 * 16 + 13
 
 _LAGS = 2 ** np.arange(10)  # frames
-_STOPS = (0.25, 0.5, 0.75)
+_STOPS = np.array([[0.25], [0.5], [0.75]])
 _SAMPLES, _FEWEST = 300, 8
 
 
@@ -65,7 +65,8 @@ class Describer:
         self.picture = np.append(seen.box[:, :2].min(axis=0), seen.box[:, 2:].max(axis=0))
         shown = np.flatnonzero(seen.reported)
         shown = shown[np.argsort(seen.frame[shown], kind="stable")]
-        self.shown_frame, self.shown_box = seen.frame[shown], seen.box[shown]
+        self._shown_frame, self._shown_box = seen.frame[shown], seen.box[shown]
+        self._shown_area = areas(self._shown_box)
         self.lags = _LAGS / seen.rate
         same = np.diff(ids) == 0
         self.usual = self._usual_differences(same)
@@ -107,8 +108,8 @@ class Describer:
         frames = np.clip(np.rint(gap * self.seen.rate), 1, _LAGS[-1]).astype(np.int64)
         usual = self._by_frame[frames]
         differences = compare_ends(tails, heads, earlier, later, _COMPARISONS)
-        a, b = self.seen.box[rows]
-        common = np.maximum(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0).prod(axis=1)
+        a, b = self.seen.box.take(rows, 0)
+        common = np.multiply(*np.maximum(np.minimum(a, b)[:, 2:] - np.maximum(a, b)[:, :2], 0).T)
         same = self.ids[rows[0]] == self.ids[rows[1]]
         columns = [
             np.log(gap) / 2,
@@ -130,21 +131,17 @@ class Describer:
 
     def between(self, rows: Ints) -> Singles:
         """(K, 3) what lies on the straight way across each gap: how well it hides an object, or could be it."""
-        frame, box = self.seen.frame[rows], self.seen.box[rows]
-        pair = np.repeat(np.flatnonzero(frame[1] - frame[0] > 1), len(_STOPS))
-        share = np.resize(_STOPS, len(pair))
-        when = np.clip(
-            np.rint(frame[0, pair] + share * (frame[1] - frame[0])[pair]), frame[0, pair] + 1, frame[1, pair] - 1
-        )
-        where = box[0, pair] + share[:, None] * (box[1] - box[0])[pair]
-        hidden, fit = np.zeros(len(pair)), np.zeros(len(pair))
-        for stop, row, iou in overlaps(where, when.astype(np.int64), self.shown_box, self.shown_frame):
-            np.maximum.at(hidden, stop, share_inside(iou, areas(where[stop]), areas(self.shown_box[row])))
+        apart = np.flatnonzero(np.diff(self.seen.frame[rows], axis=0)[0] > 1)
+        (first, last), (before, after) = self.seen.frame[rows[:, apart]], self.seen.box.take(rows[:, apart], 0)
+        when = np.clip(np.rint(first + _STOPS * (last - first)), first + 1, last - 1).astype(np.int64).ravel()
+        where = (before + _STOPS[..., None] * (after - before)).reshape(-1, 4)
+        hidden, fit, area = np.zeros(len(when)), np.zeros(len(when)), areas(where)
+        for stop, row, iou in overlaps(where, when, self._shown_box, self._shown_frame):
+            np.maximum.at(hidden, stop, share_inside(iou, area[stop], self._shown_area[row]))
             np.maximum.at(fit, stop, iou)
-        result, hidden = np.zeros((rows.shape[1], 3), np.float32), hidden.reshape(-1, len(_STOPS))
-        result[pair[:: len(_STOPS)]] = np.column_stack(
-            [hidden.mean(1), hidden.min(1), fit.reshape(hidden.shape).mean(1)]
-        )
+        hidden, fit = hidden.reshape(len(_STOPS), -1), fit.reshape(len(_STOPS), -1)
+        result = np.zeros((rows.shape[1], 3), np.float32)
+        result[apart] = np.column_stack([hidden.mean(axis=0), hidden.min(axis=0), fit.mean(axis=0)])
         return result
 
     @cached_property

@@ -11,22 +11,12 @@ from trackline.core.pairing import best_matches
 from trackline.offline.candidates import find_candidates
 from trackline.offline.features import Describer, neighbours
 
-ROUNDS = (
-    (0.1, 0.98),
-    (0.3, 0.95),
-    (0.6, 0.95),
-    (1.0, 0.9),
-    (2.0, 0.9),
-    (2.0, 0.8),
-    (4.0, 0.7),
-    (4.0, 0.6),
-    (8.0, 0.5),
-    (8.0, 0.4),
-    (8.0, 0.4),
-)
-"""Each round's longest gap in seconds, and the probability from which it accepts a link."""
+_HORIZONS = (0.1, 0.4, 1.0, 2.0, 2.0, 4.0, 8.0, 8.0, 8.0)
+"""Each round's longest gap, in seconds."""
+_THRESHOLDS = (0.92, 0.87, 0.8, 0.7, 0.6, 0.52, 0.45, 0.45, 0.45)
+"""The probability from which each round accepts a link."""
 
-PASSES = 4
+_PASSES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +39,7 @@ def link(describer: Describer, safe: Flags, classes: Ints, judge: Callable[[Roun
     """
     previous, following = neighbours(safe)
     certainty = np.ones(len(following))
-    for horizon, threshold in ROUNDS:
+    for horizon, threshold in zip(_HORIZONS, _THRESHOLDS):
         horizon = max(horizon, 1.5 / describer.seen.rate)
         offered, earlier, later = _offer(describer, previous, following, classes, horizon)
         if len(earlier):
@@ -66,7 +56,7 @@ def link_chances(odds: Any, earlier: Any, later: Any, totals: Callable[[Any, Any
     ``totals(index, values)`` sums the values of each index, so that training can run this on tensors.
     """
     free = 1.0
-    for _ in range(PASSES):
+    for _ in range(_PASSES):
         claim = odds / (1 + totals(earlier, odds * free)[earlier] - odds * free)
         free = 1 / (1 + totals(later, claim)[later] - claim)
     return claim * free / (1 + claim * free)

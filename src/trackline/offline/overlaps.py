@@ -14,5 +14,5 @@ def overlaps(
 ) -> Iterator[tuple[Ints, Ints, Floats]]:
     """Yield batches of (query, item, IoU) for the (N, 4) boxes, in any order, that overlap and share a group."""
     a, b = np.argsort(query_group, kind="stable"), np.argsort(item_group, kind="stable")
-    for pairs in list_pairs(query_group[a], queries[a], item_group[b], items[b], OVERLAP):
+    for pairs in list_pairs(query_group[a], queries.take(a, 0), item_group[b], items.take(b, 0), OVERLAP):
         yield a[pairs.true], b[pairs.found], pairs.similarity

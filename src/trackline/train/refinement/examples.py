@@ -19,7 +19,7 @@ from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.trackers.sequence import track_detections
 from trackline.trackers.tracker import Tracker
 from trackline.trackers.weights import Weights
-from trackline.train.association.clips import UNKNOWN, Clip
+from trackline.train.association.clips import FALSE, UNKNOWN, Clip
 from trackline.train.association.worlds import between
 
 _PRESETS = {"auto": 0.7, "bytetrack": 0.1, "botsort": 0.1, "ocsort": 0.1}
@@ -90,6 +90,17 @@ def with_strangers(clip: Clip, rng: Generator) -> Clip:
     identity = clip.identity.copy()
     identity[rows] = np.cumsum(new)
     return replace(clip, identity=identity)
+
+
+def with_decoys(clip: Clip, rng: Generator) -> Clip:
+    """The clip, but some of the objects with the lowest scores only look like the real ones, as reflections do."""
+    seen = np.flatnonzero(clip.identity > 0)
+    ids, index = np.unique(clip.truth.id, return_inverse=True)
+    rank, identity = np.argsort(np.argsort(clip.detections.score[seen])) / max(len(seen), 1), clip.identity[seen] - 1
+    strength = np.bincount(identity, rank, len(ids)) / np.maximum(np.bincount(identity, minlength=len(ids)), 1)
+    decoy = rng.random(len(ids)) < rng.random() * np.exp(-strength / 0.15) * (np.ptp(clip.detections.score) > 0)
+    real = np.append(False, ~decoy)[clip.identity]
+    return replace(clip, truth=clip.truth.take(~decoy[index]), identity=np.where(real, clip.identity, FALSE))
 
 
 def collect(given: Lesson, weights: Weights, rng: Generator) -> tuple[list[Links], Rows]:

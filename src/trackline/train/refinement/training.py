@@ -11,13 +11,13 @@ from trackline.io.output import PathLike
 from trackline.offline.networks import MODEL, SIZES
 from trackline.progress import progress
 from trackline.trackers.weights import Weights, save_weights
-from trackline.train.association.clips import Recording, draw_clip, simulated_clip
+from trackline.train.association.clips import Recording, draw_clip
 from trackline.train.association.fitting import descend, layers, network
-from trackline.train.refinement.examples import Lesson, Rows, collect, lesson, with_strangers
+from trackline.train.refinement.examples import Lesson, Rows, collect, lesson, with_decoys, with_strangers
 from trackline.train.refinement.fitting import link_loss, row_loss
 
 HIDDEN = (64, 32)
-ROUNDS = ((0.15, 0.15), (1.0, 0.85))
+ROUNDS = ((0.1, 0.15), (1.0, 0.85))
 """Each round's share of the lessons and of the steps."""
 
 _RATE = 6e-3
@@ -26,18 +26,20 @@ _log = logging.getLogger(__name__)
 
 
 def draw_lessons(
-    sources: list[list[Recording]], *, clips: int = 500, association: str = "default", seed: int = 0
+    sources: list[list[Recording]], *, clips: int = 700, association: str = "default", seed: int = 0
 ) -> list[Lesson]:
-    """Track clips, half of them simulated. `association` is the default tracker's `weights` setting."""
+    """Track clips, three in five of them simulated. `association` is the default tracker's `weights` setting."""
     rng, lessons = np.random.default_rng(seed), []
     for number in progress(range(clips), "Tracking"):
-        clip = draw_clip(sources, 0.0, rng) if sources and number % 2 else with_strangers(simulated_clip(rng), rng)
-        if len(clip.detections) > _FEWEST_ROWS:
+        real = bool(sources) and number % 5 < 2
+        clip = draw_clip(sources, float(not real), rng)
+        if (clip.identity > 0).sum() > _FEWEST_ROWS:
+            clip = clip if real else with_strangers(with_decoys(clip, rng), rng)
             lessons.append(lesson(clip, rng, association))
     return [drawn for drawn in lessons if len(drawn.tracks) > _FEWEST_ROWS]
 
 
-def fit_weights(lessons: Sequence[Lesson], *, steps: int = 4000, seed: int = 0) -> Weights:
+def fit_weights(lessons: Sequence[Lesson], *, steps: int = 3000, seed: int = 0) -> Weights:
     """Fit the link network, at first on the right answers' course and then on its own; and then the row network."""
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
@@ -55,7 +57,7 @@ def fit_weights(lessons: Sequence[Lesson], *, steps: int = 4000, seed: int = 0) 
         links, rows = zip(*(collect(one, weights, rng) for one in progress(chosen, "Refining", len(chosen))))
         rounds = [offered for part in links for offered in part]
         fit("link", partial(link_loss, models["link"], rounds, rng), steps * step_share)
-    fit("row", partial(row_loss, models["row"], Rows(*map(np.concatenate, zip(*rows))), rng), steps)
+    fit("row", partial(row_loss, models["row"], Rows(*map(np.concatenate, zip(*rows))), rng), 2 * steps)
     return weights
 
 
