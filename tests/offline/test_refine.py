@@ -212,3 +212,14 @@ def test_it_beats_another_trackers_own_post_processing(shared):
     from benchmarks.offline import boosttrack
 
     assert boosttrack(refine)["HOTA"] > boosttrack(folder="boosttrack-gbi_mot17-val")["HOTA"]
+
+
+def test_a_fast_ball_among_slow_players_stays_whole():
+    ball = walker(1, FRAMES, (0, 0), (25, 0), (8, 8))
+    ball[:, [3, 5]] += 500 - np.abs(300 * np.sin(FRAMES / 10))[:, None]
+    given = table(ball, *(walker(id, FRAMES, (300 * id, 400), (1, 0)) for id in range(2, 9)), noise=0.3)
+    result = refine(given)
+    path = result.take(np.isin(result.row, given.row[given.id == 1]))
+    assert len(path) == len(ball)
+    assert len(set(path.id)) == 1
+    assert np.abs(path.box - ball[:, 2:]).max() < 4

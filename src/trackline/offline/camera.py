@@ -6,12 +6,12 @@ import numpy as np
 
 from trackline.core.arrays import Floats, Ints
 from trackline.offline.smooth import spline
-from trackline.offline.survey import Survey
+from trackline.offline.survey import Survey, areas
 
 Motion = tuple[Ints, Floats]
 """Rising frame numbers, and the (K, 2, 3) affine motion of the picture into each."""
 
-STEADY = 0.6  # seconds: faster motion that the tracks share is put down to the camera
+_STEADY = 0.6  # seconds: faster motion that the tracks share is put down to the camera
 _WINDOW = 4.0  # seconds either side, over which the shaking is judged
 _PASSES = 3
 
@@ -34,7 +34,7 @@ class Camera:
 
 def follow_camera(ids: Ints, seen: Survey, motion: Motion | None) -> Camera:
     """The camera behind a table sorted by id and then frame. Turns and zooms count as they move its middle."""
-    centre, size = (seen.box[:, :2] + seen.box[:, 2:]) / 2, np.sqrt(np.prod(seen.box[:, 2:] - seen.box[:, :2], axis=1))
+    centre, size = (seen.box[:, :2] + seen.box[:, 2:]) / 2, np.sqrt(areas(seen.box))
     moved, affines = motion or (np.zeros(0, np.int64), np.zeros((0, 2, 3)))
     middle = centre.mean(axis=0)
     travel = np.cumsum(np.vstack([[0, 0], affines @ np.append(middle, 1) - middle]), axis=0)
@@ -46,7 +46,7 @@ def follow_camera(ids: Ints, seen: Survey, motion: Motion | None) -> Camera:
 
 def _shared_motion(ids: Ints, seen: Survey, place: Floats, size: Floats, index: Ints) -> Floats:
     """Per frame, the departure from steady motion that the tracks share, less what chance would make them share."""
-    stiffness = max(STEADY, 4 / seen.rate) ** 4 * seen.rate
+    stiffness = max(_STEADY, 4 / seen.rate) ** 4 * seen.rate
     others, prior = np.maximum(np.bincount(index, seen.reported) - 1, 0), np.where(seen.reported, 1.0, 1e-3)
     shake, trust = np.zeros(len(others)), prior
 
@@ -55,7 +55,7 @@ def _shared_motion(ids: Ints, seen: Survey, place: Floats, size: Floats, index: 
         return np.convolve(values * (others > 0), np.ones(2 * reach + 1))[reach:-reach]
 
     for _ in range(_PASSES):
-        left = place - spline(ids, seen.time, place - shake[index], trust, stiffness)
+        left = place - spline(ids, seen.time, (place - shake[index])[:, None].copy(), trust, stiffness)[:, 0]
         weight = trust * (size.mean() / size) ** 2
         total = np.bincount(index, weight)
         mean = np.bincount(index, weight * left) / total

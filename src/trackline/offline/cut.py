@@ -7,9 +7,10 @@ from trackline.offline.overlaps import overlaps
 from trackline.offline.survey import Survey, steps_of
 from trackline.tables import Tracks
 
-RIVAL_SHARE = 0.85
-LOOSE_IOU = 0.25
-TRUSTED_GAP = 3.0  # seconds: whoever bridged more than this knew more than the boxes tell
+_RIVAL_SHARE = 0.85
+_LOOSE_IOU = 0.25
+_LEAST_RIVAL = 0.1  # so that a ball among players, which never overlaps itself, is not cut to bits
+_TRUSTED_GAP = 3.0  # seconds: whoever bridged more than this knew more than the boxes tell
 
 
 def safe_steps(tracks: Tracks, seen: Survey) -> Flags:
@@ -24,10 +25,10 @@ def safe_steps(tracks: Tracks, seen: Survey) -> Flags:
     for earlier, later, iou in overlaps(seen.box, seen.frame + 1, seen.box, seen.frame):
         same = tracks.id[earlier] == tracks.id[later]
         own[earlier[same]] = iou[same]
-        loose = (ends[earlier] | starts[later]) & (iou > LOOSE_IOU)
+        loose = (ends[earlier] | starts[later]) & (iou > _LOOSE_IOU)
         threat = np.where(loose, 1.0, iou) * ~same
         np.maximum.at(rival, earlier, threat)
         np.maximum.at(rival, later - 1, threat)
-    trusted = (np.diff(tracks.id) == 0) & (np.diff(seen.time) > TRUSTED_GAP)
-    safe: Flags = trusted | (steps & (rival < RIVAL_SHARE * own)[:-1])
+    trusted = (np.diff(tracks.id) == 0) & (np.diff(seen.time) > _TRUSTED_GAP)
+    safe: Flags = trusted | (steps & (rival < np.maximum(_RIVAL_SHARE * own, _LEAST_RIVAL))[:-1])
     return safe

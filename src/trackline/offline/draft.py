@@ -14,7 +14,7 @@ from trackline.offline.camera import Camera
 from trackline.offline.fill import fill_gaps
 from trackline.offline.overlaps import overlaps
 from trackline.offline.smooth import running_mean, spline
-from trackline.offline.survey import Survey, areas, padded, share_inside
+from trackline.offline.survey import Survey, areas, extent, padded, share_inside
 from trackline.tables import Tracks
 
 BANDS = (0.8, 2.0, 5.0, 14.0)
@@ -47,9 +47,8 @@ class Draft:
     def batches(self) -> Iterator[Singles]:
         """The row network's inputs, a few whole tracks at a time."""
         ids = self.tracks.id
-        for start, stop in pairwise([*np.unique(np.searchsorted(ids, ids[::_BATCH])), len(ids)]):
-            rows = slice(start, stop)
-            own, weight = ids[rows] - ids[start], _weights(self.filled[rows])
+        for rows in _whole_tracks(ids):
+            own, weight = ids[rows] - ids[rows.start], _weights(self.filled[rows])
             support = _support(own, self.scores[rows], weight, self.rate)
             yield np.hstack([_roughness(own, self.pulls[rows], weight), support, self.context[rows]])
 
@@ -85,16 +84,22 @@ def draft(tracks: Tracks, seen: Survey, camera: Camera, ids: Ints, certainty: Fl
     return Draft(full, filled, seen.rate, size, pulls, scores, context)
 
 
+def _whole_tracks(ids: Ints) -> list[slice]:
+    """Stretches of rows that are small enough for the processor's cache."""
+    return [slice(*bounds) for bounds in pairwise([*np.unique(np.searchsorted(ids, ids[::_BATCH])), len(ids)])]
+
+
 def _weights(filled: Flags) -> Floats:
     return np.where(filled, 1e-3, 1.0)
 
 
 def _pulls(tracks: Tracks, time: Floats, size: Floats, weight: Floats) -> Singles:
     pulls = np.empty((len(tracks), 4, len(BANDS)), np.float32)
-    for channel, values in enumerate(np.vstack([tracks.centre.T, np.log(size.T)])):
-        for band, frames in enumerate(BANDS):
-            change = spline(tracks.id, time, np.ascontiguousarray(values), weight, frames**4) - values
-            pulls[:, channel, band] = change / size[:, channel] if channel < 2 else np.expm1(np.clip(change, -1, 1))
+    values = np.hstack([tracks.centre, np.log(size)])
+    for rows in _whole_tracks(tracks.id):
+        curves = [spline(tracks.id[rows], time[rows], values[rows], weight[rows], frames**4) for frames in BANDS]
+        change = (np.stack(curves, axis=2) - values[rows, :, None]).astype(np.float32)
+        pulls[rows, :2], pulls[rows, 2:] = change[:, :2] / size[rows, :, None], np.expm1(np.clip(change[:, 2:], -1, 1))
     return pulls
 
 
@@ -135,8 +140,7 @@ def _surroundings(tracks: Tracks, box: Floats, filled: Flags, rank: Singles) -> 
         )
         for column, value in zip(worst, values):
             np.maximum.at(column, row, value)
-    picture = np.append(box[:, :2].min(axis=0), box[:, 2:].max(axis=0))
-    room = np.minimum(np.abs(box - picture).min(axis=1) / np.sqrt(area), 1)
+    room = np.minimum(np.minimum.reduce([np.abs(side - edge) for side, edge in zip(box.T, extent(box))]) / np.sqrt(area), 1)
     overlapped = worst.T.astype(np.float32)
     usually = running_mean(tracks.id, overlapped[:, 1:3].copy(), np.ones(len(box)), 30)
     return np.concatenate([overlapped, usually, room[:, None]], axis=1, dtype=np.float32)

@@ -18,6 +18,7 @@ OFFSET, MISS, TURN = range(3)
 """Ways to compare two ends: as they stand, after moving at their mean velocity, and by their velocities."""
 
 _CHANNELS, _SPANS = 12, 5
+_DENSE_ROWS, _STRIDE = 12, 4
 _SECONDS = (0.0, 0.1, 0.4, 1.5, 6.0)
 _FRAMES = (0.01, 1.5, 3.5, 9.0, 30.0)
 
@@ -34,23 +35,26 @@ class Ends(NamedTuple):
     """(E, span) how little the slope was shrunk, from 0 to 1."""
     rows: Floats
     """How many rows the longest span holds."""
+    farthest: Ints
+    """(E, span) the last row that each span reaches."""
     size: Floats
 
 
 def describe_ends(channels: Floats, time: Floats, rate: float, neighbour: Ints, ends: Ints) -> Ends:
     """Fit the rows reached from each row of `ends` by following `neighbour` until it is -1."""
     spans = np.maximum(_SECONDS, np.divide(_FRAMES, rate))
-    level, slope, support, rows = _fit_lines(channels, time, neighbour, ends, spans)
+    level, slope, support, rows, farthest = _fit_lines(channels, time, neighbour, ends, spans)
     size = np.exp(level[:, SHORT, WIDTH] / 2 + level[:, SHORT, HEIGHT] / 2)
-    return Ends(time[ends], level, slope, support, rows, size)
+    return Ends(time[ends], level, slope, support, rows, farthest, size)
 
 
 @kernel
 def _fit_lines(
     channels: Floats, time: Floats, neighbour: Ints, ends: Ints, spans: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
+) -> tuple[Floats, Floats, Floats, Floats, Ints]:
     level, slope = np.zeros((len(ends), _SPANS, _CHANNELS)), np.zeros((len(ends), _SPANS, _CHANNELS))
     support, rows = np.zeros((len(ends), _SPANS)), np.zeros(len(ends))
+    farthest = np.zeros((len(ends), _SPANS), np.int64)
     for end in range(len(ends)):
         for span in range(_SPANS):
             row, total, first, second, count = ends[end], 0.0, 0.0, 0.0, 0
@@ -58,11 +62,15 @@ def _fit_lines(
                 t = time[row] - time[ends[end]]
                 if abs(t) > spans[span] * (3.0 if span < WHOLE else 1.5) and (count > 1 or span == LAST):
                     break
-                weight = 1.0 / (1.0 + (t / spans[span]) ** 2) ** 2
-                weight *= 0.25 + 0.75 * channels[row, REPORTED]
-                if span >= LONG:  # what the object was like before the encounter
-                    weight /= 1.0 + 25.0 * channels[row, CROWDING] ** 2
-                total, first, second, count = total + weight, first + weight * t, second + weight * t * t, count + 1
+                count, farthest[end, span] = count + 1, row
+                sampled = span >= LONG and count > _DENSE_ROWS
+                if sampled and count % _STRIDE:
+                    row = neighbour[row]
+                    continue
+                weight = (0.25 + 0.75 * channels[row, REPORTED]) * (_STRIDE if sampled else 1)
+                crowding = channels[row, CROWDING] if span >= LONG else 0.0  # look at the object before the encounter
+                weight /= (1.0 + (t / spans[span]) ** 2) ** 2 * (1.0 + 25.0 * crowding**2)
+                total, first, second = total + weight, first + weight * t, second + weight * t * t
                 for channel in range(_CHANNELS):
                     level[end, span, channel] += weight * channels[row, channel]
                     slope[end, span, channel] += weight * t * channels[row, channel]
@@ -75,7 +83,7 @@ def _fit_lines(
                 mean = level[end, span, channel] / total
                 slope[end, span, channel] = (slope[end, span, channel] / total - middle * mean) / (spread + ridge)
                 level[end, span, channel] = mean - slope[end, span, channel] * middle
-    return level, slope, support, rows
+    return level, slope, support, rows, farthest
 
 
 @kernel

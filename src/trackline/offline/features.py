@@ -13,7 +13,7 @@ from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.offline import ends as e
 from trackline.offline.ends import Ends, compare_ends, describe_ends
 from trackline.offline.overlaps import overlaps
-from trackline.offline.survey import Survey, areas, share_inside
+from trackline.offline.survey import Survey, areas, extent, share_inside
 
 _PLACE, _SHAPE = (e.X, e.TOP, e.BOTTOM), (e.WIDTH, e.HEIGHT)
 _COMPARISONS = np.array(
@@ -30,8 +30,19 @@ _COMPARISONS = np.array(
         *product([e.SHORT, e.MIDDLE], [e.LEFT, e.RIGHT], [e.MISS]),
     ]
 )
-_SHOWN = [0, 1, 4, 9, 10]  # the usual differences that the network also sees for themselves
-LINK_FEATURES = len(_COMPARISONS) + len(_SHOWN) + 2 * 16 + 13
+_COLUMN = {tuple(comparison): column for column, comparison in enumerate(_COMPARISONS.tolist())}
+_MISSED, _MOVED, _STEPPED, _RESIZED = (
+    [_COLUMN[span, channel, way] for channel in channels]
+    for span, channels, way in (
+        (e.MIDDLE, (e.X, e.BOTTOM), e.MISS),
+        (e.MIDDLE, (e.X, e.BOTTOM), e.OFFSET),
+        (e.LAST, (e.X, e.BOTTOM), e.OFFSET),
+        (e.LAST, _SHAPE, e.OFFSET),
+    )
+)
+_LEFT, _RIGHT = (np.flatnonzero(_COMPARISONS[:, 1] == side) for side in (e.LEFT, e.RIGHT))
+_SHOWN = sorted([*_MISSED, _MOVED[0], *_RESIZED])  # the usual differences that the network also sees for themselves
+LINK_FEATURES = len(_COMPARISONS) + len(_SHOWN) + 2 * 16 + 20
 
 _LAGS = 2 ** np.arange(10)  # frames
 _STOPS = np.array([[0.25], [0.5], [0.75]])
@@ -46,23 +57,9 @@ class Describer:
         x1, y1, x2, y2 = (seen.box - np.tile(camera, 2)).T
         height = np.log(y2 - y1)
         stature = height - _height_at(y2, y2 - y1)
-        self.channels = np.column_stack(
-            [
-                (x1 + x2) / 2,
-                x1,
-                x2,
-                y1,
-                y2,
-                np.log(x2 - x1),
-                height,
-                stature,
-                seen.rank,
-                seen.crowding,
-                seen.cover,
-                seen.reported,
-            ]
-        )
-        self.picture = np.append(seen.box[:, :2].min(axis=0), seen.box[:, 2:].max(axis=0))
+        geometry = [(x1 + x2) / 2, x1, x2, y1, y2, np.log(x2 - x1), height, stature]
+        self.channels = np.array([*geometry, seen.rank, seen.crowding, seen.cover, seen.reported]).T.copy()
+        self.picture = extent(seen.box)
         shown = np.flatnonzero(seen.reported)
         shown = shown[np.argsort(seen.frame[shown], kind="stable")]
         self._shown_frame, self._shown_box = seen.frame[shown], seen.box[shown]
@@ -70,7 +67,7 @@ class Describer:
         self.lags = _LAGS / seen.rate
         same = np.diff(ids) == 0
         self.usual = self._usual_differences(same)
-        self.errors = np.minimum(np.hypot(*self.usual[:, [0, 4]].T), np.hypot(*self.usual[:, [1, 5]].T)).astype(float)
+        self.errors = np.minimum(np.hypot(*self.usual[:, _MISSED].T), np.hypot(*self.usual[:, _MOVED].T)).astype(float)
         lengths = np.diff(np.flatnonzero(np.concatenate([[True], ~same, [True]])))
         self.lifetime = np.log(min(np.average(lengths, weights=lengths) / seen.rate, 60.0))
 
@@ -81,15 +78,15 @@ class Describer:
     def sides(self, ends: Ends, rows: Ints, direction: int) -> Singles:
         """(E, 16) what can be said of each end alone. `direction` is 1 for tails and -1 for heads."""
         box, slope = self.seen.box[rows], ends.slope[:, e.MIDDLE] * direction
-        velocity = np.column_stack([slope[:, e.X], (slope[:, e.TOP] + slope[:, e.BOTTOM]) / 2]) / ends.size[:, None]
-        room = np.abs(box - self.picture) / ends.size[:, None]
-        outward = np.hstack([-velocity, velocity])
+        velocity = np.array([slope[:, e.X], (slope[:, e.TOP] + slope[:, e.BOTTOM]) / 2]) / ends.size
+        room = np.abs(box - self.picture).T.copy() / ends.size
+        outward = np.vstack([-velocity, velocity])
         unrest = ends.level[:, e.SHORT] - ends.level[:, e.MIDDLE]
         columns = [
             np.log(ends.rows) / 3,
-            np.log1p(np.hypot(*velocity.T)),
-            np.log1p(4 * np.minimum(room.min(axis=1), 2)),
-            np.tanh(np.max(outward / (1 + 4 * room), axis=1)),
+            np.log1p(np.hypot(*velocity)),
+            np.log1p(4 * np.minimum(room.min(axis=0), 2)),
+            np.tanh(np.max(outward / (1 + 4 * room), axis=0)),
             *ends.level[:, [e.LAST, e.LONG], e.RANK].T,
             *ends.level[:, [e.LAST, e.MIDDLE], e.CROWDING].T,
             ends.level[:, e.SHORT, e.COVER],
@@ -100,7 +97,7 @@ class Describer:
             np.tanh(3 * (ends.level[:, e.LAST] - ends.level[:, e.LONG])[:, e.WIDTH]),
             np.tanh(3 * (ends.level[:, e.LAST] - ends.level[:, e.MIDDLE])[:, e.RANK]),
         ]
-        return np.column_stack(columns).astype(np.float32)
+        return np.array(columns, np.float32).T.copy()
 
     def pairs(self, tails: Ends, heads: Ends, earlier: Ints, later: Ints, rows: Ints, horizon: float) -> Singles:
         """What can be said of each pair of ends together. `rows` is (2, K): the row of each tail and of each head."""
@@ -110,22 +107,27 @@ class Describer:
         differences = compare_ends(tails, heads, earlier, later, _COMPARISONS)
         a, b = self.seen.box.take(rows, 0)
         common = np.multiply(*np.maximum(np.minimum(a, b)[:, 2:] - np.maximum(a, b)[:, :2], 0).T)
-        same = self.ids[rows[0]] == self.ids[rows[1]]
+        # Trackers often swap back by themselves, so their opinion of the rows far from the link counts too.
+        before, after = self.ids[tails.farthest[earlier].T], self.ids[heads.farthest[later].T]
+        same = before == after
         columns = [
             np.log(gap) / 2,
             np.log(frames) / 2,
             frames == 1,
             4 * common / (areas(a) + areas(b)) - 1,
-            same,
-            same & (rows[1] - rows[0] == 1),
-            np.log1p(4 * np.hypot(differences[:, 0], differences[:, 4])),
-            np.log1p(4 * np.hypot(differences[:, 6], differences[:, 8])),
+            *same,
+            same[e.LAST] & (rows[1] - rows[0] == 1),
+            before[e.LONG] == before[e.LAST],
+            after[e.LONG] == after[e.LAST],
+            (before[e.LONG] == after[e.LAST]) | (after[e.LONG] == before[e.LAST]),
+            np.log1p(4 * np.hypot(*differences[:, _MISSED].T)),
+            np.log1p(4 * np.hypot(*differences[:, _STEPPED].T)),
             np.full(len(gap), np.log(horizon) / 2),
             np.full(len(gap), self.lifetime / 2),
         ]
         relative = np.log(1 + differences / usual)
-        left, right = relative[:, -6::2].copy(), relative[:, -5::2].copy()  # which side is which must not matter
-        relative[:, -6::2], relative[:, -5::2] = np.minimum(left, right), np.maximum(left, right)
+        left, right = relative[:, _LEFT], relative[:, _RIGHT]  # which side is which must not matter
+        relative[:, _LEFT], relative[:, _RIGHT] = np.minimum(left, right), np.maximum(left, right)
         parts = [relative, np.log(usual[:, _SHOWN]) / 2 + 1, np.transpose(columns)]
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
@@ -159,7 +161,7 @@ class Describer:
         rows = rows[np.linspace(0, len(rows) - 1, min(_SAMPLES, len(rows))).astype(np.int64)]
         tails = self.ends(previous, rows)
         place = np.append(0, np.cumsum(np.where(same, np.diff(self.seen.frame), 4 * _LAGS[-1])))
-        span, channel, way = _COMPARISONS.T
+        _, channel, way = _COMPARISONS.T
         drifts = (channel <= e.BOTTOM) & (way != e.TURN)
         usual, last = [], np.full(len(_COMPARISONS), 0.05)
         for lag in _LAGS:

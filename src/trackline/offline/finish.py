@@ -6,7 +6,7 @@ from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.core.jit import kernel
 from trackline.offline.draft import Draft
 
-KEEP, FILL, TRACK = 0.72, 0.62, 1.0
+KEEP, FILL, TRACK = 0.78, 0.5, 0.6
 
 
 def blended_boxes(rows: Draft, verdicts: Singles) -> Floats:

@@ -43,5 +43,6 @@ def majority_classes(tracks: Tracks) -> Ints:
 
 
 def _are_boxes(table: Tracks) -> Flags:
-    sound: Flags = np.isfinite(table.box).all(axis=1) & (table.box[:, 2:] >= table.box[:, :2]).all(axis=1)
+    width, height = (table.box[:, 2:] - table.box[:, :2]).T
+    sound: Flags = np.isfinite(width + height + table.score) & (width >= 0) & (height >= 0)
     return sound

@@ -8,16 +8,16 @@ from trackline.core.jit import kernel
 
 @kernel
 def spline(ids: Ints, time: Floats, values: Floats, weight: Floats, stiffness: float) -> Floats:
-    """The curve x that minimises sum(weight * (x - values)**2) + stiffness * integral(x''**2) along each id.
+    """Per column, the curve x that minimises sum(weight * (x - values)**2) + stiffness * integral(x''**2) by id.
 
     Rows are sorted by id and then by strictly rising time, and weights are positive. The normal equations have five
     diagonals, which one LDL' sweep solves.
     """
-    size = len(values)
-    main, first, second, curve = np.zeros(size + 2), np.zeros(size + 2), np.zeros(size + 2), np.zeros(size + 2)
+    size, columns = values.shape
+    main, first, second = np.zeros(size + 2), np.zeros(size + 2), np.zeros(size + 2)
+    curve = np.zeros((size + 2, columns))
     for k in range(size):
         main[k] += weight[k]
-        curve[k] += weight[k] * values[k]
         if k + 2 < size and ids[k] == ids[k + 2]:
             a, c = 1.0 / (time[k + 1] - time[k]), 1.0 / (time[k + 2] - time[k + 1])
             b, cost = -a - c, 2.0 * stiffness / (time[k + 2] - time[k])
@@ -27,14 +27,20 @@ def spline(ids: Ints, time: Floats, values: Floats, weight: Floats, stiffness: f
             first[k] += cost * a * b
             first[k + 1] += cost * b * c
             second[k] += cost * a * c
-        near, far = first[k] / main[k], second[k] / main[k]
+        inverse = 1.0 / main[k]
+        near, far = first[k] * inverse, second[k] * inverse
         main[k + 1] -= near * first[k]
         first[k + 1] -= near * second[k]
         main[k + 2] -= far * second[k]
-        curve[k + 1] -= near * curve[k]
-        curve[k + 2] -= far * curve[k]
+        first[k], second[k] = near, far
+        for column in range(columns):
+            value = curve[k, column] + weight[k] * values[k, column]
+            curve[k, column] = value * inverse
+            curve[k + 1, column] -= near * value
+            curve[k + 2, column] -= far * value
     for k in range(size - 1, -1, -1):
-        curve[k] = (curve[k] - first[k] * curve[k + 1] - second[k] * curve[k + 2]) / main[k]
+        for column in range(columns):
+            curve[k, column] -= first[k] * curve[k + 1, column] + second[k] * curve[k + 2, column]
     return curve[:size]
 
 

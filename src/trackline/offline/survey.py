@@ -62,6 +62,11 @@ def areas(box: Floats) -> Floats:
     return (box[:, 2] - box[:, 0]) * (box[:, 3] - box[:, 1])
 
 
+def extent(box: Floats) -> Floats:
+    """The smallest box that holds all of these: what is known of the picture."""
+    return np.array([box[:, 0].min(), box[:, 1].min(), box[:, 2].max(), box[:, 3].max()])
+
+
 def share_inside(iou: Floats, area: Floats, other_area: Floats) -> Floats:
     """The share of a box that lies inside another, from their IoU and areas."""
     return iou / (1 + iou) * (1 + other_area / area)
@@ -86,7 +91,7 @@ def _clock(tracks: Tracks) -> tuple[float, Floats]:
 def _padding(tracks: Tracks) -> float:
     centre = tracks.centre
     strides = np.hypot(*np.diff(centre, axis=0)[steps_of(tracks)].T)
-    sides = (tracks.box[:, 2:] - tracks.box[:, :2]).min(axis=1)
+    sides = np.minimum(*(tracks.box[:, 2:] - tracks.box[:, :2]).T)
     size = float(np.median(sides))
     wanted = _STRIDES_PER_SIZE * float(np.quantile(strides, 0.75)) if len(strides) else 0.0
     if size == 0:
