@@ -5,7 +5,7 @@ import numpy as np
 from trackline.core.arrays import Flags
 from trackline.offline.overlaps import overlaps
 from trackline.offline.survey import Survey, steps_of
-from trackline.tables import Tracks
+from trackline.tables import Source, Tracks
 
 _RIVAL_SHARE = 0.85
 _LOOSE_IOU = 0.25
@@ -29,6 +29,7 @@ def safe_steps(tracks: Tracks, seen: Survey) -> Flags:
         threat = np.where(loose, 1.0, iou) * ~same
         np.maximum.at(rival, earlier, threat)
         np.maximum.at(rival, later - 1, threat)
-    trusted = (np.diff(tracks.id) == 0) & (np.diff(seen.time) > _TRUSTED_GAP)
+    estimated = tracks.source != Source.DETECTED  # as inside a blob that several animals share
+    trusted = (np.diff(tracks.id) == 0) & ((np.diff(seen.time) > _TRUSTED_GAP) | estimated[:-1] | estimated[1:])
     safe: Flags = trusted | (steps & (rival < np.maximum(_RIVAL_SHARE * own, _LEAST_RIVAL))[:-1])
     return safe

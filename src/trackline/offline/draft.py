@@ -140,7 +140,9 @@ def _surroundings(tracks: Tracks, box: Floats, filled: Flags, rank: Singles) -> 
         )
         for column, value in zip(worst, values):
             np.maximum.at(column, row, value)
-    room = np.minimum(np.minimum.reduce([np.abs(side - edge) for side, edge in zip(box.T, extent(box))]) / np.sqrt(area), 1)
+    room = np.minimum(
+        np.minimum.reduce([np.abs(side - edge) for side, edge in zip(box.T, extent(box))]) / np.sqrt(area), 1
+    )
     overlapped = worst.T.astype(np.float32)
     usually = running_mean(tracks.id, overlapped[:, 1:3].copy(), np.ones(len(box)), 30)
     return np.concatenate([overlapped, usually, room[:, None]], axis=1, dtype=np.float32)

@@ -6,7 +6,10 @@ from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.core.jit import kernel
 from trackline.offline.draft import Draft
 
-KEEP, FILL, TRACK = 0.78, 0.5, 0.6
+_KEEP, _FILL = 0.78, 0.5
+"""The merit from which a row is worth keeping at the end of a track, and a gap worth filling."""
+_TRACK = 0.6
+"""The merit above `_KEEP`, summed over its rows, that a track needs."""
 
 
 def blended_boxes(rows: Draft, verdicts: Singles) -> Floats:
@@ -26,19 +29,19 @@ def real_stretches(rows: Draft, verdicts: Singles) -> Flags:
     Only a second's worth of detections at either end can go: what was followed for longer is for the user to judge.
     """
     ids, detected = rows.tracks.id, ~rows.filled
-    gain = _merit(rows, verdicts) - KEEP
+    gain = _merit(rows, verdicts) - _KEEP
     counts = np.bincount(ids, detected)
     past = np.cumsum(detected) - (np.cumsum(counts) - counts)[ids]
     inner = (past > rows.rate) & (counts[ids] - past >= rows.rate)
     return _best_stretches(
-        ids, np.where(inner, 10 * rows.rate, np.where(detected, gain, np.maximum(gain, 0))), detected, TRACK
+        ids, np.where(inner, 10 * rows.rate, np.where(detected, gain, np.maximum(gain, 0))), detected, _TRACK
     )
 
 
 def likely_gaps(rows: Draft, verdicts: Singles) -> Flags:
     """The detected rows, and the filled ones of each gap in which the object was probably where they say."""
     gap = np.cumsum(~rows.filled)
-    keep: Flags = ~rows.filled | (np.bincount(gap, (_merit(rows, verdicts) - FILL) * rows.filled)[gap] > 0)
+    keep: Flags = ~rows.filled | (np.bincount(gap, (_merit(rows, verdicts) - _FILL) * rows.filled)[gap] > 0)
     return keep
 
 

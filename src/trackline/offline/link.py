@@ -16,6 +16,7 @@ _HORIZONS = (0.1, 0.4, 1.0, 2.0, 2.0, 4.0, 8.0, 8.0, 8.0)
 _THRESHOLDS = (0.92, 0.87, 0.8, 0.7, 0.6, 0.52, 0.45, 0.45, 0.45)
 """The probability from which each round accepts a link."""
 
+_BRIEF = 0.21  # seconds
 _PASSES = 4
 
 
@@ -28,6 +29,8 @@ class Round:
     tail: Ints
     head: Ints
     """The two rows that each link would join."""
+    original: Flags
+    """Whether the tracker made the link itself, over a brief gap or none."""
     describe: Callable[[slice], Singles]
     """The network's inputs for some of the links."""
 
@@ -89,4 +92,6 @@ def _offer(
         both = describer.pairs(tails, heads, earlier[part], later[part], rows[:, part], horizon)
         return np.hstack([both, between[part], before[earlier[part]], after[later[part]]])
 
-    return Round(following, rows[0], rows[1], describe), earlier, later
+    brief = heads.time[later] - tails.time[earlier] <= max(_BRIEF, 1.5 / describer.seen.rate)
+    original = brief & (rows[1] - rows[0] == 1) & (describer.ids[rows[0]] == describer.ids[rows[1]])
+    return Round(following, rows[0], rows[1], original, describe), earlier, later

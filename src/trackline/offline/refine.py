@@ -26,6 +26,9 @@ from trackline.offline.looks_space import embeddings_for
 from trackline.offline.networks import judge_links, judge_rows, read_weights
 from trackline.offline.survey import survey
 from trackline.tables import Tracks
+from trackline.trackers.weights import Weights
+
+_LOYALTY = 0.6  # log odds
 
 
 def refine(
@@ -83,7 +86,7 @@ def refine(
     if not len(table):
         return replace(table, evidence=None)
 
-    judge = partial(judge_links, networks) if relink else None
+    judge = partial(_judge, networks) if relink else None
     rows = relinked(table, reported, judge, motion=motion, max_gap=max_gap, embeddings=looks, reentry=reentry)
     verdicts = judge_rows(networks, rows)
     keep = likely_gaps(rows, verdicts) if max_gap is None else np.ones(len(verdicts), bool)
@@ -120,6 +123,11 @@ def relinked(
             ids, certainty = link(describer, safe & looks.steady, classes, lambda on: judge(on) + looks.odds(on))
             ids = rejoin(looks, ids, classes)
     return draft(table, seen, camera, ids, certainty, max_gap)
+
+
+def _judge(networks: Weights, offered: Round) -> Floats:
+    """In a close call the tracker's link stands. Its swaps often cancel out, and undoing one of two does harm."""
+    return judge_links(networks, offered) + _LOYALTY * offered.original
 
 
 def _renumbered(tracks: Tracks, keep: Flags) -> Ints:

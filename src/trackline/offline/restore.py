@@ -14,7 +14,8 @@ _BELIEF, _LEAD_FRAMES = 0.4, 2
 def restore(tracks: Tracks, evidence: Evidence) -> Tracks:
     """`tracks`, with the detector's own boxes, followed by the others that the tracker linked and half believed.
 
-    A track's last rows before it was reported count as believed. The added rows take the id of their track, or a new one if it was never reported.
+    A track's last rows before it was reported count as believed. The added rows take the id of their track, or a new
+    one if it was never reported.
     """
     found = evidence.detections
     seen = np.flatnonzero((tracks.row >= 0) & (tracks.source == Source.DETECTED))
