@@ -19,7 +19,7 @@ def weights_for(sequence):
     if not (path := suite.CACHE / f"refinement{fold}.npz").exists():
         from trackline.train.refinement.training import draw_lessons, fit_weights, write_weights
 
-        lessons = draw_lessons(suite.training_sources(fold), association=suite.weights_for(sequence))
+        lessons = draw_lessons(suite.training_sources(fold), association=suite.weights_for(sequence, "open"))
         write_weights(path, fit_weights(lessons))
     return path
 
@@ -82,6 +82,15 @@ def _speed():
 
 
 def run():
+    accuracy()
+    speed()
+
+
+def speed():
+    table(["tracks of", "100,000 rows", "1,000,000 rows"], _speed())
+
+
+def accuracy():
     names = [name for name, _ in suite.SUITE]
     table(["HOTA", *names, "mean"], _steps())
     table(
@@ -103,4 +112,3 @@ def run():
         ["mot17-val", "BoostTrack", "with its own post-processing", "refined instead"],
         [["HOTA", *(f"{scores['HOTA']:.1f}" for scores in results)]],
     )
-    table(["tracks of", "100,000 rows", "1,000,000 rows"], _speed())

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import trackline
 from trackline import Detections, InputError, Source, Tracks, refine
 from trackline.tables import Footage
+from trackline.trackers.sequence import track_detections
 
 
 def walker(id, frames, start=(100, 100), velocity=(3, 0), size=(40, 100)):
@@ -133,6 +134,15 @@ def test_a_gap_follows_the_camera(known):
     assert np.abs(result.box[result.source == Source.FILLED] - truth.box[hidden]).max() < (0.1 if known else 3)
 
 
+def test_motion_given_to_the_tracker_reaches_the_offline_pass():
+    shift = 30 * np.sin(FRAMES / 2)
+    box, seen = walker(1, FRAMES)[:, 2:] + np.outer(shift, [1, 0, 1, 0]), (FRAMES < 56) | (FRAMES > 65)
+    affines = np.array([[[1, 0, step], [0, 1, 0]] for step in np.diff(shift)])
+    found = Detections.of(FRAMES[seen], box[seen])
+    tracks = track_detections(found, trackline.Tracker(), camera_motion=(FRAMES[1:], affines))
+    assert refine(tracks, max_gap=1).box == pytest.approx(box, abs=0.1)
+
+
 def test_extra_columns_follow_their_rows():
     given = broken()
     extra = {"depth": given.row / 2, "serial": given.row + 10**17, "well": np.where(given.id == 9, "B", "A")}
@@ -215,7 +225,7 @@ def test_it_beats_another_trackers_own_post_processing(shared):
 
 
 def test_a_fast_ball_among_slow_players_stays_whole():
-    ball = walker(1, FRAMES, (0, 0), (25, 0), (8, 8))
+    ball = walker(1, FRAMES, (0, 0), (25.0, 0), (8, 8))
     ball[:, [3, 5]] += 500 - np.abs(300 * np.sin(FRAMES / 10))[:, None]
     given = table(ball, *(walker(id, FRAMES, (300 * id, 400), (1, 0)) for id in range(2, 9)), noise=0.3)
     result = refine(given)
