@@ -30,7 +30,8 @@ class Camera:
 
     def __call__(self, frame: Ints) -> Floats:
         shake = np.column_stack([np.interp(frame, self.frames, axis) for axis in self.shake.T])
-        return self.travel[np.searchsorted(self.moved, frame, "right")] + shake
+        shift: Floats = self.travel[np.searchsorted(self.moved, frame, "right")] + shake
+        return shift
 
 
 def measured_motion(evidence: Evidence | None) -> Motion | None:
@@ -58,7 +59,7 @@ def follow_camera(ids: Ints, seen: Survey, motion: Motion | None) -> Camera:
 def _shared_motion(ids: Ints, seen: Survey, place: Floats, size: Floats, index: Ints) -> Floats:
     """Per frame, the departure from steady motion that the tracks share, less what chance would make them share."""
     stiffness = max(_STEADY, 4 / seen.rate) ** 4 * seen.rate
-    others, prior = np.maximum(np.bincount(index, seen.reported) - 1, 0), np.where(seen.reported, 1.0, 1e-3)
+    others, prior = np.maximum(np.bincount(index, seen.reported) - 1.0, 0.0), np.where(seen.reported, 1.0, 1e-3)
     shake, trust = np.zeros(len(others)), prior
 
     def nearby(values: Floats) -> Floats:
@@ -68,9 +69,11 @@ def _shared_motion(ids: Ints, seen: Survey, place: Floats, size: Floats, index: 
     for _ in range(_PASSES):
         left = place - spline(ids, seen.time, (place - shake[index])[:, None].copy(), trust, stiffness)[:, 0]
         weight = trust * (size.mean() / size) ** 2
-        total = np.bincount(index, weight)
+        total = np.bincount(index, weight).astype(np.float64)
         mean = np.bincount(index, weight * left) / total
-        noise = nearby(np.bincount(index, weight * (left - mean[index]) ** 2)) / np.maximum(nearby(others), 1)
+        noise = nearby(np.bincount(index, weight * (left - mean[index]) ** 2).astype(np.float64)) / np.maximum(
+            nearby(others), 1
+        )
         signal = np.maximum(nearby(total * mean**2 - 2 * noise), 0) / np.maximum(nearby(total), 1e-9)
         shake = mean * signal / np.maximum(signal + noise / total, 1e-300)
         trust = prior / (1 + np.minimum(((left - shake[index]) / (0.2 * size)) ** 2, 100))

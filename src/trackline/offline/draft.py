@@ -73,9 +73,9 @@ def draft(tracks: Tracks, seen: Survey, camera: Camera, ids: Ints, certainty: Fl
 
     graded = np.ptp(tracks.score) > 0
     probable = graded and tracks.score.min() >= 0 and tracks.score.max() <= 1
-    scores = np.column_stack([tracks.score if probable else np.sqrt(seen.rank), seen.rank, seen.reported])
-    whole = [np.log(seen.rate) - 3, probable, graded, *np.quantile(scores[:, 0], [0.02, 0.5])]
-    scores = scores.astype(np.float32)[before] * ~filled[:, None]
+    score = tracks.score if probable else np.sqrt(seen.rank)
+    whole = [np.log(seen.rate) - 3, probable, graded, *np.quantile(score, [0.02, 0.5])]
+    scores = np.column_stack([score, seen.rank, seen.reported]).astype(np.float32)[before] * ~filled[:, None]
     gap = [filled, np.log(span) * filled / 2, np.log1p(np.minimum(step, span - step)) / 2, (1 - certainty[before]) * 2]
     around = _surroundings(full, padded(full.box, seen.padding), filled, scores[:, 1].copy())
     context = np.concatenate(
@@ -107,8 +107,7 @@ def _roughness(ids: Ints, pulls: Singles, weight: Floats) -> Singles:
     """How much each smoother takes out beyond the one before it: at this row, around it, and along the track."""
     bands = np.minimum(np.abs(np.diff(pulls, prepend=np.float32(0))), 2).reshape(len(pulls), -1)
     near, far = (running_mean(ids, bands, weight, reach) for reach in (6, 150))
-    roughness: Singles = np.log(np.hstack([bands + 0.005, near + 0.002, far + 0.001])) / 1.5 + 2.7
-    return roughness
+    return np.asarray(np.log(np.hstack([bands + 0.005, near + 0.002, far + 0.001])) / 1.5 + 2.7, np.float32)
 
 
 def _support(ids: Ints, scores: Singles, weight: Floats, rate: float) -> Singles:

@@ -141,9 +141,9 @@ class Describer:
         for stop, row, iou in overlaps(where, when, self._shown_box, self._shown_frame):
             np.maximum.at(hidden, stop, share_inside(iou, area[stop], self._shown_area[row]))
             np.maximum.at(fit, stop, iou)
-        hidden, fit = hidden.reshape(len(_STOPS), -1), fit.reshape(len(_STOPS), -1)
+        cover, match = hidden.reshape(len(_STOPS), -1), fit.reshape(len(_STOPS), -1)
         result = np.zeros((rows.shape[1], 3), np.float32)
-        result[apart] = np.column_stack([hidden.mean(axis=0), hidden.min(axis=0), fit.mean(axis=0)])
+        result[apart] = np.column_stack([cover.mean(axis=0), cover.min(axis=0), match.mean(axis=0)])
         return result
 
     @cached_property

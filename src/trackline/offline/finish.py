@@ -30,6 +30,8 @@ def real_stretches(rows: Draft, verdicts: Singles) -> Flags:
     """
     ids, detected = rows.tracks.id, ~rows.filled
     gain = _merit(rows, verdicts) - _KEEP
+    confident = rows.scores[:, 1] >= 0.49  # from the median score up: a ball's boxes are poor, but it is there
+    gain[confident] = np.maximum(gain[confident], _TRACK / rows.rate)
     counts = np.bincount(ids, detected)
     past = np.cumsum(detected) - (np.cumsum(counts) - counts)[ids]
     inner = (past > rows.rate) & (counts[ids] - past >= rows.rate)

@@ -43,7 +43,7 @@ def _run(weights: Weights, network: str, values: Singles) -> Singles:
 
 
 def _shapes(header: Header) -> Shapes:
-    shapes = {}
+    shapes: dict[str, tuple[int, ...]] = {}
     for network, (inputs, outputs) in SIZES.items():
         sizes = inputs, *header["hidden"], outputs
         shapes |= {f"{network}{depth}": (sizes[depth] + 1, sizes[depth + 1]) for depth in range(3)}

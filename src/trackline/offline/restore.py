@@ -38,10 +38,10 @@ def restore(tracks: Tracks, evidence: Evidence) -> Tracks:
         extra[name] = np.concatenate([column, added])
     return replace(
         tracks,
-        **{
-            name: np.append(getattr(tracks, name), getattr(more, name))
-            for name in ("frame", "time", "score", "class_id")
-        },
+        frame=np.append(tracks.frame, more.frame),
+        time=np.append(tracks.time, more.time),
+        score=np.append(tracks.score, more.score),
+        class_id=np.append(tracks.class_id, more.class_id),
         box=np.vstack([box, more.box]),
         id=np.append(tracks.id, _ids_along_chains(evidence, ids, int(tracks.id.max(initial=0)))[hidden]),
         row=np.append(tracks.row, hidden),

@@ -54,7 +54,8 @@ def survey(tracks: Tracks, reported: Flags) -> Survey:
 
 def padded(box: Floats, padding: float | Floats) -> Floats:
     """(N, 4) boxes made wider and taller by `padding`."""
-    return box + padding * np.array([-0.5, -0.5, 0.5, 0.5])
+    grown: Floats = box + padding * np.array([-0.5, -0.5, 0.5, 0.5])
+    return grown
 
 
 def areas(box: Floats) -> Floats:
