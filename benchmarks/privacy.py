@@ -68,7 +68,7 @@ def print_full(plan):
     ]
     mean = np.exp(np.mean([np.log(leaks / grown) for _, leaks, grown, _ in scores]))
     header = ("set", "detector", "object-frames", "area", "leaks", "leaks of grown detections", "ratio")
-    table(header, [*rows, ("geometric mean", *[""] * 5, f"{mean:.2f}")])
+    table(header, [*rows, ("geometric mean", *[""] * 5, f"{mean:.3f}")])
 
 
 def degraded(folder, out, change, frames=None):
