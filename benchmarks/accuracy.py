@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks import suite
 from benchmarks.harness import table
-from benchmarks.rivals import PEERS, peer_scores
+from benchmarks.rivals import PEERS, peer_hota
 from trackline import Tracker, read_detections
 from trackline.io.files import read_camera_motion
 from trackline.metrics.scores import Scores
@@ -55,11 +55,8 @@ def groups():
     }
 
 
-def named(cases):
-    return {
-        case: [(sequence.name if sequence else k, found, truth) for k, (sequence, found, truth) in enumerate(parts)]
-        for case, parts in cases.items()
-    }
+def named(parts):
+    return [(sequence.name if sequence else k, found, truth) for k, (sequence, found, truth) in enumerate(parts)]
 
 
 def row(name, figures):
@@ -82,5 +79,5 @@ def run():
     for title, cases in groups().items():
         jobs = {"auto": preset("auto", held_out=suite.weights_for)} | {name: preset(name) for name in CLASSIC}
         rows = [row(f"`{name}`", [hota(job, parts) for parts in cases.values()]) for name, job in jobs.items()]
-        rows += [row(peer, list(peer_scores(peer, named(cases)).values())) for peer in PEERS]
+        rows += [row(peer, [peer_hota(peer, case, named(parts)) for case, parts in cases.items()]) for peer in PEERS]
         table([title, *cases, "mean"], rows)

@@ -1,6 +1,8 @@
 """Runs the peers, at their defaults, on the same detections. Their results are kept, since they take minutes."""
 
+import math
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,12 +24,10 @@ PEERS = (
 """The best of ../shared/peers/README.md: every one that wins a set, and the two best compiled ones."""
 
 
-def peer_scores(peer, cases):
-    """HOTA by case. `cases` maps a name to its (sequence name, detections, truth) triples."""
-    folder = CACHE / peer
-    files = {(case, name): folder / f"{case} {name}.txt" for case, parts in cases.items() for name, _, _ in parts}
-    missing = [(files[case, name], table) for case, parts in cases.items() for name, table, _ in parts]
-    if missing := [(path, table) for path, table in missing if not path.exists()]:
+def peer_hota(peer, case, parts):
+    """HOTA over a case's (sequence name, detections, truth) triples; NaN if the peer refuses the detections."""
+    files = {name: CACHE / peer / f"{case} {name}.txt" for name, _, _ in parts}
+    if missing := [(files[name], table) for name, table, _ in parts if not files[name].exists()]:
         with tempfile.TemporaryDirectory() as inputs:
             for path, table in missing:
                 sequence, footage = Path(inputs, path.stem), table.footage
@@ -36,9 +36,8 @@ def peer_scores(peer, cases):
                     f"[Sequence]\nframeRate={footage.fps}\nseqLength={footage.length}\n"
                     f"imWidth={footage.size[0]}\nimHeight={footage.size[1]}\n"
                 )
-            command = [PEERS_PYTHON, SHARED / "peers/peers.py", peer, inputs, "det", folder, "--repeats", "1"]
-            subprocess.run(command, check=True, capture_output=True)
-    return {
-        case: Scores.combine({name: truth.score(files[case, name], hota_only=True) for name, _, truth in parts})["HOTA"]
-        for case, parts in cases.items()
-    }
+            command = [PEERS_PYTHON, SHARED / "peers/peers.py", peer, inputs, "det", CACHE / peer, "--repeats", "1"]
+            if (result := subprocess.run(command, capture_output=True, text=True)).returncode:
+                print(f"{peer} on {case}: {result.stderr.splitlines()[-1]}", file=sys.stderr)
+                return math.nan
+    return Scores.combine({name: truth.score(files[name], hota_only=True) for name, _, truth in parts})["HOTA"]
