@@ -21,7 +21,7 @@ class Sort(NamedTuple):
 
     settings: Records
     per_detection: Ints
-    """How many tracks each detection overlaps well."""
+    """(detections, 2) how many tracks each overlaps well, and at all."""
     per_track_heading: Records
     per_track_past: Floats
     """(tracks, 4, 3) age, x and y of the last observations, each at its age modulo 4."""
@@ -32,23 +32,27 @@ class Sort(NamedTuple):
     def offer(self, scene: Scene) -> int:
         settings, pairs, offers = self.settings[0], scene.state[0].pairs, scene.offers
         for column in range(scene.state[0].detections):
-            self.per_detection[column] = 0
+            self.per_detection[column, 0] = self.per_detection[column, 1] = 0
         contested, last_row = False, -1
         for k in range(pairs):
             pair = scene.pairs[k]
             overlap = iou(box_of(scene.tracks[pair.row]), box_at(scene.boxes, pair.column))
             set_offer(offers[k], pair, _FIRST, 1.0 - overlap, 1.0)
             good = offers[k].valid = overlap >= settings.min_iou
-            self.per_detection[pair.column] += good
-            contested |= good & ((pair.row == last_row) | (self.per_detection[pair.column] > 1))
+            self.per_detection[pair.column, 0] += good
+            self.per_detection[pair.column, 1] += 1
+            contested |= good & ((pair.row == last_row) | (self.per_detection[pair.column, 0] > 1))
             last_row = pair.row if good else last_row
 
         count = pairs
         for k in range(pairs):
             pair, offer = scene.pairs[k], offers[k]
+            rivals = (k > 0 and offers[k - 1].row == pair.row) or (k + 1 < pairs and offers[k + 1].row == pair.row)
+            if offer.valid and not (contested and (rivals or self.per_detection[pair.column, 1] > 1)):
+                continue  # certain to match
             track, box = scene.tracks[pair.row], box_at(scene.boxes, pair.column)
             if not contested:  # the good pairs are one-to-one: the papers' code takes them as they are
-                offer.limit = 1.0 if offer.valid else 0.0
+                offer.limit = 0.0
             elif settings.momentum:
                 x, y = _direction(self.per_track_past[track.slot], track, box)
                 heading, score = self.per_track_heading[track.slot], min(scene.detections[pair.column].score, 1.0)
@@ -77,7 +81,7 @@ class Sort(NamedTuple):
 def sort_matcher(min_iou: float, momentum: float = 0.0, *, recover: bool = False) -> Sort:
     """SORT's matcher; with `momentum` and `recover`, OC-SORT's."""
     settings = record(_SETTINGS, min_iou=min_iou, momentum=momentum, recover=recover)
-    return Sort(settings, np.zeros(0, np.int64), np.zeros(0, _HEADING), np.zeros((0, _SPAN + 1, 3)))
+    return Sort(settings, np.zeros((0, 2), np.int64), np.zeros(0, _HEADING), np.zeros((0, _SPAN + 1, 3)))
 
 
 @routine
