@@ -53,7 +53,7 @@ class Sort(NamedTuple):
             track, box = scene.tracks[pair.row], box_at(scene.boxes, pair.column)
             if not contested:  # the good pairs are one-to-one: the papers' code takes them as they are
                 offer.limit = 0.0
-            elif settings.momentum:
+            elif settings.momentum and offer.cost < 1.0:
                 x, y = _direction(self.per_track_past[track.slot], track, box)
                 heading, score = self.per_track_heading[track.slot], min(scene.detections[pair.column].score, 1.0)
                 agreement = min(max(x * heading.x + y * heading.y, -1.0), 1.0)
@@ -62,7 +62,7 @@ class Sort(NamedTuple):
                 overlap = iou(last_box(track), box)
                 set_offer(offers[count], pair, _RECOVERY, 1.0 - overlap, 1.0)
                 offers[count].valid = overlap >= settings.min_iou
-                count += 1
+                count += overlap > 0.0
         return int(count)
 
     def review(self, scene: Scene) -> None:
