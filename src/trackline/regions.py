@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,6 +90,10 @@ class Line:
         return {"line": [list(self.start), list(self.end)], "directions": list(self.directions)}
 
 
+Zones = Sequence[Region] | Mapping[str, Any]
+Lines = Sequence[Line] | Mapping[str, Any]
+
+
 def read_regions(tables: object, section: str = "zones") -> tuple[Region, ...]:
     """Regions from ``{name: {"circle" | "rectangle" | "polygon": numbers}}``; errors name `section`."""
     regions = []
@@ -126,6 +130,14 @@ def read_lines(tables: object, section: str = "lines") -> tuple[Line, ...]:
             case other:
                 raise InputError(f'{place}.directions is {other!r}: give two different names, such as ["in", "out"]')
     return tuple(lines)
+
+
+def as_places(zones: Zones, lines: Lines) -> tuple[Sequence[Region], Sequence[Line]]:
+    """Zones and lines, reading those that are still tables as in a settings file."""
+    return (
+        read_regions(zones) if isinstance(zones, Mapping) else zones,
+        read_lines(lines) if isinstance(lines, Mapping) else lines,
+    )
 
 
 def _named_tables(tables: object, section: str, example: str) -> Mapping[str, Mapping[str, Any]]:

@@ -157,3 +157,9 @@ def test_the_command_takes_places_from_the_settings_and_writes_no_formula(cli, t
 def test_a_wrong_option_is_named(option):
     with pytest.raises(InputError, match=next(iter(option))):
         measure(scene({1: [(0, 0)]}), **option)
+
+
+def test_places_may_be_dictionaries():
+    tracks = scene({1: straight(range(1, 21), (50, 10), (0, 4))}, fps=10)
+    zones, lines = {"all": {"rectangle": [0, 0, 99, 99]}}, {"door": {"line": [[0, 50], [100, 50]]}}
+    assert summary(tracks, zones=zones, lines=lines) == summary(tracks, zones=read_regions(zones), lines=DOOR)

@@ -47,9 +47,10 @@ def make_clip(
             setattr(stream.codec_context, name, value)
         if turn:
             stream.set_display_rotation(turn[0], hflip=turn[1])
+        pixels = stream.codec_context.pix_fmt
         audio = sound and container.add_stream(sound, 16_000, layout="mono")
         for number, stamp in enumerate(pts or range(count), 1):
-            frame = av.VideoFrame.from_ndarray(picture(number, size), format="bgr24").reformat(format=stream.pix_fmt)
+            frame = av.VideoFrame.from_ndarray(picture(number, size), format="bgr24").reformat(format=pixels)
             frame.pts, frame.time_base = stamp, tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))

@@ -180,7 +180,7 @@ def test_a10_ordinary_output_is_420_h264_and_looks_unchanged(tmp_path, source, t
     out = copy(path, tmp_path / "b.mp4", through_bgr=through_bgr)
     with av.open(str(out)) as container:
         assert container.streams.video[0].name == "h264"
-        assert container.streams.video[0].pix_fmt in ("yuv420p", "yuvj420p")
+        assert container.streams.video[0].codec_context.pix_fmt in ("yuv420p", "yuvj420p")
     before, after = first(path).bgr().astype(int), first(out).bgr()
     for patch, noise in ((np.s_[2:10, 2:18], 5), (np.s_[30:42, 40:56], 2.5), (np.s_[52:, :], 2.5)):
         assert np.abs((after - before)[patch].mean(axis=(0, 1))).max() < noise

@@ -19,7 +19,7 @@ from trackline.errors import InputError
 from trackline.io.files import read_tracks
 from trackline.io.frames import SOURCE_NAMES, class_labels
 from trackline.io.output import PathLike
-from trackline.regions import Line, Region
+from trackline.regions import Line, Lines, Region, Zones, as_places
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ def measure(
     scale: float | None = None,
     unit: str = "mm",
     fps: float | None = None,
-    zones: Sequence[Region] = (),
-    lines: Sequence[Line] = (),
+    zones: Zones = (),
+    lines: Lines = (),
     rest_speed: float | None = None,
 ) -> "Measurements":
     """Measure the centres of `tracks`, a table or file.
@@ -52,7 +52,7 @@ def measure(
     fps
         Frames captured a second; it overrides the table's times. With no rate at all, durations are in frames.
     zones, lines
-        Places in pixels, from `trackline.regions`.
+        Places in pixels, as in a settings file: ``{"nest": {"circle": [320, 180, 80]}}``.
     rest_speed
         The speed, in the result's units, under which a track is at rest. The default is 0.15 body lengths a
         second, or per ten frames where those take longer.
@@ -64,7 +64,7 @@ def measure(
         from trackline.io.video import Video
 
         table = on_video(table, video if isinstance(video, Video) else Video(video))
-    measurements = Measurements(table, scale, unit, zones, lines, rest_speed)
+    measurements = Measurements(table, scale, unit, *as_places(zones, lines), rest_speed)
     if not measurements.timed:
         log.warning("The tracks have no times, so durations are in frames. For seconds, give --fps or --video.")
     return measurements

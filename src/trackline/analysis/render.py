@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from trackline.errors import require
 from trackline.io.files import read_tracks
 from trackline.io.output import PathLike
 from trackline.progress import progress
-from trackline.regions import Line, Region
+from trackline.regions import Lines, Zones, as_places
 from trackline.tables import Source
 
 if TYPE_CHECKING:
@@ -28,8 +27,8 @@ def render(
     trail: float = 2.0,
     start: int | None = None,
     end: int | None = None,
-    zones: Sequence[Region] = (),
-    lines: Sequence[Line] = (),
+    zones: Zones = (),
+    lines: Lines = (),
     sound: bool = True,
 ) -> None:
     """Draw `tracks` (a table or file) on `video`, and write the result to `out`.
@@ -53,6 +52,7 @@ def render(
     from trackline.io.video import Video
     from trackline.io.video_writer import check_video_output, write_video
 
+    zones, lines = as_places(zones, lines)
     overlay = Overlay(style, trail=trail, zones=zones, lines=lines)
     source = video if isinstance(video, Video) else Video(video)
     check_video_output(out, source)

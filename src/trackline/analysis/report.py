@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +15,7 @@ from trackline.analysis.palette import hex_colour
 from trackline.analysis.report_charts import Charts, clock, path_data
 from trackline.errors import InputError, require
 from trackline.io.output import PathLike, atomic, check_output
-from trackline.regions import Line, Region
+from trackline.regions import Lines, Zones
 from trackline.tables import Source
 
 if TYPE_CHECKING:
@@ -36,8 +35,8 @@ def report(
     scale: float | None = None,
     unit: str = "mm",
     fps: float | None = None,
-    zones: Sequence[Region] = (),
-    lines: Sequence[Line] = (),
+    zones: Zones = (),
+    lines: Lines = (),
     rest_speed: float | None = None,
 ) -> None:
     """Write a page of trajectories, a heat map, speeds, a timeline per id and the doubtful moments.

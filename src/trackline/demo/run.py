@@ -34,10 +34,7 @@ def run_demo(folder: Path, *, seed: int = 0, frames: int = 300) -> str:
         require("av", "cv2", "jinja2")
         run, advice = _from_video, []
     except MissingExtraError as missing:
-        run, advice = (
-            _from_boxes,
-            ["", "These were simulated boxes. There is also a demo with video, but", str(missing)],
-        )
+        run, advice = _from_boxes, ["", "These were simulated boxes. The demo can also make a video, but", str(missing)]
     truth, tracks, files = run(folder, seed, frames)
     for table, name, content in ((tracks, "tracks.csv", "the tracks"), (truth, "truth.txt", "the true tracks")):
         write_tracks(table, folder / f"insects-{name}")

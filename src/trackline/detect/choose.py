@@ -111,7 +111,7 @@ def _by_name(name: str, options: dict[str, Any]) -> Detector:
         return (FaceDetector if name == "faces" else PlateDetector)(**options)
     if Path(name).suffix.lower() == ".onnx":
         return _from_file(Path(name), options)
-    if Path(name).is_file():
+    if Path(name).is_file() or Path(name).suffix.lower() in (".pt", ".pth"):
         raise InputError(f"{name} is not an .onnx file: export the model to ONNX, or pass a Python function")
     raise unknown("detector", name, (*NAMES, "FILE.onnx", "hf:NAME"))
 

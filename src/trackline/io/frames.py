@@ -11,6 +11,7 @@ import polars as pl
 from trackline.errors import InputError
 from trackline.io.sheet import Sheet
 from trackline.io.text import read_delimited
+from trackline.io.video_folder import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from trackline.tables import Detections, Source, Tracks
 
 SOURCE_NAMES = [source.name.lower() for source in Source]
@@ -71,6 +72,8 @@ def _read_file(path: Path) -> Sheet:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     suffix = path.suffix.lower()
+    if suffix in VIDEO_SUFFIXES or suffix in PICTURE_SUFFIXES:
+        raise InputError(f"{path} is a video or picture, where a table belongs: trackline track makes one from it")
     if suffix in (".xlsx", ".xls", ".ods", ".json", ".npy", ".npz", ".pkl", ".zip", ".gz", ".h5", ".xml"):
         raise InputError(f"{path}: {suffix} files are not read: save the table as CSV or Parquet")
     if suffix not in (".parquet", ".pq", ".jsonl") or (suffix == ".jsonl" and not path.stat().st_size):

@@ -12,16 +12,21 @@ PathLike = str | os.PathLike[str]
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = (), *, overwrite: bool = True) -> None:
-    """Refuse, before any work is done, an output that is one of the inputs, a folder, or not to be replaced."""
+    """Refuse, before any work is done, an output that is an input, a folder, not to be replaced or unwritable."""
     out = Path(path)
-    if not out.exists():
-        return
-    if any(Path(source).exists() and out.samefile(source) for source in inputs):
-        raise InputError(f"{out} is also an input: choose another name for the output")
-    if not out.is_file():
-        raise InputError(f"{out} is {'a folder' if out.is_dir() else 'no ordinary file'}: give the output a file name")
-    if not overwrite:
-        raise InputError(f"{out} exists: choose another name, or pass --overwrite (overwrite=True)")
+    if out.exists():
+        if any(Path(source).exists() and out.samefile(source) for source in inputs):
+            raise InputError(f"{out} is also an input: choose another name for the output")
+        if not out.is_file():
+            kind = "a folder" if out.is_dir() else "no ordinary file"
+            raise InputError(f"{out} is {kind}: give the output a file name")
+        if not overwrite:
+            raise InputError(f"{out} exists: choose another name, or pass --overwrite (overwrite=True)")
+    folder = next(parent for parent in out.parents if parent.exists())
+    if not folder.is_dir():
+        raise InputError(f"cannot write {out}: {folder} is a file; choose another folder")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write {out}: {folder.absolute()} is read-only; choose another folder")
 
 
 @contextmanager

@@ -61,8 +61,8 @@ def open_stream(path: Path, *, threaded: bool = False) -> Iterator[tuple[InputCo
             raise InputError(f"{path} holds no video that can be decoded: give a video, a picture or an image folder")
         if len(streams) > 1 and container.metadata.get("major_brand") in ("heic", "heix", "mif1", "avif"):
             raise InputError(f"{path} is a HEIF picture in several parts, which is not read: save it as JPEG or PNG")
-        stream = max(streams, key=lambda stream: stream.width * stream.height)
-        pixels = stream.width * stream.height
+        stream = max(streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
+        pixels = stream.codec_context.width * stream.codec_context.height
         if not 0 < pixels <= MAX_PIXELS:
             raise InputError(
                 f"{path} is damaged, or its pictures are over the limit of {MAX_PIXELS // 10**6} million pixels: "
@@ -72,7 +72,7 @@ def open_stream(path: Path, *, threaded: bool = False) -> Iterator[tuple[InputCo
         strict = is_picture(container) and stream.codec_context.name == "mjpeg"
         stream.codec_context.options = _LIMIT | ({"err_detect": "explode"} if strict else {})
         stream.codec_context.thread_type = "AUTO"
-        heavy = pixels > _THREADED_PIXELS or (stream.bit_rate or 0) > _THREADED_BIT_RATE
+        heavy = pixels > _THREADED_PIXELS or (stream.codec_context.bit_rate or 0) > _THREADED_BIT_RATE
         stream.codec_context.thread_count = min(usable_cores(), 4) if threaded and heavy else 1
         yield container, stream
 

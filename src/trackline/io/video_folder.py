@@ -1,4 +1,4 @@
-"""Find the pictures of an image folder, in the order people number them."""
+"""Which files are footage, and the pictures of an image folder in the order people number them."""
 
 import re
 from pathlib import Path
@@ -6,6 +6,11 @@ from pathlib import Path
 from trackline.errors import InputError
 
 PICTURE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_VIDEOS = (
+    ".3gp .264 .asf .avi .dav .dv .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg "
+    ".mts .mxf .ogv .ts .vob .webm .wmv .y4m"
+)
+VIDEO_SUFFIXES = frozenset(_VIDEOS.split())
 
 
 def list_pictures(folder: Path) -> list[Path]:

@@ -35,14 +35,14 @@ class Sound:
         self._encoders: dict[int, Any] = {}
         self._last_dts: dict[int, int] = {}
         for stream in self._input.streams.audio:
-            if stream.codec_context is None or not stream.sample_rate:
+            if stream.codec_context is None or not stream.codec_context.sample_rate:
                 log.warning("A sound track of %s is in an unknown format, and is left out.", source)
             elif stream.codec_context.codec.canonical_name in _COPIED[output.format.name]:
                 self._copies[stream.index] = output.add_stream_from_template(stream)
             else:
                 log.info("The sound is converted from %s to AAC.", stream.codec_context.codec.canonical_name)
-                rate = stream.sample_rate if stream.sample_rate in _AAC_RATES else 48_000
-                layout = {1: "mono", 6: "5.1"}.get(stream.channels, "stereo")
+                rate = stream.codec_context.sample_rate if stream.codec_context.sample_rate in _AAC_RATES else 48_000
+                layout = {1: "mono", 6: "5.1"}.get(stream.codec_context.channels, "stereo")
                 self._encoders[stream.index] = output.add_stream("aac", rate, layout=layout)
         kept = [self._input.streams[index] for index in (*self._copies, *self._encoders)]
         self._packets = self._input.demux(kept) if kept else iter(())

@@ -53,6 +53,8 @@ def select_truth(truth: Tracks, origin: str, rules: str, only_class: str | None)
     if rules == "kitti":
         return [_select_kitti(truth, origin, name) for name in ([only_class] if only_class else _KITTI_LOOKALIKES)]
     flagged = _flagged(truth)
+    if only_class is not None and (truth.class_id < 0).all():
+        _log.warning("%s has no classes, so all its rows are scored as class %s", origin, only_class)
     if rules == "mot15":
         scored = flagged & of_class(truth, only_class)
         return [Selection(only_class, scored, scored, np.zeros(len(truth), bool))]

@@ -11,8 +11,8 @@ from typing import Literal
 from trackline.errors import InputError
 from trackline.io.dataset import TABLE_SUFFIXES, find_sequences
 from trackline.io.output import PathLike
-from trackline.io.video_folder import PICTURE_SUFFIXES
-from trackline.pipeline.sources import VIDEO_SUFFIXES, is_live, public_name
+from trackline.io.video_folder import PICTURE_SUFFIXES, VIDEO_SUFFIXES
+from trackline.pipeline.sources import is_live, public_name
 
 Kind = Literal["video", "still", "pictures", "sequence", "table"]
 """A video file, one picture, a folder of pictures, a MOT sequence folder, or a detection file."""

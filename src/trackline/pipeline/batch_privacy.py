@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
 from trackline.io.output import PathLike
-from trackline.pipeline.sources import VIDEO_SUFFIXES, is_live
+from trackline.io.video_folder import VIDEO_SUFFIXES
+from trackline.pipeline.sources import is_live
 from trackline.privacy.files import write_anonymized, write_masks
 
 if TYPE_CHECKING:

@@ -13,6 +13,7 @@ import numpy as np
 
 from trackline.errors import InputError, unknown
 from trackline.io.output import PathLike, check_output
+from trackline.io.video_folder import VIDEO_SUFFIXES
 from trackline.pipeline.config import gather_options, write_config
 from trackline.pipeline.options import Options, flag
 from trackline.pipeline.recording import has_stored_boxes, open_recording, uses_motion
@@ -93,6 +94,8 @@ def track_file(
 
     if out is not None:
         check_output(out)
+        if Path(out).suffix.lower() in VIDEO_SUFFIXES:
+            raise InputError(f"-o names the table of tracks: for a video, give --render {out}")
         output_format(out, format)
     elif format == "parquet":
         raise InputError("Parquet is not text: name a file with -o")

@@ -5,13 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from trackline.io.video_folder import PICTURE_SUFFIXES
+from trackline.io.video_folder import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 
-_VIDEOS = (
-    ".3gp .264 .asf .avi .dav .dv .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg "
-    ".mts .mxf .ogv .ts .vob .webm .wmv .y4m"
-)
-VIDEO_SUFFIXES = frozenset(_VIDEOS.split())
 _DATA = ".txt .csv .tsv .kitti .jsonl .json .parquet .pq .xlsx .xls .ods .npy .npz .pkl .h5 .zip .gz"
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,8 @@ from trackline.tables import Detections, Tracks
 
 if TYPE_CHECKING:
     from trackline.detect.motion import MotionDetector
+
+_log = logging.getLogger(__name__)
 
 
 def track(
@@ -78,6 +81,8 @@ def track_recording(recording: Recording, options: Options) -> Tracks:
     if stretch.start > stretch.last(whole) > 0:
         raise InputError(f"start is frame {stretch.start}, but the input ends at frame {stretch.last(whole)}")
     kept = _chosen_rows(whole, options, stretch) if given else np.arange(len(whole))
+    if len(whole) and options.min_score is not None and (top := whole.score.max()) < options.min_score:
+        _log.warning("--min-score %g drops every detection: the highest score is %g.", options.min_score, top)
     if recording.embeddings is not None and len(kept) < len(whole):
         recording = replace(recording, embeddings=recording.embeddings[kept])
     from_boxes = tracks is None

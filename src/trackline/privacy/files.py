@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from trackline.errors import InputError
+from trackline.errors import InputError, require
 from trackline.io.output import PathLike, check_output
 from trackline.privacy.plan import files_among, is_table, plan_masks
 from trackline.tables import Tracks
@@ -46,6 +46,7 @@ def write_anonymized(source: PathLike, out: PathLike, review: PathLike | None = 
 
 def _check_review(review: PathLike | None, inputs: list[PathLike]) -> None:
     if review is not None:
+        require("av", "cv2", "jinja2")
         check_output(review, inputs)
         if Path(review).suffix.lower() not in (".html", ".htm"):
             raise InputError(f"the review is a web page: end {review} in .html")
