@@ -7,7 +7,6 @@ import numpy as np
 from trackline.core.arrays import Floats, Ints
 from trackline.offline.smooth import spline
 from trackline.offline.survey import Survey, areas
-from trackline.tables import Evidence
 
 Motion = tuple[Ints, Floats]
 """Rising frame numbers, and the (K, 2, 3) affine motion of the picture into each."""
@@ -32,16 +31,6 @@ class Camera:
         shake = np.column_stack([np.interp(frame, self.frames, axis) for axis in self.shake.T])
         shift: Floats = self.travel[np.searchsorted(self.moved, frame, "right")] + shake
         return shift
-
-
-def measured_motion(evidence: Evidence | None) -> Motion | None:
-    """The motion that the tracker was given, but not a shift that it guessed: hindsight finds a better one.
-
-    Given motion is listed from the first frame on, where there is nothing to guess from.
-    """
-    if evidence is None or not len(evidence.camera_frame) or evidence.camera_frame[0] > evidence.detections.frame.min():
-        return None
-    return evidence.camera_frame, evidence.camera_motion
 
 
 def follow_camera(ids: Ints, seen: Survey, motion: Motion | None) -> Camera:

@@ -13,7 +13,7 @@ from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.errors import InputError
 from trackline.io.files import read_camera_motion, read_tracks
 from trackline.io.output import PathLike
-from trackline.offline.camera import Motion, follow_camera, measured_motion
+from trackline.offline.camera import Motion, follow_camera
 from trackline.offline.cut import safe_steps
 from trackline.offline.draft import Draft, draft
 from trackline.offline.features import Describer
@@ -79,7 +79,8 @@ def refine(
     if max_gap is not None and not 0 <= max_gap < math.inf:
         raise InputError(f"max_gap must be a number of seconds, 0 or more, not {max_gap}")
     networks, given = read_weights(weights), read_tracks(tracks, fps=fps)
-    motion = measured_motion(given.evidence) if camera_motion is None else read_camera_motion(camera_motion)
+    motion = None if given.evidence is None else (given.evidence.camera_frame, given.evidence.camera_motion)
+    motion = motion if camera_motion is None else read_camera_motion(camera_motion)
     looks = embeddings_for(given, embeddings)
     table, reported = gather(given, str(tracks) if isinstance(tracks, str | os.PathLike) else "the table")
     if not len(table):
