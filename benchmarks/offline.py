@@ -57,8 +57,6 @@ def _steps():
     yield _row("without relinking", partial(offline, relink=False))
     with patch("trackline.offline.refine.safe_steps", lambda tracks, _: np.diff(tracks.id) == 0):
         yield _row("without cutting (joining only)", offline)
-    with patch("trackline.offline.camera._shared_motion", lambda *given: np.zeros(given[-1].max() + 1)):
-        yield _row("without the shake that the tracks share", offline)
     yield _row("without dropping", partial(offline, drop=False))
     yield _row("without filling", partial(offline, max_gap=0))
     yield _row("without smoothing", partial(offline, smooth=False))

@@ -122,16 +122,14 @@ def test_points_are_joined_and_stay_points():
     assert result.frame[result.id == 1].tolist() == FRAMES.tolist()
 
 
-@pytest.mark.parametrize("known", [True, False])
-def test_a_gap_follows_the_camera(known):
+def test_a_gap_follows_the_camera():
     shift = 30 * np.sin(FRAMES / 2)
-    parts = [walker(1, FRAMES)] + [walker(id, FRAMES, (200 * id, 400), (0, 0)) for id in range(2, 2 if known else 7)]
-    truth = table(*parts)
+    truth = table(walker(1, FRAMES))
     truth = replace(truth, box=truth.box + np.outer(shift[truth.frame - 1], [1, 0, 1, 0]))
     motion = [[frame, 1, 0, step, 0, 1, 0] for frame, step in zip(FRAMES[1:], np.diff(shift))]
     hidden = (truth.id == 1) & (truth.frame > 55) & (truth.frame < 66)
-    result = refine(truth.take(~hidden), camera_motion=motion if known else None, max_gap=1)
-    assert np.abs(result.box[result.source == Source.FILLED] - truth.box[hidden]).max() < (0.1 if known else 3)
+    result = refine(truth.take(~hidden), camera_motion=motion, max_gap=1)
+    assert np.abs(result.box[result.source == Source.FILLED] - truth.box[hidden]).max() < 0.1
 
 
 def test_motion_given_to_the_tracker_reaches_the_offline_pass():

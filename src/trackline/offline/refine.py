@@ -110,7 +110,7 @@ def relinked(
 ) -> Draft:
     """Cut a gathered table's tracks wherever they are in doubt, join the pieces as `judge` advises, and fill gaps."""
     seen = survey(table, reported)
-    camera = follow_camera(table.id, seen, motion)
+    camera = follow_camera(motion, table.centre.mean(axis=0))
     if judge is None:
         ids, certainty = np.unique(table.id, return_inverse=True)[1], np.ones(len(table))
     else:

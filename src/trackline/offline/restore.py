@@ -8,11 +8,11 @@ from trackline.core.arrays import Ints
 from trackline.offline.fill import blanked
 from trackline.tables import Evidence, Source, Tracks
 
-_BELIEF, _LEAD_FRAMES = 0.4, 2
+_BELIEF, _LEAD_FRAMES = 0.55, 2
 
 
 def restore(tracks: Tracks, evidence: Evidence) -> Tracks:
-    """`tracks`, with the detector's own boxes, followed by the others that the tracker linked and half believed.
+    """`tracks`, with the detector's own boxes, followed by the others that the tracker linked and believed in.
 
     A track's last rows before it was reported count as believed. The added rows take the id of their track, or a new
     one if it was never reported.
