@@ -23,6 +23,7 @@ from trackline.errors import MissingExtraError
 from trackline.pipeline.config import gather_options
 
 ROOT = Path(__file__).parents[1]
+MODELS = ROOT.parent / "shared/models"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = {
     **get_command(_group(_COMMANDS)).commands,
@@ -66,11 +67,13 @@ def trackline_arguments(command):
 @pytest.fixture(scope="module")
 def readers_files(tmp_path_factory):
     """The files that the snippets name."""
-    pytest.importorskip("av", reason="the snippets need the video extra")
+    cv2 = pytest.importorskip("cv2", reason="the snippets need the video extra")
     from trackline.demo.insects import simulate
+    from trackline.io.video import Video
 
     folder = tmp_path_factory.mktemp("manual")
     truth = simulate(folder / "video.mp4", count=8, frames=60)
+    cv2.imwrite(folder / "photo.jpg", next(Video(folder / "video.mp4").frames()).bgr())
     trackline.write_tracks(truth, folder / "truth.txt")
     trackline.write_tracks(replace(truth, box=truth.box + 0.5), folder / "tracks.csv")
     (folder / "videos").mkdir()
@@ -78,9 +81,36 @@ def readers_files(tmp_path_factory):
         walks, sequence = walk(seed=seed, count=8, frames=60, size=(640, 360)), folder / "dataset" / name
         trackline.write_tracks(walks.truth(), sequence / "gt/gt.txt")
         trackline.write_tracks(walks.noisy_detections(seed), sequence / "det/det.txt")
-        shutil.copy(folder / "video.mp4", folder / f"videos/{name}.mp4")
+        simulate(folder / f"videos/{name}.mp4", seed=seed, count=3, frames=30, size=(320, 180))
     shutil.copy(folder / "dataset/first/det/det.txt", folder / "detections.txt")
     return folder
+
+
+def run_shell(block, cli):
+    """Returns the message about a missing extra or model, if one stopped the block."""
+    for command in shell_commands(block):
+        if (arguments := trackline_arguments(command)) is None:
+            subprocess.run(["sh", "-ec", command], check=True)
+            continue
+        outcome = cli(*arguments)
+        if outcome.status and (lack := re.search(r"this needs \w+, which is not.*|no model for [^:]+", outcome.err)):
+            return lack[0]
+        assert outcome.status == 0, f"{command}\n{outcome.err}"
+        assert "-o" not in arguments or Path(arguments[arguments.index("-o") + 1]).exists(), command
+    return None
+
+
+def run_python(block, page, namespace):
+    """Returns the message about a missing extra, if one stopped the block."""
+    try:
+        exec(compile("\n" * block.line + block.code, page, "exec"), namespace)
+    except MissingExtraError as lack:
+        return str(lack)
+    return None
+
+
+def refuse_download(model):
+    raise OSError("tests download nothing")
 
 
 @pages_with("python", "sh")
@@ -88,23 +118,16 @@ def test_snippets_run(page, readers_files, tmp_path, monkeypatch, cli):
     shutil.copytree(readers_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("TRACKLINE_MODELS", str(MODELS) if MODELS.is_dir() else "")
+    monkeypatch.setattr("trackline.detect.models._download", refuse_download)
     namespace = {"__name__": "__main__"}
-    for block in blocks(page, "python", "sh"):
-        if block.language == "python":
-            try:
-                exec(compile("\n" * block.line + block.code, page, "exec"), namespace)
-            except MissingExtraError as missing:
-                pytest.skip(str(missing))
-            continue
-        for command in shell_commands(block):
-            if (arguments := trackline_arguments(command)) is None:
-                subprocess.run(["sh", "-ec", command], check=True)
-                continue
-            outcome = cli(*arguments)
-            if "which is not installed" in outcome.err:
-                pytest.skip(outcome.err)
-            assert outcome.status == 0, f"{command}\n{outcome.err}"
-            assert "-o" not in arguments or Path(arguments[arguments.index("-o") + 1]).exists(), command
+    lacks = [
+        run_shell(block, cli) if block.language == "sh" else run_python(block, page, namespace)
+        for block in blocks(page, "python", "sh")
+    ]
+    if any(lacks):
+        assert not os.environ.get("CI"), lacks
+        pytest.skip(f"some snippets need an extra or the models in ../shared: {next(filter(None, lacks))}")
 
 
 @pages_with("console")
