@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -38,7 +38,7 @@ def open_file(path: Path) -> InputContainer:
     """Open a local file, whatever its name: FFmpeg would read ``a:b`` as a protocol and ``%d`` as a pattern."""
     try:
         options = {"pattern_type": "none", **_LIMIT}
-        return av.open(f"file:{path.resolve()}", options=options, **ANY_TAGS)
+        return cast(InputContainer, av.open(f"file:{path.resolve()}", options=options, **ANY_TAGS))
     except av.FFmpegError as error:
         cause = "it is cut short" if not isinstance(error, OSError) and is_cut_short(path) else error.strerror
         raise InputError(f"{path} cannot be read as a video or picture ({cause}): 0 frames were read") from error

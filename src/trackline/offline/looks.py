@@ -47,7 +47,7 @@ class Looks:
         self.seen, self._span = seen, int(np.clip(_SPAN * seen.rate, 4, _MAX_ROWS))
         self.at_border = np.zeros(len(ids), np.bool_) if size is None else _at_border(seen.box, size)
         self._vectors, known = condense(embeddings, row)
-        self.weight: Floats = known * np.maximum(1 / (1 + (seen.crowding / _HALF_CLEAR) ** 2), 0.05)
+        self.weight: Floats = np.maximum(1 / (1 + (seen.crowding / _HALF_CLEAR) ** 2), 0.05) * known
         joined = np.diff(ids) == 0
         self._levels, self._variance = self._calibrate(joined, _BRIEF / 2)  # few such steps span a swap
         self.steady = ~self._find_changes(joined)
