@@ -33,8 +33,8 @@ def require(*modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
             raise MissingExtraError(
-                f"this needs {module}, which is not installed: in trackline's folder, "
-                f'run pip install ".[{_EXTRA_OF[module]}]"'
+                f"this needs {module}, which is not installed: add the extra to the path or wheel that you installed "
+                f'trackline from, as in pip install ".[{_EXTRA_OF[module]}]"'
             )
 
 
