@@ -53,7 +53,7 @@ def _score(truth: Tracks, tracks: Tracks) -> list[str]:
     for way, scores in ways.items():
         figures = "   ".join(f"{name} {scores[name]:.1f}" for name in ("HOTA", "MOTA", "IDF1"))
         lines.append(f"Matched {way + ':':12}{figures}")
-    return lines
+    return [*lines, "Overlap is the stricter test: a found box is seldom drawn just as the true one is."]
 
 
 def _from_boxes(folder: Path, seed: int, frames: int) -> _Results:
