@@ -17,11 +17,6 @@ def hand_set_pairs(weights):
     weights |= {name: layer for name, layer in by_hand().items() if name.startswith("pair")}
 
 
-def equal_noise(weights):
-    weights["pair2"][:, 1] = 0
-    weights["pair2"][-1, 1] = 1
-
-
 def coast_on_the_filter(weights):
     weights["box2"][:, PACE_X : DRAG + 1] = 0
     weights["box2"][-1, [PACE_X, PACE_Y]] = 1
@@ -50,7 +45,6 @@ def run():
             "no decision to report (`min_belief=0`)": {"min_belief": 0},
             'constant velocity (`motion="kalman"`)': {"motion": "kalman"},
             "lost tracks keep the filter's velocity": {"held_out": altered(coast_on_the_filter, folder)},
-            "all detections equally noisy": {"held_out": altered(equal_noise, folder)},
             "no common shift (`follow_shift=False`)": {"follow_shift": False},
             "`--boxes detected`": {"boxes": "detected"},
         }

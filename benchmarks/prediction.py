@@ -18,7 +18,7 @@ AHEAD, SETTLED = 5, 10
 def follow(motion, tracks, fps, seen, stop, guesses):
     """Feed one object's boxes up to row `stop`, then miss it for five frames. `guesses` gets the predicted boxes."""
     track = tracks[0]
-    track.misses, track.noise, track.unseen = 0, 1.0, 1 / fps
+    track.misses, track.unseen = 0, 1 / fps
     for row in range(stop):
         if row:
             motion.predict(track, 1.0, fps)

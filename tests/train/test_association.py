@@ -13,8 +13,8 @@ def test_belief_propagation_is_exact_on_a_tree():
     from trackline.train.association.losses import pair_loss
 
     # Track 0 may take detection 0 or 1, and track 1 only detection 1. The assignments' odds: 1, 2, 3, 4 and 2 x 4.
-    outputs = torch.tensor([[2.0, 1], [3, 1], [4, 1]]).log()
-    targets = torch.tensor([[1.0, 0, 1, 0, 0], [1, 0, 0, -1, 0], [1, 0, 0, 0, -1]])
+    outputs = torch.tensor([[2.0], [3], [4]]).log()
+    targets = torch.tensor([[1.0, 1, 0, 0], [1, 0, -1, 0], [1, 0, 0, -1]])
     assert (-pair_loss(outputs, targets)).exp().tolist() == pytest.approx([10 / 18, 3 / 18, 12 / 18])
 
 

@@ -47,5 +47,4 @@ def associate(
             edge = edges[k]
             if edge.chosen and offers[edge.tag].valid:
                 tracks[edge.row].match, detections[edge.column].track = edge.column, edge.row
-                tracks[edge.row].noise = offers[edge.tag].noise
         stage = following

@@ -34,7 +34,6 @@ def begin(state: Record, track: Record, detection: Record, index: int, box: Box)
     set_last_box(track, box)
     track.id, track.serial, track.status = 0, state.serials, TENTATIVE
     track.hits = track.misses = track.age = track.class_lead = 0
-    track.noise = 1.0
     track.var_x = track.var_y = track.var_w = track.var_h = 0.0
     track.streak, track.score, track.belief, track.unseen = -1, detection.score, 1.0, 0.0
 

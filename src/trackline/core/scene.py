@@ -9,7 +9,7 @@ TENTATIVE, CONFIRMED, LOST, DELETED = range(4)
 CORNERS, TOP_LEFT, CENTRE = range(3)
 
 TRACK = layout(
-    f8="x1 y1 x2 y2 last_x1 last_y1 last_x2 last_y2 vx vy vw vh var_x var_y var_w var_h score belief unseen noise",
+    f8="x1 y1 x2 y2 last_x1 last_y1 last_x2 last_y2 vx vy vw vh var_x var_y var_w var_h score belief unseen",
     i8="id serial class_id class_lead hits streak misses age",
     i4="slot status match",
 )
@@ -21,17 +21,17 @@ in the motion model's own four coordinates. score: of the last detection. belief
 unseen: seconds since the last detection, this frame included. id: 0 until first reported. serial: counts all tracks.
 hits: detections so far. streak: matches in a row, not counting birth. misses: frames missed before this one.
 age: frames since birth. slot: the track's row in its parts' `per_track` arrays, fixed for life.
-match: this frame's detection, or -1. noise: that detection's variance, relative to the usual one.
+match: this frame's detection, or -1.
 """
 
 DETECTION = layout(f8="score", i8="class_id row", i4="track", flags="may_start")
 """One usable detection of this frame. row: its place in the input. track: the index of its track, or -1."""
 
-OFFER = layout(f8="cost limit noise", i4="row column stage", flags="valid")
+OFFER = layout(f8="cost limit", i4="row column stage", flags="valid")
 """A matcher's proposal to join track `row` and detection `column`.
 
 Stages are solved in rising order, each among what the earlier ones left, for the largest sum of limit - cost.
-An offer that is not `valid` takes part in the solve, but is rejected if chosen. `noise` passes to the track.
+An offer that is not `valid` takes part in the solve, but is rejected if chosen.
 """
 
 RULES = layout(
@@ -110,4 +110,4 @@ def set_last_box(track: Record, box: Box) -> None:
 @routine
 def set_offer(offer: Record, pair: Record, stage: int, cost: float, limit: float) -> None:
     offer.row, offer.column, offer.stage = pair.row, pair.column, stage
-    offer.cost, offer.limit, offer.noise, offer.valid = cost, limit, 1.0, True
+    offer.cost, offer.limit, offer.valid = cost, limit, True

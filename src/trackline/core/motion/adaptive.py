@@ -111,13 +111,13 @@ class Adaptive(NamedTuple):
             total = total + weight
             p = covariances[m]
             xx, xv, xa = p.xx + extra, p.xv + extra * per_second, p.xa
-            gain = 1.0 / (xx + track.noise)
+            gain = 1.0 / (xx + 1.0)
             write(rows, _X + m, read(rows, _X + m) + xx * gain * miss)
             write(rows, _V + m, read(rows, _V + m) + xv * gain * miss)
             write(rows, _A + m, read(rows, _A + m) + xa * gain * miss)
             p.vv += extra * per_second * per_second - xv * xv * gain
-            p.va, p.aa, rest = p.va - xv * xa * gain, p.aa - xa * xa * gain, gain * track.noise
-            p.xx, p.xv, p.xa = xx * rest, xv * rest, xa * rest
+            p.va, p.aa = p.va - xv * xa * gain, p.aa - xa * xa * gain
+            p.xx, p.xv, p.xa = xx * gain, xv * gain, xa * gain
         share = 1.0 / total
         for m in range(_COUNT):
             write(rows, _WEIGHT + m, share * read(rows, _WEIGHT + m))

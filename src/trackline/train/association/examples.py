@@ -1,5 +1,6 @@
 """Training examples: what the networks were asked in the tracker's own run over a clip, and the right answers."""
 
+import warnings
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -39,14 +40,15 @@ class Examples:
 
 def collect(clip: Clip, tracker: Tracker, rng: Generator) -> tuple[Examples, Examples]:
     """The examples for the pair network and for the box network. The tracker's scorers must keep all their rows."""
-    frames, steps, _, _, trace = run_sequence(clip.detections, tracker)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # a half-trained tracker may report nothing
+        frames, steps, _, _, trace = run_sequence(clip.detections, tracker)
     chain, matcher = trace["serial"].copy(), tracker.engine.matcher
     shifts = frames, columns(steps, "tx", "ty")
     return _pairs(clip, chain, matcher.pair_scorer), _boxes(clip, chain, shifts, matcher.box_scorer, rng)
 
 
 def _pairs(clip: Clip, chain: Ints, scorer: Scorer) -> Examples:
-    """Targets: whether the pair is right, the detection's relative error, and the pair's place in its contest.
+    """Targets: whether the pair is right, and the pair's place in its contest.
 
     A contest is a set of pairs that share tracks or detections. Its rows are adjacent, the first is marked,
     and each has the offsets to the first rows with its track and with its detection.
@@ -62,10 +64,7 @@ def _pairs(clip: Clip, chain: Ints, scorer: Scorer) -> Examples:
     for side in (track[order], row[order]):
         _, first, inverse = np.unique(side, return_index=True, return_inverse=True)
         offsets.append(first[inverse] - places)
-    error = np.abs(clip.true_box - clip.detections.box) / _sizes(clip.detections.box)
-    error = np.minimum(error.mean(1), 0.4) + 0.005
-    error /= np.median(error[clip.identity > 0]) if (clip.identity > 0).any() else 1.0
-    targets = np.column_stack([same[order], error[row[order]], np.diff(contest[order], prepend=-1) > 0, *offsets])
+    targets = np.column_stack([same[order], np.diff(contest[order], prepend=-1) > 0, *offsets])
     return Examples(inputs[order], targets.astype(np.float32), weight[order])
 
 

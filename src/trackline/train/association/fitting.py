@@ -60,7 +60,7 @@ def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate
 
 def fit_contests(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 1e-2) -> float:
     """`fit` on pairs, in batches of whole contests."""
-    starts = np.append(np.flatnonzero(examples.targets[:, 2]), len(examples.inputs))
+    starts = np.append(np.flatnonzero(examples.targets[:, 1]), len(examples.inputs))
     order = torch.randperm(len(starts) - 1).numpy()
     sizes = np.diff(starts)[order]
     ends = np.cumsum(sizes)
@@ -80,7 +80,7 @@ def thinned(model: nn.Sequential, examples: Examples, loss: Loss) -> Examples:
     """A sample in which the contests that the model finds easy are rarer, and weigh more to make up for it."""
     with torch.no_grad():
         losses = loss(model(torch.from_numpy(examples.inputs)), torch.from_numpy(examples.targets)).numpy()
-    contest = np.cumsum(examples.targets[:, 2], dtype=np.int64) - 1
+    contest = np.cumsum(examples.targets[:, 1], dtype=np.int64) - 1
     chance = np.minimum(0.1 + 12 * np.bincount(contest, losses * examples.weights) / np.bincount(contest), 1)
     kept = torch.rand(len(chance)).numpy() < chance
     return replace(examples, weights=(examples.weights / chance[contest]).astype(np.float32)).take(kept[contest])

@@ -11,13 +11,12 @@ _BOX_TARGETS = [1, 1, 1, 4, 1, 2, 4, 4, 6]
 
 
 def pair_loss(outputs: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy of each pair's probability in its contest, and the error in its detection's noise.
+    """Cross-entropy of each pair's probability in its contest.
 
     The tracker takes the assignment with the largest sum of logits, so the logits are trained as potentials of a
     distribution over assignments. Its marginals come from belief propagation (Williams and Lau 2014).
     """
-    same, error = targets[:, 0], targets[:, 1]
-    track, detection = (torch.arange(len(targets))[:, None] + targets[:, 3:].long()).unbind(1)
+    track, detection = (torch.arange(len(targets))[:, None] + targets[:, 2:].long()).unbind(1)
     logit = outputs[:, 0].double()
     odds = logit.clamp(-15, 15).exp()
 
@@ -29,8 +28,7 @@ def pair_loss(outputs: Tensor, targets: Tensor) -> Tensor:
         in_column = others(odds / in_row, detection)
         in_row = others(odds / in_column, track)
     marginal = (logit - (in_row * in_column).log()).float()
-    chosen = functional.binary_cross_entropy_with_logits(marginal, same, reduction="none")
-    return chosen + 0.03 * same * (outputs[:, 1] - error).abs()
+    return functional.binary_cross_entropy_with_logits(marginal, targets[:, 0], reduction="none")
 
 
 def box_loss(outputs: Tensor, targets: Tensor) -> Tensor:

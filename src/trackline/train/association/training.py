@@ -34,7 +34,7 @@ def fit_weights(
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # networks this small gain nothing from more
-    pair_model = network(NETWORKS["pair"], HIDDEN["pair"], 2)
+    pair_model = network(NETWORKS["pair"], HIDDEN["pair"], 1)
     box_model = network(NETWORKS["box"], HIDDEN["box"], BOX_OUTPUTS)
     weights = by_hand()
     pairs: list[Examples] = []
@@ -87,7 +87,7 @@ def by_hand() -> Weights:
     """Weights for the first round: pairs are scored by their plain distance, and every box is believed."""
     shapes = _named(*(network(inputs, HIDDEN[name], 1) for name, inputs in NETWORKS.items()))
     weights = {name: np.zeros_like(layer) for name, layer in shapes.items()}
-    weights["pair0"][DISTANCE, 0] = weights["pair1"][0, 0] = weights["pair2"][-1, 1] = 1.0
+    weights["pair0"][DISTANCE, 0] = weights["pair1"][0, 0] = 1.0
     weights["pair2"][[0, -1], 0] = -12.0, 6.0
     weights["box2"][-1, [WORTH, PACE_X + 2, PACE_Y + 2]] = 2.0, 0.7, 0.7
     return weights

@@ -86,7 +86,7 @@ def describe_box(
     # Agreement with the past.
     at = store(out, at, (note.fit, history.overlap, 8.0 * (1.0 - iou(smooth, box))))
     at = store(out, at, (4.0 * (width - history.width) * across, 8.0 * (height - history.height) * down))
-    at = store(out, at, (20.0 * (abs(history.top) - abs(history.bottom)) * down, 0.5 * track.noise))
+    at = store(out, at, (20.0 * (abs(history.top) - abs(history.bottom)) * down, abs(track.vw) * across))
     # Motion.
     at = store(out, at, (0.5 * abs(history.calm_x) * across, 2.0 * abs(history.calm_y) * down))
     at = store(out, at, (0.7 * abs(history.fast_x - history.calm_x) * across,))

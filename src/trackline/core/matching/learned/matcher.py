@@ -77,10 +77,9 @@ class Learned(NamedTuple):
             if pending == CHUNK or k == state.pairs - 1:
                 start = evaluate(scorer, pending)
                 for row in range(pending):
-                    offer, outputs = scene.offers[scorer.origins[start + row, 0]], scorer.work[0, row]
-                    cost = _STALE * min(scene.tracks[offer.row].unseen, 1.0) - outputs[0]
+                    offer = scene.offers[scorer.origins[start + row, 0]]
+                    cost = _STALE * min(scene.tracks[offer.row].unseen, 1.0) - scorer.work[0, row, 0]
                     offer.cost = min(cost, -0.1) if scorer.inputs[start + row, DISTANCE] < _SAME_PLACE else cost
-                    offer.noise = min(max(outputs[1], 0.7), 5.0) ** 2
                 pending = 0
         return count
 

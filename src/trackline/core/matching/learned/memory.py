@@ -73,10 +73,10 @@ def begin_history(history: Record, note: Record, box: Box, scene: Record, vx: fl
 
 @routine
 def remember(history: Record, track: Record, note: Record, box: Box, scene: Record) -> None:
-    """Add a matched detection to a track's history. One that is thought noisy counts for less."""
+    """Add a matched detection to a track's history."""
     before, (x, y, width, height) = last_box(track), centred(box)
     seconds, newest, first = max(track.unseen, 1e-6), 1.0 / (track.hits + 1), 1.0 / track.hits
-    dx, dy, trust, per_second = x - centred(before)[0], y - centred(before)[1], 1.0 / track.noise, 1.0 / seconds
+    dx, dy, per_second = x - centred(before)[0], y - centred(before)[1], 1.0 / seconds
     fast, slow = max(seconds / (seconds + _FAST), first), max(seconds / (seconds + _SLOW), first)
     history.fast_x += fast * (dx * per_second - history.fast_x)
     history.fast_y += fast * (dy * per_second - history.fast_y)
@@ -87,7 +87,7 @@ def remember(history: Record, track: Record, note: Record, box: Box, scene: Reco
     history.slow_y += slow * (dy * per_second - history.slow_y)
 
     # An alpha-beta filter, whose first gains are those of a straight-line fit.
-    steady = seconds * trust / (seconds * trust + _CALM)
+    steady = seconds / (seconds + _CALM)
     fitted = newest / (track.hits + 2)
     alpha, beta = max(steady, (4 * track.hits + 2) * fitted), max(0.35 * steady * steady, 6.0 * fitted) * per_second
     miss_x, miss_y = dx - history.lag_x - history.calm_x * seconds, dy - history.lag_y - history.calm_y * seconds
