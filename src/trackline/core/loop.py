@@ -36,8 +36,6 @@ def run(
 
     It allocates nothing. On NEEDS_ROOM the caller enlarges the arrays, and on PAUSED (if the rules ask for it) the
     caller may change the offers; the same call then carries on where it stopped.
-
-    The parts are called from here alone, since every level of nesting has Numba optimise their code once more.
     """
     rules, state, tracks = scene.rules[0], scene.state[0], scene.tracks
     enter(workspace.turnstile)

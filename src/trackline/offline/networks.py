@@ -8,7 +8,7 @@ from trackline.io.output import PathLike
 from trackline.offline.draft import ROW_FEATURES, ROW_OUTPUTS, Draft
 from trackline.offline.features import LINK_FEATURES
 from trackline.offline.link import Round
-from trackline.trackers.weights import SHIPPED, Shapes, Weights, load_weights
+from trackline.trackers.weights import SHIPPED, Shapes, Weights, layer_shapes, load_weights
 
 MODEL = "refinement"
 SIZES = {"link": (LINK_FEATURES, 1), "row": (ROW_FEATURES, ROW_OUTPUTS)}
@@ -43,8 +43,5 @@ def _run(weights: Weights, network: str, values: Singles) -> Singles:
 
 
 def _shapes(header: Header) -> Shapes:
-    shapes: dict[str, tuple[int, ...]] = {}
-    for network, (inputs, outputs) in SIZES.items():
-        sizes = inputs, *header["hidden"], outputs
-        shapes |= {f"{network}{depth}": (sizes[depth] + 1, sizes[depth + 1]) for depth in range(3)}
-    return shapes
+    first, second = header["hidden"]
+    return layer_shapes({network: (inputs, first, second, outputs) for network, (inputs, outputs) in SIZES.items()})

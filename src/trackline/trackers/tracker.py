@@ -202,7 +202,7 @@ class Tracker:
         except BaseException:
             self.set_clock(before)
             raise
-        self._plain = self.points is False and not self.engine.look_width and not self.cost
+        self._plain = self.points is False and not self.engine.look_width
         return ids
 
     def _explain(self, outcome: int, rows: Floats, depth: int) -> None:

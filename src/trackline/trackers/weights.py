@@ -1,7 +1,8 @@
 """Weights files, shipped or the user's own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,15 @@ SHIPPED = Path(__file__).parents[1] / "weights"
 
 Weights = dict[str, Singles]
 Shapes = Mapping[str, tuple[int, ...]]
+
+
+def layer_shapes(networks: Mapping[str, Sequence[int]]) -> Shapes:
+    """The shapes of dense networks, given each one's sizes from inputs to outputs. A layer's last row is its bias."""
+    return {
+        f"{network}{depth}": (inputs + 1, outputs)
+        for network, sizes in networks.items()
+        for depth, (inputs, outputs) in enumerate(pairwise(sizes))
+    }
 
 
 def save_weights(path: PathLike, model: str, weights: Weights, **header: object) -> None:

@@ -17,7 +17,7 @@ from trackline.core.network import LANES
 from trackline.core.parts import Matcher, Motion
 from trackline.io.archive import Header
 from trackline.trackers.settings import Settings
-from trackline.trackers.weights import SHIPPED, Shapes, load_weights
+from trackline.trackers.weights import SHIPPED, Shapes, layer_shapes, load_weights
 
 MODEL = "association"
 NETWORKS = {"pair": PAIR_FEATURES, "box": BOX_FEATURES}
@@ -65,8 +65,8 @@ class Auto(Settings):
 
 
 def _shapes(header: Header) -> Shapes:
-    shapes: dict[str, tuple[int, ...]] = {}
+    sizes = {}
     for network, inputs in NETWORKS.items():
-        sizes = [inputs, *(LANES * -(-size // LANES) for size in header["hidden"][network]), LANES]
-        shapes |= {f"{network}{depth}": (sizes[depth] + 1, sizes[depth + 1]) for depth in range(3)}
-    return shapes
+        first, second = (LANES * -(-size // LANES) for size in header["hidden"][network])
+        sizes[network] = inputs, first, second, LANES
+    return layer_shapes(sizes)

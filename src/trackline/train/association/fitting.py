@@ -15,6 +15,7 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 """From a batch's outputs and targets to a loss per row."""
 
 _BATCH, _PAIR_BATCH = 1024, 2048
+_RATE = 1e-2
 
 
 def network(inputs: int, hidden: tuple[int, int], outputs: int) -> nn.Sequential:
@@ -31,7 +32,7 @@ def layers(model: nn.Sequential) -> list[Singles]:
     return [np.ascontiguousarray(np.pad(layer, ((0, 0), (0, -layer.shape[1] % LANES)))) for layer in stacked]
 
 
-def fit(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 1e-2) -> float:
+def fit(model: nn.Sequential, examples: Examples, loss: Loss, steps: int) -> float:
     """Train for so many batches, and return the mean loss of the last tenth."""
     inputs, targets, weights = (torch.from_numpy(array) for array in vars(examples).values())
     weights = weights / weights.mean()
@@ -40,7 +41,7 @@ def fit(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: 
         rows = torch.randint(len(inputs), (_BATCH,))
         return (loss(model(inputs.index_select(0, rows)), targets.index_select(0, rows)) * weights[rows]).mean()
 
-    return descend(model, batch_loss, steps, rate)
+    return descend(model, batch_loss, steps, _RATE)
 
 
 def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> float:
@@ -58,7 +59,7 @@ def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate
     return float(np.mean(losses[-steps // 10 :]))
 
 
-def fit_contests(model: nn.Sequential, examples: Examples, loss: Loss, steps: int, rate: float = 1e-2) -> float:
+def fit_contests(model: nn.Sequential, examples: Examples, loss: Loss, steps: int) -> float:
     """`fit` on pairs, in batches of whole contests."""
     starts = np.append(np.flatnonzero(examples.targets[:, 1]), len(examples.inputs))
     order = torch.randperm(len(starts) - 1).numpy()
@@ -73,7 +74,7 @@ def fit_contests(model: nn.Sequential, examples: Examples, loss: Loss, steps: in
         rows = slice(*bounds[np.minimum(np.searchsorted(bounds, [begin, begin + _PAIR_BATCH]), len(ends))])
         return (loss(model(inputs[rows]), targets[rows]) * weights[rows]).sum() / _PAIR_BATCH
 
-    return descend(model, batch_loss, steps, rate)
+    return descend(model, batch_loss, steps, _RATE)
 
 
 def thinned(model: nn.Sequential, examples: Examples, loss: Loss) -> Examples:
