@@ -13,10 +13,11 @@ import torch
 
 from benchmarks.harness import DATA
 from benchmarks.privacy import print_full
+from trackline.boxes import OUTWARD, areas, clip, extents, grow
 from trackline.io.dataset import find_sequences
 from trackline.io.files import read_detections, read_truth
 from trackline.privacy import margins
-from trackline.privacy.area import OUTWARD, areas, clip, crowding, extents, grow
+from trackline.privacy.area import crowding
 from trackline.privacy.candidates import list_candidates
 from trackline.privacy.full import plan_full, track_both_ways
 from trackline.privacy.rows import prepared

@@ -7,8 +7,8 @@ from benchmarks import suite
 from benchmarks.accuracy import hota, preset
 from benchmarks.harness import table
 from trackline.core.matching.learned.forecast import DRAG, PACE_X, PACE_Y
+from trackline.io.weights import load_weights, save_weights
 from trackline.trackers.presets.auto import MODEL
-from trackline.trackers.weights import load_weights, save_weights
 
 
 def hand_set_pairs(weights):

@@ -194,7 +194,7 @@ def draw_existence(path):
     import torch
     from matplotlib.figure import Figure
 
-    from trackline.trackers.weights import save_weights
+    from trackline.io.weights import save_weights
     from trackline.train.rnn.fit import optimise
     from trackline.train.rnn.losses import existence_terms
     from trackline.train.rnn.networks import Networks

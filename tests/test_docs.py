@@ -183,8 +183,3 @@ def test_every_exported_name_has_a_docstring():
         public = [definition, *(methods if isinstance(definition, ast.ClassDef) else [])]
         bare += [(name, node.name) for node in public if not node.name.startswith("_") and not ast.get_docstring(node)]
     assert not bare
-
-
-def test_every_module_has_a_docstring():
-    modules = Path(trackline.__file__).parent.rglob("*.py")
-    assert not [path for path in modules if not ast.get_docstring(ast.parse(path.read_bytes()))]

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from trackline.core.arrays import Ints
+from trackline.indexing import renumber
 from trackline.regions import Region
 from trackline.tables import Detections, Tracks
 
@@ -39,6 +40,4 @@ def _locate(table: Detections, arenas: Sequence[Region]) -> Ints:
 
 def _number(ids: Ints, where: Ints) -> Ints:
     """1, 2, 3... for each pair of id and arena, in order of appearance."""
-    pairs = np.unique(ids, return_inverse=True)[1] * (where.max(initial=0) + 2) + where
-    _, first, index = np.unique(pairs, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[index] + 1
+    return renumber(np.unique(ids, return_inverse=True)[1] * (where.max(initial=0) + 2) + where)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trackline.core.arrays import Floats, Ints, Singles
+from trackline.boxes import centres
+from trackline.core.arrays import Floats, Ints, Singles, Size
 
 if TYPE_CHECKING:
     import pandas  # type: ignore[import-untyped]
@@ -35,7 +36,7 @@ class Footage:
     fps: float | None = None
     length: int | None = None
     """The number of the last frame."""
-    size: tuple[int, int] | None = None
+    size: Size | None = None
     """Width and height of the upright picture, in pixels."""
     times: Floats | None = None
     """The true time of each frame in seconds, frame 1 first, including the frames that have no row."""
@@ -93,7 +94,7 @@ class Detections:
     @property
     def centre(self) -> Floats:
         """(N, 2) x, y of each box's centre."""
-        return (self.box[:, :2] + self.box[:, 2:]) / 2
+        return centres(self.box)
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
         """The rows picked by an index array, mask or slice."""

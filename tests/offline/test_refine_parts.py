@@ -3,7 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from trackline.offline.link import link_chances, number_pieces
+from trackline.indexing import number_pieces
+from trackline.offline.link import link_chances
 from trackline.offline.smooth import running_mean, spline
 
 

@@ -9,10 +9,10 @@ import trackline
 from benchmarks.rnn import lstm_choices, optimal_share
 from trackline.core.scene import OFFER
 from trackline.io.dataset import find_sequences
+from trackline.io.weights import SHIPPED, save_weights
 from trackline.metrics.scores import Scores
 from trackline.trackers.presets.rnn import Rnn
 from trackline.trackers.sequence import track_detections
-from trackline.trackers.weights import SHIPPED, save_weights
 
 B = [100, 100, 140, 180, 0.9]
 FIXTURES = Path(__file__).parents[1] / "fixtures"

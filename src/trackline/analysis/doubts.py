@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from trackline.analysis.paths import Paths, runs
+from trackline.analysis.paths import Paths
 from trackline.core.arrays import Flags, Floats, Ints
+from trackline.indexing import runs
 from trackline.tables import Source
 
 _CLOSE = 0.7

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from trackline.analysis.layer import Layer, fixed, ink
 from trackline.analysis.palette import bgr_colour
-from trackline.analysis.paths import runs
+from trackline.boxes import centres
 from trackline.core.arrays import Flags, Floats, Image, Ints
 from trackline.errors import InputError, unknown
+from trackline.indexing import runs
 from trackline.io.video import Frame
 from trackline.regions import Line, Region
 
@@ -76,7 +77,7 @@ class Overlay:
         if self._layer is None or self._layer.size != size:
             self._layer = Layer(size)
         unit = max(0.7, float(np.sqrt(size[0] * size[1])) / 700)
-        anchors = (boxes[:, :2] + boxes[:, 2:]) / 2
+        anchors = centres(boxes)
         if self._style == "broadcast":
             anchors[:, 1] = boxes[:, 3]
         if self._camera is not None:

@@ -8,17 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from trackline.core.arrays import Flags, Floats, Ints
+from trackline.indexing import runs
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 
 _REST_WINDOW = 0.5
 """Seconds. A detector's jitter looks like motion between two frames, but goes nowhere over this long."""
-
-
-def runs(flags: Flags, joined: Flags) -> tuple[Ints, Ints]:
-    """First and last index of each run of true `flags`. `joined[i]` says whether row i may continue row i - 1."""
-    continues = flags & joined & np.roll(flags, 1)
-    continues[:1] = False
-    return np.flatnonzero(flags & ~continues), np.flatnonzero(flags & ~np.roll(continues, -1))
 
 
 class Paths:

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from trackline.analysis.measure import Measurements
-from trackline.analysis.paths import runs
 from trackline.core.arrays import Flags, Floats, Ints
+from trackline.indexing import runs
 from trackline.tables import Source
 
 WIDTH, HEIGHT = 1000, 100

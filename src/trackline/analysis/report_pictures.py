@@ -13,8 +13,8 @@ from trackline.analysis.measure import Measurements
 from trackline.analysis.overlay import draw_places
 from trackline.analysis.palette import bgr_colour
 from trackline.analysis.paths import Paths
-from trackline.core.arrays import Floats, Image
-from trackline.io.video import Size, Video
+from trackline.core.arrays import Floats, Image, Size
+from trackline.io.video import Video
 
 _MAP_SIDE = 1200
 _THUMBNAIL_SIDE = 240

@@ -15,6 +15,8 @@ Records = NDArray[Any]
 """A structured array. Inside a kernel, its elements' fields are attributes."""
 Record = Any
 """One element of a `Records` array."""
+Size = tuple[int, int]
+"""Width and height in pixels."""
 Box = tuple[float, float, float, float]
 """x1, y1, x2, y2."""
 Affine = tuple[float, float, float, float, float, float]

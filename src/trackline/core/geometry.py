@@ -14,6 +14,7 @@ def box_at(boxes: Floats, row: int) -> Box:
 
 @routine
 def area(box: Box) -> float:
+    """Width times height."""
     return (box[2] - box[0]) * (box[3] - box[1])
 
 

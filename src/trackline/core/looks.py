@@ -11,6 +11,7 @@ from trackline.core.scene import Scene
 
 @simd_routine
 def dot(a: Singles, b: Singles) -> float:
+    """The dot product, over the length of `a`."""
     total = np.float32(0.0)
     for k in range(len(a)):
         total += a[k] * b[k]
@@ -48,5 +49,6 @@ def absorb(held: Singles, look: Singles, scale: float, share: float) -> None:
 
 @routine
 def forget(held: Singles) -> None:
+    """Make a look unknown."""
     for k in range(len(held)):
         held[k] = 0.0

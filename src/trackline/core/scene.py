@@ -89,25 +89,30 @@ class Workspace(NamedTuple):
 
 @routine
 def box_of(track: Record) -> Box:
+    """The motion model's box: predicted before the match, and corrected after it."""
     return track.x1, track.y1, track.x2, track.y2
 
 
 @routine
 def set_box(track: Record, box: Box) -> None:
+    """Set what `box_of` gives."""
     track.x1, track.y1, track.x2, track.y2 = box
 
 
 @routine
 def last_box(track: Record) -> Box:
+    """The last detection that the track took."""
     return track.last_x1, track.last_y1, track.last_x2, track.last_y2
 
 
 @routine
 def set_last_box(track: Record, box: Box) -> None:
+    """Set what `last_box` gives."""
     track.last_x1, track.last_y1, track.last_x2, track.last_y2 = box
 
 
 @routine
 def set_offer(offer: Record, pair: Record, stage: int, cost: float, limit: float) -> None:
+    """Propose a pair for this stage. It can match only if `cost` is under `limit`."""
     offer.row, offer.column, offer.stage = pair.row, pair.column, stage
     offer.cost, offer.limit, offer.valid = cost, limit, True

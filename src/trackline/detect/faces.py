@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.core.arrays import Floats, Image, Singles
-from trackline.detect.layouts import STRIDES, Layout, Outputs, Size, from_cells, grid_cells
+from trackline.boxes import areas, centres
+from trackline.core.arrays import Floats, Image, Singles, Size
+from trackline.detect.layouts import STRIDES, Layout, Outputs, from_cells, grid_cells
 from trackline.detect.models import Model, find_model
 from trackline.detect.network import Network
 from trackline.detect.onnx_detector import OnnxDetector
@@ -89,7 +90,7 @@ class FaceDetector:
         sizes = _sizes(rows)
         for k in np.flatnonzero((sizes > large) & (rows[:, 4] < _SURE)):
             again = self._tiled(_from_afar(image, (rows[k, :2] + rows[k, 2:4]) / 2, sizes[k]))
-            offset = np.abs((again[:, :2] + again[:, 2:4]) / 2 - 1.5 * _AFAR).max(axis=1)
+            offset = np.abs(centres(again[:, :4]) - 1.5 * _AFAR).max(axis=1)
             same = (_sizes(again) > 0.6 * _AFAR) & (offset < 0.35 * _AFAR)
             rows[k, 4] = min(rows[k, 4], 2 * again[same, 4].max(initial=0))
         return rows[rows[:, 4] >= self._min_score]
@@ -107,7 +108,7 @@ def _from_afar(image: Image, centre: Floats, size: float) -> Image:
 
 
 def _sizes(rows: Floats) -> Floats:
-    return np.sqrt((rows[:, 2] - rows[:, 0]) * (rows[:, 3] - rows[:, 1]))
+    return np.sqrt(areas(rows))
 
 
 def is_yunet(network: Network) -> bool:

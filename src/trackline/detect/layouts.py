@@ -7,10 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.core.arrays import Image, Singles
+from trackline.core.arrays import Image, Singles, Size
 from trackline.detect.pictures import RAW_BGR, UNIT_RGB, Pixels, letterbox, resize
 
-Size = tuple[int, int]
 Outputs = list[NDArray[Any]]
 STRIDES = (8, 16, 32)
 MIN_SCORE = 0.1
@@ -45,6 +44,7 @@ class Layout:
         return resize(image, size), scale, np.zeros(4, np.float32)
 
     def decode(self, outputs: Outputs, size: Size, min_score: float) -> Singles:
+        """The rows that score at least `min_score`, for an input of `size`."""
         raise NotImplementedError
 
 

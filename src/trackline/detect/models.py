@@ -40,6 +40,7 @@ class Model:
 
     @property
     def url(self) -> str:
+        """Where a person can download it."""
         return self.address or f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{self.file}"
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trackline.core.arrays import Size
 from trackline.detect import coco
 from trackline.detect.layouts import (
     Detr,
@@ -15,7 +16,6 @@ from trackline.detect.layouts import (
     FastestDet,
     Layout,
     Outputs,
-    Size,
     Yolo5,
     Yolo8,
     YoloX,

@@ -16,7 +16,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from trackline.core.arrays import Size
 from trackline.errors import InputError, require
+from trackline.indexing import snap
 from trackline.io.output import PathLike
 from trackline.tables import Footage
 
@@ -27,9 +29,9 @@ import cv2  # noqa: E402
 
 from trackline.io import video_decode  # noqa: E402
 from trackline.io.video_folder import list_pictures  # noqa: E402
-from trackline.io.video_frame import Frame, Orientation, Size, fit  # noqa: E402
+from trackline.io.video_frame import Frame, Orientation, fit  # noqa: E402
 
-__all__ = ["Frame", "Orientation", "Size", "Video", "ahead", "fit"]
+__all__ = ["Frame", "Orientation", "Video", "ahead", "fit"]
 
 T = TypeVar("T")
 
@@ -118,9 +120,7 @@ class Video:
         count = max(1, min(count, length))
         places = ((np.arange(count) + 0.5) * length / count).astype(np.int64)
         if not self.pictures and self._index is not None:
-            keys = self._index.keys
-            nearest = keys[np.searchsorted((keys[1:] + keys[:-1]) / 2, places)]
-            places = np.where(np.abs(nearest - places) <= length // (2 * count), nearest, places)
+            places = snap(places, self._index.keys, length // (2 * count))
         return self.pick((places + 1).tolist())
 
     def key_frames(self) -> list[int]:

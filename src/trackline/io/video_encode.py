@@ -46,6 +46,7 @@ class Encoder:
         self._last_pts: int | None = None
 
     def add(self, frame: Frame, image: Image | None) -> None:
+        """Encode a frame, or an upright BGR `image` in its place, and the sound up to its end."""
         if self._stream is None:
             self._start(frame, from_image=image is not None)
         if image is None and frame.orientation != self._orientation:
@@ -67,6 +68,7 @@ class Encoder:
             self._sound.copy(self._shift, end)
 
     def finish(self) -> None:
+        """Flush the encoders and close the file."""
         whole = self._source is not None and self._last_number == self._source.length
         if whole and self._durations and (duration := self._stated_last_duration()):
             self._durations[-1] = duration

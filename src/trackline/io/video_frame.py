@@ -11,9 +11,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation
 from numpy.typing import NDArray
 
-from trackline.core.arrays import Floats, Image
-
-Size = tuple[int, int]
+from trackline.core.arrays import Floats, Image, Size
 
 EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 """FFmpeg's quick conversions round down: there and back, they darken a picture by two levels."""

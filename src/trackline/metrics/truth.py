@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from trackline.boxes import as_points, centres
 from trackline.core.arrays import Floats
 from trackline.core.pairing import NEARNESS, OVERLAP
 from trackline.errors import InputError
@@ -79,13 +80,13 @@ class Truth:
         excused = excused_by_kitti(self.table, found) if self.rules == "kitti" else np.zeros(len(found), bool)
         if by_distance:
             true = Side(true.frame, self._reach(true.box), true.ids, true.track, true.scored)
-        side = Side.of(found.frame, np.tile(found.centre, 2) if by_distance else found.box, found.id, ~excused)
+        side = Side.of(found.frame, as_points(found.box) if by_distance else found.box, found.id, ~excused)
         side.refuse_repeats(np.ones(len(found), bool))
         return Task(true, side, NEARNESS if by_distance else OVERLAP, selection.distractor[selection.matched], excused)
 
     def _reach(self, box: Floats) -> Floats:
         """Squares around the true centres at whose sides nearness is 0: twice the distance of a match away."""
-        centre, size = (box[:, :2] + box[:, 2:]) / 2, box[:, 2:] - box[:, :2]
+        centre, size = centres(box), box[:, 2:] - box[:, :2]
         reach = size.max(axis=1, keepdims=True) if self.distance is None else 2 * self.distance
         return np.hstack([centre - reach, centre + reach])
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from trackline.core.arrays import Floats, Ints
-from trackline.core.assignment import PAIR
-from trackline.core.pairing import best_pairs
+from trackline.core.pairing import best_matches
 from trackline.offline.count_pieces import Pieces
 from trackline.tables import Source, Tracks
 
@@ -43,11 +42,10 @@ def find_paths(table: Tracks, pieces: Pieces, count: int, max_speed: float) -> I
         (terminals, terminals, np.full(count, 2 * _ABSENCE)),
     ]
     rows, columns, costs = (np.concatenate(column) for column in zip(*links))
-    order, pairs = np.argsort(rows, kind="stable"), np.zeros(len(rows), PAIR)
+    order = np.argsort(rows, kind="stable")
     # A gain above the cost of using nothing makes the best matching a complete one.
     ample = pieces.worth.sum() + 2 * _ABSENCE * count + costs.max() + 1
-    pairs["row"], pairs["column"], pairs["gain"] = rows[order], columns[order], ample - costs[order]
-    successor = best_pairs(pairs)["column"].tolist()
+    successor = columns[order][best_matches(rows[order], columns[order], ample - costs[order])].tolist()
 
     path = np.full(total, -1)
     for number, piece in enumerate(sorted((p for p in successor[total:] if p < total), key=lambda p: (begins[p], p))):

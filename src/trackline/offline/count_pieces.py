@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trackline.boxes import areas, as_points, padded
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.core.pairing import overlapping_pairs
 from trackline.tables import Source, Tracks
@@ -83,7 +84,7 @@ def _sizes(table: Tracks) -> Floats:
     if table.points:  # no size to go by, so a few usual steps stand in for one
         steps = np.hypot(*np.diff(table.centre, axis=0).T)[np.diff(table.id) == 0]
         return np.full(len(table), 4 * float(steps.mean() if len(steps) else 0.0) or 1.0)
-    return np.asarray(np.sqrt(np.maximum(np.prod(table.box[:, 2:] - table.box[:, :2], axis=1), 1e-12)))
+    return np.asarray(np.sqrt(np.maximum(areas(table.box), 1e-12)))
 
 
 def _beside(table: Tracks, size: Floats, chosen: Flags) -> Flags:
@@ -91,7 +92,7 @@ def _beside(table: Tracks, size: Floats, chosen: Flags) -> Flags:
     near, by_frame = np.zeros(len(table), np.bool_), np.argsort(table.frame, kind="stable")
     rows = by_frame[chosen[by_frame]]
     by_frame = by_frame[np.isin(table.frame[by_frame], table.frame[rows])]
-    reach = np.tile(table.centre, 2) + size[:, None] * (-1.5, -1.5, 1.5, 1.5)
+    reach = padded(as_points(table.box), 3 * size[:, None])
     pairs = overlapping_pairs(table.frame[rows], reach[rows], table.frame[by_frame], reach[by_frame])
     near[by_frame[pairs["column"]]] = True
     return near

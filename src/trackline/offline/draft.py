@@ -9,12 +9,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from trackline.boxes import areas, bounds, padded, share_inside
 from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.offline.camera import Camera
 from trackline.offline.fill import fill_gaps
 from trackline.offline.overlaps import overlaps
 from trackline.offline.smooth import running_mean, spline
-from trackline.offline.survey import Survey, areas, extent, padded, share_inside
+from trackline.offline.survey import Survey
 from trackline.tables import Tracks
 
 BANDS = (0.8, 2.0, 5.0, 14.0)
@@ -86,7 +87,7 @@ def draft(tracks: Tracks, seen: Survey, camera: Camera, ids: Ints, certainty: Fl
 
 def _whole_tracks(ids: Ints) -> list[slice]:
     """Stretches of rows that are small enough for the processor's cache."""
-    return [slice(*bounds) for bounds in pairwise([*np.unique(np.searchsorted(ids, ids[::_BATCH])), len(ids)])]
+    return [slice(*ends) for ends in pairwise([*np.unique(np.searchsorted(ids, ids[::_BATCH])), len(ids)])]
 
 
 def _weights(filled: Flags) -> Floats:
@@ -140,7 +141,7 @@ def _surroundings(tracks: Tracks, box: Floats, filled: Flags, rank: Singles) -> 
         for column, value in zip(worst, values):
             np.maximum.at(column, row, value)
     room = np.minimum(
-        np.minimum.reduce([np.abs(side - edge) for side, edge in zip(box.T, extent(box))]) / np.sqrt(area), 1
+        np.minimum.reduce([np.abs(side - edge) for side, edge in zip(box.T, bounds(box))]) / np.sqrt(area), 1
     )
     overlapped = worst.T.astype(np.float32)
     usually = running_mean(tracks.id, overlapped[:, 1:3].copy(), np.ones(len(box)), 30)

@@ -9,11 +9,12 @@ from itertools import product
 
 import numpy as np
 
+from trackline.boxes import areas, bounds, share_inside, shared_areas
 from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.offline import ends as e
 from trackline.offline.ends import Ends, compare_ends, describe_ends
 from trackline.offline.overlaps import overlaps
-from trackline.offline.survey import Survey, areas, extent, share_inside
+from trackline.offline.survey import Survey
 
 _PLACE, _SHAPE = (e.X, e.TOP, e.BOTTOM), (e.WIDTH, e.HEIGHT)
 _COMPARISONS = np.array(
@@ -59,7 +60,7 @@ class Describer:
         stature = height - _height_at(y2, y2 - y1)
         geometry = [(x1 + x2) / 2, x1, x2, y1, y2, np.log(x2 - x1), height, stature]
         self.channels = np.array([*geometry, seen.rank, seen.crowding, seen.cover, seen.reported]).T.copy()
-        self.picture = extent(seen.box)
+        self.picture = bounds(seen.box)
         shown = np.flatnonzero(seen.reported)
         shown = shown[np.argsort(seen.frame[shown], kind="stable")]
         self._shown_frame, self._shown_box = seen.frame[shown], seen.box[shown]
@@ -106,7 +107,7 @@ class Describer:
         usual = self._by_frame[frames]
         differences = compare_ends(tails, heads, earlier, later, _COMPARISONS)
         a, b = self.seen.box.take(rows, 0)
-        common = np.multiply(*np.maximum(np.minimum(a, b)[:, 2:] - np.maximum(a, b)[:, :2], 0).T)
+        common = shared_areas(a, b)
         # Trackers often swap back by themselves, so their opinion of the rows far from the link counts too.
         before, after = self.ids[tails.farthest[earlier].T], self.ids[heads.farthest[later].T]
         same = before == after

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline.core.arrays import Flags, Floats, Ints
+from trackline.indexing import expand
 from trackline.tables import Source, Tracks
 
 
@@ -18,8 +19,7 @@ def fill_gaps(tracks: Tracks, wanted: Flags) -> Tracks:
     """
     repeats = np.ones(len(tracks), np.int64)
     repeats[:-1] = np.where(wanted & (np.diff(tracks.id) == 0), np.diff(tracks.frame), 1)
-    before = np.repeat(np.arange(len(tracks)), repeats)
-    steps = np.arange(len(before)) - (np.cumsum(repeats) - repeats)[before]
+    before, steps = expand(repeats)
     new = np.flatnonzero(steps)
     full, before, after = tracks.take(before), before[new], before[new] + 1
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.core.pairing import best_matches
+from trackline.indexing import number_pieces
 from trackline.offline.candidates import find_candidates
 from trackline.offline.features import Describer, neighbours
 
@@ -63,17 +64,6 @@ def link_chances(odds: Any, earlier: Any, later: Any, totals: Callable[[Any, Any
         claim = odds / (1 + totals(earlier, odds * free)[earlier] - odds * free)
         free = 1 / (1 + totals(later, claim)[later] - claim)
     return claim * free / (1 + claim * free)
-
-
-def number_pieces(following: Ints) -> Ints:
-    """The number, from 0, of the piece that each row is in."""
-    breaks = following != np.arange(1, len(following) + 1)
-    run, lasts = np.cumsum(breaks) - breaks, following[breaks]
-    root = np.where(lasts < 0, np.arange(len(lasts)), run[lasts])
-    while (root != root[root]).any():
-        root = root[root]
-    numbers: Ints = (np.cumsum(lasts < 0) - 1)[root][run]
-    return numbers
 
 
 def _offer(

@@ -4,7 +4,7 @@ import numpy as np
 
 from trackline.core.arrays import Ints
 from trackline.core.pairing import best_matches
-from trackline.offline.link import number_pieces
+from trackline.indexing import number_pieces
 from trackline.offline.looks import Looks
 
 _NEIGHBOURS = 100

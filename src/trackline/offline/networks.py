@@ -5,10 +5,10 @@ import numpy as np
 from trackline.core.arrays import Floats, Singles
 from trackline.io.archive import Header
 from trackline.io.output import PathLike
+from trackline.io.weights import SHIPPED, Shapes, Weights, layer_shapes, load_weights
 from trackline.offline.draft import ROW_FEATURES, ROW_OUTPUTS, Draft
 from trackline.offline.features import LINK_FEATURES
 from trackline.offline.link import Round
-from trackline.trackers.weights import SHIPPED, Shapes, Weights, layer_shapes, load_weights
 
 MODEL = "refinement"
 SIZES = {"link": (LINK_FEATURES, 1), "row": (ROW_FEATURES, ROW_OUTPUTS)}

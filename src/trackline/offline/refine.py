@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from trackline.core.arrays import Flags, Floats, Ints, Singles
+from trackline.core.arrays import Flags, Floats, Singles
 from trackline.errors import InputError
+from trackline.indexing import renumber
 from trackline.io.files import read_camera_motion, read_tracks
 from trackline.io.output import PathLike
+from trackline.io.weights import Weights
 from trackline.offline.camera import Motion, follow_camera
 from trackline.offline.cut import safe_steps
 from trackline.offline.draft import Draft, draft
@@ -26,7 +28,6 @@ from trackline.offline.looks_space import embeddings_for
 from trackline.offline.networks import judge_links, judge_rows, read_weights
 from trackline.offline.survey import survey
 from trackline.tables import Tracks
-from trackline.trackers.weights import Weights
 
 _LOYALTY = 0.6  # log odds
 
@@ -93,9 +94,11 @@ def refine(
     if drop:
         keep &= real_stretches(rows, verdicts)
     box = np.where(rows.filled[:, None] | smooth, blended_boxes(rows, verdicts), rows.tracks.box)
-    ids = _renumbered(rows.tracks, keep) if relink else np.unique(table.id)[rows.tracks.id]
-    order = np.lexsort((ids, rows.tracks.frame))
-    return replace(rows.tracks, id=ids, box=box, evidence=None).take(order[keep[order]])
+    kept, ids = np.flatnonzero(keep), rows.tracks.id.copy()
+    kept = kept[np.argsort(rows.tracks.frame[kept], kind="stable")]
+    ids[kept] = renumber(ids[kept]) if relink else np.unique(table.id)[ids[kept]]
+    kept = kept[np.lexsort((ids[kept], rows.tracks.frame[kept]))]
+    return replace(rows.tracks, id=ids, box=box, evidence=None).take(kept)
 
 
 def relinked(
@@ -128,11 +131,3 @@ def relinked(
 def _judge(networks: Weights, offered: Round) -> Floats:
     """In a close call the tracker's link stands. Its swaps often cancel out, and undoing one of two does harm."""
     return judge_links(networks, offered) + _LOYALTY * offered.original
-
-
-def _renumbered(tracks: Tracks, keep: Flags) -> Ints:
-    """For each kept row a new id: 1 for the track that appears first, and so on."""
-    ids, first = np.unique(tracks.id[keep], return_index=True)
-    numbers = np.zeros(tracks.id[-1] + 1, np.int64)
-    numbers[ids[np.argsort(tracks.frame[keep][first], kind="stable")]] = np.arange(len(ids)) + 1
-    return numbers[tracks.id]

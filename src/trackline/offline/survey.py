@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trackline.boxes import areas, padded, share_inside
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.offline.overlaps import overlaps
 from trackline.tables import DEFAULT_FPS, Tracks
@@ -50,27 +51,6 @@ def survey(tracks: Tracks, reported: Flags) -> Survey:
         hidden = share_inside(iou, area[row], area[other])
         np.maximum.at(cover, row, hidden * ((box[other, 3] > box[row, 3]) & reported[other]))
     return Survey(tracks.frame, rate, time, padding, box, reported, rank, crowding, cover)
-
-
-def padded(box: Floats, padding: float | Floats) -> Floats:
-    """(N, 4) boxes made wider and taller by `padding`."""
-    grown: Floats = box + padding * np.array([-0.5, -0.5, 0.5, 0.5])
-    return grown
-
-
-def areas(box: Floats) -> Floats:
-    """The area of each of (N, 4) boxes."""
-    return (box[:, 2] - box[:, 0]) * (box[:, 3] - box[:, 1])
-
-
-def extent(box: Floats) -> Floats:
-    """The smallest box that holds all of these: what is known of the picture."""
-    return np.array([box[:, 0].min(), box[:, 1].min(), box[:, 2].max(), box[:, 3].max()])
-
-
-def share_inside(iou: Floats, area: Floats, other_area: Floats) -> Floats:
-    """The share of a box that lies inside another, from their IoU and areas."""
-    return iou / (1 + iou) * (1 + other_area / area)
 
 
 def steps_of(tracks: Tracks) -> Flags:

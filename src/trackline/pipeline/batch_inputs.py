@@ -22,6 +22,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Input:
+    """One thing to track or mask."""
+
     path: Path
     kind: Kind
     name: str

@@ -30,6 +30,8 @@ Task = tuple[Job, str]
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a job ended, and what it said. `bad_input` marks an error that the user can cure."""
+
     job: Job
     error: str | None = None
     bad_input: bool = False

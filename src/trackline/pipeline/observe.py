@@ -20,7 +20,7 @@ from trackline.pipeline.recording import Recording, appearance_of
 from trackline.pipeline.stretch import Stretch, times_in
 from trackline.progress import progress
 from trackline.tables import Detections, Footage
-from trackline.trackers.inputs import as_looks, as_rows
+from trackline.trackers.inputs import as_looks, as_rows, six_columns
 
 if TYPE_CHECKING:
     from trackline.io.video import Frame, Video
@@ -51,8 +51,7 @@ class Observer:
         looks = None
         if self.detector:
             found, points = as_rows(self.detector(image), None, None, "xyxy")
-            rows = np.tile([0, 0, 0, 0, 1.0, -1], (len(found), 1))
-            rows[:, : found.shape[1]], self.points = found, self.points or points
+            rows, self.points = six_columns(found), self.points or points
         if self.embedder and len(rows):
             looks = as_looks(self.embedder(image, rows[:, :4]), len(rows), self._width)
             self._width = looks.shape[1]

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from trackline.core.arrays import Flags, Floats, Ints
+from trackline.indexing import expand
 from trackline.tables import DEFAULT_FPS, Detections, Evidence, Footage, Source, Tracks
 
 T = TypeVar("T", bound=Detections)
@@ -16,6 +17,8 @@ T = TypeVar("T", bound=Detections)
 
 @dataclass(frozen=True)
 class Stretch:
+    """Every so many frames from `start` to `end`, both included."""
+
     start: int = 1
     end: int | None = None
     every: int = 1
@@ -74,8 +77,7 @@ class Stretch:
         ahead = np.clip(last - rows.frame, 0, self.every - 1)
         if offline:  # only the frames after the last detected one have no later box to lead to
             ahead[~self.holds(rows.frame) | (rows.frame + self.every <= last)] = 0
-        before = np.repeat(np.arange(len(rows)), ahead + 1)
-        steps = np.arange(len(before)) - np.searchsorted(before, before)
+        before, steps = expand(ahead + 1)
         carried = rows.take(before)
         frame = carried.frame + steps
         time = rows.footage.time_of(frame) - rows.footage.time_of(carried.frame) + carried.time

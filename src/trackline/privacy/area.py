@@ -5,39 +5,10 @@ import numpy as np
 from trackline.core.arrays import Floats, Ints
 from trackline.core.jit import kernel, routine
 
-OUTWARD = np.array([-1.0, -1.0, 1.0, 1.0])
-"""The direction in which each edge of a box moves when it grows."""
-
 _LINES_PER_BOX = 24
 _GOLDEN = 0.6180339887
 _CELLS = 96
 _STRIP = 0.25
-
-
-def extents(box: Floats) -> Floats:
-    """(N, 4) the width or height of each box, whichever its left, top, right and bottom edges move along."""
-    size = box[:, 2:] - box[:, :2]
-    return np.hstack([size, size])
-
-
-def areas(box: Floats) -> Floats:
-    """Each box's own area."""
-    return (box[:, 2] - box[:, 0]) * (box[:, 3] - box[:, 1])
-
-
-def grow(box: Floats, margin: Floats | float) -> Floats:
-    """Move each edge outwards by `margin` times the box's width or height."""
-    return np.asarray(box + OUTWARD * margin * extents(box))
-
-
-def clip(box: Floats, size: tuple[int, int] | None) -> Floats:
-    """Cut boxes to a picture of this width and height, if it is known."""
-    return box if size is None else np.clip(box, 0.0, size * 2)
-
-
-def hull(a: Floats, b: Floats) -> Floats:
-    """The smallest boxes that hold both."""
-    return np.asarray(np.maximum(a * OUTWARD, b * OUTWARD) * OUTWARD)
 
 
 def covered_area(frame: Ints, box: Floats) -> float:

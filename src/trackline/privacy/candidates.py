@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from trackline.boxes import OUTWARD, areas, clip, extents, grow, hull
 from trackline.core.arrays import Flags, Floats, Ints, Singles
-from trackline.privacy.area import OUTWARD, areas, clip, crowding, extents, grow, hull
+from trackline.indexing import expand
+from trackline.privacy.area import crowding
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.privacy.trend import fit_trend
 from trackline.tables import DEFAULT_FPS, Source, Tracks
@@ -146,7 +148,6 @@ class _History:
 
 def _places(seen: Tracks, cuts: Ints, trust: Floats, reach: float) -> tuple[Ints, Ints, Ints]:
     """Each candidate's frame, and the rows of the detections before and after it."""
-    rows = np.arange(len(seen))
     starts, ends = np.diff(seen.id, prepend=-1) != 0, np.diff(seen.id, append=-1) != 0
     bounds = np.concatenate([[1], cuts, [(seen.footage.length or _LAST_FRAME) + 1]])
     shot = np.searchsorted(cuts, seen.frame, "right")
@@ -154,9 +155,8 @@ def _places(seen: Tracks, cuts: Ints, trust: Floats, reach: float) -> tuple[Ints
     longest = np.where((trust > 0) | ~(starts & ends), longest, 0).astype(np.int64)
     early = starts * np.minimum(longest, seen.frame - bounds[shot])
     late = np.where(ends, np.minimum(longest, bounds[shot + 1] - 1 - seen.frame), np.diff(seen.frame, append=0) - 1)
-    count = early + 1 + late
-    row = np.repeat(rows, count)
-    step = np.arange(len(row)) - (np.cumsum(count) - count + early)[row]
+    row, step = expand(early + 1 + late)
+    step -= early[row]
     return (
         seen.frame[row] + step,
         np.where(step < 0, -1, row),

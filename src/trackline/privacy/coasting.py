@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from trackline.boxes import OUTWARD, clip, extents, grow
 from trackline.core.arrays import Flags, Floats, Ints
-from trackline.privacy.area import OUTWARD, clip, extents, grow
+from trackline.indexing import frames_to_run
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.progress import progress
 from trackline.tables import Detections, Source, Tracks
@@ -106,8 +107,7 @@ def plan_coasting(detections: Detections, settings: MaskSettings) -> Tracks:
     rows = np.column_stack([table.box, table.score, table.class_id])
     busy = np.unique(table.frame)
     wait = max(settings.hold_frames, _HOLD_RETENTION, int(coaster.tracker.clock.fps * 2 * settings.reach) + 1)
-    lengths = np.minimum(np.diff(busy, append=(footage.length or busy[-1] + wait) + 1), wait + 1)
-    frames = np.repeat(busy - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    frames = frames_to_run(busy, footage.length or busy[-1] + wait, wait)
     steps = zip(
         np.searchsorted(table.frame, frames), np.searchsorted(table.frame, frames, "right"), footage.time_of(frames)
     )

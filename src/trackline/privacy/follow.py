@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from trackline.boxes import areas, clip, grow, hull
 from trackline.core.arrays import Floats, Image, Ints
 from trackline.io.video import Video, fit
-from trackline.privacy.area import areas, clip, grow, hull
 from trackline.privacy.settings import CONFIDENT
 from trackline.privacy.template import Template
 from trackline.progress import progress

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from trackline.boxes import areas, extents, shared_areas
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.errors import InputError
-from trackline.privacy.area import areas, extents
+from trackline.indexing import expand
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 
 _log = logging.getLogger(__name__)
@@ -37,11 +38,10 @@ def spare(masks: Tracks, keep: Iterable[int]) -> Tracks:
 
 def _doubtful(own: Tracks, others: Tracks) -> Flags:
     first, stop = np.searchsorted(others.frame, own.frame), np.searchsorted(others.frame, own.frame, "right")
-    row = np.repeat(np.arange(len(own)), stop - first)
-    other = np.arange(len(row)) + (stop - np.cumsum(stop - first))[row]
+    row, step = expand(stop - first)
+    other = first[row] + step
     a, b = own.box[row], others.box[other]
-    shared = np.maximum(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0).prod(axis=1)
-    mixed = shared > _MIXED * np.minimum(areas(a), areas(b))
+    mixed = shared_areas(a, b) > _MIXED * np.minimum(areas(a), areas(b))
     doubtful = np.isin(np.arange(len(own)), row[mixed])
     fps = own.footage.fps or DEFAULT_FPS
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from trackline.boxes import extents
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.core.assignment import PAIR
 from trackline.core.gating import SPACE_PER_ITEM, find_overlaps
-from trackline.core.pairing import best_pairs
-from trackline.privacy.area import extents
+from trackline.core.pairing import best_matches
+from trackline.indexing import number_pieces
 from trackline.privacy.settings import CONFIDENT
 from trackline.privacy.trend import fit_trend
 from trackline.tables import DEFAULT_FPS, Detections, Footage
@@ -37,7 +38,7 @@ def link(detections: Detections, shot: Ints) -> Ints:
     behind = replace(ahead, frame=frame[-1] + 1 - frame, time=time[-1] - time)
     forward, backward = _successors(ahead), _successors(behind)
     agreed = np.where(forward == backward, forward, -1)
-    return _number(_bridge(ahead, agreed, forward, backward))
+    return number_pieces(_bridge(ahead, agreed, forward, backward))
 
 
 def _successors(detections: Detections) -> Ints:
@@ -55,18 +56,9 @@ def _successors(detections: Detections) -> Ints:
     return following
 
 
-def _number(following: Ints) -> Ints:
-    """Number the chains that `following` describes, by pointer jumping to each one's first row."""
-    first = np.arange(len(following))
-    first[following[following >= 0]] = np.flatnonzero(following >= 0)
-    while (further := first[first]).sum() < first.sum():
-        first = further
-    return np.unique(first, return_inverse=True)[1]
-
-
 def _bridge(table: Detections, following: Ints, forward: Ints, backward: Ints) -> Ints:
     """`following` with more links, from the last rows of pieces to the first rows of later ones."""
-    piece = _number(following)
+    piece = number_pieces(following)
     order = np.argsort(piece, kind="stable")
     inputs = piece[order], table.time[order], table.box[order], table.score[order] + 0.05
     leaving, arriving = np.empty((2, len(order), 4))
@@ -83,10 +75,8 @@ def _bridge(table: Detections, following: Ints, forward: Ints, backward: Ints) -
     gain = _gain(table, tail, head, leaving[tail], arriving[head], np.minimum(strength[tail], strength[head]))
     gain += 0.5 * ((forward[tail] == head) | (backward[tail] == head))
 
-    pairs = np.zeros(len(tail), PAIR)
-    pairs["row"], pairs["column"], pairs["gain"] = tail, head, gain
-    pairs, following = best_pairs(pairs), following.copy()
-    following[pairs["row"]] = pairs["column"]
+    chosen, following = best_matches(tail, head, gain), following.copy()
+    following[tail[chosen]] = head[chosen]
     return following
 
 

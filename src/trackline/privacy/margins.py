@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from trackline.boxes import areas, clip, grow, hull
 from trackline.core.arrays import Flags, Floats, Singles
 from trackline.errors import InputError
-from trackline.privacy.area import areas, clip, covered_area, grow, hull
+from trackline.privacy.area import covered_area
 from trackline.privacy.candidates import Candidates
 from trackline.tables import Detections
 

@@ -11,6 +11,7 @@ from trackline.errors import unknown
 from trackline.io.video import Frame
 
 import cv2  # isort: skip  (after io.video, which says how to install it)
+from trackline.boxes import clip, whole_pixels
 
 Plane = NDArray[Any]
 
@@ -30,7 +31,7 @@ def check_style(style: str) -> None:
 def paint(image: Plane, boxes: Floats, style: str = "solid") -> None:
     """Hide (N, 4) x1, y1, x2, y2 rectangles of an image or one of its planes, in place."""
     height, width = image.shape[:2]
-    whole = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).clip(0, (width, height) * 2).astype(int)
+    whole = clip(whole_pixels(boxes), (width, height)).astype(int)
     for x1, y1, x2, y2 in whole.tolist():
         if x2 > x1 and y2 > y1:
             STYLES[style](image, x1, y1, x2, y2)
@@ -39,8 +40,7 @@ def paint(image: Plane, boxes: Floats, style: str = "solid") -> None:
 def paint_frame(frame: Frame, boxes: Floats, style: str) -> None:
     """Hide upright rectangles on a video frame's own planes, so that the rest of it is not converted."""
     luma, *chroma = frame.planes()
-    halved = frame.stored_boxes(boxes) / 2
-    halved = np.hstack([np.floor(halved[:, :2]), np.ceil(halved[:, 2:])])
+    halved = whole_pixels(frame.stored_boxes(boxes) / 2)
     paint(luma, 2 * halved, style)
     for plane in chroma:
         paint(plane, halved, style)

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from trackline.boxes import areas, clip, grow, whole_pixels
 from trackline.core.arrays import Ints
 from trackline.errors import InputError
+from trackline.indexing import renumber
 from trackline.io.output import PathLike
-from trackline.privacy.area import OUTWARD, areas, clip, grow
 from trackline.privacy.keep import spare
 from trackline.privacy.rows import are_boxes, prepared
 from trackline.privacy.settings import CONFIDENT, MaskSettings, confident_score
@@ -100,7 +101,7 @@ def plan_masks(
         )
     masks = _plan(found, video, cuts, chosen)
     if video:
-        masks = replace(masks, box=np.ceil(masks.box * OUTWARD) * OUTWARD + 0.0)
+        masks = replace(masks, box=whole_pixels(masks.box))
     masks = spare(_numbered(masks), keep)
     _log.info(describe(masks))
     return masks
@@ -193,7 +194,5 @@ def _numbered(masks: Tracks) -> Tracks:
     """The masks that show, in frame order, with ids from 1 in order of appearance."""
     shown = np.flatnonzero(areas(masks.box) > 0)
     masks = masks.take(shown[np.lexsort((masks.box[shown, 0], masks.frame[shown]))])
-    label = np.where(masks.id > 0, masks.id, -np.arange(len(masks)))
-    _, first, track = np.unique(label, return_index=True, return_inverse=True)
-    masks = replace(masks, id=np.argsort(np.argsort(first))[track] + 1)
+    masks = replace(masks, id=renumber(np.where(masks.id > 0, masks.id, -np.arange(len(masks)))))
     return masks.take(np.lexsort((masks.id, masks.frame)))

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from trackline.boxes import areas, clip
 from trackline.core.arrays import Flags, Floats
 from trackline.errors import InputError
-from trackline.privacy.area import areas, clip
 from trackline.privacy.settings import MaskSettings, confident_score, rescaled
 from trackline.tables import DEFAULT_FPS, Detections
-from trackline.trackers.inputs import as_rows
+from trackline.trackers.inputs import as_rows, six_columns
 
 _log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def full_rows(detections: Any) -> Floats:
     rows, points = as_rows(detections, None, None, "xyxy")
     if points:
         raise InputError(_POINTS)
-    return np.hstack([rows, np.tile([1.0, -1.0][rows.shape[1] - 4 :], (len(rows), 1))])
+    return six_columns(rows)
 
 
 def are_boxes(box: Floats) -> Flags:

@@ -43,10 +43,7 @@ def as_rows(detections: Any, scores: Any, classes: Any, box_format: str) -> tupl
         raise InputError(f"detections has shape {rows.shape}: it must be {_SHAPES}")
     points = rows.shape[1] == 2
     if points or scores is not None or classes is not None:
-        given, rows = rows, np.empty((len(rows), 6))
-        rows[:, 4], rows[:, 5], rows[:, : given.shape[1]] = 1.0, -1.0, given
-        if points:
-            rows[:, 2:4] = given
+        rows = six_columns(np.tile(rows, 2) if points else rows)
         for column, name, values in ((4, "scores", scores), (5, "classes", classes)):
             if values is not None:
                 values = numbers(values, name).ravel()
@@ -54,6 +51,13 @@ def as_rows(detections: Any, scores: Any, classes: Any, box_format: str) -> tupl
                     raise InputError(f"{name} has {len(values)} values for {len(rows)} detections: give one each")
                 rows[:, column] = values
     return rows, points
+
+
+def six_columns(rows: Floats) -> Floats:
+    """A new (N, 6) array of (N, 4 to 6) rows, with a score of 1 and no class where those are missing."""
+    full = np.empty((len(rows), 6))
+    full[:, 4], full[:, 5], full[:, : rows.shape[1]] = 1.0, -1.0, rows
+    return full
 
 
 def as_looks(embeddings: Any, count: int, width: int) -> Singles:

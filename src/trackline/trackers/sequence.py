@@ -5,16 +5,18 @@ from typing import Any, Literal
 
 import numpy as np
 
+from trackline.boxes import as_points
 from trackline.core.arrays import Floats, Ints, Records, Singles
 from trackline.core.scene import CORNERS, STEP, TRACE
 from trackline.errors import unknown
+from trackline.indexing import frames_to_run
 from trackline.progress import progress
 from trackline.tables import Detections, Evidence, Source, Tracks
 from trackline.trackers.clock import Clock, frame_intervals
 from trackline.trackers.engine import NO_LOOKS
 from trackline.trackers.inputs import as_looks, check_affines
 from trackline.trackers.tracker import Tracker
-from trackline.trackers.views import as_points, columns
+from trackline.trackers.views import columns
 
 Boxes = Literal["detected", "filtered"]
 
@@ -100,8 +102,7 @@ def _schedule(frame: Ints, time: Floats, fps: float | None, tracker: Tracker) ->
         busy, times = np.append(1, busy), np.append(times[0] - (busy[0] - 1) / fps, times)
 
     wait = min(int(tracker.engine.scene.rules["retention_frames"][0]) + 1, _LONGEST_WAIT)
-    lengths = np.minimum(np.diff(busy, append=busy[-1:] + 1), wait + 1)
-    frames = np.repeat(busy - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    frames = frames_to_run(busy, busy.max(initial=0), wait)
     steps = np.zeros(len(frames), STEP)
     steps["start"], steps["stop"] = np.searchsorted(frame, frames), np.searchsorted(frame, frames, "right")
     steps["a"] = steps["d"] = steps["frames"] = 1.0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from trackline.boxes import as_points
 from trackline.core.arrays import Flags, Floats, Ints, Records
 from trackline.core.scene import Scene
 from trackline.errors import InputError
@@ -115,11 +116,6 @@ def columns(records: Records, *names: str) -> Floats:
     for place, name in enumerate(names):
         result[:, place] = records[name]
     return result
-
-
-def as_points(boxes: Floats) -> Floats:
-    """Boxes shrunk to their centres."""
-    return np.tile((boxes[:, :2] + boxes[:, 2:]) / 2, 2)
 
 
 def _ids(tracks: Records) -> Ints:

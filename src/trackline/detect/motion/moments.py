@@ -18,12 +18,14 @@ Spread = tuple[float, float, float]
 
 @routine
 def clear(sums: Record) -> None:
+    """Start from no pixels."""
     sums.mass = sums.sum_x = sums.sum_y = sums.sum_xx = sums.sum_xy = sums.sum_yy = 0.0
     sums.sum_strength = sums.sum_grey = 0.0
 
 
 @routine
 def add_pixel(sums: Record, pixel: Record, share: float) -> None:
+    """Add a share of one pixel."""
     weight = share * pixel.weight
     sums.mass += weight
     sums.sum_x += weight * pixel.x
@@ -37,6 +39,7 @@ def add_pixel(sums: Record, pixel: Record, share: float) -> None:
 
 @routine
 def add_sums(sums: Record, other: Record) -> None:
+    """Add all of another's pixels."""
     sums.mass += other.mass
     sums.sum_x += other.sum_x
     sums.sum_y += other.sum_y
@@ -49,6 +52,7 @@ def add_sums(sums: Record, other: Record) -> None:
 
 @routine
 def centre(sums: Record) -> tuple[float, float]:
+    """The centre of mass."""
     return sums.sum_x / sums.mass, sums.sum_y / sums.mass
 
 
@@ -70,12 +74,14 @@ def axes(shape: Spread) -> tuple[float, float, float]:
 
 @routine
 def from_axes(major: float, minor: float, angle: float) -> Spread:
+    """The reverse of `axes`."""
     cos, sin, excess = math.cos(angle), math.sin(angle), major * major - minor * minor
     return minor * minor + excess * cos * cos, excess * cos * sin, minor * minor + excess * sin * sin
 
 
 @routine
 def determinant(shape: Spread) -> float:
+    """Held above zero, so that a line of pixels can be divided by it."""
     return max(shape[0] * shape[2] - shape[1] * shape[1], 1e-4)
 
 

@@ -19,6 +19,8 @@ _HELD_PIXELS = 48_000_000  # a clip no larger than this is decoded once and held
 
 
 class Picture(NamedTuple):
+    """One frame's brightness, at full size."""
+
     number: int
     time: float
     grey: Image

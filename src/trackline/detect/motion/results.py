@@ -27,6 +27,7 @@ class Sighting:
 
 
 def to_sighting(rows: Records, arenas: Sequence[Region]) -> Sighting:
+    """One frame's `ROW`s, or any number of frames', as columns."""
     extra = {name: rows[name].astype(np.float64).round(1) for name in ("area", "angle", "grey")}
     if arenas:
         extra["arena"] = np.array([arena.name for arena in arenas])[rows["arena"]]

@@ -10,6 +10,7 @@ import numpy as np
 from trackline.core.arrays import Image
 from trackline.detect.motion.backdrop import sort_pixels
 from trackline.detect.motion.steady import Steadier
+from trackline.indexing import snap
 
 SAMPLES = 32
 _WIDEST_GAP = 64  # frames between a stream's samples
@@ -18,6 +19,8 @@ _MOST_PIXELS = 2_200_000  # in a surveyed picture
 
 @dataclass(frozen=True)
 class Sample:
+    """One frame's brightness, shrunk for a survey."""
+
     number: int
     picture: Image
 
@@ -48,8 +51,7 @@ def spread_numbers(start: int, end: int, keys: Sequence[int] = ()) -> list[int]:
     numbers = np.unique(np.linspace(start, end, SAMPLES).round().astype(np.int64))
     near = np.array([key for key in keys if start <= key <= end])
     if len(near) > 1:
-        nearest = near[np.searchsorted((near[1:] + near[:-1]) / 2, numbers)]
-        numbers[1:-1] = np.where(np.abs(nearest - numbers) <= (end - start) / SAMPLES / 2, nearest, numbers)[1:-1]
+        numbers[1:-1] = snap(numbers[1:-1], near, (end - start) / SAMPLES / 2)
     return np.unique(numbers).tolist()  # type: ignore[no-any-return]
 
 

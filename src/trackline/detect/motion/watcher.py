@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from trackline.boxes import centres
 from trackline.core.arrays import Flags, Image, Records
 from trackline.detect.motion.blobs import ArenaMap, BlobFinder
 from trackline.detect.motion.herd import Herd
@@ -111,8 +112,7 @@ class Watcher:
     def _follow_camera(self, rows: Records, cell: int, number: int) -> None:
         """Move boxes from the background's pixels to this picture's."""
         motion = (self._steadier.warp - STILL) * (1, 1, cell)
-        centres = (rows["box"][:, :2] + rows["box"][:, 2:]) / 2
-        rows["box"] += np.tile(centres @ motion[:, :2].T + motion[:, 2], 2)
+        rows["box"] += np.tile(centres(rows["box"]) @ motion[:, :2].T + motion[:, 2], 2)
         if not self._bumped and (shift := np.hypot(*motion @ (self.size[0] / 2, self.size[1] / 2, 1))) > _BUMP:
             self._bumped = True
             message = "Frame %d: the camera has moved by %.0f pixels. Tracking follows it; positions include the shift."

@@ -16,8 +16,8 @@ from trackline.core.motion.adaptive import adaptive_filter
 from trackline.core.network import LANES
 from trackline.core.parts import Matcher, Motion
 from trackline.io.archive import Header
+from trackline.io.weights import SHIPPED, Shapes, layer_shapes, load_weights
 from trackline.trackers.settings import Settings
-from trackline.trackers.weights import SHIPPED, Shapes, layer_shapes, load_weights
 
 MODEL = "association"
 NETWORKS = {"pair": PAIR_FEATURES, "box": BOX_FEATURES}

@@ -12,8 +12,8 @@ from trackline.core.motion.recurrent import FEATURES, OUTPUTS, recurrent_motion
 from trackline.core.network import LANES
 from trackline.core.parts import Matcher, Motion
 from trackline.io.archive import Header
+from trackline.io.weights import SHIPPED, Shapes, Weights, load_weights
 from trackline.trackers.settings import Settings
-from trackline.trackers.weights import SHIPPED, Shapes, Weights, load_weights
 
 MODEL = "rnn"
 SIZES = ("hidden", "existence_hidden", "lstm_hidden", "lstm_layers", "slots")

@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 import numpy as np
 from numpy.random import Generator
 
+from trackline.boxes import extents
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.core.pairing import best_pairs, overlapping_pairs
 from trackline.errors import InputError, unknown
@@ -154,7 +155,7 @@ def _varied(truth: Tracks, scored: Flags, found: Detections | None, rng: Generat
 
 def _degraded(found: Detections, rng: Generator) -> Detections:
     if rng.random() < 0.25:
-        size = np.tile(found.box[:, 2:] - found.box[:, :2], 2)
+        size = extents(found.box)
         found = replace(found, box=found.box + size * between(rng, 0.005, 0.04) * rng.standard_normal(size.shape))
     if rng.random() < 0.25:
         found = found.take(rng.random(len(found)) > between(rng, 0.01, 0.2))

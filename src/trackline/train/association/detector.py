@@ -3,9 +3,11 @@
 import numpy as np
 from numpy.random import Generator
 
+from trackline.boxes import areas, as_points, clip, extents, padded, share_inside
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.core.pairing import overlapping_pairs
-from trackline.tables import Detections, Tracks
+from trackline.indexing import expand
+from trackline.tables import DEFAULT_FPS, Detections, Tracks
 from trackline.train.association.worlds import between, wander
 
 
@@ -15,7 +17,7 @@ def detect(truth: Tracks, impostor: Flags, rng: Generator) -> Detections:
     Hidden and small objects score less, are missed more and get worse boxes, and errors last for several frames.
     The `impostor` rows are things that only look like the objects, and score less.
     """
-    fps = truth.footage.fps or 30.0
+    fps = truth.footage.fps or DEFAULT_FPS
     by_object = np.argsort(truth.id, kind="stable")
 
     def drift(columns: int, seconds: float) -> Floats:
@@ -23,7 +25,7 @@ def detect(truth: Tracks, impostor: Flags, rng: Generator) -> Detections:
         noise[by_object] = wander(rng, noise.shape, seconds * fps)
         return noise
 
-    size = np.tile(truth.box[:, 2:] - truth.box[:, :2], 2)
+    size = extents(truth.box)
     visible, blocker = _visibility(truth)
     height = size[:, 3]
     slight = np.log(height / np.median(height) / between(rng, 0.2, 0.9))
@@ -66,10 +68,10 @@ def detect(truth: Tracks, impostor: Flags, rng: Generator) -> Detections:
     beaten = (pairs["gain"] > rng.uniform(0.35, 0.75)) & (quality[pairs["column"]] > quality[pairs["row"]])
     keep[pairs["row"][beaten]] = False
     if truth.box.min() >= 0 and truth.footage.size:
-        box = np.clip(box, 0, truth.footage.size * 2)
+        box = clip(box, truth.footage.size)
         keep &= (box[:, 2:] > box[:, :2]).all(axis=1)
     if np.ptp(size) < 1e-6:  # points
-        box = np.tile((box[:, :2] + box[:, 2:]) / 2, 2) + size[0] * [-0.5, -0.5, 0.5, 0.5]
+        box = padded(as_points(box), size[0])
         score = score if rng.random() < 0.3 else np.ones(len(score))
     return Detections.of(frame[keep], box[keep], score=score[keep].round(3), footage=truth.footage)
 
@@ -78,9 +80,9 @@ def _visibility(truth: Tracks) -> tuple[Floats, Ints]:
     """Each box's share that no box in front covers, and the box that covers most. A lower foot is in front."""
     pairs = overlapping_pairs(truth.frame, truth.box, truth.frame, truth.box)
     pairs = pairs[truth.box[pairs["column"], 3] > truth.box[pairs["row"], 3]]
-    area = np.prod(truth.box[:, 2:] - truth.box[:, :2], 1)
+    area = areas(truth.box)
     back, front = pairs["row"], pairs["column"]
-    cover = 0.92 * pairs["gain"] / (1 + pairs["gain"]) * (area[back] + area[front]) / area[back]
+    cover = 0.92 * share_inside(pairs["gain"], area[back], area[front])
     blocker, order = np.arange(len(truth)), np.argsort(cover)
     blocker[back[order]] = front[order]
     return np.exp(np.bincount(back, np.log1p(-cover), len(truth))), blocker
@@ -88,15 +90,15 @@ def _visibility(truth: Tracks) -> tuple[Floats, Ints]:
 
 def _clutter(truth: Tracks, rng: Generator) -> tuple[Ints, Floats, Floats]:
     """False alarms, from flashes to flickering ones that stay, shaped like the objects."""
-    fps = truth.footage.fps or 30.0
+    fps = truth.footage.fps or DEFAULT_FPS
     count = rng.poisson(between(rng, 0.002, 0.04) * len(truth))
     model, lives = rng.integers(len(truth), size=count), 1 + (fps * 0.06 * rng.pareto(1.2, count)).astype(int)
-    alarm = np.repeat(np.arange(count), np.minimum(lives, int(4 * fps)))
-    size = np.tile(truth.box[model, 2:] - truth.box[model, :2], 2) * rng.uniform(0.6, 1.1, (count, 1))
+    alarm, age = expand(np.minimum(lives, int(4 * fps)))
+    size = extents(truth.box[model]) * rng.uniform(0.6, 1.1, (count, 1))
     corner = truth.box[model, :2] + size[:, :2] * rng.normal(0, [3, 0.4], (count, 2))
     box = np.hstack([corner, corner + size[:, :2]])[alarm]
     box += size[alarm] * (rng.normal(0, 0.04, box.shape) + 0.05 * wander(rng, box.shape, 0.3 * fps))
-    frame = truth.frame[model][alarm] + np.arange(len(alarm)) - np.searchsorted(alarm, alarm)
+    frame = truth.frame[model][alarm] + age
     quality = rng.normal(rng.uniform(-2, -0.3), 0.9, count)[alarm] + rng.normal(0, 0.7, len(alarm))
     within = frame <= truth.frame[-1]
     return frame[within], box[within], quality[within]

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from trackline.boxes import extents
 from trackline.core.arrays import Floats, Ints, Singles
 from trackline.core.jit import kernel
 from trackline.core.matching.learned.scorer import Scorer
+from trackline.tables import DEFAULT_FPS
 from trackline.trackers.sequence import run_sequence
 from trackline.trackers.tracker import Tracker
 from trackline.trackers.views import columns
@@ -72,7 +74,7 @@ def _boxes(clip: Clip, chain: Ints, shifts: tuple[Ints, Floats], scorer: Scorer,
     """Targets: gain and harm of reporting, IoU, the true edges, a horizon and the true shift by then, the options."""
     inputs, _, row = _log(scorer)
     box, frame = clip.detections.box[row], clip.detections.frame[row]
-    size, fps = _sizes(box), clip.detections.footage.fps or 30.0
+    size, fps = extents(box), clip.detections.footage.fps or DEFAULT_FPS
     gain, harm = (values[row] for values in _worth(clip, chain))
 
     ahead = (
@@ -99,10 +101,6 @@ def _boxes(clip: Clip, chain: Ints, shifts: tuple[Ints, Floats], scorer: Scorer,
     return Examples(inputs, targets.astype(np.float32), np.ones(len(row), np.float32)).take(
         clip.identity[row] != UNKNOWN
     )
-
-
-def _sizes(box: Floats) -> Floats:
-    return np.tile(box[:, 2:] - box[:, :2], 2)
 
 
 def _worth(clip: Clip, chain: Ints) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""Gradient descent on the small networks."""
+"""How examples are batched and thinned for the two networks."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,29 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trackline.core.arrays import Singles
-from trackline.core.network import LANES
+from trackline.indexing import expand
 from trackline.train.association.examples import Examples
+from trackline.train.dense import descend
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 """From a batch's outputs and targets to a loss per row."""
 
 _BATCH, _PAIR_BATCH = 1024, 2048
 _RATE = 1e-2
-
-
-def network(inputs: int, hidden: tuple[int, int], outputs: int) -> nn.Sequential:
-    first, second = hidden
-    return nn.Sequential(
-        nn.Linear(inputs, first), nn.ReLU(), nn.Linear(first, second), nn.ReLU(), nn.Linear(second, outputs)
-    )
-
-
-def layers(model: nn.Sequential) -> list[Singles]:
-    """The layers as `trackline.core.network` reads them."""
-    linear = [layer for layer in model if isinstance(layer, nn.Linear)]
-    stacked = [torch.vstack([layer.weight.T, layer.bias]).detach().numpy() for layer in linear]
-    return [np.ascontiguousarray(np.pad(layer, ((0, 0), (0, -layer.shape[1] % LANES)))) for layer in stacked]
 
 
 def fit(model: nn.Sequential, examples: Examples, loss: Loss, steps: int) -> float:
@@ -44,28 +30,14 @@ def fit(model: nn.Sequential, examples: Examples, loss: Loss, steps: int) -> flo
     return descend(model, batch_loss, steps, _RATE)
 
 
-def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> float:
-    """Minimise the loss of random batches, and return its mean over the last tenth of the steps."""
-    optimiser = torch.optim.AdamW(model.parameters(), rate, weight_decay=0.03, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps, pct_start=0.1)
-    losses = []
-    for _ in range(steps):
-        value = batch_loss()
-        optimiser.zero_grad()
-        value.backward()  # type: ignore[no-untyped-call]
-        optimiser.step()
-        schedule.step()
-        losses.append(value.item())
-    return float(np.mean(losses[-steps // 10 :]))
-
-
 def fit_contests(model: nn.Sequential, examples: Examples, loss: Loss, steps: int) -> float:
     """`fit` on pairs, in batches of whole contests."""
     starts = np.append(np.flatnonzero(examples.targets[:, 1]), len(examples.inputs))
     order = torch.randperm(len(starts) - 1).numpy()
     sizes = np.diff(starts)[order]
     ends = np.cumsum(sizes)
-    shuffled = examples.take(np.repeat(starts[order] - (ends - sizes), sizes) + np.arange(ends[-1]))
+    contest, step = expand(sizes)
+    shuffled = examples.take(starts[order][contest] + step)
     inputs, targets, weights = (torch.from_numpy(array) for array in vars(shuffled).values())
     weights, bounds = weights / weights.mean(), np.append(0, ends)
 

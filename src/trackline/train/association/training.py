@@ -10,14 +10,15 @@ from trackline.core.matching.learned.features import DISTANCE
 from trackline.core.matching.learned.forecast import BOX_OUTPUTS, PACE_X, PACE_Y, WORTH
 from trackline.core.matching.learned.scorer import Scorer, new_scorer
 from trackline.io.output import PathLike
+from trackline.io.weights import Weights, save_weights
 from trackline.progress import progress
 from trackline.trackers.presets.auto import MODEL, NETWORKS, Auto
 from trackline.trackers.tracker import Tracker
-from trackline.trackers.weights import Weights, save_weights
 from trackline.train.association.clips import Recording, draw_clip
 from trackline.train.association.examples import Examples, collect
-from trackline.train.association.fitting import fit, fit_contests, layers, network, thinned
+from trackline.train.association.fitting import fit, fit_contests, thinned
 from trackline.train.association.losses import box_loss, pair_loss
+from trackline.train.dense import layers, network
 
 HIDDEN = {"pair": (48, 16), "box": (48, 16)}
 ROUNDS = ((0.12, 0.08), (0.28, 0.17), (0.6, 0.75))
@@ -60,6 +61,7 @@ def fit_weights(
 
 
 def write_weights(path: PathLike, weights: Weights, **header: object) -> None:
+    """Write a file that the default tracker takes as `weights`."""
     save_weights(path, MODEL, weights, hidden=HIDDEN, **header)
 
 

@@ -7,18 +7,19 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from trackline.boxes import as_points, padded
 from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.core.pairing import best_pairs, overlapping_pairs
+from trackline.indexing import number_pieces
+from trackline.io.weights import Weights
 from trackline.offline.draft import Draft
 from trackline.offline.gather import gather
-from trackline.offline.link import Round, number_pieces
+from trackline.offline.link import Round
 from trackline.offline.networks import judge_links
 from trackline.offline.refine import relinked
-from trackline.offline.survey import padded
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.trackers.sequence import track_detections
 from trackline.trackers.tracker import Tracker
-from trackline.trackers.weights import Weights
 from trackline.train.association.clips import FALSE, UNKNOWN, Clip
 from trackline.train.association.worlds import between
 
@@ -67,7 +68,7 @@ def lesson(clip: Clip, rng: Generator, association: str) -> Lesson:
         return Lesson(clip, Tracks(**vars(found.take(rows)), id=clip.identity[rows], row=rows, source=source))
     preset = str(rng.choice(list(_PRESETS), p=list(_PRESETS.values())))
     if kind > 1 - _POINTS:
-        found, preset = replace(found, box=np.tile(found.centre, 2), points=True), "auto"
+        found, preset = replace(found, box=as_points(found.box), points=True), "auto"
     settings: dict[str, Any] = {"weights": association} if preset == "auto" else {}
     tracks = track_detections(found, Tracker(preset, **settings))
     if rng.random() < (_NO_EVIDENCE if preset == "auto" else 0.7):
@@ -125,7 +126,7 @@ def collect(given: Lesson, weights: Weights, rng: Generator) -> tuple[list[Links
 
 def _right_links(offered: Round, table: Tracks, identity: Ints) -> tuple[Ints, Ints, Flags, Singles]:
     """A link is right if it joins two pieces of one object with no other between. Long pieces weigh more."""
-    piece, fps = number_pieces(offered.following), np.clip(table.footage.fps or 30, 5, 60)
+    piece, fps = number_pieces(offered.following), np.clip(table.footage.fps or DEFAULT_FPS, 5, 60)
     a, b, lengths = piece[offered.tail], piece[offered.head], np.bincount(piece)
     time = table.frame / max(_MEMORY * fps, 8)
     before, after = _identity_at_end(piece, time, identity)[a], _identity_at_end(piece, -time, identity)[b]

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from trackline.io.output import PathLike
+from trackline.io.weights import Weights, save_weights
 from trackline.offline.networks import MODEL, SIZES
 from trackline.progress import progress
-from trackline.trackers.weights import Weights, save_weights
 from trackline.train.association.clips import Recording, draw_clip
-from trackline.train.association.fitting import descend, layers, network
+from trackline.train.dense import descend, layers, network
 from trackline.train.refinement.examples import Lesson, Rows, collect, lesson, with_decoys, with_strangers
 from trackline.train.refinement.fitting import link_loss, row_loss
 

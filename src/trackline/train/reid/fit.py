@@ -21,6 +21,7 @@ require("torch", "onnx", "onnxscript", "cv2")
 
 import torch  # noqa: E402
 
+from trackline.train.device import find_device  # noqa: E402
 from trackline.train.reid.folders import read_folder  # noqa: E402
 from trackline.train.reid.storage import export, load_checkpoint, save_checkpoint  # noqa: E402
 from trackline.train.reid.trainer import Trainer  # noqa: E402
@@ -67,7 +68,7 @@ def train_reid(
     options
         The fields of `Recipe`.
     """
-    recipe, path, place = Recipe(**options), Path(out), _device(device)
+    recipe, path, place = Recipe(**options), Path(out), find_device(device)
     if steps is not None and steps < 1:
         raise InputError(f"steps is {steps}: give 1 or more")
     checkpoint = _check_outputs(path, resume=resume, overwrite=overwrite)
@@ -155,13 +156,3 @@ def _check_outputs(out: Path, *, resume: bool, overwrite: bool) -> Path:
         raise InputError(f"{checkpoint} exists: pass --resume to continue that training, or --overwrite to start again")
     check_output(out, overwrite=resume or overwrite)
     return checkpoint
-
-
-def _device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        torch.zeros(1, device=name).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"PyTorch cannot use the device {name!r} here: try cpu") from error
-    return torch.device(name)

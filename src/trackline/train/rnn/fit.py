@@ -13,9 +13,10 @@ from numpy.random import Generator
 
 from trackline.errors import InputError
 from trackline.io.output import PathLike, atomic, check_output
+from trackline.io.weights import save_weights
 from trackline.progress import progress
 from trackline.trackers.presets.rnn import MODEL
-from trackline.trackers.weights import save_weights
+from trackline.train.device import find_device
 from trackline.train.rnn.frames import Lessons, log_offers, make_lessons, solve
 from trackline.train.rnn.losses import Terms, existence_terms, motion_terms
 from trackline.train.rnn.networks import AssociationLstm, Networks
@@ -61,7 +62,7 @@ def train_rnn(
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(training.seed)
-        networks = Networks(header).to(_device(device))
+        networks = Networks(header).to(find_device(device))
 
     def terms() -> Terms:
         batch = simulate(statistics, rng, training.frames, training.batch)
@@ -110,13 +111,6 @@ def _recite(lstm: AssociationLstm, lessons: Lessons, rng: Generator, batch: int)
     arrays = lessons.windows, lessons.opens, lessons.labels
     windows, opens, labels = (torch.as_tensor(array[turns], device=lstm.head.weight.device) for array in arrays)
     return {"association": torch.nn.functional.nll_loss(lstm(windows, opens).flatten(0, 1), labels.flatten())}
-
-
-def _device(name: str) -> torch.device:
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError, ImportError):
-        raise InputError(f"PyTorch has no device {name!r} here: use cpu, or cuda with a GPU build of it") from None
 
 
 def _plot(curves: Curves, path: PathLike) -> None:

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from trackline.core.arrays import Flags, Floats, Ints, Records, Singles, record
-from trackline.core.assignment import NODE, PAIR, assign
 from trackline.core.jit import lean_kernel
 from trackline.core.matching.lstm import SLOT_FEATURES, WALK, describe, is_alone, line_up
+from trackline.core.pairing import best_matches
 from trackline.core.scene import STEP
 from trackline.io.output import PathLike
 from trackline.trackers.engine import Engine
@@ -55,10 +55,7 @@ def log_offers(statistics: Statistics, rng: Generator, scenes: int, weights: Pat
 
 def solve(offers: Records) -> Flags:
     """Which offers the optimal assignment takes."""
-    pairs = np.zeros(len(offers), PAIR)
-    pairs["row"], pairs["column"], pairs["gain"] = offers["row"], offers["column"], offers["limit"] - offers["cost"]
-    assign(pairs, len(pairs), np.zeros(count_nodes(offers), NODE))
-    return pairs["chosen"].copy()
+    return best_matches(offers["row"], offers["column"], offers["limit"] - offers["cost"])
 
 
 def count_nodes(offers: Records) -> int:

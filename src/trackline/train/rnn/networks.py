@@ -11,8 +11,8 @@ from trackline.core.matching.lstm import SLOT_FEATURES
 from trackline.core.matching.recurrent import EXISTENCE_FEATURES, EXISTENCE_OUTPUTS, WAITS
 from trackline.core.motion import recurrent as motion
 from trackline.io.archive import Header
+from trackline.io.weights import Weights
 from trackline.trackers.presets.rnn import layer_shapes
-from trackline.trackers.weights import Weights
 
 
 class Estimate(NamedTuple):
@@ -43,10 +43,12 @@ class MotionRnn(nn.Module):
             self.update_head.bias.copy_(torch.tensor([1.0, 1, 0, 0, -1, -1, -3, -3]))
 
     def start(self, state: Tensor) -> Estimate:
+        """Tracks at rest in these states."""
         zeros, hidden = torch.zeros_like(state), state.new_zeros(len(state), self.predict_head.in_features)
         return Estimate(state, zeros, zeros + motion.FIRST_SPREAD, zeros, hidden)
 
     def predict(self, last: Estimate, frames: Tensor, fps: Tensor, missed: Tensor, hits: Tensor) -> Estimate:
+        """Move on by so many frame intervals."""
         with torch.no_grad():
             pace = _squash(last.velocity / (fps * units(last.state)), last.spread).abs()
             clock = tempo(fps), frames.clamp(1.0, motion.MOST_FRAMES).log(), missed, 1.0 / hits
@@ -60,6 +62,7 @@ class MotionRnn(nn.Module):
         return Estimate(state, velocity, spread, last.surprise, hidden)
 
     def update(self, last: Estimate, measured: Tensor, unseen: Tensor, fps: Tensor) -> Estimate:
+        """Take in a detection, `unseen` seconds after the one before."""
         residual = measured - last.state
         with torch.no_grad():
             unit = units(last.state)
@@ -162,6 +165,7 @@ def units(state: Tensor) -> Tensor:
 
 
 def tempo(fps: Tensor) -> Tensor:
+    """The frame rate as an input."""
     return ((1.0 / fps).clamp(motion.SHORTEST, motion.LONGEST) / motion.USUAL).log()
 
 

@@ -54,4 +54,5 @@ def forecast(track: Record, history: Record) -> Box:
 
 @routine
 def guess_of(history: Record) -> Box:
+    """The box that `forecast` last gave."""
     return history.guess_x1, history.guess_y1, history.guess_x2, history.guess_y2

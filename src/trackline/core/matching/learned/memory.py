@@ -47,6 +47,7 @@ _FAST, _SLOW, _CALM = 0.08, 0.4, 0.3
 
 
 def new_scene() -> Records:
+    """The `SCENE` before any frame, with usual values for its running means."""
     extent = {"x1": math.inf, "y1": math.inf, "x2": -math.inf, "y2": -math.inf}
     return record(SCENE, **extent, top_score=1, low_score=1, overlap=0.8, miss_rate=0.05, persistence=0.3)
 

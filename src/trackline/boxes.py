@@ -1,0 +1,70 @@
+"""Arithmetic on whole (N, 4) columns of x1, y1, x2, y2. Kernels use `trackline.core.geometry`, a box at a time."""
+
+import numpy as np
+
+from trackline.core.arrays import Floats, Size
+
+OUTWARD = np.array([-1.0, -1.0, 1.0, 1.0])
+"""The direction in which each edge of a box moves when it grows."""
+
+
+def centres(box: Floats) -> Floats:
+    """(N, 2) x, y."""
+    return (box[:, :2] + box[:, 2:]) / 2
+
+
+def as_points(box: Floats) -> Floats:
+    """Boxes shrunk to their centres."""
+    return np.tile(centres(box), 2)
+
+
+def extents(box: Floats) -> Floats:
+    """(N, 4) the width or height of each box, whichever its left, top, right and bottom edges move along."""
+    size = box[:, 2:] - box[:, :2]
+    return np.hstack([size, size])
+
+
+def areas(box: Floats) -> Floats:
+    """Each box's own area."""
+    return (box[:, 2] - box[:, 0]) * (box[:, 3] - box[:, 1])
+
+
+def shared_areas(a: Floats, b: Floats) -> Floats:
+    """The area that each box of `a` has in common with the same row of `b`."""
+    sides = np.maximum(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0)
+    return np.asarray(sides[:, 0] * sides[:, 1])
+
+
+def share_inside(iou: Floats, area: Floats, other_area: Floats) -> Floats:
+    """The share of a box that lies inside another, from their IoU and areas."""
+    return iou / (1 + iou) * (1 + other_area / area)
+
+
+def grow(box: Floats, margin: Floats | float) -> Floats:
+    """Move each edge outwards by `margin` times the box's width or height."""
+    return np.asarray(box + OUTWARD * margin * extents(box))
+
+
+def padded(box: Floats, padding: Floats | float) -> Floats:
+    """Boxes made wider and taller by `padding` pixels."""
+    return np.asarray(box + padding * (OUTWARD / 2))
+
+
+def whole_pixels(box: Floats) -> Floats:
+    """Boxes grown to hold every pixel that they touch."""
+    return np.asarray(np.ceil(box * OUTWARD) * OUTWARD + 0.0)  # adding zero turns -0 into 0
+
+
+def clip(box: Floats, size: Size | None) -> Floats:
+    """Cut boxes to a picture of this width and height, if it is known."""
+    return box if size is None else np.clip(box, 0.0, size * 2)
+
+
+def hull(a: Floats, b: Floats) -> Floats:
+    """The smallest boxes that hold both."""
+    return np.asarray(np.maximum(a * OUTWARD, b * OUTWARD) * OUTWARD)
+
+
+def bounds(box: Floats) -> Floats:
+    """(4,) the smallest box that holds all of these."""
+    return np.array([box[:, 0].min(), box[:, 1].min(), box[:, 2].max(), box[:, 3].max()])
