@@ -1,4 +1,4 @@
-"""Fit the network that sizes the masks' margins: ``python -m benchmarks.fit_margins`` writes privacy/margins.npz.
+"""Fit the network that sizes the masks' margins: ``python -m benchmarks.fit_margins`` writes weights/margins.npz.
 
 With ``--held-out`` it writes nothing, and scores sequences that it did not fit. It needs PyTorch.
  The loss is the planner's own aim: leaks plus a price times the area that no other mask covers,
@@ -16,6 +16,7 @@ from benchmarks.privacy import print_full
 from trackline.boxes import OUTWARD, areas, clip, extents, grow
 from trackline.io.dataset import find_sequences
 from trackline.io.files import read_detections, read_truth
+from trackline.io.weights import SHIPPED, save_weights
 from trackline.privacy import margins
 from trackline.privacy.area import crowding
 from trackline.privacy.candidates import list_candidates
@@ -208,4 +209,4 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["--held-out"]:
         print_held_out(list(load_examples()))
     else:
-        np.savez(margins.WEIGHTS, format_version=margins.FORMAT_VERSION, **fit(list(load_examples())))
+        save_weights(SHIPPED / f"{margins.MODEL}.npz", margins.MODEL, fit(list(load_examples())))

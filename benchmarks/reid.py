@@ -1,12 +1,14 @@
 """Whether each loss teaches the real network to tell unseen people apart, in a very short training. Needs torch."""
 
+from typing import get_args
+
 import numpy as np
 
 from benchmarks.harness import DATA, table
 from trackline.io.files import read_truth
 from trackline.train.reid.crops import thin
 from trackline.train.reid.ranking import rank
-from trackline.train.reid.recipe import LOSSES, Recipe
+from trackline.train.reid.recipe import Loss, Recipe
 
 STEPS = 40
 UNSEEN = (2, 13, 4, 12, 5, 9, 6, 10, 7)
@@ -31,7 +33,7 @@ def run():
         return [f"{figure:.1f}" for figure in rank(unseen, features, unseen, features)[:2]]
 
     rows = []
-    for loss in LOSSES:
+    for loss in get_args(Loss):
         trainer = Trainer(training, Recipe(loss=loss, identities=4, pictures=3), torch.device("cpu"))
         rows = rows or [["untrained", *ranking(trainer)]]
         for step in range(STEPS):

@@ -95,7 +95,9 @@ Lines = Sequence[Line] | Mapping[str, Any]
 
 
 def read_regions(tables: object, section: str = "zones") -> tuple[Region, ...]:
-    """Regions from ``{name: {"circle" | "rectangle" | "polygon": numbers}}``; errors name `section`."""
+    """Regions from ``{name: {"circle" | "rectangle" | "polygon": numbers}}``, or as they are; errors name `section`."""
+    if isinstance(tables, list | tuple) and all(isinstance(region, Region) for region in tables):
+        return tuple(tables)
     regions = []
     for name, table in _named_tables(tables, section, _FORMS["circle"]).items():
         place, shapes = f"{section}.{name}", ("circle", "rectangle", "polygon")
@@ -115,7 +117,9 @@ def read_regions(tables: object, section: str = "zones") -> tuple[Region, ...]:
 
 
 def read_lines(tables: object, section: str = "lines") -> tuple[Line, ...]:
-    """Lines from ``{name: {"line": [[x1, y1], [x2, y2]], "directions": ["in", "out"]}}``."""
+    """Lines from ``{name: {"line": [[x1, y1], [x2, y2]], "directions": ["in", "out"]}}``, or as they are."""
+    if isinstance(tables, list | tuple) and all(isinstance(line, Line) for line in tables):
+        return tuple(tables)
     lines = []
     for name, table in _named_tables(tables, section, _FORMS["line"]).items():
         place = f"{section}.{name}"
@@ -130,14 +134,6 @@ def read_lines(tables: object, section: str = "lines") -> tuple[Line, ...]:
             case other:
                 raise InputError(f'{place}.directions is {other!r}: give two different names, such as ["in", "out"]')
     return tuple(lines)
-
-
-def as_places(zones: Zones, lines: Lines) -> tuple[Sequence[Region], Sequence[Line]]:
-    """Zones and lines, reading those that are still tables as in a settings file."""
-    return (
-        read_regions(zones) if isinstance(zones, Mapping) else zones,
-        read_lines(lines) if isinstance(lines, Mapping) else lines,
-    )
 
 
 def _named_tables(tables: object, section: str, example: str) -> Mapping[str, Mapping[str, Any]]:

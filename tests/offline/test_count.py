@@ -95,7 +95,7 @@ def test_too_high_a_count_is_reported(caplog):
 
 @pytest.mark.parametrize("count", [0, -1, 2.5, True, 10**6])
 def test_a_bad_count_is_refused(count):
-    with pytest.raises(InputError, match="count is"):
+    with pytest.raises(InputError, match="count must be"):
         solve_count(table(walk(1, 1, 5, (0, 0), (1, 0))), count)
 
 

@@ -14,8 +14,8 @@ import pytest
 import trackline
 from benchmarks.loopback import Camera
 from trackline import Source
+from trackline.io.kinds import public_name
 from trackline.pipeline.live import track_live
-from trackline.pipeline.sources import public_name
 from trackline.pipeline.stream import StreamClock
 
 

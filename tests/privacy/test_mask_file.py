@@ -33,7 +33,7 @@ def test_every_row_of_an_edited_file_is_a_mask(tmp_path, text):
         ("frame,x,y,w,h\n0,5,5,9,9\n", "count from 1"),
         ("frame,x,y,w,h\n1-3,5,5,9,9\n", "line 2"),
         ("frame,x,y\n1,5,5\n", "rectangle"),
-        ("frame,x,y,w,h\n4,5,5,9,9\n", "only 3 frames"),
+        ("frame,x,y,w,h\n4,5,5,9,9\n", "has 3 frames"),
         ("frame,x,y,w,h\n1,0.2,0.2,0.1,0.1\n", "multiply"),
         ("frame,x,y,w,h\n1,900,700,90,90\n", "outside"),
     ],

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from trackline.analysis.paths import Paths
+from trackline.checks import check
 from trackline.core.arrays import Flags
 from trackline.errors import InputError
 from trackline.io.files import read_tracks
@@ -26,7 +27,9 @@ def edit(tracks: Any, *edits: str) -> Tracks:
     ``"swap 3 5"`` exchanges two ids. ``"join 3 7"`` gives 7's rows to 3. ``"split 3 from 80"`` gives 3's later rows
     a new id. ``"delete 9"`` removes rows. Any edit may end in ``from FRAME``, ``to FRAME`` or both, inclusive.
     """
-    words = " ".join(" ".join(edits).lower().replace(",", " ").replace(";", " ").split())
+    words = " ".join(
+        " ".join(check("each edit", text, str) for text in edits).lower().replace(",", " ").replace(";", " ").split()
+    )
     steps = [_parse(text) for text in re.split(r" (?=swap|join|split|delete)", words)]
     table = read_tracks(tracks)
     for text, verb, ids, first, last in steps:

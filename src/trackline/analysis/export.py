@@ -9,19 +9,16 @@ import polars.selectors as cs
 
 from trackline.analysis.measure import Measurements
 from trackline.errors import InputError
-from trackline.io.output import check_output
+from trackline.io.output import check_outputs, check_suffix
 from trackline.io.text import dump_csv, write_csv
 
 
 def export(measured: Measurements, wanted: Mapping[str, Path | None], inputs: Iterable[Path]) -> None:
     """Write each named table to its path. `tracks` goes to stdout if it has none."""
-    paths, inputs = {name: path for name, path in wanted.items() if path is not None}, list(inputs)
-    if len({path.resolve() for path in paths.values()}) < len(paths):
-        raise InputError("two tables have the same file name: give each its own")
+    paths = {name: path for name, path in wanted.items() if path is not None}
+    check_outputs(paths.values(), inputs)
     for path in paths.values():
-        check_output(path, inputs)
-        if path.suffix.lower() != ".csv":
-            raise InputError(f"{path}: measurements are written as CSV, so end the name in .csv")
+        check_suffix(path, "measurements", [".csv"])
     if "crossings" in paths and not measured.lines:
         raise InputError("there are no lines to cross: give --config a file with a [lines.NAME] table")
     for name, path in paths.items():

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from trackline.errors import InputError
 from trackline.tables import Tracks
 
 if TYPE_CHECKING:
@@ -17,19 +16,10 @@ def is_timed(tracks: Tracks) -> bool:
     return bool(tracks.footage.fps) or tracks.footage.times is not None
 
 
-def check_length(tracks: Tracks, video: Video) -> None:
-    """Refuse tracks that outlast the video, once its true length is known."""
-    if video.length is not None and tracks.frame.max(initial=0) > video.length:
-        raise InputError(
-            f"the tracks reach frame {tracks.frame.max()}, but {video.path} has {video.length} frames: "
-            "give the video that they were made from"
-        )
-
-
 def on_video(tracks: Tracks, video: Video) -> Tracks:
     """The tracks with the video's picture size, and its times if they have none."""
-    footage = video.scan(int(tracks.frame.max(initial=1)))
-    check_length(tracks, video)
+    footage = video.scan(last := int(tracks.frame.max(initial=1)))
+    video.check_reaches(last, "the tracks")
     if is_timed(tracks):
         return replace(tracks, footage=replace(tracks.footage, size=video.size))
     return replace(tracks, footage=footage, time=footage.time_of(tracks.frame))

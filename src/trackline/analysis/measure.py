@@ -1,7 +1,6 @@
 """Distance, speed, heading, rest, time in zones and line crossings, with the units in the column names."""
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,12 +13,12 @@ from trackline.analysis.crossings import find_crossings
 from trackline.analysis.doubts import find_doubts
 from trackline.analysis.footage import is_timed, on_video
 from trackline.analysis.paths import Paths
+from trackline.checks import Amount, Fps, Scale, check_unit, checked
 from trackline.core.arrays import Flags, Floats
-from trackline.errors import InputError
 from trackline.io.files import read_tracks
 from trackline.io.frames import SOURCE_NAMES, class_labels
 from trackline.io.output import PathLike
-from trackline.regions import Line, Lines, Region, Zones, as_places
+from trackline.regions import Line, Lines, Region, Zones, read_lines, read_regions
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 
 if TYPE_CHECKING:
@@ -30,16 +29,17 @@ log = logging.getLogger(__name__)
 _REST_BODIES_PER_SECOND = 0.15
 
 
+@checked
 def measure(
     tracks: Any,
     *,
     video: "PathLike | Video | None" = None,
-    scale: float | None = None,
+    scale: Scale | None = None,
     unit: str = "mm",
-    fps: float | None = None,
+    fps: Fps | None = None,
     zones: Zones = (),
     lines: Lines = (),
-    rest_speed: float | None = None,
+    rest_speed: Amount | None = None,
 ) -> "Measurements":
     """Measure the centres of `tracks`, a table or file.
 
@@ -57,14 +57,13 @@ def measure(
         The speed, in the result's units, under which a track is at rest. The default is 0.15 body lengths a
         second, or per ten frames where those take longer.
     """
-    if rest_speed is not None and not 0 <= rest_speed < np.inf:
-        raise InputError(f"rest_speed must be zero or more, not {rest_speed}")
+    check_unit(unit)
     table = read_tracks(tracks, fps=fps)
     if video is not None:
         from trackline.io.video import Video
 
         table = on_video(table, video if isinstance(video, Video) else Video(video))
-    measurements = Measurements(table, scale, unit, *as_places(zones, lines), rest_speed)
+    measurements = Measurements(table, scale, unit, read_regions(zones), read_lines(lines), rest_speed)
     if not measurements.timed:
         log.warning("The tracks have no times, so durations are in frames. For seconds, give --fps or --video.")
     return measurements
@@ -82,7 +81,6 @@ class Measurements:
         lines: Sequence[Line],
         rest_speed: float | None,
     ) -> None:
-        check_scale(scale, unit)
         self.paths, self.zones, self.lines = Paths(tracks), zones, lines
         self.scale, self.unit = (scale, unit) if scale else (1.0, "px")
         self.timed = is_timed(tracks)
@@ -205,14 +203,6 @@ def add_units(tracks: Tracks, *, scale: float, unit: str = "mm") -> Tracks:
     speed = measured.paths.in_input_order(measured.speed)
     x, y = tracks.centre.T / scale
     return replace(tracks, extra=tracks.extra | {f"x_{unit}": x, f"y_{unit}": y, f"speed_{measured.speed_unit}": speed})
-
-
-def check_scale(scale: float | None, unit: str) -> None:
-    """Refuse a scale or unit that `measure` and `add_units` would refuse."""
-    if scale is not None and not 0 < scale < np.inf:
-        raise InputError(f"scale must be a positive number of pixels per {unit}, not {scale}")
-    if not re.fullmatch(r"[^\W\d_]{1,16}", unit):
-        raise InputError(f"unit must be a short word such as mm, cm or m, not {unit!r}")
 
 
 def _heading(step: Floats) -> Floats:

@@ -10,7 +10,7 @@ from trackline.analysis.layer import Layer, fixed, ink
 from trackline.analysis.palette import bgr_colour
 from trackline.boxes import centres
 from trackline.core.arrays import Flags, Floats, Image, Ints
-from trackline.errors import InputError, unknown
+from trackline.errors import unknown
 from trackline.indexing import runs
 from trackline.io.video import Frame
 from trackline.regions import Line, Region
@@ -52,8 +52,6 @@ class Overlay:
     ) -> None:
         if style not in STYLES:
             raise unknown("style", style, STYLES)
-        if not 0 <= trail < np.inf:
-            raise InputError(f"trail must be zero or more seconds, not {trail}")
         self._style, self._trail, self._zones, self._lines = style, trail, zones, lines
         self._layer: Layer | None = None
         self._ids, self._times, self._points = np.empty(0, np.int64), np.empty(0), np.empty((0, 2))

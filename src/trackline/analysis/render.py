@@ -1,32 +1,31 @@
 """Write a copy of a video with its tracks drawn on it."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackline.analysis.footage import check_length
+from trackline.checks import FrameNumber, Seconds, checked
 from trackline.errors import require
 from trackline.io.files import read_tracks
 from trackline.io.output import PathLike
 from trackline.progress import progress
-from trackline.regions import Lines, Zones, as_places
+from trackline.regions import Lines, Zones, read_lines, read_regions
 from trackline.tables import Source
 
 if TYPE_CHECKING:
     from trackline.io.video import Video
 
 
+@checked
 def render(
-    video: PathLike | Video,
+    video: "PathLike | Video",
     tracks: Any,
     out: PathLike,
     *,
     style: str = "auto",
-    trail: float = 2.0,
-    start: int | None = None,
-    end: int | None = None,
+    trail: Seconds = 2.0,
+    start: FrameNumber | None = None,
+    end: FrameNumber | None = None,
     zones: Zones = (),
     lines: Lines = (),
     sound: bool = True,
@@ -52,8 +51,7 @@ def render(
     from trackline.io.video import Video
     from trackline.io.video_writer import check_video_output, write_video
 
-    zones, lines = as_places(zones, lines)
-    overlay = Overlay(style, trail=trail, zones=zones, lines=lines)
+    overlay = Overlay(style, trail=trail, zones=read_regions(zones), lines=read_lines(lines))
     source = video if isinstance(video, Video) else Video(video)
     check_video_output(out, source)
     table = read_tracks(tracks)
@@ -68,4 +66,4 @@ def render(
                 frame if image is None else image, frame.time, table.id[rows], table.box[rows], estimated[rows]
             )
             writer.write(frame, image)
-        check_length(table, source)
+        source.check_reaches(table.frame.max(initial=0), "the tracks")

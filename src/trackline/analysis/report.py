@@ -1,9 +1,5 @@
 """One self-contained HTML page about a set of tracks."""
 
-from __future__ import annotations
-
-import os
-from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +8,11 @@ import numpy as np
 from trackline import __version__
 from trackline.analysis.measure import Measurements, measure
 from trackline.analysis.palette import hex_colour
-from trackline.analysis.report_charts import Charts, clock, path_data
-from trackline.errors import InputError, require
-from trackline.io.output import PathLike, atomic, check_output
-from trackline.regions import Lines, Zones
+from trackline.analysis.report_charts import Charts, path_data
+from trackline.checks import checked
+from trackline.io.kinds import paths_among
+from trackline.io.output import PathLike
+from trackline.io.page import check_page, clock, write_page
 from trackline.tables import Source
 
 if TYPE_CHECKING:
@@ -27,48 +24,27 @@ _LISTED_MOMENTS = 12
 _HIGHLIGHT_POINTS = 40_000
 
 
-def report(
-    tracks: Any,
-    out: PathLike,
-    *,
-    video: PathLike | None = None,
-    scale: float | None = None,
-    unit: str = "mm",
-    fps: float | None = None,
-    zones: Zones = (),
-    lines: Lines = (),
-    rest_speed: float | None = None,
-) -> None:
+@checked
+def report(tracks: Any, out: PathLike, *, video: PathLike | None = None, **options: Any) -> None:
     """Write a page of trajectories, a heat map, speeds, a timeline per id and the doubtful moments.
 
     It needs no network and runs no script. `video` supplies the pictures behind the tracks, and their times if
-    they have none. The other arguments are those of `measure`.
+    they have none. The `options` are those of `measure`: `scale`, `unit`, `fps`, `zones`, `lines` and `rest_speed`.
     """
-    require("av", "cv2", "jinja2")
-    import jinja2
-
+    check_page(out, inputs := paths_among(tracks, video))
     from trackline.io.video import Video
 
-    inputs = [path for path in (tracks, video) if isinstance(path, str | os.PathLike)]
-    check_output(out, inputs)
-    if Path(out).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{out} cannot hold a web page: end it in .html")
     source = None if video is None else Video(video)
-    measured = measure(
-        tracks, video=source, scale=scale, unit=unit, fps=fps, zones=zones, lines=lines, rest_speed=rest_speed
-    )
+    measured = measure(tracks, video=source, **options)
     page = {"title": Path(inputs[-1]).name if inputs else "Tracks", "version": __version__}
     if len(measured.paths.table):
         page |= _contents(measured, source)
-    templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.filters["number"] = _number
-    template = templates.from_string(files("trackline.analysis").joinpath("report.html").read_text("utf-8"))
-    with atomic(out) as temporary:
-        temporary.write_text(template.render(page), "utf-8", errors="replace")
+    write_page(out, Path(__file__).with_suffix(".html"), page, number=_number)
 
 
-def _contents(measured: Measurements, video: Video | None) -> dict[str, Any]:
+def _contents(measured: Measurements, video: "Video | None") -> dict[str, Any]:
     from trackline.analysis import report_pictures as pictures
+    from trackline.io.pictures import data_url
 
     paths, table, charts = measured.paths, measured.paths.table, Charts(measured)
     view = pictures.View.of_everything(paths, table.footage.size)
@@ -83,8 +59,8 @@ def _contents(measured: Measurements, video: Video | None) -> dict[str, Any]:
         "speed_unit": measured.speed_unit.replace("_per_", "/"),
         "figures": _figures(measured),
         "view": view,
-        "trajectories": pictures.data_url(pictures.trajectories(measured, view, backdrop)),
-        "heat_map": pictures.data_url(pictures.heat_map(paths, view, backdrop)),
+        "trajectories": data_url(pictures.trajectories(measured, view, backdrop)),
+        "heat_map": data_url(pictures.heat_map(paths, view, backdrop)),
         "charts": charts,
         "track_count": len(paths.first),
         "tracks": _track_rows(measured, charts, view),
@@ -114,7 +90,7 @@ def _figures(measured: Measurements) -> list[tuple[str, str, str]]:
     ]
 
 
-def _track_rows(measured: Measurements, charts: Charts, view: View) -> list[dict[str, Any]]:
+def _track_rows(measured: Measurements, charts: Charts, view: "View") -> list[dict[str, Any]]:
     paths, rows = measured.paths, []
     longest = np.sort(np.argsort(paths.first - paths.last, kind="stable")[:_LISTED_TRACKS]).tolist()
     for track in longest:

@@ -8,6 +8,7 @@ import polars as pl
 from trackline.analysis.measure import Measurements
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.indexing import runs
+from trackline.io.page import clock
 from trackline.tables import Source
 
 WIDTH, HEIGHT = 1000, 100
@@ -28,13 +29,6 @@ def ticks(low: float, high: float, steps: tuple[float, ...] = (1, 2, 5, 10), bas
     unit = base ** np.floor(np.log(rough) / np.log(base))
     step = next(unit * step for step in steps if unit * step >= rough * 0.999)
     return [float(n * step) for n in range(int(np.ceil(low / step)), int(high / step + 1e-9) + 1)]
-
-
-def clock(seconds: float, decimals: int = 0) -> str:
-    """A time as a video player shows it."""
-    minutes, rest = divmod(round(seconds, decimals), 60)
-    hours, minutes = divmod(int(minutes), 60)
-    return f"{f'{hours}:{minutes:02}' if hours else minutes}:{rest:0{2 + decimals + bool(decimals)}.{decimals}f}"
 
 
 class Charts:

@@ -1,6 +1,5 @@
 """The report's pictures: trajectories, the heat map, and thumbnails of doubtful moments."""
 
-from base64 import b64encode
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +13,7 @@ from trackline.analysis.overlay import draw_places
 from trackline.analysis.palette import bgr_colour
 from trackline.analysis.paths import Paths
 from trackline.core.arrays import Floats, Image, Size
+from trackline.io.pictures import data_url
 from trackline.io.video import Video
 
 _MAP_SIDE = 1200
@@ -54,12 +54,6 @@ class View:
         rest = self.zoom * image.shape[1] / small.shape[1]
         move = np.column_stack([np.eye(2) * rest, (rest - 1) / 2 - self.corner * self.zoom])
         return np.asarray(cv2.warpAffine(small, move, self.size, borderValue=_PAPER), np.uint8)
-
-
-def data_url(image: Image) -> str:
-    """A picture as text for an ``img`` element."""
-    _, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 86])
-    return f"data:image/jpeg;base64,{b64encode(jpeg.tobytes()).decode()}"
 
 
 def trajectories(measured: Measurements, view: View, backdrop: Image) -> Image:

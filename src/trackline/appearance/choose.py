@@ -1,11 +1,11 @@
 """From what a user names to embeddings: an embedder, or a file of them."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from trackline.checks import check
 from trackline.core.arrays import Floats, Image, Singles
 from trackline.errors import InputError, require, unknown
 from trackline.io.output import PathLike
@@ -26,7 +26,7 @@ def load_embedder(appearance: PathLike | Embedder, *, sparing: bool = False) -> 
     """
     if callable(appearance):
         return appearance
-    name = os.fspath(appearance)
+    name = check("appearance", appearance, str)
     if name in ("colour", "color"):
         from trackline.appearance.colour import describe_colours
 

@@ -1,13 +1,15 @@
 """`trackline anonymize`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from trackline.cli import mask_options as options
+from trackline.cli.mask_options import Planning
+from trackline.cli.options import Spreading, sharing
 
 
+@sharing(Planning, Spreading)
 def command(
     inputs: Annotated[list[str], Argument(metavar="VIDEO...", help="Videos, stills, or folders of them.")],
     out: Annotated[
@@ -18,29 +20,9 @@ def command(
     ] = None,
     style: Annotated[str, Option(metavar="NAME", help="solid, which cannot be undone; blur; or mosaic.")] = "solid",
     sound: Annotated[bool, Option(help="Keep the sound, or leave it out.")] = True,
-    hide: options.Hide = None,
-    detector: options.Detector = None,
-    classes: options.Classes = None,
-    tile: options.Tile = None,
-    detections: options.Detections = None,
-    fps: options.Fps = None,
-    policy: options.Policy = None,
-    margin: options.Margin = None,
-    area: options.Area = None,
-    reach: options.Reach = None,
-    linger: options.Linger = None,
-    bridge: options.Bridge = None,
-    confident: options.Confident = None,
-    hold_hits: options.HoldHits = None,
-    hold_frames: options.HoldFrames = None,
-    keep: options.Keep = None,
-    review: options.Review = None,
-    jobs: options.Jobs = None,
-    ray: options.Ray = None,
-    overwrite: options.Overwrite = False,
+    **options: Any,
 ) -> None:
     """Hide faces or plates in a video or picture, and drop its location tags and thumbnails."""
-    arguments = dict(locals())
     from trackline.pipeline.batch_privacy import mask_files
 
-    mask_files(painted=True, **arguments)
+    mask_files(inputs, out, painted=True, masks=masks, style=style, sound=sound, **options)

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from trackline.cli.measure import TracksFile
+from trackline.cli.options import TracksFile
 
 
 def command(
     tracks: TracksFile,
-    edits: Annotated[list[str], typer.Argument(metavar="EDIT...", help="One or more edits, applied in order.")],
-    out: Annotated[Path, typer.Option("--out", "-o", help="The corrected file; its extension picks the format.")],
+    edits: Annotated[list[str], Argument(metavar="EDIT...", help="One or more edits, applied in order.")],
+    out: Annotated[Path, Option("--out", "-o", help="The corrected file; its extension picks the format.")],
 ) -> None:
     """Swap, join, split or delete ids.
 

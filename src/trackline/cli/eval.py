@@ -1,4 +1,4 @@
-"""``trackline eval``."""
+"""`trackline eval`."""
 
 import json
 from pathlib import Path

@@ -24,7 +24,8 @@ def command(
 ) -> None:
     """Improve finished tracks: undo swaps, join fragments, drop false tracks, fill gaps and smooth."""
     settings = {name: value for name, value in locals().items() if name not in ("tracks", "out", "format")}
-    from trackline.io.files import output_format, write_tracks
+    from trackline.io.encoding import output_format
+    from trackline.io.files import write_tracks
     from trackline.io.output import check_output
     from trackline.offline.refine import refine
 

@@ -3,24 +3,24 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from trackline.cli.measure import TracksFile
+from trackline.cli.options import TracksFile
 
 
 def command(
-    video: Annotated[Path, typer.Argument(metavar="VIDEO", help="A video, or a folder of pictures.")],
+    video: Annotated[Path, Argument(metavar="VIDEO", help="A video, or a folder of pictures.")],
     tracks: TracksFile,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The video to write: .mp4, .mov or .mkv.")],
+    out: Annotated[Path, Option("--out", "-o", help="The video to write: .mp4, .mov or .mkv.")],
     style: Annotated[
         str,
-        typer.Option(help="boxes, circles, broadcast (rings and trails on the ground) or auto (circles for points)."),
+        Option(help="boxes, circles, broadcast (rings and trails on the ground) or auto (circles for points)."),
     ] = "auto",
-    trail: Annotated[float, typer.Option(help="Seconds that a trail takes to fade; 0 for none.")] = 2.0,
-    start: Annotated[int | None, typer.Option(help="The first frame to write, from 1.")] = None,
-    end: Annotated[int | None, typer.Option(help="The last frame to write.")] = None,
-    sound: Annotated[bool, typer.Option(help="Keep the video's sound.")] = True,
-    config: Annotated[Path | None, typer.Option(help="A settings file whose arenas, zones and lines to draw.")] = None,
+    trail: Annotated[float, Option(help="Seconds that a trail takes to fade; 0 for none.")] = 2.0,
+    start: Annotated[int | None, Option(help="The first frame to write, from 1.")] = None,
+    end: Annotated[int | None, Option(help="The last frame to write.")] = None,
+    sound: Annotated[bool, Option(help="Keep the video's sound.")] = True,
+    config: Annotated[Path | None, Option(help="A settings file whose arenas, zones and lines to draw.")] = None,
 ) -> None:
     """Draw tracks on their video."""
     from trackline.analysis.render import render

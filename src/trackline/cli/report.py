@@ -1,25 +1,21 @@
 """`trackline report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
+from typer import Option
 
-from trackline.cli.measure import Config, Fps, RestSpeed, Scale, TracksFile, Unit, measuring_options
+from trackline.cli.options import Measuring, TracksFile, sharing
 
 
+@sharing(Measuring)
 def command(
     tracks: TracksFile,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The HTML page to write.")],
-    video: Annotated[Path | None, typer.Option(help="The tracked video, for the pictures behind the tracks.")] = None,
-    scale: Scale = None,
-    unit: Unit = None,
-    fps: Fps = None,
-    rest_speed: RestSpeed = None,
-    config: Config = None,
+    out: Annotated[Path, Option("--out", "-o", help="The HTML page to write.")],
+    video: Annotated[Path | None, Option(help="The tracked video, for the pictures behind the tracks.")] = None,
+    **options: Any,
 ) -> None:
     """Make a page of trajectories, speeds and doubtful moments."""
     from trackline.analysis.report import report
 
-    options = measuring_options(config, scale=scale, unit=unit, fps=fps)
-    report(tracks, out, video=video, rest_speed=rest_speed, **options)
+    report(tracks, out, video=video, **Measuring(**options).keywords())

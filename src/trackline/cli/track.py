@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from trackline.cli.option import option
+from trackline.cli.options import Spreading, option, sharing
 
 
+@sharing(Spreading)
 def command(
     inputs: Annotated[
         list[str],
@@ -88,16 +89,15 @@ def command(
     ] = None,
     save_config: Annotated[Path | None, option("FILE", "Write the version and all settings, for --config.")] = None,
     # Many files
-    jobs: Annotated[int | None, option("N", "Files to work on at a time. Default: one per core.")] = None,
-    ray: Annotated[str | None, option("ADDRESS", "Work on this Ray cluster: HOST:PORT, or auto.")] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Redo the finished files of a batch, or replace a live run's file.")
     ] = False,
+    **spreading: Any,
 ) -> None:
     """Give each object in a video, stream or detection file one identity over time."""
-    arguments: dict[str, Any] = dict(locals())
+    arguments: dict[str, Any] = {name: value for name, value in locals().items() if name != "spreading"}
     from trackline.pipeline.config import parse_assignments
     from trackline.pipeline.files import track_files
 
     arguments["settings"] = parse_assignments(settings or ())
-    track_files(**arguments)
+    track_files(**arguments, **spreading)

@@ -1,4 +1,4 @@
-"""``trackline train reid``."""
+"""`trackline train reid`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,24 +25,10 @@ def command(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing model and checkpoint.")] = False,
 ) -> None:
     """Train an appearance model for --appearance, from labelled pictures or from a video and its tracks."""
+    arguments = dict(locals())
     from trackline.train.reid.fit import train_reid
 
-    outcome = train_reid(
-        source,
-        out,
-        tracks=tracks,
-        steps=steps,
-        device=device,
-        resume=resume,
-        overwrite=overwrite,
-        loss=loss,
-        identities=identities,
-        pictures=pictures,
-        learning_rate=learning_rate,
-        held_out=held_out,
-        turn=turn,
-        seed=seed,
-    )
+    outcome = train_reid(**arguments)
     for stage, ranking in outcome._asdict().items():
         if ranking:
             print(f"{stage}: rank-1 {ranking.rank1:.1f}, mAP {ranking.mean_ap:.1f} ({ranking.queries} queries)")

@@ -1,4 +1,4 @@
-"""``trackline tune``."""
+"""`trackline tune`."""
 
 from pathlib import Path
 from typing import Annotated

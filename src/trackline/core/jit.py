@@ -120,12 +120,30 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         """As Numba's, but without importing all that only compiling needs, which takes a third of a second."""
         rtsys.initialize(context)
+        if _holds_foreign_part(signature):
+            return None
         compiled = None
         with self._guard_against_spurious_io_errors():
             compiled = self._load_overload(signature, context)
         if compiled is None:
             _announce()
         return compiled
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not _holds_foreign_part(compiled.signature.args):
+            super().save_overload(signature, compiled)
+
+
+def _holds_foreign_part(kinds: Any) -> bool:
+    """Whether a user's own class is among these Numba types.
+
+    Code compiled for one is never kept: edits to it would go unseen, and a process that cannot import the class could
+    not read the cache at all.
+    """
+    parts = [kind for kind in kinds if isinstance(kind, numba.types.BaseNamedTuple)]
+    return any(
+        not part.instance_class.__module__.startswith("trackline.") or _holds_foreign_part(part) for part in parts
+    )
 
 
 def _cached(dispatcher: Any) -> Any:
@@ -136,7 +154,7 @@ def _cached(dispatcher: Any) -> Any:
 
 @cache
 def _digest(folder: Path) -> bytes:
-    files = sorted({*folder.rglob("*.py"), *_CORE.glob("*.py")})
+    files = sorted({*folder.rglob("*.py"), *_CORE.rglob("*.py")})
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
 
 

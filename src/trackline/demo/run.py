@@ -8,7 +8,6 @@ import numpy as np
 from trackline.demo.walks import walk
 from trackline.errors import InputError, MissingExtraError, require
 from trackline.io.files import write_tracks
-from trackline.io.output import atomic
 from trackline.metrics.evaluate import evaluate
 from trackline.pipeline.track import track
 from trackline.regions import read_lines, read_regions
@@ -63,11 +62,10 @@ def _from_boxes(folder: Path, seed: int, frames: int) -> _Results:
 
 
 def _from_video(folder: Path, seed: int, frames: int) -> _Results:
-    import cv2
-
     from trackline.analysis.render import render
     from trackline.analysis.report import report
     from trackline.demo.insects import simulate
+    from trackline.io.pictures import write_picture
     from trackline.io.video import Video
 
     video, overlay, still, page = (folder / f"insects{end}" for end in (".mp4", "-tracked.mp4", ".jpg", "-report.html"))
@@ -78,8 +76,6 @@ def _from_video(folder: Path, seed: int, frames: int) -> _Results:
     log.info("Drawing the tracks and the report.")
     render(video, tracks, overlay, style="circles", trail=3.0)
     report(tracks, page, video=video, scale=_PIXELS_PER_MM, zones=_ZONES, lines=_LINES)
-    with atomic(still) as temporary:
-        picture = next(Video(overlay).pick([frames // 2])).bgr()
-        temporary.write_bytes(cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes())
+    write_picture(still, next(Video(overlay).pick([frames // 2])).bgr())
     files = {overlay: "the video with its tracks", page: "the report", still: "one frame", video: "the plain video"}
     return truth, tracks, files

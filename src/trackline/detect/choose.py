@@ -1,7 +1,6 @@
 """From what a user names to a detector."""
 
 import logging
-import os
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from trackline.checks import Share, check, checked, listed
 from trackline.core.arrays import Image
 from trackline.detect.models import Model, ModelUnavailableError, find_model
 from trackline.errors import InputError, require, unknown
@@ -34,8 +34,9 @@ _DETR = "facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
 _log = logging.getLogger(__name__)
 
 
+@checked
 def load_detector(
-    detector: PathLike | Detector, *, classes: str | Iterable[str | int] | None = None, min_score: float | None = None
+    detector: PathLike | Detector, *, classes: str | Iterable[str | int] | None = None, min_score: Share | None = None
 ) -> Detector:
     """The detector that `detector` names.
 
@@ -49,10 +50,8 @@ def load_detector(
     min_score
         Drop weaker detections. By default each model's own floor, which is low.
     """
-    if min_score is not None and not 0 <= min_score <= 1:
-        raise InputError(f"min_score is {min_score}: give a number from 0 to 1")
     options = {} if min_score is None else {"min_score": min_score}
-    found = detector if callable(detector) else _by_name(os.fspath(detector), options)
+    found = detector if callable(detector) else _by_name(check("detector", detector, str), options)
     if classes is None and not (callable(detector) and options):
         return found
     return _Filtered(found, classes, min_score or 0.0)
@@ -60,7 +59,7 @@ def load_detector(
 
 def class_numbers(classes: str | Iterable[str | int], names: tuple[str, ...]) -> list[int]:
     """The numbers of classes given by name (in any case) or by number."""
-    wanted = classes.split(",") if isinstance(classes, str) else [str(name) for name in classes]
+    wanted = listed(classes)
     known = [_plain(name) for name in names]
     numbers = []
     for name in filter(None, map(_plain, wanted)):

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trackline.errors import InputError
+from trackline.io.kinds import TABLE_SUFFIXES
 from trackline.io.output import PathLike
 from trackline.tables import Footage
-
-TABLE_SUFFIXES = (".txt", ".csv", ".parquet", ".kitti", ".tsv", ".jsonl")
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,10 @@ from trackline.core.arrays import Ints
 from trackline.errors import InputError, unknown
 from trackline.io.columns import KITTI_COLUMNS
 from trackline.io.frames import class_labels, to_frame
+from trackline.io.kinds import FORMATS
 from trackline.io.output import PathLike
 from trackline.io.text import dump_csv
 from trackline.tables import Detections, Tracks
-
-FORMATS = {".txt": "mot", ".kitti": "kitti", ".csv": "csv", ".parquet": "parquet", ".jsonl": "jsonl"}
-"""The format that each extension is written in."""
 
 _KITTI_UNKNOWN = {"alpha": -10, "x_3d": -1000, "y_3d": -1000, "z_3d": -1000, "rotation_y": -10}
 

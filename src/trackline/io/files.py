@@ -1,22 +1,19 @@
 """Reading and writing detections, tracks and camera motion."""
 
-import math
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from trackline.checks import Fps, checked
 from trackline.core.arrays import Floats, Ints
 from trackline.errors import InputError
 from trackline.io.columns import Layout, find_layout
 from trackline.io.dataset import footage_above
-from trackline.io.encoding import FORMATS as FORMATS
-from trackline.io.encoding import dump_tracks
-from trackline.io.encoding import encode_tracks as encode_tracks
-from trackline.io.encoding import output_format as output_format
+from trackline.io.encoding import dump_tracks, output_format
 from trackline.io.frames import to_sheet
+from trackline.io.kinds import is_path
 from trackline.io.output import PathLike, atomic
 from trackline.io.rows import detections_of, tracks_of
 from trackline.tables import Detections, Footage, Tracks
@@ -24,7 +21,8 @@ from trackline.tables import Detections, Footage, Tracks
 T = TypeVar("T", bound=Detections)
 
 
-def read_detections(source: Any, *, fps: float | None = None) -> Detections:
+@checked
+def read_detections(source: Any, *, fps: Fps | None = None) -> Detections:
     """Read detections, in their input order.
 
     Parameters
@@ -39,7 +37,8 @@ def read_detections(source: Any, *, fps: float | None = None) -> Detections:
     return _at_rate(table, fps)
 
 
-def read_tracks(source: Any, *, fps: float | None = None) -> Tracks:
+@checked
+def read_tracks(source: Any, *, fps: Fps | None = None) -> Tracks:
     """Read tracks or ground truth, in frame order. Takes what `read_detections` takes, with an id column.
 
     Rows with no position or a negative id are left out.
@@ -77,6 +76,7 @@ def read_camera_motion(source: Any) -> tuple[Ints, Floats]:
     return frames[order], motion[order]
 
 
+@checked
 def write_tracks(tracks: Detections, path: PathLike, *, format: str | None = None) -> None:
     """Write tracks, or detections, whole or not at all.
 
@@ -92,13 +92,11 @@ def write_tracks(tracks: Detections, path: PathLike, *, format: str | None = Non
 
 def _open(source: Any) -> tuple[Layout, Footage]:
     layout = find_layout(to_sheet(source))
-    return layout, footage_above(Path(source)) if isinstance(source, str | os.PathLike) else Footage()
+    return layout, footage_above(Path(source)) if is_path(source) else Footage()
 
 
 def _at_rate(table: T, fps: float | None) -> T:
     if fps is None:
         return table
-    if not 0 < fps < math.inf:
-        raise InputError(f"fps must be a positive number of frames a second, not {fps}")
     footage = replace(table.footage, fps=fps, times=None)
     return replace(table, footage=footage, time=footage.time_of(table.frame))

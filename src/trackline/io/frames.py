@@ -1,6 +1,5 @@
 """Data frames and arrays: a `Sheet` from any table, and a Polars frame from `Detections` or `Tracks`."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from trackline.errors import InputError
+from trackline.io.kinds import PICTURE_SUFFIXES, UNREAD_SUFFIXES, VIDEO_SUFFIXES, is_path
 from trackline.io.sheet import Sheet
 from trackline.io.text import read_delimited
-from trackline.io.video_folder import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from trackline.tables import Detections, Source, Tracks
 
 SOURCE_NAMES = [source.name.lower() for source in Source]
@@ -19,7 +18,7 @@ SOURCE_NAMES = [source.name.lower() for source in Source]
 
 def to_sheet(source: Any) -> Sheet:
     """Open a text, Parquet or JSON lines file, a pandas or Polars frame, a mapping of columns, or an array."""
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         return _read_file(Path(source))
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return Sheet("the table", source.lazy().collect())
@@ -74,7 +73,7 @@ def _read_file(path: Path) -> Sheet:
     suffix = path.suffix.lower()
     if suffix in VIDEO_SUFFIXES or suffix in PICTURE_SUFFIXES:
         raise InputError(f"{path} is a video or picture, where a table belongs: trackline track makes one from it")
-    if suffix in (".xlsx", ".xls", ".ods", ".json", ".npy", ".npz", ".pkl", ".zip", ".gz", ".h5", ".xml"):
+    if suffix in UNREAD_SUFFIXES:
         raise InputError(f"{path}: {suffix} files are not read: save the table as CSV or Parquet")
     if suffix not in (".parquet", ".pq", ".jsonl") or (suffix == ".jsonl" and not path.stat().st_size):
         return read_delimited(path)

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,6 +27,22 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = (), *, overwrite: 
         raise InputError(f"cannot write {out}: {folder} is a file; choose another folder")
     if not os.access(folder, os.W_OK):
         raise InputError(f"cannot write {out}: {folder.absolute()} is read-only; choose another folder")
+
+
+def check_outputs(paths: Iterable[PathLike | None], inputs: Iterable[PathLike] = ()) -> None:
+    """`check_output` for each path that is given. No two may be the same file."""
+    inputs, seen = list(inputs), set()
+    for path in filter(None, paths):
+        check_output(path, inputs)
+        if Path(path).resolve() in seen:
+            raise InputError(f"{path} is named for two outputs: give each its own name")
+        seen.add(Path(path).resolve())
+
+
+def check_suffix(path: PathLike, content: str, suffixes: Collection[str]) -> None:
+    """Refuse a name whose extension does not suit its `content`, such as "a video"."""
+    if Path(path).suffix.lower() not in suffixes:
+        raise InputError(f"{path} cannot hold {content}: end it in {', '.join(suffixes)}")
 
 
 @contextmanager

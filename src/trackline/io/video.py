@@ -1,7 +1,5 @@
 """Read a video file, an image folder or a still picture as upright frames with their true times."""
 
-from __future__ import annotations
-
 from array import array
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
@@ -16,6 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from trackline.checks import Fps, FrameNumber, check_stretch, checked
 from trackline.core.arrays import Size
 from trackline.errors import InputError, require
 from trackline.indexing import snap
@@ -60,7 +59,8 @@ class Video:
         Frame rate and size. A finished `frames` or `scan` adds the length and times, up to the last frame read.
     """
 
-    def __init__(self, path: PathLike, *, fps: float | None = None) -> None:
+    @checked
+    def __init__(self, path: PathLike, *, fps: Fps | None = None) -> None:
         self.path = Path(path)
         if not self.path.exists():
             raise InputError(f"{self.path} does not exist")
@@ -84,14 +84,14 @@ class Video:
         self._tick = first.time_base or Fraction(1)
         self.footage = Footage(fps=float(self.rate), size=self.size, length=self.length)
 
-    def frames(self, start: int | None = None, end: int | None = None) -> Generator[Frame, None, None]:
+    @checked
+    def frames(self, start: FrameNumber | None = None, end: FrameNumber | None = None) -> Generator[Frame, None, None]:
         """Frames `start` to `end` (from 1, both included), decoded a little ahead on another thread.
 
         Raises `InputError`, with the number of frames read, on reaching a cut or damaged part.
         """
         start = 1 if start is None else start
-        if start < 1 or (end is not None and end < start):
-            raise InputError(f"start is {start} and end is {end}: frames count from 1, and the end follows the start")
+        check_stretch(start, end)
         batch = int(np.clip(_BATCH_PIXELS // (self.size[0] * self.size[1]), 1, 16))
         return ahead(self._read(start, end), batch=batch)
 
@@ -138,6 +138,14 @@ class Video:
         elif self.footage.times is None or len(self.footage.times) != self.length:
             deque(self._read(1, end), maxlen=0)
         return self.footage
+
+    def check_reaches(self, frame: int, what: str) -> None:
+        """Refuse a table, such as "the tracks", whose last `frame` is past the end, if the end is known by now."""
+        if self.length is not None and frame > self.length:
+            raise InputError(
+                f"{what} reach frame {frame}, but {self.path} has {self.length} frames: "
+                "give the video that they were made from"
+            )
 
     @cached_property
     def _index(self) -> video_decode.Index | None:

@@ -15,17 +15,17 @@ import av
 import cv2
 import numpy as np
 
+from trackline.checks import Fps, checked
 from trackline.core.arrays import Image
 from trackline.errors import InputError
-from trackline.io.output import PathLike, atomic, check_output
+from trackline.io.kinds import CONTAINERS, STILL_SUFFIXES
+from trackline.io.output import PathLike, atomic, check_output, check_suffix
 from trackline.io.video import Video
 from trackline.io.video_encode import Encoder
-from trackline.io.video_folder import PICTURE_SUFFIXES
 from trackline.io.video_frame import Frame
 
 log = logging.getLogger(__name__)
 
-_FORMATS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _WITH_PROFILE = (".jpeg", ".jpg", ".png", ".webp")
 _QUEUED_FRAMES = 3
 
@@ -33,15 +33,14 @@ _QUEUED_FRAMES = 3
 def check_video_output(path: PathLike, source: Video | None = None, *, overwrite: bool = True) -> None:
     """Refuse an output that `write_video` would refuse. Call it before any long work."""
     still = source is not None and source.is_still
-    suffixes = [suffix for suffix in PICTURE_SUFFIXES if suffix != ".pgm"] if still else list(_FORMATS)
     check_output(path, [source.path, *source.pictures] if source else [], overwrite=overwrite)
-    if Path(path).suffix.lower() not in suffixes:
-        raise InputError(f"{path} cannot hold a {'picture' if still else 'video'}: end it in {', '.join(suffixes)}")
+    check_suffix(path, *(("a picture", STILL_SUFFIXES) if still else ("a video", CONTAINERS)))
 
 
+@checked
 @contextmanager
 def write_video(
-    path: PathLike, source: Video | None = None, *, fps: float | None = None, sound: bool = True, overwrite: bool = True
+    path: PathLike, source: Video | None = None, *, fps: Fps | None = None, sound: bool = True, overwrite: bool = True
 ) -> Iterator["Writer"]:
     """Yield a `Writer`. The file appears when the block ends well, and never otherwise.
 
@@ -59,7 +58,7 @@ def write_video(
         if source is not None and source.is_still:
             sink: _Still | Encoder = _Still(temporary, Path(path).suffix)
         else:
-            sink = Encoder(temporary, _FORMATS[Path(path).suffix.lower()], source, fps, sound, cleanup)
+            sink = Encoder(temporary, CONTAINERS[Path(path).suffix.lower()], source, fps, sound, cleanup)
         with ThreadPoolExecutor(1, "trackline-write") as pool:  # innermost: it must stop before anything is closed
             writer = Writer(Path(path), sink, pool)
             yield writer

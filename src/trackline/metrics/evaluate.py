@@ -1,14 +1,15 @@
 """`evaluate`: scores from two tables, two files or two folders."""
 
 import logging
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from trackline.checks import Jobs, Positive, checked
 from trackline.cores import usable_cores
 from trackline.errors import InputError, unknown
 from trackline.io.dataset import find_sequences, find_table, list_tables
+from trackline.io.kinds import is_path, name_of
 from trackline.metrics.rules import RULES
 from trackline.metrics.scores import Scores
 from trackline.metrics.truth import Truth
@@ -28,14 +29,15 @@ class IncompleteError(InputError):
         self.sequences, self.failures = sequences, failures
 
 
+@checked
 def evaluate(
     truth: Any,
     tracks: Any,
     *,
     rules: str | None = None,
     only_class: str | int | None = None,
-    distance: float | None = None,
-    jobs: int | None = None,
+    distance: Positive | None = None,
+    jobs: Jobs | None = None,
 ) -> Scores:
     """Score tracks against ground truth with HOTA, CLEAR and Identity, as TrackEval does.
 
@@ -55,8 +57,6 @@ def evaluate(
     """
     if rules is not None and rules.lower() not in RULES:
         raise unknown("rules", rules, RULES)
-    if jobs is not None and jobs < 1:
-        raise InputError(f"jobs must be 1 or more, not {jobs}")
     settings: dict[str, Any] = {"rules": rules, "only_class": only_class, "distance": distance}
     if not _is_folder(truth):
         prepared = Truth(truth, **settings)
@@ -64,14 +64,14 @@ def evaluate(
     else:
         scores = _score_folder(_find_truths(Path(truth), tracks), tracks, settings, jobs)
     if not scores["GT_Dets"]:
-        where = truth if isinstance(truth, str | os.PathLike) else "the table"
+        where = name_of(truth, "the table")
         what = "ground truth" if only_class is None else f"ground truth of class {only_class}"
         raise InputError(f"no {what} to score in {where}, by {scores.rules} rules (rows flagged 0 are not scored)")
     return scores
 
 
 def _is_folder(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike) and Path(source).is_dir()
+    return is_path(source) and Path(source).is_dir()
 
 
 def _find_truths(folder: Path, tracks: Any) -> dict[str, Path | None]:
@@ -82,7 +82,7 @@ def _find_truths(folder: Path, tracks: Any) -> dict[str, Path | None]:
         raise InputError(f"no ground truth in {folder}: expected <sequence>/gt/gt.txt, or a file per sequence")
     if _is_folder(tracks) or len(truths) == 1:
         return truths
-    path = Path(tracks) if isinstance(tracks, str | os.PathLike) else None
+    path = Path(tracks) if is_path(tracks) else None
     if path and not path.exists():
         raise InputError(f"{path} does not exist")
     if not path or path.stem not in truths:

@@ -1,18 +1,19 @@
 """`Truth`: one sequence's ground truth, read once and scored against any number of results."""
 
 import logging
-import math
-import os
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from trackline.boxes import as_points, centres
+from trackline.checks import Positive, checked
 from trackline.core.arrays import Floats
 from trackline.core.pairing import NEARNESS, OVERLAP
 from trackline.errors import InputError
 from trackline.io.files import read_tracks, read_truth
+from trackline.io.kinds import name_of
 from trackline.io.rows import classes_named
 from trackline.metrics.counts import count
 from trackline.metrics.rules import Selection, choose_rules, excused_by_kitti, of_class, select_truth
@@ -29,20 +30,21 @@ class Truth:
     `source` is anything `read_tracks` takes. See `evaluate` for the settings.
     """
 
+    @checked
     def __init__(
         self,
         source: Any,
         *,
         rules: str | None = None,
         only_class: str | int | None = None,
-        distance: float | None = None,
+        distance: Positive | None = None,
         name: str | None = None,
     ) -> None:
-        if distance is not None and not 0 < distance < math.inf:
-            raise InputError(f"distance must be a positive length, in the unit of the coordinates, not {distance}")
-        self.origin = _origin(source, "the ground truth")
+        self.origin = name_of(source, "the ground truth")
         self.name = name or _sequence_name(source)
         self.table = _checked(read_truth(source), self.origin)
+        if not isinstance(only_class, str | Real | None):
+            raise InputError(f"only_class must be one class's name or number, not this {type(only_class).__name__}")
         wanted = None if only_class is None else str(only_class).lower()
         self.rules = rules.lower() if rules else choose_rules(self.table, self.name, wanted)
         self.distance = distance
@@ -51,7 +53,7 @@ class Truth:
 
     def score(self, tracks: Any, *, hota_only: bool = False) -> Scores:
         """Score a result: `Tracks`, or anything `read_tracks` takes. `hota_only` skips CLEAR and Identity."""
-        origin = _origin(tracks, "the result")
+        origin = name_of(tracks, "the result")
         found = _checked(read_tracks(tracks), origin)
         self._check_fit(found, origin, quiet=hota_only)
         by_distance = self.distance is not None or self.table.points or found.points
@@ -110,12 +112,8 @@ class Truth:
             raise InputError(f"{origin} numbers its classes, but the ground truth names them: name them, or drop them")
 
 
-def _origin(source: Any, otherwise: str) -> str:
-    return str(source) if isinstance(source, str | os.PathLike) else otherwise
-
-
 def _sequence_name(source: Any) -> str:
-    path = Path(_origin(source, "sequence")).absolute()
+    path = Path(name_of(source, "sequence")).absolute()
     if path.parent.name == "gt" and path.stem.startswith("gt"):
         return path.parent.parent.name
     return path.parent.name if path.stem == "gt" else path.stem

@@ -3,10 +3,10 @@
 import logging
 import math
 from dataclasses import replace
-from numbers import Integral
 
 import numpy as np
 
+from trackline.checks import Animals, checked
 from trackline.core.arrays import Floats
 from trackline.errors import InputError
 from trackline.offline.count_paths import find_paths
@@ -14,19 +14,13 @@ from trackline.offline.count_pieces import cut_into_pieces
 from trackline.offline.fill import fill_gaps
 from trackline.tables import Source, Tracks
 
-MAX_COUNT = 1000
 MAX_ROWS = 100_000_000
 
 _log = logging.getLogger(__name__)
 
 
-def check_count(count: object) -> None:
-    """Refuse a count that `solve_count` cannot take."""
-    if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= int(count) <= MAX_COUNT:
-        raise InputError(f"count is {count!r}: give the number of animals, from 1 to {MAX_COUNT}")
-
-
-def solve_count(tracks: Tracks, count: int, max_speed: float | None = None, *, start: int | None = None) -> Tracks:
+@checked
+def solve_count(tracks: Tracks, count: Animals, max_speed: float | None = None, *, start: int | None = None) -> Tracks:
     """Tracks with ids 1 to `count`, each with a row in every frame.
 
     Debris and reflections are dropped, broken tracks joined, and animals that part after touching are told apart by
@@ -41,7 +35,6 @@ def solve_count(tracks: Tracks, count: int, max_speed: float | None = None, *, s
     start
         The first frame that was looked at; by default the first with a row. The last is the footage's.
     """
-    check_count(count)
     table, belief = _candidates(tracks)
     if len(table):
         first, last = start or int(table.frame.min()), max(tracks.footage.length or 0, int(table.frame.max()))

@@ -1,6 +1,5 @@
 """A sequence's embeddings as short vectors, and the distance between the mean looks of two stretches of rows."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.core.jit import lean_kernel
 from trackline.core.looks import blend, dot, forget, unit_scale
 from trackline.errors import InputError
+from trackline.io.kinds import is_path
 from trackline.tables import Tracks
 from trackline.trackers.inputs import as_looks, numbers
 
@@ -25,7 +25,7 @@ def embeddings_for(tracks: Tracks, embeddings: Any) -> Singles | None:
     """The given embeddings, checked to have a vector for every `row` of the tracks; or else their evidence's."""
     if embeddings is None:
         return tracks.evidence.embeddings if tracks.evidence else None
-    if isinstance(embeddings, str | os.PathLike):
+    if is_path(embeddings):
         embeddings = read_embeddings(embeddings)
     array = numbers(embeddings, "embeddings", np.float32)
     needed = len(tracks.evidence.detections) if tracks.evidence else int(tracks.row.max(initial=-1)) + 1

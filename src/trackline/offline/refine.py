@@ -1,7 +1,5 @@
 """The offline pass: restore, cut, link, fill, drop and smooth."""
 
-import math
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from trackline.checks import Fps, Seconds, checked
 from trackline.core.arrays import Flags, Floats, Singles
-from trackline.errors import InputError
 from trackline.indexing import renumber
 from trackline.io.files import read_camera_motion, read_tracks
+from trackline.io.kinds import name_of
 from trackline.io.output import PathLike
 from trackline.io.weights import Weights
 from trackline.offline.camera import Motion, follow_camera
@@ -32,13 +31,14 @@ from trackline.tables import Tracks
 _LOYALTY = 0.6  # log odds
 
 
+@checked
 def refine(
     tracks: Any,
     *,
-    fps: float | None = None,
+    fps: Fps | None = None,
     relink: bool = True,
     drop: bool = True,
-    max_gap: float | None = None,
+    max_gap: Seconds | None = None,
     smooth: bool = True,
     camera_motion: Any = None,
     embeddings: Any = None,
@@ -77,13 +77,11 @@ def refine(
     Tracks
         In frame order, with ids from 1 in order of appearance. Added rows have `source` FILLED and `row` -1.
     """
-    if max_gap is not None and not 0 <= max_gap < math.inf:
-        raise InputError(f"max_gap must be a number of seconds, 0 or more, not {max_gap}")
     networks, given = read_weights(weights), read_tracks(tracks, fps=fps)
     motion = None if given.evidence is None else (given.evidence.camera_frame, given.evidence.camera_motion)
     motion = motion if camera_motion is None else read_camera_motion(camera_motion)
     looks = embeddings_for(given, embeddings)
-    table, reported = gather(given, str(tracks) if isinstance(tracks, str | os.PathLike) else "the table")
+    table, reported = gather(given, name_of(tracks, "the table"))
     if not len(table):
         return replace(table, evidence=None)
 

@@ -6,6 +6,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from trackline.checks import Jobs, check
 from trackline.cores import usable_cores
 from trackline.errors import InputError
 from trackline.pipeline.batch_inputs import Input, find_inputs
@@ -15,7 +16,6 @@ from trackline.progress import progress
 
 __all__ = ["Input", "Job", "find_inputs", "run_batch"]
 
-MAX_WORKERS = 1024
 _LIGHT_BYTES = 50_000_000  # of detection files: these are tracked sooner than workers would start
 
 _log = logging.getLogger(__name__)
@@ -48,8 +48,7 @@ def run_batch(
     light
         Whether the jobs only read tables, so that a small batch is quicker without workers.
     """
-    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MAX_WORKERS):
-        raise InputError(f"--jobs must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}")
+    workers = check("--jobs", workers, Jobs | None)
     _check_outputs(jobs)
     tasks: list[Task] = []
     failures = []

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Literal
 
 from trackline.errors import InputError
-from trackline.io.dataset import TABLE_SUFFIXES, find_sequences
+from trackline.io.dataset import find_sequences
+from trackline.io.kinds import PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, is_live, public_name
 from trackline.io.output import PathLike
-from trackline.io.video_folder import PICTURE_SUFFIXES, VIDEO_SUFFIXES
-from trackline.pipeline.sources import is_live, public_name
 
 Kind = Literal["video", "still", "pictures", "sequence", "table"]
 """A video file, one picture, a folder of pictures, a MOT sequence folder, or a detection file."""

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
+from trackline.io.kinds import CONTAINERS, STILL_SUFFIXES, VIDEO_SUFFIXES, is_live, names_folder
 from trackline.io.output import PathLike
-from trackline.io.video_folder import VIDEO_SUFFIXES
-from trackline.pipeline.sources import is_live
 from trackline.privacy.files import write_anonymized, write_masks
 
 if TYPE_CHECKING:
     from trackline.pipeline.batch import Input
 
-_KEPT_ENDINGS = (".mp4", ".m4v", ".mov", ".mkv", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+_KEPT_ENDINGS = (*CONTAINERS, *STILL_SUFFIXES)
 
 
 def mask_files(
@@ -38,7 +36,8 @@ def mask_files(
     options = {name: value for name, value in options.items() if value is not None}
     if any(map(is_live, inputs)):
         raise InputError("this command takes files: for a camera or stream, use trackline.LiveMasker from Python")
-    if out is None or not _is_folder(out, inputs):
+    spread = jobs is not None or ray is not None
+    if out is None or not names_folder(out, inputs, (".csv", *VIDEO_SUFFIXES, *STILL_SUFFIXES), spread=spread):
         if len(inputs) > 1 or ray is not None:
             raise InputError("with several inputs or --ray, the output is a folder: give one, as in -o results/")
         work(inputs[0], out, review, overwrite=overwrite, **options)
@@ -62,13 +61,6 @@ def mask_files(
         batch.append(Job(work, _source(item, painted), tuple(outputs), options | own))
     light = all(item.kind == "table" for item in found)
     run_batch(batch, workers=jobs, ray=ray, overwrite=overwrite, protect=True, gpu=not light, light=light)
-
-
-def _is_folder(out: PathLike, inputs: Sequence[PathLike]) -> bool:
-    if Path(out).is_dir() or os.fspath(out).endswith(("/", os.sep)):
-        return True
-    is_file = Path(out).suffix.lower() in (".csv", *VIDEO_SUFFIXES, *_KEPT_ENDINGS)
-    return not is_file and (len(inputs) > 1 or Path(inputs[0]).is_dir())
 
 
 def _ending(item: Input) -> str:

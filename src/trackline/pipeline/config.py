@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trackline import __version__
+from trackline.checks import check
 from trackline.errors import InputError
 from trackline.io.output import PathLike, atomic
 from trackline.pipeline.options import PLACES, Options
@@ -21,8 +22,9 @@ _log = logging.getLogger(__name__)
 
 def gather_options(config: PathLike | Options | None, given: Mapping[str, Any]) -> Options:
     """The options in a settings file, if there is one, with the `given` ones on top."""
-    base = Options() if config is None else config if isinstance(config, Options) else read_config(config)
-    return base.changed(given)
+    if not isinstance(config, Options):
+        config = Options() if config is None else read_config(check("config", config, PathLike))
+    return config.changed(given)
 
 
 def read_config(path: PathLike) -> Options:

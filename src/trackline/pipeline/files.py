@@ -1,31 +1,27 @@
 """`track_files`: all that `trackline track` does, from names in to files out."""
 
-from __future__ import annotations
-
 import logging
-import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from trackline.checks import checked
 from trackline.errors import InputError, unknown
-from trackline.io.output import PathLike, check_output
-from trackline.io.video_folder import VIDEO_SUFFIXES
+from trackline.io.kinds import FORMATS, VIDEO_SUFFIXES, is_live, is_path, names_folder, paths_among
+from trackline.io.output import PathLike, check_output, check_outputs
 from trackline.pipeline.config import gather_options, write_config
 from trackline.pipeline.options import Options, flag
 from trackline.pipeline.recording import has_stored_boxes, open_recording, uses_motion
-from trackline.pipeline.sources import is_live, is_path
 from trackline.pipeline.track import motion_detector, track_recording
 
 SUFFIXES = {"mot": ".txt", "kitti": ".txt", "csv": ".csv", "parquet": ".parquet", "jsonl": ".jsonl"}
-_ENDINGS = {".kitti", *SUFFIXES.values()}
-
 _log = logging.getLogger(__name__)
 
 
+@checked
 def track_files(
     inputs: PathLike | Sequence[PathLike],
     out: PathLike | None = None,
@@ -48,7 +44,9 @@ def track_files(
     The arguments are the command's, and `options` are those of `track`. A script that tracks many files must do so
     under ``if __name__ == "__main__":``, because each worker imports it.
     """
-    sources: list[Any] = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    sources: list[Any] = list(inputs) if isinstance(inputs, Iterable) and not is_path(inputs) else [inputs]
+    if not sources or not all(is_path(source) or is_live(source) for source in sources):
+        raise InputError("inputs must be the paths of videos, folders or detection files: for a table, call track")
     chosen, out = gather_options(config, options), None if out == "-" else out
     if format is not None and format not in SUFFIXES:
         raise unknown("format", format, SUFFIXES)
@@ -62,14 +60,16 @@ def track_files(
         write_live(sources[0], out, chosen, format=format, render=render, style=style, overwrite=overwrite)
         return
     files = {"detections": detections, "embeddings": embeddings}
-    read: list[Any] = [*sources, *files.values(), config, chosen.camera_motion, chosen.background]
-    _check_outputs([path for path in (out, render, preview, save_config) if path], list(filter(is_path, read)))
-    if (only := _only_input(sources, out, spread=jobs is not None or ray is not None)) is None:
+    read = paths_among(*sources, *files.values(), config, chosen.camera_motion, chosen.background)
+    if out is not None and names_folder(out, sources, FORMATS, spread=jobs is not None or ray is not None):
+        check_outputs([save_config], read)
         _refuse("to several inputs: give one", preview=preview)
         _save(save_config, chosen)
         chosen = chosen.without_defaults()  # so that a saved settings file resumes the run that saved it
         _track_batch(sources, out, render, jobs, ray, overwrite, options=chosen, format=format, style=style, **files)
         return
+    only = _only_input(sources)
+    check_outputs([out, render, preview, save_config], read)
     _refuse("to a single output file: leave it out, or make the output a folder", jobs=jobs, ray=ray)
     if preview is not None:
         _refuse("to --preview, which tracks nothing: run them apart", out=out, render=render, format=format, **files)
@@ -90,7 +90,8 @@ def track_file(
     **files: PathLike | None,
 ) -> None:
     """Track one input, and write the result to `out` or else to stdout. This is a batch's job function."""
-    from trackline.io.files import encode_tracks, output_format, write_tracks
+    from trackline.io.encoding import encode_tracks, output_format
+    from trackline.io.files import write_tracks
 
     if out is not None:
         check_output(out)
@@ -119,26 +120,20 @@ def track_file(
         draw(recording.video, tracks, render, style=style or "auto", start=options.start, end=options.end, **places)
 
 
-def _only_input(sources: list[Any], out: PathLike | None, *, spread: bool) -> Path | None:
-    """The input, if there is just one and it goes to a file. None for a batch."""
-    if not sources:
-        raise InputError("there is no input: give a video, a folder or a detection file")
-    name = "" if out is None else os.fspath(out)
-    if len(sources) > 1 or (name and (Path(name).is_dir() or name.endswith(("/", os.sep)))):
-        return None
-    if name and not Path(name).suffix and (spread or Path(sources[0]).is_dir()):
-        return None
-    if not Path(sources[0]).is_dir():
+def _only_input(sources: list[Any]) -> Path:
+    """The one input that an output file can be for."""
+    if len(sources) == 1 and not Path(sources[0]).is_dir():
         return Path(sources[0])
     from trackline.pipeline.batch_inputs import find_inputs
 
-    found = find_inputs(sources)
-    return found[0].path if len(found) == 1 and (not name or Path(name).suffix.lower() in _ENDINGS) else None
+    if len(found := find_inputs(sources)) > 1:
+        raise InputError(f"there are {len(found)} inputs, so the output is a folder: give one, as in -o results")
+    return found[0].path
 
 
 def _track_batch(
     sources: list[Any],
-    out: PathLike | None,
+    out: PathLike,
     render: PathLike | None,
     workers: int | None,
     ray: str | None,
@@ -148,8 +143,6 @@ def _track_batch(
     from trackline.pipeline.batch import Job, find_inputs, run_batch
 
     found = find_inputs(sources, leave=[folder for folder in (out, render) if folder])
-    if out is None or (Path(out).suffix.lower() in _ENDINGS and not Path(out).is_dir()):
-        raise InputError(f"there are {len(found)} inputs, so the output is a folder: give one, as in -o results")
     if render is not None and Path(render).suffix and not Path(render).is_dir():
         raise InputError(f"with several inputs --render names a folder, as in --render {Path(render).stem}")
     options = arguments["options"]
@@ -164,7 +157,7 @@ def _track_batch(
     jobs = []
     for item in found:
         suffix = SUFFIXES.get(arguments["format"], ".txt" if item.kind == "sequence" else ".csv")
-        if item.kind == "table" and arguments["format"] is None and item.path.suffix.lower() in _ENDINGS:
+        if item.kind == "table" and arguments["format"] is None and item.path.suffix.lower() in FORMATS:
             suffix = item.path.suffix.lower()
         outputs = (item.output(out, suffix), *([item.output(render, ".mp4")] if render else []))
         jobs.append(Job(track_file, item.path, outputs, arguments))
@@ -182,14 +175,6 @@ def _preview(source: Path, out: PathLike, options: Options) -> None:
     if recording.video is None or recording.detections is not None or not uses_motion(options):
         raise InputError("--preview shows what the motion detector sees, and this run does not use it: try --render")
     motion_detector(options).preview(recording.video, out, options.start, options.end)
-
-
-def _check_outputs(outputs: list[PathLike], inputs: list[PathLike]) -> None:
-    for place, out in enumerate(outputs):
-        if not Path(out).is_dir():
-            check_output(out, inputs)
-        if Path(out).suffix and any(Path(out).resolve() == Path(other).resolve() for other in outputs[:place]):
-            raise InputError(f"{out} is named for two outputs: give each its own name")
 
 
 def _save(path: PathLike | None, options: Options) -> None:

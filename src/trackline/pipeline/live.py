@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
+from trackline.io.kinds import is_live
 from trackline.io.output import PathLike, check_output
 from trackline.pipeline.config import gather_options
 from trackline.pipeline.options import Options
 from trackline.pipeline.recording import check_options, uses_motion
-from trackline.pipeline.sources import is_live
 from trackline.tables import Tracks
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def write_live(
     overwrite: bool,
 ) -> None:
     """Write JSON lines, a whole frame at a time, until Ctrl-C or `options.end`."""
-    from trackline.io.files import encode_tracks, output_format
+    from trackline.io.encoding import encode_tracks, output_format
 
     if (format or out) and output_format(out or "", format) != "jsonl":
         raise InputError("a live input is written as JSON lines: name a .jsonl file, or leave out -o for stdout")

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trackline.core.arrays import Floats, Singles
-from trackline.errors import InputError
 from trackline.pipeline.options import Options
 from trackline.pipeline.recording import Recording, appearance_of
 from trackline.pipeline.stretch import Stretch, times_in
@@ -108,12 +107,8 @@ def footage_of(video: Video, options: Options) -> Footage:
 
 
 def _timed(table: Detections, video: Video, options: Options) -> Detections:
-    length = video.footage.length or 0
-    if table.frame.max(initial=0) > length and (options.end is None or options.end > length):
-        raise InputError(
-            f"the detections reach frame {table.frame.max()}, but {video.path} has {length} frames: "
-            "give the video that they were made from"
-        )
+    if options.end is None or options.end > (video.length or 0):
+        video.check_reaches(table.frame.max(initial=0), "the detections")
     footage = footage_of(video, options)
     return replace(table, footage=footage, time=times_in(footage, table.frame))
 

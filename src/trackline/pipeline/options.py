@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Annotated, Any, Literal
 
-from trackline.checks import Positive, Score, check_fields, field_hints
+from trackline.checks import (
+    Animals,
+    Fps,
+    FrameNumber,
+    Positive,
+    Scale,
+    Score,
+    check_fields,
+    check_stretch,
+    check_unit,
+    field_hints,
+    listed,
+)
 from trackline.detect.motion import MotionSettings
 from trackline.errors import InputError, unknown
+from trackline.io.kinds import is_path
 from trackline.regions import read_lines, read_regions
-
-FrameNumber = Annotated[int, 1, 10**15]
 
 MOTION = tuple(setting.name for setting in fields(MotionSettings))
 """The options that belong to the motion detector."""
@@ -33,7 +44,7 @@ class Options:
     """A function in place of the preset's cost, as for `Tracker`."""
     boxes: Literal["detected", "filtered"] | None = None
     """The coordinates in the result. Left out, they are those of the preset's paper."""
-    fps: Positive | None = None
+    fps: Fps | None = None
     """Frames per second as captured. Left out: the video's, else that of ``seqinfo.ini`` or a time column, else 30."""
     start: FrameNumber | None = None
     """The first frame to track, from 1."""
@@ -56,7 +67,7 @@ class Options:
     """Use the whole sequence to undo swaps, join fragments and fill gaps."""
     reentry: bool = False
     """With `offline` and looks, give an object that leaves the picture its old id when it comes back."""
-    count: Annotated[int, 1, 1000] | None = None
+    count: Animals | None = None
     """The number of objects, which then all have a row in every frame. It implies `offline`."""
     max_speed: Positive | None = None
     """Pixels per second that no object exceeds."""
@@ -68,7 +79,7 @@ class Options:
     """Motion detector: the length of a usual body, in pixels."""
     background: str | None = None
     """Motion detector: a picture of the empty arena."""
-    scale: Positive | None = None
+    scale: Scale | None = None
     """Pixels per `unit`. It adds columns of position and speed in that unit."""
     unit: str | None = None
     """The unit of `scale`; "mm" if left out."""
@@ -83,23 +94,18 @@ class Options:
         check_fields(self)
         self._set(tracker=self.tracker.lower())
         for name in PLACES:
-            if not isinstance(places := getattr(self, name), tuple):
-                self._set(**{name: (read_lines if name == "lines" else read_regions)(places, name)})
+            self._set(**{name: (read_lines if name == "lines" else read_regions)(getattr(self, name), name)})
         for name in ("detector", "appearance"):
             value = getattr(self, name)
-            if not (value is None or callable(value) or isinstance(value, str) or hasattr(value, "__fspath__")):
+            if not (value is None or callable(value) or is_path(value)):
                 raise InputError(f"{name} must be a name, a file or a function, not {value!r}")
         if not isinstance(self.classes, str | None):
-            several = self.classes if isinstance(self.classes, Iterable) else [self.classes]
-            self._set(classes=",".join(sorted(map(str, several))))
-        if self.start and self.end and self.end < self.start:
-            raise InputError(f"end is frame {self.end}, before start at frame {self.start}")
+            self._set(classes=",".join(sorted(listed(self.classes))))
+        check_stretch(self.start, self.end)
         if self.unit is not None and self.scale is None:
             raise InputError(f"unit is {self.unit!r}, but there is no scale: give --scale in pixels per {self.unit}")
         if self.unit is not None:
-            from trackline.analysis.measure import check_scale
-
-            check_scale(self.scale, self.unit)
+            check_unit(self.unit)
         self.motion_settings()
         if self.tracker != "auto" or self.settings:
             self.preset()

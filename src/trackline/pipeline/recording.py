@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
-from trackline.io.video_folder import VIDEO_SUFFIXES
+from trackline.io.kinds import VIDEO_SUFFIXES, is_footage, is_live, is_path, public_name
 from trackline.pipeline.options import MOTION, Options
-from trackline.pipeline.sources import is_footage, is_live, is_path, public_name
 from trackline.tables import Detections
 
 if TYPE_CHECKING:

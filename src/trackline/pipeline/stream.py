@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 from trackline.errors import InputError, require
-from trackline.pipeline.sources import public_name
+from trackline.io.kinds import public_name
 
 require("av", "cv2")
 

@@ -6,29 +6,33 @@ from typing import Any
 
 import numpy as np
 
+from trackline.checks import Fps, checked
 from trackline.errors import InputError
+from trackline.io.kinds import is_table, paths_among
 from trackline.io.output import PathLike, check_output
 from trackline.io.video import Video
 from trackline.io.video_writer import check_video_output, write_video
 from trackline.privacy.keep import spare
-from trackline.privacy.paint import check_style, paint, paint_frame
-from trackline.privacy.plan import describe, files_among, is_table, on_video, plan_masks
+from trackline.privacy.paint import paint, paint_frame
+from trackline.privacy.plan import describe, on_video, plan_masks
+from trackline.privacy.settings import Style
 from trackline.progress import progress
 from trackline.tables import Tracks
 
 _log = logging.getLogger(__name__)
 
 
+@checked
 def anonymize(
     video: PathLike,
     out: PathLike,
     *,
     masks: Any = None,
-    style: str = "solid",
+    style: Style = "solid",
     keep: Iterable[int] = (),
     sound: bool = True,
     overwrite: bool = False,
-    fps: float | None = None,
+    fps: Fps | None = None,
     **planning: Any,
 ) -> Tracks:
     """Write a copy of a video or still in which faces or plates are hidden. It appears whole or not at all.
@@ -59,11 +63,10 @@ def anonymize(
     Tracks
         The masks that were painted.
     """
-    check_style(style)
     if is_table(video):
         raise InputError("anonymize needs a video or a picture: give that first, and the table as masks or detections")
     source = Video(video, fps=fps)
-    check_output(out, files_among(masks, *planning.values()))
+    check_output(out, paths_among(masks, *planning.values()))
     check_video_output(out, source, overwrite=overwrite)
     if masks is None:
         masks = plan_masks(source, keep=keep, **planning)
@@ -83,8 +86,5 @@ def anonymize(
             elif len(boxes):
                 paint_frame(frame, boxes, style)
             writer.write(frame, image)
-        if writer.count < masks.frame.max(initial=0):
-            raise InputError(
-                f"only {writer.count} frames of {video} were read, but the masks go up to frame {masks.frame.max()}"
-            )
+        source.check_reaches(masks.frame.max(initial=0), "the masks")
     return masks  # type: ignore[no-any-return]

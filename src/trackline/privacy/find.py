@@ -5,14 +5,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
+from trackline.checks import check, listed
 from trackline.core.arrays import Floats, Image, Ints, Singles
 from trackline.cores import usable_cores
 from trackline.detect.choose import Detector, load_detector
 from trackline.errors import InputError, unknown
+from trackline.io.kinds import name_of
 from trackline.io.output import PathLike
 from trackline.io.video import Frame, Video
 from trackline.privacy.cuts import CutFinder, thumbnail
@@ -124,8 +126,7 @@ def _in_order(work: Callable[[Frame], T], frames: Iterable[Frame], threads: int)
 
 
 def _kinds(hide: str | Iterable[str] | None) -> list[str]:
-    listed = hide if isinstance(hide, str) else ",".join(hide or ())
-    names = [name.strip().lower() for name in listed.split(",") if listed]
+    names = [] if hide is None else [name.lower() for name in listed(hide)]
     for name in names:
         if name not in KINDS:
             raise unknown("thing to hide", name, KINDS)
@@ -146,12 +147,11 @@ def _tiled(detector: Detector, tile: int | None) -> Detector:
 
     if tile is None:
         return detector
-    if tile < 64:
-        raise InputError(f"tile is {tile}: give at least 64 pixels, usually the size of the detector's input")
+    tile = check("tile", tile, Annotated[int, 64, 10**6, "pixels"])
     return Tiled(
         look=lambda image: full_rows(detector(image)), tile=tile, seam=tile // 6, step=2.5, coarsest=tile, overlap=0.5
     )
 
 
 def _label(detector: Any) -> str:
-    return os.fspath(detector) if isinstance(detector, str | os.PathLike) else type(detector).__name__
+    return name_of(detector, type(detector).__name__)

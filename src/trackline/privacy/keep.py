@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from trackline.boxes import areas, extents, shared_areas
+from trackline.checks import Count, check
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.errors import InputError
 from trackline.indexing import expand
@@ -24,7 +25,7 @@ def spare(masks: Tracks, keep: Iterable[int]) -> Tracks:
 
     A kept track stays masked while it is mixed up with another, and from then on if the two may have swapped.
     """
-    kept = list(dict.fromkeys([keep] if isinstance(keep, int) else keep))
+    kept = list(dict.fromkeys(check("keep", id, Count) for id in (keep if isinstance(keep, Iterable) else [keep])))
     hidden, others = np.ones(len(masks), bool), masks.take(~np.isin(masks.id, kept))
     for id in kept:
         rows = np.flatnonzero(masks.id == id)

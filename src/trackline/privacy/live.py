@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from trackline.checks import check
 from trackline.core.arrays import Floats, Image
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.privacy.coasting import Coaster, FrameMasks
 from trackline.privacy.rows import are_boxes, full_rows
-from trackline.privacy.settings import CONFIDENT, MaskSettings, rescaled
+from trackline.privacy.settings import CONFIDENT, MaskSettings, Style, rescaled
 
 if TYPE_CHECKING:
     from trackline.detect.choose import Detector
@@ -50,7 +51,7 @@ class LiveMasker:
         classes: str | Iterable[str | int] | None = None,
         tile: int | None = None,
         policy: str = "live",
-        style: str = "solid",
+        style: Style = "solid",
         fps: float | None = None,
         **settings: Any,
     ) -> None:
@@ -58,7 +59,7 @@ class LiveMasker:
             raise InputError("the policy 'full' looks ahead: use 'live' or 'hold' here, or plan_masks on a file")
         self._settings = MaskSettings.of(policy=policy, **settings).filled(pixels=True)
         self._sought: dict[str, Any] = {"hide": hide, "detector": detector, "classes": classes, "tile": tile}
-        self._style, self._fps = style, fps
+        self._style, self._fps = check("style", style, Style), fps
         self._finder: Finder | None = None
         self.reset()
 
@@ -84,9 +85,8 @@ class LiveMasker:
     def __call__(self, image: Image, detections: Any = None, *, time: float | None = None) -> Image:
         """A copy of an upright BGR or grey image with the masks painted on. Give `detections` to skip the detector."""
         from trackline.privacy.find import Finder
-        from trackline.privacy.paint import check_style, paint
+        from trackline.privacy.paint import paint
 
-        check_style(self._style)
         if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim in (2, 3) and image.size):
             raise InputError("image must be a uint8 array, (height, width, 3) BGR or (height, width) grey")
         if detections is None:

@@ -4,21 +4,18 @@ Area has a price, in leaks per box of average size. For any price, a small netwo
 and says whether it is worth masking at all. The price is then set so that the masks use up the allowance.
 """
 
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from trackline.boxes import areas, clip, grow, hull
 from trackline.core.arrays import Flags, Floats, Singles
-from trackline.errors import InputError
+from trackline.io.weights import SHIPPED, load_weights
 from trackline.privacy.area import covered_area
 from trackline.privacy.candidates import Candidates
 from trackline.tables import Detections
 
-WEIGHTS = Path(__file__).with_name("margins.npz")
-FORMAT_VERSION = 1
+MODEL = "margins"
 LOG_PRICES = (-11.0, 0.0)
 """The range of the price's logarithm. Below it, more area buys nothing."""
 
@@ -63,7 +60,9 @@ def spend(
 
     The required masks are made even if they alone exceed it.
     """
-    response = _respond_in_chunks(weights or load_weights(), candidates)
+    response = _respond_in_chunks(
+        weights or load_weights(SHIPPED / f"{MODEL}.npz", MODEL, lambda header: {})[1], candidates
+    )
     dearness, size = log_sizes(candidates, seen), seen.footage.size
     limit = _without_blinks(np.where(candidates.required, np.inf, worth(response) - dearness), candidates)
 
@@ -82,15 +81,6 @@ def spend(
         over = covered_area(candidates.frame[rows], masks(middle, rows)) > target
         cheap, dear = (middle, dear) if over else (cheap, middle)
     return limit > dear, masks(dear, slice(None))
-
-
-@cache
-def load_weights() -> Weights:
-    """The network that ships with trackline."""
-    with np.load(WEIGHTS, allow_pickle=False) as stored:
-        if stored["format_version"] != FORMAT_VERSION:
-            raise InputError(f"{WEIGHTS} is from another version of trackline: install trackline again")
-        return dict(stored)
 
 
 def _respond_in_chunks(weights: Weights, candidates: Candidates) -> Singles:

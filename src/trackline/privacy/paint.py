@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline.core.arrays import Floats
-from trackline.errors import unknown
 from trackline.io.video import Frame
 
 import cv2  # isort: skip  (after io.video, which says how to install it)
@@ -20,12 +19,6 @@ _MOSAIC_CELLS, _BLUR_CELLS = 6, 5
 _LEAST_CELL = 4
 """Pixels."""
 _FEATHER = 0.12
-
-
-def check_style(style: str) -> None:
-    """Refuse an unknown style before any long work."""
-    if style not in STYLES:
-        raise unknown("style", style, STYLES)
 
 
 def paint(image: Plane, boxes: Floats, style: str = "solid") -> None:

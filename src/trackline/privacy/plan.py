@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -15,6 +13,7 @@ from trackline.boxes import areas, clip, grow, whole_pixels
 from trackline.core.arrays import Ints
 from trackline.errors import InputError
 from trackline.indexing import renumber
+from trackline.io.kinds import is_table
 from trackline.io.output import PathLike
 from trackline.privacy.keep import spare
 from trackline.privacy.rows import are_boxes, prepared
@@ -29,7 +28,6 @@ T = TypeVar("T", bound=Detections)
 
 _log = logging.getLogger(__name__)
 _NO_CUTS = np.zeros(0, np.int64)
-_TABLES = (".txt", ".csv", ".tsv", ".parquet", ".pq", ".kitti", ".jsonl")
 
 
 def plan_masks(
@@ -118,18 +116,6 @@ def describe(masks: Tracks) -> str:
     )
 
 
-def files_among(*values: Any) -> list[PathLike]:
-    """The values that may name a file, which no output may then replace."""
-    return [value for value in values if isinstance(value, str | os.PathLike)]
-
-
-def is_table(source: Any) -> bool:
-    """Whether an input holds boxes rather than pixels."""
-    if isinstance(source, str | os.PathLike):
-        return Path(source).suffix.lower() in _TABLES
-    return not hasattr(source, "is_still")
-
-
 def on_video(table: T, video: Video, what: str) -> T:
     """A table with a video's length, size and times, after checking that it can have come from that video.
 
@@ -138,8 +124,7 @@ def on_video(table: T, video: Video, what: str) -> T:
     footage = video.footage if video.footage.times is not None else video.scan()
     assert footage.length is not None
     seen = table.take(table.source == Source.DETECTED) if isinstance(table, Tracks) else table
-    if (last := seen.frame.max(initial=0)) > footage.length:
-        raise InputError(f"{what} go up to frame {last}, but {video.path} has only {footage.length} frames")
+    video.check_reaches(seen.frame.max(initial=0), what)
     sound = seen.box[are_boxes(seen.box)]
     if len(sound) and sound.max() <= 1.5:
         raise InputError(f"{what} are at most 1.5 pixels wide: multiply them by the picture's width and height")

@@ -1,21 +1,20 @@
 """A page of the moments at which a plan is most likely to leak."""
 
-import base64
 from dataclasses import dataclass
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from trackline.core.arrays import Floats
-from trackline.errors import require
-from trackline.io.output import PathLike, atomic
+from trackline.io.output import PathLike
+from trackline.io.page import clock, write_page
+from trackline.io.pictures import data_url
 from trackline.io.video import Frame, Video, fit
 from trackline.privacy.paint import paint
 from trackline.privacy.plan import describe
 from trackline.tables import DEFAULT_FPS, Source, Tracks
-
-import cv2  # isort: skip  (after io.video, which says how to install it)
 
 MOST_MOMENTS = 60
 _LONG_GAP = 0.25
@@ -63,9 +62,6 @@ def risky_moments(masks: Tracks) -> list[Moment]:
 
 def write_review(masks: Tracks, video: PathLike | None, out: PathLike, *, title: str = "") -> None:
     """Write one self-contained page. Its thumbnails, which need `video`, have the masks painted on."""
-    require("jinja2")
-    import jinja2
-
     moments = risky_moments(masks)
     shown = moments[:MOST_MOMENTS]
     pictures: dict[int, str] = {}
@@ -73,13 +69,11 @@ def write_review(masks: Tracks, video: PathLike | None, out: PathLike, *, title:
         pictures |= {k: _thumbnail(frame, masks, one.box) for k, one in enumerate(shown) if one.frame == frame.number}
     times = masks.footage.time_of(np.array([moment.frame for moment in shown], np.int64))
     cards: list[dict[str, Any]] = [
-        vars(moment) | {"time": f"{int(time // 60)}:{time % 60:05.2f}", "picture": pictures.get(k)}
+        vars(moment) | {"time": clock(time, 2), "picture": pictures.get(k)}
         for k, (moment, time) in enumerate(zip(shown, times))
     ]
-    template = jinja2.Template(files("trackline.privacy").joinpath("review.html").read_text("utf-8"), autoescape=True)
-    page = template.render(title=title, summary=describe(masks), cards=cards, total=len(moments))
-    with atomic(out) as temporary:
-        temporary.write_text(page, "utf-8", errors="replace")
+    values = {"title": title, "summary": describe(masks), "cards": cards, "total": len(moments)}
+    write_page(out, Path(__file__).with_suffix(".html"), values)
 
 
 def _thumbnail(frame: Frame, masks: Tracks, box: Floats) -> str:
@@ -88,4 +82,4 @@ def _thumbnail(frame: Frame, masks: Tracks, box: Floats) -> str:
     small = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
     x1, y1, x2, y2 = (np.clip(box, 0, frame.size * 2) * size[0] / frame.size[0]).astype(int).tolist()
     cv2.rectangle(small, (x1 - 2, y1 - 2), (x2 + 2, y2 + 2), (0, 200, 255), 2)
-    return base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()).decode()
+    return data_url(np.asarray(small))

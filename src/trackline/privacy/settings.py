@@ -1,16 +1,16 @@
 """What decides where the masks go."""
 
-import math
-from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, Self, get_args
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 
+from trackline.checks import Score, check_fields, check_names
 from trackline.core.arrays import Floats
-from trackline.errors import InputError, unknown
 
 Policy = Literal["full", "live", "hold"]
 
+Style = Literal["solid", "blur", "mosaic"]
 CONFIDENT = 0.5
 """Inside the planners, scores are rescaled so that this is the least of a confident detection."""
 
@@ -18,16 +18,7 @@ _WITH_PIXELS = {"area": 2.1, "bridge": 2.0, "linger": 0.3}
 _BOXES_ALONE = {"area": 1.68, "bridge": 0.5, "linger": 0.8}
 _MARGINS = {"full": (0.17, 0.02), "live": (0.18, 0.02), "hold": (0.3, 0.15)}
 """With pixels, and for boxes alone."""
-_RANGES = {
-    "linger": (0, 60),
-    "margin": (0, 10),
-    "area": (1, 100),
-    "reach": (0, 60),
-    "bridge": (0, 60),
-    "confident": (-math.inf, math.inf),
-    "hold_hits": (1, 10**6),
-    "hold_frames": (0, 10**6),
-}
+_Seconds = Annotated[float, 0.0, 60.0, "seconds"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,37 +26,30 @@ class MaskSettings:
     """The settings of the three policies. None takes the default for the policy and the input."""
 
     policy: Policy = "full"
-    margin: float | None = None
+    margin: Annotated[float, 0.0, 10.0] | None = None
     """The least margin on each side of a mask, as a share of the object's width or height."""
-    area: float | None = None
+    area: Annotated[float, 1.0, 100.0] | None = None
     """`full` widens margins and lengthens tracks until the masks cover this many times the detections' area."""
-    reach: float = 0.25
+    reach: _Seconds = 0.25
     """Seconds for which an object surely stays masked after its last detection and, with `full`, before its first."""
-    linger: float | None = None
+    linger: _Seconds | None = None
     """Seconds. Where that is worth the area, `full` reaches this far instead."""
-    bridge: float | None = None
+    bridge: _Seconds | None = None
     """Seconds. `full` masks every gap in a track up to this long, and longer ones where that is worth the area."""
-    confident: float | None = None
+    confident: Score | None = None
     """Every detection that scores this much is masked. Weaker ones are masked when they continue a track."""
-    hold_hits: int = 2
+    hold_hits: Annotated[int, 1, 10**6] = 2
     """`hold` masks a lost track only if it was detected this often."""
-    hold_frames: int = 5
+    hold_frames: Annotated[int, 0, 10**6] = 5
     """`hold` masks a lost track for this many frames."""
 
     def __post_init__(self) -> None:
-        if self.policy not in get_args(Policy):
-            raise unknown("policy", self.policy, get_args(Policy))
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, int | float | np.number) and low <= value <= high):
-                raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
+        check_fields(self)
 
     @classmethod
     def of(cls, **given: Any) -> Self:
         """The settings by name. An unknown name is an error that suggests the nearest."""
-        names = [field.name for field in fields(cls)]
-        for name in given.keys() - set(names):
-            raise unknown("setting", name, names)
+        check_names(cls, given, "setting")
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def filled(self, *, pixels: bool) -> Self:

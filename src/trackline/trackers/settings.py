@@ -1,14 +1,13 @@
 """The settings that every preset has, and how they are checked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self, get_args
 
-from trackline.checks import Amount, Count, Positive, Score, check_fields
+from trackline.checks import Count, Fps, Positive, Score, Seconds, check_fields, check_names
 from trackline.core.arrays import Records, Singles, record
 from trackline.core.parts import Matcher, Motion
 from trackline.core.scene import RULES
-from trackline.errors import unknown
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 
@@ -17,7 +16,7 @@ BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 class Settings:
     """A preset is a subclass: it changes defaults, adds settings of its own and picks the loop's parts."""
 
-    fps: Positive | None = None
+    fps: Fps | None = None
     """Frames per second. Left out, it follows the `time` given to `update`, and is 30 without."""
     box_format: BoxFormat = "xyxy"
     """The layout of the boxes given to `update`."""
@@ -27,7 +26,7 @@ class Settings:
     """Detections that score less may continue a track but not start one."""
     confirm_frames: Count = 1
     """Matched frames in a row, after the first, before a track gets its id. Raise it to hide more false alarms."""
-    retention: Amount = 1.0
+    retention: Seconds = 1.0
     """Seconds that a lost track waits for its object. Raise it to bridge longer occlusions."""
     retention_frames: Count | None = None
     """The same in frames; it overrides `retention`. A track survives exactly this many misses."""
@@ -65,9 +64,7 @@ class Settings:
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
         """The preset with the user's settings. An unknown name is an error that suggests the nearest."""
-        names = [field.name for field in fields(cls)]
-        for name in given.keys() - names:
-            raise unknown(f"{cls.name} setting", name, names)
+        check_names(cls, given, f"{cls.name} setting")
         seconds: dict[str, Any] = {"retention_frames": None} if "retention" in given else {}
         return cls(**(seconds | dict(given)))
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from trackline.checks import checked
 from trackline.core import loop
 from trackline.core.arrays import Floats, Ints, Records, Singles, record
 from trackline.core.points import size_points
@@ -130,12 +131,14 @@ class Tracker:
         with self._lock:
             return live_tracks(self.engine.tracks, self.engine.scene.detections["row"], points=bool(self.points))
 
+    @checked
     def save(self, path: PathLike) -> None:
         """Write the settings and all state to a file, from which `load` carries on exactly."""
         with self._lock:
             write_archive(path, saving.KIND, saving.FORMAT, *saving.capture(self))
 
     @classmethod
+    @checked
     def load(cls, path: PathLike, *, cost: Cost | None = None) -> Self:
         """Read a saved tracker. The file holds no code, so a `cost` function must be given again."""
         return saving.restore(cls, *read_archive(path, saving.KIND, saving.FORMAT), cost, str(path))

@@ -5,12 +5,13 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from trackline.checks import Jobs, Seed, checked
 from trackline.cores import usable_cores
-from trackline.errors import InputError, require
+from trackline.errors import require
 from trackline.io.output import PathLike
 from trackline.metrics.scores import Scores
 from trackline.pipeline.config import gather_options, write_config
@@ -54,15 +55,16 @@ class Tuning:
         return f"found:    {found}\nfitted:   {self.fitted}\nheld out: {self.held_out}"
 
 
+@checked
 def tune(
     dataset: PathLike,
-    tracker: str | None = None,
+    tracker: Any = None,
     *,
-    trials: int = 200,
-    held_out: float = 0.5,
+    trials: Annotated[int, 1, 10**6] = 200,
+    held_out: Annotated[float, 0.001, 0.999] = 0.5,
     validate: PathLike | None = None,
-    seed: int = 0,
-    jobs: int | None = None,
+    seed: Seed = 0,
+    jobs: Jobs | None = None,
     config: PathLike | None = None,
     rules: str | None = None,
     distance: float | None = None,
@@ -88,8 +90,6 @@ def tune(
         As for `track`, such as `detector` or `offline`. A tracker setting given here is not searched.
     """
     require("optuna")
-    if trials < 1 or not 0 < held_out < 1:
-        raise InputError(f"trials must be 1 or more and held_out between 0 and 1, not {trials} and {held_out}")
     start = gather_options(config, {"tracker": tracker, **options})
     cases = load_cases(dataset, start, rules, distance)
     fit, held = hold_out(cases, held_out) if validate is None else (cases, load_cases(validate, start, rules, distance))

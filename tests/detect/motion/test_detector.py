@@ -61,7 +61,7 @@ def test_the_preview_shows_what_is_found(two_bugs, tmp_path):
     tinted, zoom = sheet[..., 2] - sheet[..., 0] > 60, 720 / SIZE[0]
     assert not tinted[:480, :720].any(), "the background is empty"
     assert all(tinted[round(y * zoom), 720 + round(x * zoom)] for x, y in (path[0] for path in PATHS))
-    with pytest.raises(InputError, match=r"must end in \.png"):
+    with pytest.raises(InputError, match=r"end it in \.png"):
         MotionDetector().preview(Video(two_bugs), tmp_path / "preview.mp4")
 
 

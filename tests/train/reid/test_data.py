@@ -61,7 +61,7 @@ def test_crops_are_cut_where_no_other_track_covers_them(tmp_path):
     crops = cut_crops(tmp_path, Tracks.of(frames, boxes, id=np.repeat([7, 9], 10)))
     assert crops.images[crops.identity == 1, 0, 0, 0].tolist() == list(range(10, 90, 10))
     assert crops.camera[crops.identity == 1].tolist() == [0] * 5 + [1] * 3
-    with pytest.raises(InputError, match="past the end"):
+    with pytest.raises(InputError, match="has 10 frames"):
         cut_crops(tmp_path, Tracks.of(frames + 5, boxes, id=np.repeat([7, 9], 10)))
 
 

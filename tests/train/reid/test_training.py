@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from trackline import InputError
 from trackline.train.reid.crops import Crops
 from trackline.train.reid.ranking import rank
-from trackline.train.reid.recipe import LOSSES, Recipe
+from trackline.train.reid.recipe import Loss, Recipe
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 pytest.importorskip("onnxscript", reason="needs the train extra")
@@ -23,7 +24,7 @@ from trackline.train.reid.trainer import Trainer  # noqa: E402
 CPU = torch.device("cpu")
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", get_args(Loss))
 def test_each_loss_teaches_the_network_to_ignore_the_ground(loss):
     """Two figures, each on the same six grounds. benchmarks/reid.py ranks unseen people, which takes longer."""
     grounds = np.random.default_rng(0).integers(0, 256, (6, 1, 1, 3), np.uint8)

@@ -1,7 +1,6 @@
 """One picture of what the motion detector sees, for checking its settings before a long run."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import cast
 
 import cv2
@@ -10,8 +9,8 @@ import numpy as np
 from trackline.core.arrays import Image
 from trackline.detect.motion.views import Sample, shrink
 from trackline.detect.motion.watcher import Watcher
-from trackline.errors import InputError
-from trackline.io.output import PathLike, atomic, check_output
+from trackline.io.output import PathLike, check_output, check_suffix
+from trackline.io.pictures import write_picture
 from trackline.io.video import fit
 
 _FRAMES, _COLUMNS, _TILE = 5, 3, 720
@@ -20,8 +19,7 @@ _FOREGROUND, _BODY, _DOUBTFUL, _ARENA = (60, 60, 255), (80, 220, 60), (0, 200, 2
 
 def check_preview(out: PathLike, inputs: Sequence[PathLike]) -> None:
     """Refuse a name under which the preview cannot be written."""
-    if Path(out).suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise InputError(f"the preview is a picture, so {out} must end in .png or .jpg")
+    check_suffix(out, "the preview", [".png", ".jpg", ".jpeg"])
     check_output(out, inputs)
 
 
@@ -47,8 +45,7 @@ def write_preview(out: PathLike, watcher: Watcher, view: Sequence[Sample]) -> No
         cv2.putText(tile, caption, (6, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (255, 255, 255), 1, cv2.LINE_AA)
     tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % _COLUMNS)
     sheet = np.vstack([np.hstack(tiles[first : first + _COLUMNS]) for first in range(0, len(tiles), _COLUMNS)])
-    with atomic(out) as temporary:
-        temporary.write_bytes(cv2.imencode(Path(out).suffix.lower(), sheet)[1].tobytes())
+    write_picture(out, sheet)
 
 
 def _tile(grey: Image, size: tuple[int, int]) -> Image:

@@ -82,7 +82,7 @@ def survey(
         threshold = min(side.threshold for side in used.values())
         return Scene(cell, backdrop, noise, limits, polarity, threshold, restless, ranks[0], ranks[-1], sizes), blobs
 
-    polarity = settings.polarity
+    polarity: str = settings.polarity
     if polarity == "auto":
         polarity = choose_polarity([examine(name, backdrop)[1] for name in _SIDES], list(sides.values()))
     scene, blobs = examine(polarity, backdrop)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from trackline.checks import Amount, Score, Share
+from trackline.checks import Score, Seconds, Share
 from trackline.core.arrays import Records
 from trackline.core.matching.learned.features import BOX_FEATURES, PAIR_FEATURES
 from trackline.core.matching.learned.matcher import Learned
@@ -32,7 +32,7 @@ class Auto(Settings):
 
     min_score: Score = 0.14
     start_score: Score = 0.25
-    retention: Amount = 2.0
+    retention: Seconds = 2.0
     follow_shift: bool = True
     min_belief: Share = 0.55
     """A detection gets its track's id only if it is believed this much. Lower it to report more; 0 reports all."""

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from trackline.checks import Amount, Score, Share
+from trackline.checks import Score, Seconds, Share
 from trackline.core.arrays import Records
 from trackline.core.matching.lstm import SLOT_FEATURES
 from trackline.core.matching.recurrent import EXISTENCE_FEATURES, EXISTENCE_OUTPUTS, recurrent_matcher
@@ -25,7 +25,7 @@ class Rnn(Settings):
     """Milan et al. 2017: recurrent networks predict, associate, update, and decide births and deaths."""
 
     min_score: Score = 0.5
-    retention: Amount = 2.0
+    retention: Seconds = 2.0
     association: Literal["lstm", "hungarian"] = "lstm"
     """Who assigns detections to tracks: the LSTM, or the optimal assignment on the same distances."""
     birth: Share = 0.8

@@ -5,12 +5,13 @@ import time
 import zlib
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from trackline.checks import check_names, checked
 from trackline.errors import InputError, require
-from trackline.io.output import PathLike, check_output
+from trackline.io.output import PathLike, check_output, check_suffix
 from trackline.progress import progress
 from trackline.tables import Tracks
 from trackline.train.reid.crops import Crops, thin
@@ -42,12 +43,13 @@ class Outcome(NamedTuple):
     after: Ranking | None
 
 
+@checked
 def train_reid(
     source: PathLike,
     out: PathLike,
     *,
     tracks: PathLike | Tracks | None = None,
-    steps: int | None = None,
+    steps: Annotated[int, 1, 10**9] | None = None,
     device: str = "auto",
     resume: bool = False,
     overwrite: bool = False,
@@ -68,10 +70,9 @@ def train_reid(
     options
         The fields of `Recipe`.
     """
+    check_names(Recipe, options, "option")
     recipe, path, place = Recipe(**options), Path(out), find_device(device)
-    if steps is not None and steps < 1:
-        raise InputError(f"steps is {steps}: give 1 or more")
-    checkpoint = _check_outputs(path, resume=resume, overwrite=overwrite)
+    checkpoint = _find_checkpoint(path, resume=resume, overwrite=overwrite)
     crops, test = _gather(Path(source), tracks, recipe)
     steps = steps or int(np.clip(2.5 * len(crops), 200, 100_000))
     _log.info("Training on %d pictures of %d identities: %d steps on %s.", len(crops), len(crops.members), steps, place)
@@ -145,10 +146,9 @@ def _hold_out(crops: Crops, share: float, random: np.random.Generator) -> tuple[
     return training, (unseen, unseen)
 
 
-def _check_outputs(out: Path, *, resume: bool, overwrite: bool) -> Path:
+def _find_checkpoint(out: Path, *, resume: bool, overwrite: bool) -> Path:
     """Refuse to lose an earlier training. Returns the checkpoint's path."""
-    if out.suffix.lower() != ".onnx":
-        raise InputError(f"{out} does not end in .onnx: the model is written as ONNX")
+    check_suffix(out, "an ONNX model", [".onnx"])
     checkpoint = out.with_suffix(".checkpoint.npz")
     if resume and not checkpoint.is_file():
         raise InputError(f"there is no {checkpoint} to resume from: leave out --resume")

@@ -9,10 +9,10 @@ import numpy as np
 
 from trackline.detect.pictures import resize
 from trackline.errors import InputError
+from trackline.io.video_folder import pictures_in
 from trackline.progress import progress
 from trackline.train.reid.crops import SIZE, Crops, thin
 
-_PICTURES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
 _MARKET = re.compile(r"(-?\d{1,9})_c(\d{1,9})")
 _MARS = re.compile(r"(00-1|\d{4})C(\d)T(\d{4})F\d+")
 _JUNK, _DISTRACTOR = -1, 0
@@ -39,10 +39,6 @@ def _subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__MACOSX")))
 
 
-def _pictures(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.suffix.lower() in _PICTURES and path.name[0] != ".")
-
-
 def _read(folder: Path, *, training: bool = False) -> Crops:
     paths, labels = _label_by_folder(folder)
     if not paths:
@@ -66,7 +62,7 @@ def _read(folder: Path, *, training: bool = False) -> Crops:
 
 
 def _label_by_name(folder: Path) -> tuple[list[Path], list[tuple[int, int, int]]]:
-    paths, labels = _pictures(folder), []
+    paths, labels = pictures_in(folder), []
     for number, path in enumerate(paths):
         if not (found := _MARKET.match(path.name)):
             raise InputError(
@@ -81,7 +77,7 @@ def _label_by_folder(folder: Path) -> tuple[list[Path], list[tuple[int, int, int
     paths: list[Path] = []
     labels = []
     for identity, subfolder in enumerate(_subfolders(folder), 1):
-        for path in _pictures(subfolder):
+        for path in pictures_in(subfolder):
             if found := _MARS.fullmatch(path.stem):
                 person = _JUNK if found[1] == "00-1" else int(found[1])
                 labels.append((person, int(found[2]), -1 - int(f"{identity}{found[2]}{found[3]}")))

@@ -37,13 +37,13 @@ def cut_crops(path: Path, tracks: Tracks) -> Crops:
     rows = rows[thin(number[rows], int(np.clip(_IN_ALL // len(names), _MIN_PER_TRACK, _PER_TRACK)))]
 
     images, seen = np.empty((len(rows), SIZE[1], SIZE[0], 3), np.uint8), np.zeros(len(rows), np.bool_)
-    frames, last = tracks.frame[rows], 0
-    for frame in progress(Video(path).pick(frames.tolist()), "Cutting crops", len(np.unique(frames))):
-        image, last = frame.bgr(), frame.number
-        for place in range(*np.searchsorted(frames, (last, last + 1))):
+    frames, video = tracks.frame[rows], Video(path)
+    video.scan(int(frames[-1]))
+    video.check_reaches(frames[-1], "the tracks")
+    for frame in progress(video.pick(frames.tolist()), "Cutting crops", len(np.unique(frames))):
+        image = frame.bgr()
+        for place in range(*np.searchsorted(frames, (frame.number, frame.number + 1))):
             if (crop := cut_out(image, tracks.box[rows[place]], SIZE)) is not None:
                 images[place], seen[place] = crop, True
-    if last < frames[-1]:
-        raise InputError(f"the tracks reach frame {frames[-1]}, past the end of {path}: give that video's own tracks")
     spans = span[number[rows]]
     return Crops(images, number[rows], (2 * frames > spans.sum(axis=1)).astype(np.int64), spans).take(seen)

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
+from trackline.checks import check_names, checked
 from trackline.errors import InputError
-from trackline.io.output import PathLike, atomic, check_output
+from trackline.io.output import PathLike, atomic, check_outputs
 from trackline.io.weights import save_weights
 from trackline.progress import progress
 from trackline.trackers.presets.rnn import MODEL
@@ -33,6 +34,7 @@ _MOST_SCENES = 600
 log = logging.getLogger(__name__)
 
 
+@checked
 def train_rnn(
     out: PathLike, truth: PathLike | None = None, *, curve: PathLike | None = None, device: str = "cpu", **settings: Any
 ) -> Curves:
@@ -49,17 +51,11 @@ def train_rnn(
     **settings
         The fields of `Training`.
     """
-    training, inputs = Training(**settings), [truth] if truth else []
-    check_output(out, inputs)
-    if curve:
-        check_output(curve, inputs)
-        if Path(curve).resolve() == Path(out).resolve():
-            raise InputError(f"{out} is named for both the weights and the loss curve: choose another name")
-    statistics, rng, header = (
-        measure(truth) if truth else GENERAL,
-        np.random.default_rng(training.seed),
-        asdict(training),
-    )
+    check_names(Training, settings, "setting")
+    training = Training(**settings)
+    check_outputs([out, curve], [truth] if truth else [])
+    statistics = measure(truth) if truth else GENERAL
+    rng, header = np.random.default_rng(training.seed), asdict(training)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(training.seed)
         networks = Networks(header).to(find_device(device))

@@ -1,59 +1,43 @@
 """The sizes and schedule of a training run."""
 
-import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from typing import Annotated
 
-from trackline.errors import InputError
+from trackline.checks import Amount, Seed, check_fields
 
-_LIMITS = {
-    "hidden": (1, 2048),
-    "existence_hidden": (1, 2048),
-    "lstm_hidden": (1, 2048),
-    "lstm_layers": (1, 8),
-    "slots": (1, 64),
-    "steps": (1, 10**8),
-    "batch": (1, 8192),
-    "frames": (2, 1000),
-    "seed": (0, 2**32),
-}
+_Units = Annotated[int, 1, 2048]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
     """The defaults made the shipped weights. The paper's values are in brackets."""
 
-    hidden: int = 32
+    hidden: _Units = 32
     """Units of the RNN that predicts and updates [300]."""
-    existence_hidden: int = 16
+    existence_hidden: _Units = 16
     """Units of its existence branch."""
-    lstm_hidden: int = 32
+    lstm_hidden: _Units = 32
     """Units per layer of the LSTM [500]."""
-    lstm_layers: int = 2
-    slots: int = 4
+    lstm_layers: Annotated[int, 1, 8] = 2
+    slots: Annotated[int, 1, 64] = 4
     """The detections that the LSTM weighs for one track."""
-    steps: int = 2000
+    steps: Annotated[int, 1, 10**8] = 2000
     """Optimiser steps for each network [200,000]."""
-    batch: int = 128
+    batch: Annotated[int, 1, 8192] = 128
     """Sequences per step [10]."""
-    frames: int = 40
+    frames: Annotated[int, 2, 1000] = 40
     """Frames per sequence [20]."""
-    learning_rate: float = 0.01
+    learning_rate: Amount = 0.01
     """Adam's peak rate [0.0003, for RMSprop]."""
-    prediction: float = 1.0
+    prediction: Amount = 1.0
     """The weight of the prediction term of the loss."""
-    update: float = 5.0
+    update: Amount = 5.0
     """Of the update term."""
-    existence: float = 1.0
+    existence: Amount = 1.0
     """Of the existence term."""
-    smoothness: float = 0.5
+    smoothness: Amount = 0.5
     """Of the absolute change in existence."""
-    seed: int = 0
+    seed: Seed = 0
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
-            if name in _LIMITS:
-                low, high = _LIMITS[name]
-                if type(value) is not int or not low <= value <= high:
-                    raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
-            elif not (isinstance(value, int | float) and 0 <= value < math.inf):
-                raise InputError(f"{name} must be a number, 0 or more, not {value!r}")
+        check_fields(self)

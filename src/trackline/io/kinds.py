@@ -1,0 +1,98 @@
+"""What kind of thing an input or output is."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any, TypeGuard
+
+from trackline.io.output import PathLike
+
+PICTURE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_VIDEOS = (
+    ".3gp .264 .asf .avi .dav .dv .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg "
+    ".mts .mxf .ogv .ts .vob .webm .wmv .y4m"
+)
+VIDEO_SUFFIXES = frozenset(_VIDEOS.split())
+TABLE_SUFFIXES = (".txt", ".csv", ".parquet", ".kitti", ".tsv", ".jsonl", ".pq")
+UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".json", ".npy", ".npz", ".pkl", ".zip", ".gz", ".h5", ".xml")
+"""Of tables in formats that are refused by name."""
+
+FORMATS = {".txt": "mot", ".kitti": "kitti", ".csv": "csv", ".parquet": "parquet", ".jsonl": "jsonl"}
+"""The format that tracks are written in, by extension."""
+CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
+"""The same for video."""
+STILL_SUFFIXES = tuple(suffix for suffix in PICTURE_SUFFIXES if suffix != ".pgm")
+"""Of the pictures that are written."""
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
+
+
+def is_path(source: Any) -> TypeGuard[PathLike]:
+    """Whether `source` is a name rather than data."""
+    return isinstance(source, str | os.PathLike)
+
+
+def paths_among(*values: Any) -> list[PathLike]:
+    """The values that may name a file, which no output may then replace."""
+    return [value for value in values if is_path(value)]
+
+
+def name_of(source: Any, otherwise: str) -> str:
+    """What messages call an input that may be a file or data."""
+    return str(source) if is_path(source) else otherwise
+
+
+def is_live(source: Any) -> bool:
+    """Whether `source` is a camera or the address of a stream."""
+    if not is_path(source):
+        return type(source) is int
+    name = os.fspath(source)
+    return bool(re.fullmatch(r"/dev/video\d+", name)) or (
+        (name.isdecimal() or _URL.match(name.strip()) is not None) and not os.path.exists(name)  # noqa: PTH110
+    )
+
+
+def is_footage(path: Path) -> bool:
+    """Whether a file is to be read as a video or picture: by its extension, or else if it is not text."""
+    suffix = path.suffix.lower()
+    if suffix in VIDEO_SUFFIXES or suffix in PICTURE_SUFFIXES:
+        return True
+    if suffix in TABLE_SUFFIXES + UNREAD_SUFFIXES or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b"\0" in file.read(1024)
+
+
+def is_table(source: Any) -> bool:
+    """Whether an input holds boxes rather than pixels."""
+    if not is_path(source):
+        return not hasattr(source, "is_still")
+    path = Path(source)
+    return path.suffix.lower() in TABLE_SUFFIXES or (path.is_file() and not is_footage(path))
+
+
+def names_folder(out: PathLike | None, inputs: Sequence[PathLike], suffixes: Collection[str], *, spread: bool) -> bool:
+    """Whether a command's output is a folder of files, rather than one file with one of these `suffixes`.
+
+    `spread` says that the work was asked to be shared out, which only a batch can be.
+    """
+    if out is None:
+        return False
+    if Path(out).is_dir() or os.fspath(out).endswith(("/", os.sep)):
+        return True
+    suffix = Path(out).suffix.lower()
+    return suffix not in suffixes and (len(inputs) > 1 or Path(inputs[0]).is_dir() or (spread and not suffix))
+
+
+def public_name(source: Any) -> str:
+    """A camera or address for messages: only scheme, host and port, since a password may be in any other part."""
+    name = str(source).strip()
+    if not _URL.match(name):
+        return f"camera {name}"
+    scheme, rest = re.split(r":/+", name, maxsplit=1)
+    authority, *tail = re.split(r"[/?#]", rest, maxsplit=1)
+    host = authority.rpartition("@")[2]
+    # An unescaped password may hold any of these marks, and then what looks like the host is part of it.
+    sure = not any("@" in part for part in tail) and re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?", host)
+    return f"{scheme}://{host if sure else '...'}"
