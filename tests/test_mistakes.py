@@ -1,11 +1,13 @@
 """A newcomer's likely mistakes get a message that names the cure, and leave no file behind."""
 
 import os
+import sys
 
 import pytest
 
-from trackline import write_tracks
+from trackline import errors, write_tracks
 from trackline.demo.walks import walk
+from trackline.detect.choose import load_detector
 
 
 @pytest.fixture(autouse=True)
@@ -51,3 +53,42 @@ def test_warned(cli, command, message):
     outcome = cli(*command.split())
     assert outcome.status == 0
     assert message in outcome.err
+
+
+@pytest.mark.parametrize("name", ["det/det.txt", "gt/gt.txt"])
+def test_a_sequence_s_own_files_are_never_replaced(cli, folder, name):
+    for each in ("det/det.txt", "gt/gt.txt"):
+        (folder / "walk" / each).parent.mkdir(parents=True)
+        (folder / "walk" / each).write_text("1,1,10,10,20,40,1\n")
+    assert "is also an input" in cli("track", "walk", "-o", f"walk/{name}").err
+    assert (folder / "walk" / name).read_text() == "1,1,10,10,20,40,1\n"
+
+
+def test_a_batch_keeps_a_corrected_file_that_it_replaces(cli, folder):
+    cli("track", "boxes.csv", "-o", "out/")
+    written = (folder / "out/boxes.csv").read_text()
+    (folder / "out/boxes.csv").write_text("corrected")
+    assert "That version is kept as" in cli("track", "boxes.csv", "-o", "out/").err
+    assert (folder / "out/boxes.csv").read_text() == written
+    assert [path.read_text() for path in folder.glob("out/.trackline/*.csv")] == ["corrected"]
+
+
+@pytest.mark.parametrize(
+    ("command", "extra"),
+    [
+        ("track clip.mp4", "video"),
+        ("train rnn -o weights.npz", "train"),
+        ("tune . -o settings.toml", "tune"),
+        ("track boxes.csv -o out/ --ray auto", "cluster"),
+    ],
+)
+def test_a_missing_extra_names_its_install_command(cli, monkeypatch, command, extra):
+    monkeypatch.delitem(sys.modules, "trackline.io.video", raising=False)
+    monkeypatch.setattr(errors, "find_spec", lambda name: None)
+    assert f'pip install ".[{extra}]"' in cli(*command.split()).err
+
+
+def test_a_hub_model_names_the_hub_extra_even_if_torch_is_missing(monkeypatch):
+    monkeypatch.setattr(errors, "find_spec", lambda name: name == "cv2" or None)
+    with pytest.raises(ImportError, match=r"\[hub\]"):
+        load_detector("hf:some/model")

@@ -8,6 +8,12 @@ OUTWARD = np.array([-1.0, -1.0, 1.0, 1.0])
 """The direction in which each edge of a box moves when it grows."""
 
 
+def to_corners(sized: Floats, *, centred: bool) -> Floats:
+    """Boxes from rows of x, y, width and height, where x, y is the top left corner or else the centre."""
+    start = sized[:, :2] - sized[:, 2:4] / 2 if centred else sized[:, :2]
+    return np.hstack([start, start + sized[:, 2:4]])
+
+
 def centres(box: Floats) -> Floats:
     """(N, 2) x, y."""
     return (box[:, :2] + box[:, 2:]) / 2

@@ -8,7 +8,7 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from functools import cache, wraps
 from types import NoneType, UnionType
@@ -42,11 +42,11 @@ def field_hints(kind: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in fields(kind)}
 
 
-def check_names(kind: Any, names: Iterable[str], what: str) -> None:
+def check_names(kind: Any, names: Iterable[str], what: str, synonyms: Mapping[str, str] | None = None) -> None:
     """Refuse a name that is no field of a dataclass, and suggest the nearest."""
     for name in names:
         if name not in field_hints(kind):
-            raise unknown(what, name, field_hints(kind))
+            raise unknown(what, name, field_hints(kind), synonyms)
 
 
 def check_fields(instance: Any) -> None:

@@ -1,6 +1,6 @@
 """The errors that users can cure, and the wording they share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from importlib.util import find_spec
 
@@ -9,10 +9,7 @@ _EXTRA_OF = {
     "cv2": "video",
     "huggingface_hub": "video",
     "jinja2": "video",
-    "matplotlib": "train",
     "onnxruntime": "video",
-    "onnx": "train",
-    "onnxscript": "train",
     "torch": "train",
     "transformers": "hub",
     "optuna": "tune",
@@ -29,18 +26,18 @@ class MissingExtraError(ImportError):
 
 
 def require(*modules: str) -> None:
-    """Raise `MissingExtraError` unless each of these optional modules can be imported."""
+    """Raise `MissingExtraError` unless each module can be imported. The first one's extra must bring them all."""
     for module in modules:
         if find_spec(module) is None:
             raise MissingExtraError(
                 f"this needs {module}, which is not installed: add the extra to the path or wheel that you installed "
-                f'trackline from, as in pip install ".[{_EXTRA_OF[module]}]"'
+                f'trackline from, as in pip install ".[{_EXTRA_OF[modules[0]]}]"'
             )
 
 
-def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
+def unknown(kind: str, name: object, choices: Iterable[str], synonyms: Mapping[str, str] | None = None) -> InputError:
     """The error for a name that is not among `choices`, which suggests the nearest one."""
     names = list(choices)
-    nearest = get_close_matches(str(name).lower(), names, n=1)
+    nearest = get_close_matches((synonyms or {}).get(str(name), str(name).lower()), names, n=1)
     hint = f"did you mean {nearest[0]!r}? " if nearest else ""
     return InputError(f"unknown {kind} {name!r}: {hint}choose from {', '.join(names)}")

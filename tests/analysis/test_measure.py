@@ -163,3 +163,14 @@ def test_places_may_be_dictionaries():
     tracks = scene({1: straight(range(1, 21), (50, 10), (0, 4))}, fps=10)
     zones, lines = {"all": {"rectangle": [0, 0, 99, 99]}}, {"door": {"line": [[0, 50], [100, 50]]}}
     assert summary(tracks, zones=zones, lines=lines) == summary(tracks, zones=read_regions(zones), lines=DOOR)
+
+
+def test_a_place_held_before_an_animal_appears_does_not_lower_its_speed():
+    path = dict.fromkeys(range(1, 11), (55, 0)) | straight(range(11, 21), (5, 0), (5, 0))
+    held = scene({1: path}, source={(1, frame): Source.FILLED for frame in range(1, 11)})
+    assert summary(held)["mean_speed_px_per_s"] == pytest.approx(50)
+
+
+def test_a_zone_outside_the_picture_is_named(caplog):
+    measure(scene({1: [(5, 5)]}, size=(100, 100)), zones={"far": {"circle": [500, 50, 20]}})
+    assert "The zone far lies outside the picture" in caplog.text

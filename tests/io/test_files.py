@@ -252,3 +252,28 @@ def test_camera_motion(saved):
     for text, message in [(MOT, "line 2"), ("1,0,0,0,0,0,0\n", "no motion is"), ("1,1,0,0,1\n", "5 columns")]:
         with pytest.raises(InputError, match=message):
             read_camera_motion(saved(text))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.to_timedelta([0, 0.5, 1], unit="s"),
+        pd.to_datetime(["2020-01-01 23:59:59.5", "2020-01-02 00:00:00.0", "2020-01-02 00:00:00.5"]),
+        ["2020-01-01T10:00:00", "2020-01-01T10:00:00.5", "2020-01-01T10:00:01"],
+        ["0:00:00", "00:00:00.500", "0:01"],
+    ],
+)
+def test_times_may_be_durations_dates_or_clock_text(times):
+    table = read_detections(pd.DataFrame({"frame": [1, 2, 3], "x": 1, "y": 2, "time": times}))
+    assert (table.time.tolist(), table.footage.fps) == ([0, 0.5, 1], 2)
+
+
+def test_a_clock_too_coarse_for_the_frames_is_only_carried_along(caplog):
+    table = read_detections({"frame": [1, 2], "x": [1, 1], "y": [2, 2], "time": ["10:00:01", "10:00:01"]})
+    assert table.footage.fps is None and "only carried along" in caplog.text
+
+
+def test_rows_with_another_separator_are_not_taken_for_a_title(tmp_path):
+    (tmp_path / "joined.txt").write_text(MOT.replace(",", ";") + MOT * 5)
+    with pytest.raises(InputError, match="line 1: this row is not separated like the later ones"):
+        read_detections(tmp_path / "joined.txt")

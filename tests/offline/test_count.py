@@ -102,3 +102,8 @@ def test_a_bad_count_is_refused(count):
 def test_a_frame_number_of_a_billion_is_refused():
     with pytest.raises(InputError, match="check the frame numbers"):
         solve_count(table(walk(1, 1, 5, (0, 0), (1, 0)), walk(2, 10**9, 10**9, (0, 0), (0, 0))), 1)
+
+
+def test_a_count_that_is_too_low_is_named(caplog):
+    solve_count(table(*(walk(k, 1, 30, (0, 80 * k), (2, 0)) for k in (1, 2, 3))), 2)
+    assert "The count is 2, but 3 things are followed" in caplog.text

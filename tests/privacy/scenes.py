@@ -80,3 +80,8 @@ def is_painted(image, box):
     x1, y1, x2, y2 = np.round(box).astype(int).clip(0)
     error = np.abs(cv2.cvtColor(np.ascontiguousarray(image[y1:y2, x1:x2]), cv2.COLOR_BGR2GRAY).astype(int) - 129)
     return error.max() < 40 and error.mean() < 4
+
+
+def boxes_alone(rows):
+    """`table`, with nothing said of its video."""
+    return table(rows, length=None, size=None)

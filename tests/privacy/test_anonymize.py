@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.privacy.scenes import B, hidden, is_painted, moved, played, save, scene, table, texture
+from tests.privacy.scenes import B, boxes_alone, hidden, is_painted, moved, played, save, scene, texture
 from trackline import LiveMasker, anonymize
 from trackline.privacy.mask_file import read_masks
 from trackline.privacy.paint import paint
@@ -62,7 +62,7 @@ def test_the_darkest_part_of_david_has_no_leak_when_made_worse(clips, tmp_path, 
 
 def test_a3_a_face_in_the_corner_is_covered_to_the_edge(tmp_path):
     source = save(tmp_path / "in.mp4", [scene(((0, 0, 40, 50), 1))] * 3)
-    anonymize(source, tmp_path / "o.mp4", detections=table([(2, (-15, -10, 40, 50))]))
+    anonymize(source, tmp_path / "o.mp4", detections=boxes_alone([(2, (-15, -10, 40, 50))]))
     assert all(is_painted(image, (0, 0, 40, 50)) for image in played(tmp_path / "o.mp4"))
 
 
@@ -153,7 +153,7 @@ def test_a12_the_default_leaves_nothing_of_the_face(tmp_path):
     face = (50, 50, 650, 650)
     for seed in (1, 2):
         cv2.imwrite(str(tmp_path / f"{seed}.png"), scene((face, seed), size=(700, 700)))
-        anonymize(tmp_path / f"{seed}.png", tmp_path / f"o{seed}.png", masks=table([(1, face)]))
+        anonymize(tmp_path / f"{seed}.png", tmp_path / f"o{seed}.png", masks=boxes_alone([(1, face)]))
     assert (tmp_path / "o1.png").read_bytes() == (tmp_path / "o2.png").read_bytes()
 
 

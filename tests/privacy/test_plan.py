@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.privacy.scenes import B, hidden, holds, moved, save, scene, table
+from tests.privacy.scenes import B, boxes_alone, hidden, holds, moved, save, scene, table
 from trackline import InputError, LiveMasker, Source, plan_masks
 from trackline.privacy.area import covered_area, crowding
 
@@ -47,7 +47,7 @@ def test_a4_a_live_mask_widens_over_a_jerk():
 def test_a5_no_mask_crosses_a_cut(tmp_path):
     other = moved(B, 30)
     images = [scene((B, 1))] * 29 + [scene((other, 2), ground=(200, 150, 120))] * 20
-    found = table([(f, B) for f in range(1, 27)] + [(f, other) for f in range(34, 50)])
+    found = boxes_alone([(f, B) for f in range(1, 27)] + [(f, other) for f in range(34, 50)])
     masks = plan_masks(save(tmp_path / "in.mp4", images), detections=found)
     assert all(hidden(masks, f, B if f < 30 else other) for f in range(1, 50))
     assert masks.id.tolist() == [1] * 29 + [2] * 20
@@ -56,14 +56,16 @@ def test_a5_no_mask_crosses_a_cut(tmp_path):
 
 def test_a_flash_is_no_cut(tmp_path):
     images = [scene((B, 1))] * 15 + [scene(ground=(255, 255, 255))] * 2 + [scene((B, 1))] * 15
-    masks = plan_masks(save(tmp_path / "in.mp4", images), detections=table([(f, B) for f in (*range(1, 12), 30, 31)]))
+    masks = plan_masks(
+        save(tmp_path / "in.mp4", images), detections=boxes_alone([(f, B) for f in (*range(1, 12), 30, 31)])
+    )
     assert masks.id.tolist() == [1] * 32
 
 
 def test_pixels_are_followed_where_the_detector_is_blind_but_not_once_the_object_is_gone(tmp_path):
     path = [moved(B, 60 + 70 * np.sin(f / 8), -30 + 40 * np.cos(f / 5)) for f in range(111)]
     video = save(tmp_path / "in.mp4", [scene((box, 1)) for box in path[1:]] + [scene()] * 25)
-    masks = plan_masks(video, detections=table([(f, path[f]) for f in (*range(25, 40), *range(75, 90))]))
+    masks = plan_masks(video, detections=boxes_alone([(f, path[f]) for f in (*range(25, 40), *range(75, 90))]))
     assert all(hidden(masks, f, path[f]) for f in range(1, 111))
     assert masks.frame.max() <= 110 + 10
     assert np.prod(masks.box[:, 2:] - masks.box[:, :2], axis=1).mean() < 3 * 40 * 80
@@ -72,7 +74,7 @@ def test_pixels_are_followed_where_the_detector_is_blind_but_not_once_the_object
 def test_weak_detections_count_beside_strong_ones_only(tmp_path):
     swerve = [(f, moved(B, 0, 4 * min(f - 10, 30 - f)), 0.2) for f in range(11, 30)]
     clutter = [(20, moved(B, 150), 0.2)]
-    found = table([(f, B) for f in (*range(1, 11), *range(30, 40))] + swerve + clutter)
+    found = boxes_alone([(f, B) for f in (*range(1, 11), *range(30, 40))] + swerve + clutter)
     masks = plan_masks(save(tmp_path / "in.mp4", [scene()] * 40), detections=found)
     assert all(hidden(masks, f, box) for f, box, _ in swerve)
     assert not hidden(masks, 20, moved(B, 150))

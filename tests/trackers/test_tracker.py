@@ -5,12 +5,17 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 from tests.scenes import B, ids_of, shifted, walkers
 from trackline import Detections, InputError, Tracker
+from trackline.core.jit import lean_kernel
+from trackline.core.matching.nearest import Nearest
 from trackline.trackers.sequence import track_detections
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -198,3 +203,49 @@ def test_a_hopeless_pile_is_refused_and_tracking_carries_on():
     with pytest.raises(InputError, match="non-maximum suppression"):
         tracker.update(pile)
     assert tracker.update([shifted(B, 500)]).tolist() == [1]
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize(
+    ("columns", "box_format"),
+    [
+        ({"score": 0.9, "class": 3, "xmin": 100, "xmax": 140, "ymin": 100, "ymax": 180, "name": "dog"}, "xyxy"),
+        ({"frame": 7, "x": 100, "y": 100, "w": 40, "h": 80, "cls": 3, "conf": 0.9}, "xyxy"),
+        ({"x": 120, "y": 140, "w": 40, "h": 80, "sureness": 0.9, "kind": 3}, "cxcywh"),
+        ({"a": 100, "b": 100, "c": 140, "d": 180, "e": 0.9, "f": 3}, "xyxy"),
+    ],
+)
+def test_a_data_frame_is_read_by_its_names_or_else_by_position(library, columns, box_format):
+    tracker = Tracker("sort", box_format=box_format)
+    tracker.update(library.DataFrame({name: [value] for name, value in columns.items()}))
+    live = tracker.tracks
+    assert (live.box.tolist(), live.score[0], live.class_id[0]) == ([[100, 100, 140, 180]], 0.9, 3)
+
+
+@pytest.mark.parametrize("fps", [None, 25])
+def test_a_time_in_milliseconds_is_noticed(fps):
+    tracker = Tracker(fps=fps)
+    with pytest.warns(UserWarning, match="milliseconds") as caught:
+        for frame in range(20):
+            tracker.update([B], time=40 * frame)
+    assert len(caught) == 1
+
+
+def test_another_librarys_name_for_a_setting_is_translated():
+    with pytest.raises(InputError, match="did you mean 'retention_frames'"):
+        Tracker(max_age=30)
+
+
+def test_a_users_own_matcher_leaves_nothing_in_the_compilation_cache():
+    class Never(NamedTuple):
+        unused: np.ndarray
+
+    @lean_kernel
+    def length(part):
+        return len(part[0])
+
+    length._cache.flush()
+    assert length(Never(np.zeros(2))) == 2
+    assert not length._cache._cache_file._load_index()
+    assert length(Nearest(np.zeros(3))) == 3
+    assert len(length._cache._cache_file._load_index()) == 1

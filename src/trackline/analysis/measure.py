@@ -66,6 +66,10 @@ def measure(
     measurements = Measurements(table, scale, unit, read_regions(zones), read_lines(lines), rest_speed)
     if not measurements.timed:
         log.warning("The tracks have no times, so durations are in frames. For seconds, give --fps or --video.")
+    width, height = table.footage.size or (np.inf, np.inf)
+    for zone in measurements.zones:
+        if (zone.outline.min(axis=0) >= (width, height)).any():
+            log.warning("The zone %s lies outside the picture, which is %d x %d pixels.", zone.name, width, height)
     return measurements
 
 
@@ -132,7 +136,9 @@ class Measurements:
             f"moving_distance_{self.unit}": paths.total(paths.distance * ~self._resting) / self.scale,
             f"displacement_{self.unit}": np.hypot(net[:, 0], net[:, 1]),
             "heading_deg": _heading(net),
-            f"mean_speed_{self.speed_unit}": distance / np.where(span > 0, span, np.nan),
+            f"mean_speed_{self.speed_unit}": distance
+            * self.tick
+            / np.where(paths.followed_for, paths.followed_for, np.nan),
             f"max_speed_{self.speed_unit}": fastest,
             f"rest_{time}": paths.total(paths.seconds * self._resting) / self.tick,
         }

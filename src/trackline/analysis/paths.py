@@ -59,6 +59,12 @@ class Paths:
         return np.asarray(self.unbroken & seen & np.roll(seen, 1))
 
     @cached_property
+    def followed_for(self) -> Floats:
+        """Per track, the seconds from its first sighting to its last. A known count holds its place outside them."""
+        time = np.where(self.table.source == Source.FILLED, np.nan, self.table.time)
+        return np.asarray(np.nan_to_num(np.fmax.reduceat(time, self.first) - np.fmin.reduceat(time, self.first)))
+
+    @cached_property
     def interval(self) -> float:
         """The usual seconds between rows."""
         steady = self.seconds[self.unbroken & (self.seconds > 0)]

@@ -74,7 +74,7 @@ def _contents(measured: Measurements, video: "Video | None") -> dict[str, Any]:
 def _figures(measured: Measurements) -> list[tuple[str, str, str]]:
     paths, table = measured.paths, measured.paths.table
     seconds, distance = float(np.ptp(table.time)) + paths.interval, paths.distance.sum() / measured.scale
-    moving = paths.seconds.sum() / measured.tick
+    moving = paths.followed_for.sum() / measured.tick
     seen = (table.source == Source.DETECTED).sum() / (len(table) + paths.skipped.sum() / paths.stride)
     length = (
         (clock(seconds, 1 if seconds < 60 else 0), "")

@@ -1,1 +1,8 @@
 """What pixels tell a tracker: how each object looks, and how the camera moved."""
+
+from collections.abc import Callable
+
+from trackline.core.arrays import Floats, Image, Singles
+
+Embedder = Callable[[Image, Floats], Singles]
+"""A BGR image and (N, 4) boxes to (N, E) vectors. A zero vector means that the look is unknown."""

@@ -1,17 +1,14 @@
 """From what a user names to embeddings: an embedder, or a file of them."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from trackline.appearance import Embedder
 from trackline.checks import check
-from trackline.core.arrays import Floats, Image, Singles
+from trackline.core.arrays import Singles
 from trackline.errors import InputError, require, unknown
 from trackline.io.output import PathLike
-
-Embedder = Callable[[Image, Floats], Singles]
-"""A BGR image and (N, 4) boxes to (N, E) vectors. A zero vector means that the look is unknown."""
 
 
 def load_embedder(appearance: PathLike | Embedder, *, sparing: bool = False) -> Embedder:

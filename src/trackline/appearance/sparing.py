@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trackline.appearance.choose import Embedder
+from trackline.appearance import Embedder
 from trackline.core.arrays import Image, Singles
 from trackline.core.pairing import overlapping_pairs
 

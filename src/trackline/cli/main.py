@@ -4,7 +4,9 @@ Command modules import the library inside their functions, so that ``--help`` st
 """
 
 import gc
+import io
 import logging
+import signal
 import sys
 import warnings
 from importlib import import_module
@@ -62,6 +64,9 @@ def main(arguments: list[str] | None = None) -> None:
 def run() -> None:
     """The program. A command is short-lived, so it spends little time collecting garbage, and none on its way out."""
     gc.set_threshold(200_000, 20, 100)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that no partial output is left
     try:
         main()
     finally:

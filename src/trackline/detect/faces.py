@@ -1,6 +1,7 @@
 """Faces, with YuNet (Wu, Peng and Yu, 2023)."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,7 @@ _OUTPUTS = [f"{kind}_{stride}" for kind in ("cls", "obj", "bbox") for stride in 
 _DIM, _DARK, _MAX_GAIN = 128.0, 40.0, 8.0
 """A picture whose bright parts are under `_DIM` is brightened; under `_DARK` it gets a second look."""
 _ZOOM, _TINY = 1.6, 24
+_TURNED_SIDE, _TURNED_SCORE = 480, 0.7
 _LARGE, _SURE, _AFAR = 80, 0.87, 32
 """A face over `_LARGE` pixels that scores under `_SURE` is looked at again, shrunk to `_AFAR` pixels."""
 
@@ -67,16 +69,30 @@ class FaceDetector:
         self._enlarged = replace(self._tiled, look=self._tiny, tile=int(tile / _ZOOM), seam=48, coarsest=sys.maxsize)
 
     def __call__(self, image: Image, *, closely: bool = False) -> Floats:
-        """Looking `closely` also finds faces of 16 to 24 pixels, and takes three times as long."""
+        """Looking `closely` also finds faces of 16 to 24 pixels, and larger ones that are not upright. It is slower."""
         level = _bright_level(image)
         gain = _DIM / max(level, _DIM / _MAX_GAIN)
         lit = np.asarray(cv2.convertScaleAbs(image, alpha=gain), np.uint8) if gain > 1 else image
         found = [self._look(lit, _LARGE)]
         if closely:
-            found.append(self._enlarged(lit))
+            found += [self._enlarged(lit), *self._turned(lit)]
         if level < _DARK and min(image.shape[:2]) >= 2:
             found.append(self._look(_night_view(image), _LARGE / 2) * (2, 2, 2, 2, 1, 1))
         return suppress(np.vstack(found), self._tiled.overlap) if len(found) > 1 else found[0]
+
+    def _turned(self, image: Image) -> Iterator[Floats]:
+        """The faces that lie on their side or upside down, found in a small picture turned three times."""
+        shrink = max(max(image.shape[:2]) / min(_TURNED_SIDE, self._tiled.tile), 1)
+        small = resize(image, (max(int(image.shape[1] / shrink), 1), max(int(image.shape[0] / shrink), 1)))
+        scale = (image.shape[1] / small.shape[1], image.shape[0] / small.shape[0]) * 2 + (1, 1)
+        for turns in (1, 2, 3):
+            turned = np.ascontiguousarray(np.rot90(small, turns))
+            rows, (height, width) = self._tile(turned), turned.shape[:2]
+            rows = rows[rows[:, 4] >= _TURNED_SCORE]
+            for _ in range(turns):
+                rows[:, :4] = np.column_stack([height - rows[:, 3], rows[:, 0], height - rows[:, 1], rows[:, 2]])
+                height, width = width, height
+            yield rows * scale
 
     def _tiny(self, tile: Image) -> Floats:
         rows: Floats = self._tile(np.asarray(cv2.resize(tile, None, fx=_ZOOM, fy=_ZOOM))) / np.array(

@@ -22,7 +22,7 @@ def load_pretrained(name: str, kind: str) -> tuple[Any, Any]:
 
     Only safetensors weights are read, and no code from the hub is run.
     """
-    require("torch", "transformers")
+    require("transformers", "torch", "PIL")
     import torch
     import transformers
 

@@ -1,8 +1,6 @@
 """Saved trackers and weights: a NumPy ``.npz`` of arrays and a JSON header with a kind and a format. No pickle."""
 
 import json
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +30,7 @@ def read_archive(path: PathLike, kind: str, version: int) -> tuple[Header, Array
             arrays = dict(archive)
         header = json.loads(str(arrays.pop("header")))
         found, newer = header["kind"], header["format"] > version
-    except (ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # from zip, zlib, JSON, or the tokenizer that NumPy's header goes through
         raise damaged(path, kind, error) from None
     if found != kind:
         raise InputError(f"{path} holds {found}, not {kind}: give the right file")

@@ -1,6 +1,8 @@
 """What a table's columns mean: by name where there is a header, and by position in MOT and KITTI files."""
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,12 +30,12 @@ _KEYS = {
     "top": "y1 ymin top bbtop bboxtop ytl",
     "right": "x2 xmax right bbright bboxright xbr",
     "bottom": "y2 ymax bottom bbbottom bboxbottom ybr",
-    "x": "x bboxx",
-    "y": "y bboxy",
+    "x": "x bboxx boxx",
+    "y": "y bboxy boxy",
     "centre_x": "cx xc xcenter xcentre centerx centrex centroidx",
     "centre_y": "cy yc ycenter ycentre centery centrey centroidy",
-    "width": "w bbwidth bboxwidth bboxw width",
-    "height": "h bbheight bboxheight bboxh height",
+    "width": "w bbwidth bboxwidth bboxw boxwidth boxw width",
+    "height": "h bbheight bboxheight bboxh boxheight boxh height",
 }
 _SHAPES = (
     ("corners", ("left", "top", "right", "bottom")),
@@ -71,6 +73,21 @@ def find_layout(sheet: Sheet) -> Layout:
     return _by_name(replace(sheet, cells=_name_mot(sheet)))
 
 
+@lru_cache(maxsize=16)
+def name_roles(names: tuple[Any, ...]) -> tuple[str, list[str], dict[str, str]]:
+    """`Layout`'s shape, coordinates and roles, as far as these column names say. An unknown shape is empty."""
+    by_key = {key(name): name for name in names if isinstance(name, str)}
+    found = {role: by_key[word] for role, keys in _KEYS.items() for word in keys.split()[::-1] if word in by_key}
+    return *_shape_of(found), {role: found[role] for role in _ROLES if role in found}
+
+
+def _shape_of(found: dict[str, str]) -> tuple[str, list[str]]:
+    shape, parts = next(((shape, parts) for shape, parts in _SHAPES if found.keys() >= set(parts)), ("", ()))
+    if shape == "point" and found.keys() & {"width", "height", "right", "bottom"}:
+        return "", []
+    return shape, [found[part] for part in parts]
+
+
 def _name_mot(sheet: Sheet) -> pl.DataFrame:
     columns, width = sheet.cells.columns, sheet.cells.width
 
@@ -102,8 +119,8 @@ def _by_name(sheet: Sheet) -> Layout:
     listing = ", ".join(map(repr, sheet.cells.columns[:20]))
     if "frame" not in found:
         raise InputError(f"{sheet.origin} has no column named frame: its columns are {listing}")
-    shape, parts = next(((shape, parts) for shape, parts in _SHAPES if found.keys() >= set(parts)), ("", ()))
-    if not shape or (shape == "point" and found.keys() & {"width", "height", "right", "bottom"}):
+    shape, coordinates = _shape_of(found)
+    if not shape:
         raise InputError(
             f"{sheet.origin} needs the columns x, y, w, h or x1, y1, x2, y2 or cx, cy, w, h, "
             f"or just x, y for points: its columns are {listing}"
@@ -121,6 +138,5 @@ def _by_name(sheet: Sheet) -> Layout:
         del roles["time"]
     if "score" in roles and key(roles["score"]) == "flag" and not sheet.is_numeric(roles["score"]):
         del roles["score"]
-    coordinates = [found[part] for part in parts]
     extra = [name for name in sheet.cells.columns if name not in (*roles.values(), *coordinates)]
     return Layout(sheet, roles, shape, coordinates, extra)

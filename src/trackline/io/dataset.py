@@ -2,6 +2,7 @@
 
 import configparser
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,8 +95,10 @@ def _read_seqinfo(path: Path) -> Footage:
     if section is None:
         raise InputError(f"{path} has no [Sequence] section")
 
+    values = {re.sub(r"[\W_]", "", name).replace("fps", "framerate"): value for name, value in section.items()}
+
     def number(name: str, whole: bool = True) -> float:
-        text = section.get(name, "").strip("\"'")
+        text = values.get(name.lower(), "").strip("\"'")
         try:
             value = float((text if whole else text.replace(",", ".")) or 0)
         except ValueError:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from trackline.boxes import to_corners
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.errors import InputError
 from trackline.io.columns import Layout
@@ -78,10 +79,11 @@ def _common_columns(layout: Layout, footage: Footage, timed: bool) -> dict[str, 
         columns["score"] = score
     if "class" in roles:
         columns["class_id"], columns["class_names"] = _classes(sheet, roles["class"])
-    if "time" in roles and timed and len(frame):
-        columns["time"], fps = _times(sheet, roles["time"], frame)
-        columns["footage"] = replace(footage, fps=fps or footage.fps)
-    if name := sheet.find("video", "sequence", "videoname", "videoid"):
+    if timed and len(frame) and (name := roles.get("time") or sheet.find("time")):
+        time = _times(sheet, name, frame) if "time" in roles else _clock_times(sheet, name, frame)
+        if time is not None:
+            columns["time"], columns["footage"] = time, replace(footage, fps=_rate(sheet, frame, time) or footage.fps)
+    if name := sheet.find("video", "sequence", "videoname", "videoid", "camera", "cameraid"):
         pairs = pl.DataFrame({"frame": frame, "name": sheet.text(name)}).unique()
         if pairs["frame"].is_duplicated().any():
             raise InputError(f"{sheet.origin} mixes several sequences (see column {name!r}): give one at a time")
@@ -116,8 +118,7 @@ def _boxes(layout: Layout) -> Floats:
     if not sheet.named and len(h) >= 100 and (w > x).all() and (h > y).all() and np.ptp(x) > np.median(w - x):
         _log.warning("%s: w and h always exceed x and y. If they are corners, %s", sheet.origin, _MOT_HINT)
     with np.errstate(invalid="ignore", over="ignore"):
-        x, y = (x - w / 2, y - h / 2) if layout.shape == "centre" else (x, y)
-        return np.column_stack([x, y, x + w, y + h])
+        return to_corners(np.column_stack(values), centred=layout.shape == "centre")
 
 
 def _placed(box: Floats) -> Flags:
@@ -153,19 +154,36 @@ def _ids(sheet: Sheet, name: str, extra: dict[str, Any]) -> Ints:
     return codes + (codes >= 0)
 
 
-def _times(sheet: Sheet, name: str, frame: Ints) -> tuple[Floats, float | None]:
-    """Seconds per row, and the mean frame rate."""
+def _times(sheet: Sheet, name: str, frame: Ints) -> Floats:
     time = sheet.numbers(name) / (1000 if key(name) == "timems" else 1)
-    order = np.argsort(frame, kind="stable")
-    wrong = np.zeros(len(frame), bool)
+    cure = "each frame needs one time, later than the frame before; or give --fps (fps=) instead"
+    sheet.refuse(_out_of_step(frame, time), name, cure)
+    return time
+
+
+def _clock_times(sheet: Sheet, name: str, frame: Ints) -> Floats | None:
+    """Seconds from durations, dates or text like 0:01:02.5, unless they are too coarse to tell the frames apart."""
+    time = sheet.seconds(name)
+    if np.isfinite(time).all() and not _out_of_step(frame, time).any():
+        return time
+    _log.warning("%s: %s does not give each frame a later time, so it is only carried along", sheet.origin, name)
+    return None
+
+
+def _out_of_step(frame: Ints, time: Floats) -> Flags:
+    order, wrong = np.argsort(frame, kind="stable"), np.zeros(len(frame), bool)
     wrong[order[1:]] = np.sign(np.diff(time[order])) != np.sign(np.diff(frame[order]))
-    sheet.refuse(wrong, name, "each frame needs one time, later than the frame before; or give --fps (fps=) instead")
+    return wrong
+
+
+def _rate(sheet: Sheet, frame: Ints, time: Floats) -> float | None:
+    """The mean frame rate."""
     if frame.min() == frame.max():
-        return time, None
+        return None
     fps = float(f"{np.ptp(frame) / np.ptp(time):.5g}")
     if fps < 0.1:
-        _log.warning("%s: %s is read as seconds, which makes %g frames a second", sheet.origin, name, fps)
-    return time, fps
+        _log.warning("%s: the time is read as seconds, which makes %g frames a second", sheet.origin, fps)
+    return fps
 
 
 def _refuse_repeats(layout: Layout, tracks: Tracks, rows: Ints) -> None:

@@ -19,6 +19,7 @@ FRAME_KEYS = ("frame", "frameid", "framenumber", "framenum", "frameno", "framenr
 _EXACT = 2**53  # whole numbers below this survive a float
 _ABSENT = ["", "na", "n/a", "#n/a", "null", "none"]
 _THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}[{}]\d{{3}}$"
+_CLOCK = r"^(?:([0-9]+):)?([0-9]{1,2}):([0-9]{2}(?:[.,][0-9]+)?)$"
 _FRACTION = r"^[+-]?\d*[{}]\d+([eE][+-]?\d+)?$"
 
 
@@ -69,7 +70,10 @@ class Sheet:
     def numbers(self, name: str, *, optional: bool = False) -> Floats:
         """A column as finite numbers. If `optional`, empty cells are NaN, and NaN and infinity pass."""
         values, unreadable = self._parse(name)
-        self.refuse(unreadable, name, "write a plain number, with no unit or thousands separator")
+        if unreadable.any():
+            doubt = "no cell shows whether that marks decimals or thousands: write one more decimal place, or no mark"
+            self.refuse(unreadable & ~np.isnan(values), name, doubt)
+            self.refuse(unreadable, name, "write a plain number, with no unit or thousands separator")
         if not optional:
             self.refuse(~np.isfinite(values), name, "a number is needed")
         return values
@@ -82,6 +86,22 @@ class Sheet:
         self.refuse(values != np.rint(values), name, "a whole number is needed")
         self.refuse(np.abs(values) >= _EXACT, name, "the limit is 9e15")
         return values.astype(np.int64)
+
+    def seconds(self, name: str) -> Floats:
+        """A column of durations, times of day or dates, as seconds; dates count from the first. Other cells are NaN."""
+        column = self._column(name)
+        if column.dtype == pl.String:
+            text = self.text(name)
+            hours, minutes, seconds = text.str.extract_groups(_CLOCK).struct.unnest()
+            if not seconds.null_count():
+                seconds = seconds.str.replace(",", ".", literal=True).cast(pl.Float64)
+                return (3600 * hours.cast(pl.Float64).fill_null(0) + 60 * minutes.cast(pl.Float64) + seconds).to_numpy()
+            column = text.str.replace("T", " ").str.to_datetime("%F %T%.f", strict=False)
+        if column.dtype in (pl.Datetime, pl.Date):
+            column = column - column[:1]
+        if column.dtype not in (pl.Duration, pl.Time):
+            return np.full(len(self), np.nan)
+        return column.cast(pl.Duration("us")).dt.total_seconds(fractional=True).to_numpy()
 
     def is_numeric(self, name: str) -> bool:
         """Whether every cell of a column is a number or empty."""

@@ -46,10 +46,14 @@ def read_delimited(path: PathLike) -> Sheet:
     try:
         separator, rows = max(((mark, [_split(line[0], mark) for line in sample]) for mark in _SEPARATORS), key=_fit)
     except csv.Error as error:
-        raise InputError(f"{path} is not a table ({error}): give one row per line") from error
+        raise InputError(f"{path} has a line too long to be a table's: give one row per line") from error
     first, named = _find_start(rows, separator)
     if first is None:
         raise InputError(f"{path} is not a table of numbers: it starts with {sample[0][0][:60]!r}")
+    for title in sample[:first]:
+        if _looks_like_row(title[0]):
+            line = text.count("\n", 0, title.start()) + 1
+            raise InputError(f"{path}, line {line}: this row is not separated like the later ones: use one separator")
     width = max(map(len, rows[first:]))
     if width > MAX_COLUMNS:
         raise InputError(f"{path} has {width} columns, and the limit is {MAX_COLUMNS}: give one row per line")
@@ -101,6 +105,11 @@ def _split(line: str, separator: str) -> list[str]:
 
 def _count_numbers(row: list[str]) -> int:
     return sum(_is_number(cell) is not None for cell in row)
+
+
+def _looks_like_row(line: str) -> bool:
+    """Whether some separator splits a line into numbers and little else, as it would no title."""
+    return any(_count_numbers(row := _split(line, mark)) >= max(4, 0.8 * len(row)) for mark in _SEPARATORS)
 
 
 def _names_frame(row: list[str]) -> bool:

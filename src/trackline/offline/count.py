@@ -48,6 +48,10 @@ def solve_count(tracks: Tracks, count: Animals, max_speed: float | None = None, 
         order = np.lexsort((table.frame, ids))
         table = _complete(replace(table, id=ids).take(order[ids[order] > 0]), first, last)
     _warn_of_absences(table, count)
+    if len(tracks) and (usual := int(np.median(np.unique(tracks.frame, return_counts=True)[1]))) > count:
+        _log.warning(
+            "The count is %d, but %d things are followed in a usual frame. The rest are left out.", count, usual
+        )
     return table.take(np.lexsort((table.id, table.frame)))
 
 

@@ -58,7 +58,7 @@ def run_batch(
             failures.append(Outcome(job, f"{there[0]} exists: choose another folder, or pass --overwrite", True))
         elif recorded != key:
             tasks.append((job, key))
-    skipped, said = len(jobs) - len(tasks) - len(failures), set()
+    skipped, said, warned = len(jobs) - len(tasks) - len(failures), set(), []
     try:
         with closing(_start(tasks, workers, ray, gpu, light)) as outcomes:
             for outcome in progress(outcomes, "Files", len(tasks)):
@@ -67,10 +67,13 @@ def run_batch(
                         _log.info("%s", about(outcome.job.source, message))
                 said = set(outcome.messages)
                 failures += [outcome] if outcome.error else []
+                warned += [str(outcome.job.source)] if outcome.warned else []
     finally:
         for job in jobs:
             job.clean()
     _log.info("%d done, %d already finished, %d failed.", len(jobs) - skipped - len(failures), skipped, len(failures))
+    if warned:
+        _log.warning("These had warnings, so check them: %s", ", ".join(sorted(warned)))
     if failures:
         lines = sorted(f"  {about(failure.job.source, str(failure.error))}" for failure in failures)
         kind = InputError if all(failure.bad_input for failure in failures) else ChildProcessError

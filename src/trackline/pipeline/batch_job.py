@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import secrets
 import shutil
@@ -19,6 +20,7 @@ RECORDS = ".trackline"
 """The hidden folder, beside the outputs, that says what each was made from."""
 
 _SAMPLED = 2**20  # bytes at each end of an output
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,8 @@ class Job:
 
     def recorded_key(self) -> str | None:
         """The key that the outputs were made with; None unless they are all there, as they were written."""
-        try:
-            record = json.loads(self._record.read_bytes())
-            files = [(self.outputs[place].with_name(name), digest) for place, name, digest in record["files"]]
-            whole = record["format"] == RECORD_FORMAT and all(_digest(path) == digest for path, digest in files)
-            return str(record["key"]) if whole else None
-        except (OSError, ValueError, LookupError, TypeError):
-            return None
+        key, digests = self._recorded()
+        return key if all(path.is_file() and _digest(path) == digest for path, digest in digests.items()) else None
 
     def run(self, key: str) -> None:
         """Make the outputs. The record is written first, so that no finished output ever lacks one."""
@@ -63,6 +60,7 @@ class Job:
             made = [(place, path) for place, stage in enumerate(stages) for path in sorted(stage.iterdir())]
             files = [(place, path.name, _digest(path)) for place, path in made]
             self._record.parent.mkdir(exist_ok=True)
+            self._set_aside_changed(token)
             record = _staging(self.outputs[0]) / f"{token}.done"
             record.write_text(json.dumps({"format": RECORD_FORMAT, "key": key, "files": files}))
             record.replace(self._record)
@@ -83,6 +81,22 @@ class Job:
     @property
     def _record(self) -> Path:
         return self.outputs[0].parent / RECORDS / f"{self.outputs[0].name}.done"
+
+    def _recorded(self) -> tuple[str | None, dict[Path, str]]:
+        """The last run's key, and the digest of each file that it wrote."""
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            record = json.loads(self._record.read_bytes())
+            if record["format"] == RECORD_FORMAT:
+                files = {self.outputs[place].with_name(name): digest for place, name, digest in record["files"]}
+                return str(record["key"]), files
+        return None, {}
+
+    def _set_aside_changed(self, token: str) -> None:
+        """An output that differs from its record may have been corrected by hand, so it is kept."""
+        for path, digest in self._recorded()[1].items():
+            if path.is_file() and _digest(path) != digest:
+                shutil.move(path, kept := self._record.with_name(f"{path.stem}.{token}{path.suffix}"))
+                _log.warning("%s was changed after it was written. That version is kept as %s.", path, kept)
 
     def _call(self, staged: list[Path]) -> None:
         try:

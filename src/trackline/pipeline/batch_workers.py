@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Generator, Sequence
@@ -12,6 +13,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import redirect_stderr
 from dataclasses import dataclass, replace
+from logging.handlers import BufferingHandler
 from typing import Any
 
 from trackline.cores import LIMIT_VARIABLE, usable_cores
@@ -36,10 +38,14 @@ class Outcome:
     error: str | None = None
     bad_input: bool = False
     messages: tuple[str, ...] = ()
+    warned: bool = False
 
 
 def attempt(job: Job, key: str) -> Outcome:
     """Run a job. Its failure is part of the outcome, unless every other job would fail alike."""
+    log, warnings = logging.getLogger("trackline"), BufferingHandler(sys.maxsize)
+    warnings.setLevel(logging.WARNING)
+    log.addHandler(warnings)
     try:
         job.run(key)
     except MissingExtraError:
@@ -48,7 +54,11 @@ def attempt(job: Job, key: str) -> Outcome:
         return Outcome(job, str(error), isinstance(error, InputError | FileNotFoundError))
     except Exception as error:
         return Outcome(job, f"{type(error).__name__}: {error}", messages=(traceback.format_exc(),))
-    return Outcome(job)
+    finally:
+        log.removeHandler(warnings)
+    if warnings.buffer and not log.hasHandlers():  # as Python does for a program that has set up no logging
+        print(*(record.getMessage() for record in warnings.buffer), sep="\n", file=sys.stderr)
+    return Outcome(job, warned=bool(warnings.buffer))
 
 
 def attempt_quietly(job: Job, key: str) -> Outcome:

@@ -101,6 +101,11 @@ def track_file(
     elif format == "parquet":
         raise InputError("Parquet is not text: name a file with -o")
     recording = open_recording(source, options, drawn=render is not None, **files)
+    if Path(source).is_dir():
+        from trackline.io.dataset import find_sequences
+
+        truths = (sequence.truth for sequence in find_sequences(source))
+        check_outputs([out], paths_among(*recording.files, *truths))
     if render is not None:
         from trackline.analysis.overlay import Overlay
         from trackline.io.video_writer import check_video_output

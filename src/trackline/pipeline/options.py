@@ -194,11 +194,12 @@ def _check_names(tracker: str, settings: Mapping[str, Any]) -> None:
     if not settings:
         return
     from trackline.trackers.presets import find_preset
+    from trackline.trackers.settings import PEERS_NAMES
 
     known = dict.fromkeys(setting.name for setting in fields(find_preset(tracker)))
     for name in settings.keys() - known.keys():
         if name in field_hints(Options):
             raise InputError(f"{name} is not a tracker setting: pass {flag(name)}, or put it above [settings]")
-        raise unknown(f"option or {tracker} setting", name, known | field_hints(Options))
-    if settings.get("box_format", "xyxy") != "xyxy":
+        raise unknown(f"option or {tracker} setting", name, known | field_hints(Options), PEERS_NAMES)
+    if "box_format" in settings:
         raise InputError("box_format applies to Tracker.update: here the file's header names the layout of its boxes")

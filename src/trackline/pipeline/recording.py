@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
-from trackline.io.kinds import VIDEO_SUFFIXES, is_footage, is_live, is_path, public_name
+from trackline.io.kinds import VIDEO_SUFFIXES, is_footage, is_live, is_path, paths_among, public_name
+from trackline.io.output import PathLike
 from trackline.pipeline.options import MOTION, Options
 from trackline.tables import Detections
 
@@ -26,6 +27,8 @@ class Recording:
     detections: Detections | None = None
     embeddings: Singles | None = None
     camera_motion: tuple[Ints, Floats] | None = None
+    files: tuple[PathLike, ...] = ()
+    """What it was read from."""
 
 
 def open_recording(
@@ -122,7 +125,7 @@ def _inside(folder: Path, name: Any) -> Any:
 
 
 def _read(pixels: Path | None, detections: Any, embeddings: Any, camera: Any, options: Options) -> Recording:
-    recording = Recording()
+    recording = Recording(files=tuple(paths_among(pixels, detections, embeddings, camera)))
     if pixels is not None:
         from trackline.io.video import Video
 

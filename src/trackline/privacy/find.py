@@ -18,6 +18,7 @@ from trackline.io.kinds import name_of
 from trackline.io.output import PathLike
 from trackline.io.video import Frame, Video
 from trackline.privacy.cuts import CutFinder, thumbnail
+from trackline.privacy.fit import check_in_pixels
 from trackline.privacy.rows import full_rows
 from trackline.progress import progress
 from trackline.tables import Detections
@@ -76,6 +77,8 @@ class Finder:
         for number, (detector, kind) in enumerate(self._detectors):
             options = {"closely": closely} if kind == "faces" else {}
             rows, least = full_rows(detector(image, **options)), _CONFIDENT[kind]
+            if kind == "own":
+                check_in_pixels(rows[:, :4], f"the boxes from {self.own}")
             rows[:, 4], rows[:, 5] = np.interp(rows[:, 4], (0, least, 1), (0, 0.5, 1)), number
             found.append(rows)
         return np.vstack(found)
@@ -93,11 +96,16 @@ class Finder:
 def scan(video: Video, finder: Finder | None) -> tuple[Detections, Ints]:
     """The detections in every frame, if there is a `finder`, and the first frame of each new shot."""
 
+    # Detectors miss what is squeezed, so pixels that are not square are stretched as a player stretches them.
+    (width, height), aspect = video.orientation.turn(video.size), min(max(float(video.pixel_aspect), 0.25), 4)
+    shown = video.orientation.turn((round(width * max(aspect, 1)), round(height / min(aspect, 1))))
+    scale = (*np.tile(np.divide(video.size, shown), 2), 1, 1)
+
     def look(frame: Frame) -> tuple[Floats, Singles]:
-        image = frame.bgr(frame.size if finder else (64, 48))
+        image = frame.bgr(shown if finder else (64, 48))
         small = thumbnail(image)
         closely = (frame.number - 1) % max(round(_CLOSE_LOOKS * video.rate), 1) == 0
-        return finder(image, closely=closely) if finder else np.zeros((0, 6)), small
+        return finder(image, closely=closely) * scale if finder else np.zeros((0, 6)), small
 
     # Whole frames on separate threads keep the cores busier than one frame on all. A user's detector may not allow it.
     threads = 1 if finder is None or finder.own else min(usable_cores() * 3 // 2, _MOST_THREADS)

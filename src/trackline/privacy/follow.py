@@ -17,6 +17,8 @@ _LONGEST = 12.0
 """Seconds."""
 _PATIENCE = 0.6
 """Seconds for which an object is followed though it no longer looks as it did, unless darkness explains that."""
+_EARNED = 2.0
+"""Seconds. While the pixels leave no doubt, a track is followed this much further for each detection but its first."""
 _LONGEST_SIDE = 1280
 _MEMORY = 200_000_000
 """Bytes of recent frames, kept for following backwards."""
@@ -32,11 +34,13 @@ class _Walk:
     frame: int
     last: int
     in_gap: bool
+    brief: int
+    """Beyond a track's end, the steps after which only a plain match is followed."""
     boxes: dict[int, tuple[float, Floats]] = field(default_factory=dict)
     """Per frame reached, the doubt gathered so far and the box."""
     template: Template | None = None
     doubt: float = 0.0
-    strange: int = 0
+    strange: float = 0.0
 
     def step(self, frame: int, grey: Image, patience: float) -> bool:
         """Look at the next frame; False once the walk is over."""
@@ -44,12 +48,14 @@ class _Walk:
         assert template is not None
         template.step(grey)
         self.doubt += 1.02 - template.match
-        self.strange = 0 if template.likeness > 0.6 else self.strange + (not template.dark)
+        plain = min(template.match, template.steadiness) > 0.7 and not template.dark
+        self.strange = 0 if template.likeness > 0.6 else self.strange + (0 if template.dark else 0.5 if plain else 1)
         vanished = template.match < (0.2 if template.dark else 0.45) or (
             template.steadiness < 0.3 and not template.dark
         )
         gone = areas(clip(template.box[None], (grey.shape[1], grey.shape[0])))[0] <= 0
-        going = not gone and (self.in_gap or not (vanished or self.strange > patience))
+        tired = self.strange > patience or (abs(frame - self.frame) > self.brief and not plain)
+        going = not gone and (self.in_gap or not (vanished or tired))
         if going and not vanished:
             self.boxes[frame] = self.doubt, template.box
         if not going or frame == self.last:
@@ -91,8 +97,11 @@ def _plan_walks(seen: Tracks, cuts: Ints, longest: int, fps: float) -> list[_Wal
     best = np.zeros(seen.id.max() + 1)
     np.maximum.at(best, seen.id, seen.score)
     rows = np.flatnonzero(seen.score >= np.clip(best[seen.id] - 0.1, CONFIDENT, _TRUSTED))
+    if not len(rows):
+        return []
     frame, track = seen.frame[rows], seen.id[rows]
-    outward = np.minimum(0.2 * fps + 2 * np.bincount(track)[track], longest).astype(np.int64)
+    brief = (0.2 * fps + 2 * np.bincount(track)[track]).astype(np.int64)
+    outward = brief + (_EARNED * fps * (np.bincount(track)[track] - 1)).astype(np.int64)
     bounds, shot = np.concatenate([[1], cuts, [(seen.footage.length or 0) + 1]]), np.searchsorted(cuts, frame, "right")
     walks = []
     for way, edge in ((1, bounds[shot + 1] - 1), (-1, bounds[shot])):
@@ -100,7 +109,9 @@ def _plan_walks(seen: Tracks, cuts: Ints, longest: int, fps: float) -> list[_Wal
         in_gap[-1 if way > 0 else 0] = False
         steps = np.where(in_gap, np.abs(np.roll(frame, -way) - frame) - 1, np.minimum(outward, np.abs(edge - frame)))
         last = frame + way * np.minimum(steps, longest)
-        walks += [_Walk(rows[k], int(frame[k]), int(last[k]), in_gap[k]) for k in np.flatnonzero(last != frame)]
+        walks += [
+            _Walk(rows[k], int(frame[k]), int(last[k]), in_gap[k], brief[k]) for k in np.flatnonzero(last != frame)
+        ]
     return walks
 
 

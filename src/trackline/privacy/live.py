@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackline.checks import check
+from trackline.checks import Share, check
 from trackline.core.arrays import Floats, Image
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.privacy.coasting import Coaster, FrameMasks
+from trackline.privacy.fit import check_in_pixels
 from trackline.privacy.rows import are_boxes, full_rows
 from trackline.privacy.settings import CONFIDENT, MaskSettings, Style, rescaled
 
@@ -87,11 +88,14 @@ class LiveMasker:
         from trackline.privacy.find import Finder
         from trackline.privacy.paint import paint
 
-        if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim in (2, 3) and image.size):
+        usable = isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.size
+        if not (usable and image.ndim > 1 and image.shape[2:] in ((), (1,), (3,), (4,))):
             raise InputError("image must be a uint8 array, (height, width, 3) BGR or (height, width) grey")
         if detections is None:
+            check("confident", self._settings.confident, Share | None)
             self._finder = self._finder or Finder(**self._sought)
             detections = self._finder(image)
-        painted = image.copy()
+        painted, detections = image.copy(), full_rows(detections)
+        check_in_pixels(detections[:, :4], "the detections")
         paint(painted, self.update(detections, time=time, size=(image.shape[1], image.shape[0])), self._style)
         return painted

@@ -1,5 +1,6 @@
 """The editable table of masks. A misread row would be a leak, so anything doubtful is refused."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -10,18 +11,24 @@ from trackline.errors import InputError
 from trackline.io.columns import find_layout
 from trackline.io.frames import SOURCE_NAMES, class_labels, to_sheet
 from trackline.io.rows import detections_of
+from trackline.io.sheet import Sheet
 from trackline.tables import Detections, Footage, Tracks
+
+_FOOTAGE = r"(\d{1,9})x(\d{1,9})x(\d{1,18})"
 
 
 def mask_table(masks: Tracks) -> pl.DataFrame:
-    """The columns of a masks file: frame, id, x, y, w, h, source, time and, if known, class."""
-    corner, size = masks.box[:, :2], masks.box[:, 2:] - masks.box[:, :2]
-    values = np.hstack([corner, size]).round(2 if masks.box.max(initial=0) > 10 else 8)
+    """The columns of a masks file: frame, id, x, y, w, h, source, time and, if known, class and footage."""
+    values = np.hstack([masks.box[:, :2], masks.box[:, 2:] - masks.box[:, :2]]).round(
+        2 if masks.box.max(initial=0) > 10 else 8
+    )
     if (values % 1 == 0).all():
         values = values.astype(np.int64)
     columns = {"frame": masks.frame, "id": masks.id, **dict(zip("xywh", values.T))}
     columns |= {"source": pl.Series(SOURCE_NAMES).gather(masks.source), "time": masks.time.round(3)}
-    return pl.DataFrame(columns | ({"class": class_labels(masks)} if masks.class_names else {}))
+    table = pl.DataFrame(columns | ({"class": class_labels(masks)} if masks.class_names else {}))
+    size, length = masks.footage.size, masks.footage.length
+    return table.with_columns(footage=pl.lit(f"{size[0]}x{size[1]}x{length}")) if size and length else table
 
 
 def read_masks(source: Any) -> Tracks:
@@ -31,7 +38,7 @@ def read_masks(source: Any) -> Tracks:
             raise InputError("a mask is not finite or has no area: correct or remove its row")
         if (source.frame < 1).any():
             raise InputError("a mask is in a frame before the first: frames count from 1")
-        masks = source if isinstance(source, Tracks) else Tracks.of(source.frame, source.box)
+        masks = source if isinstance(source, Tracks) else Tracks.of(source.frame, source.box, footage=source.footage)
         return masks.take(np.argsort(masks.frame, kind="stable"))
     sheet = to_sheet(source)
     if not sheet.named:
@@ -53,4 +60,14 @@ def read_masks(source: Any) -> Tracks:
     if sources := sheet.find("source"):  # any other word, such as "manual", counts as detected
         words = sheet.text(sources).str.to_lowercase().cast(pl.Enum(SOURCE_NAMES), strict=False)
         columns["source"] = words.to_physical().fill_null(0).to_numpy()
-    return Tracks.of(table.frame, table.box, **columns).take(np.argsort(table.frame, kind="stable"))
+    masks = Tracks.of(table.frame, table.box, **columns, footage=_planned_for(sheet))
+    return masks.take(np.argsort(table.frame, kind="stable"))
+
+
+def _planned_for(sheet: Sheet) -> Footage:
+    """The width, height and number of frames in the footage column. Rows added by hand may leave it empty."""
+    cells = sheet.text(name).unique().to_list() if (name := sheet.find("footage")) else []
+    stated = {tuple(map(int, found.groups())) for cell in cells if (found := re.fullmatch(_FOOTAGE, cell.lower()))}
+    if len(stated) > 1:
+        raise InputError(f"{sheet.origin} mixes masks for several videos (see column {name!r}): give one video's")
+    return next((Footage(size=(width, height), length=length) for width, height, length in stated), Footage())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,16 +15,15 @@ from trackline.errors import InputError
 from trackline.indexing import renumber
 from trackline.io.kinds import is_table
 from trackline.io.output import PathLike
+from trackline.privacy.fit import on_video
 from trackline.privacy.keep import spare
-from trackline.privacy.rows import are_boxes, prepared
+from trackline.privacy.rows import prepared
 from trackline.privacy.settings import CONFIDENT, MaskSettings, confident_score
 from trackline.tables import Detections, Source, Tracks
 
 if TYPE_CHECKING:
     from trackline.detect.choose import Detector
     from trackline.io.video import Video
-
-T = TypeVar("T", bound=Detections)
 
 _log = logging.getLogger(__name__)
 _NO_CUTS = np.zeros(0, np.int64)
@@ -101,7 +100,7 @@ def plan_masks(
     if video:
         masks = replace(masks, box=whole_pixels(masks.box))
     masks = spare(_numbered(masks), keep)
-    _log.info(describe(masks))
+    _log.log(logging.INFO if len(masks) else logging.WARNING, describe(masks))
     return masks
 
 
@@ -114,27 +113,6 @@ def describe(masks: Tracks) -> str:
         f"Masks: {len(masks):,}, of which {guessed:,} have no detection. Tracks: {len(np.unique(masks.id)):,}. "
         f"Frames with a mask: {len(np.unique(masks.frame)):,}{f' of {length:,}' if length else ''}."
     )
-
-
-def on_video(table: T, video: Video, what: str) -> T:
-    """A table with a video's length, size and times, after checking that it can have come from that video.
-
-    Masks planned without the video may coast past its end or its border, so only the detected rows are checked.
-    """
-    footage = video.footage if video.footage.times is not None else video.scan()
-    assert footage.length is not None
-    seen = table.take(table.source == Source.DETECTED) if isinstance(table, Tracks) else table
-    video.check_reaches(seen.frame.max(initial=0), what)
-    sound = seen.box[are_boxes(seen.box)]
-    if len(sound) and sound.max() <= 1.5:
-        raise InputError(f"{what} are at most 1.5 pixels wide: multiply them by the picture's width and height")
-    if len(sound) and np.mean(areas(clip(sound, video.size)) <= 0) > 0.25:
-        raise InputError(
-            f"many of {what} lie outside the upright picture of {video.path}, which is {video.size[0]} x "
-            f"{video.size[1]}: scale them to that size"
-        )
-    table = table.take(table.frame <= footage.length)
-    return replace(table, footage=footage, time=footage.time_of(table.frame))
 
 
 def _close_up_area(found: Detections, video: Video) -> float:

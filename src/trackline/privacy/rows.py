@@ -49,6 +49,8 @@ def prepared(found: Detections, settings: MaskSettings) -> Detections:
     found = found.take(sound)
     found = found.take(areas(clip(found.box, found.footage.size)) > 0)
     confident = confident_score(found.score) if settings.confident is None else settings.confident
+    if len(found) and confident > 1 >= found.score.max():
+        raise InputError(f"confident is {confident:g}, but the scores are from 0 to 1: give a share, not a percentage")
     footage = replace(found.footage, fps=found.footage.fps or DEFAULT_FPS)
     return replace(
         found, score=rescaled(np.nan_to_num(found.score, nan=confident), confident), footage=footage, extra={}

@@ -1,12 +1,14 @@
 """From timestamps to frame intervals."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from trackline.errors import InputError
 
-_WINDOW = 9
+_WINDOW, _OPENING = 9, 3  # intervals
+_SLOWEST = 8.0  # seconds between frames; in milliseconds, that is 125 frames a second
 _ROUNDING = 0.0015  # seconds: timestamps are often kept in whole milliseconds
 _LONGEST = 1e9  # frames
 
@@ -35,10 +37,14 @@ class Clock(NamedTuple):
         if now < self.time:
             raise InputError(f"time went back from {self.time} to {now}: pass frames in order, or call reset()")
         seconds, fps, intervals = now - self.time, self.fps, self.intervals
-        if not self.fixed and seconds > 0:
+        if seconds > 0 and (not self.fixed or len(intervals) < _OPENING):
             intervals = [*intervals[1 - _WINDOW :], seconds]
             usual = sorted(intervals)[(len(intervals) - 1) // 2]
-            if abs(usual - 1 / fps) > 0.05 * usual:
+            if len(intervals) == _OPENING and usual > (100 / fps if self.fixed else _SLOWEST):
+                warnings.warn(
+                    f"time is in seconds, and frames come {usual:g} apart: is it in milliseconds?", stacklevel=3
+                )
+            if not self.fixed and abs(usual - 1 / fps) > 0.05 * usual:
                 fps = 1 / usual
         return Clock(fps, self.fixed, now, intervals), frame_intervals(min(seconds, _LONGEST / fps), fps)
 

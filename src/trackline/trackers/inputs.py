@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from trackline.boxes import to_corners
 from trackline.core.arrays import Floats, Singles
 from trackline.errors import InputError
 
@@ -12,12 +13,12 @@ _SHAPES = "(N, 4), (N, 5) or (N, 6) for x1, y1, x2, y2[, score[, class]], or (N,
 
 def numbers(value: Any, name: str, dtype: type = np.float64) -> Any:
     """A C-contiguous array of anything array-like, including a tensor on a GPU or with a gradient."""
-    if hasattr(value, "detach"):
-        value = value.detach().cpu().double()
-        value = value.numpy()
     try:
+        if hasattr(value, "detach"):
+            value = value.detach().cpu()
+            value = (value.double() if hasattr(value, "double") else value).numpy()  # NumPy has no bfloat16
         return np.asarray(value, dtype, order="C")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
 
 
@@ -34,6 +35,8 @@ def as_rows(detections: Any, scores: Any, classes: Any, box_format: str) -> tupl
         scores = _first(scores, getattr(detections, "confidence", None), getattr(detections, "conf", None))
         classes = _first(classes, getattr(detections, "class_id", None), getattr(detections, "cls", None))
         detections = detections.xyxy
+    elif hasattr(detections, "columns"):
+        detections, scores, classes = _by_name(detections, scores, classes, box_format)
     rows = numbers(detections, "detections")
     if rows.ndim in (1, 2) and len(rows) == 0:
         rows = np.zeros((0, 4))
@@ -51,6 +54,25 @@ def as_rows(detections: Any, scores: Any, classes: Any, box_format: str) -> tupl
                     raise InputError(f"{name} has {len(values)} values for {len(rows)} detections: give one each")
                 rows[:, column] = values
     return rows, points
+
+
+def _by_name(frame: Any, scores: Any, classes: Any, box_format: str) -> tuple[Any, Any, Any]:
+    """A data frame's boxes, scores and classes. If its names say nothing, its columns count by position."""
+    from trackline.io.columns import name_roles
+
+    shape, coordinates, roles = name_roles(names := tuple(frame.columns))
+    if not shape or (shape == "point" and len(names) > 3 and not roles):
+        return frame, scores, classes
+    box = np.column_stack([numbers(frame[name], f"the column {name}") for name in coordinates])
+    if shape == "corners" and box_format != "xyxy":
+        raise InputError(f"the columns {', '.join(coordinates)} are corners, so leave out box_format={box_format!r}")
+    if box_format == "xyxy" and shape in ("corner", "centre"):
+        box = to_corners(box, centred=shape == "centre")
+    if shape != "point" and set(names[:4]) == set(coordinates) and len(names) <= 6:
+        unnamed = {role: name for role, name in zip(("score", "class"), names[4:]) if name not in roles.values()}
+        roles = unnamed | roles
+    score, label = (frame[roles[role]] if role in roles else None for role in ("score", "class"))
+    return box, _first(scores, score), _first(classes, label)
 
 
 def six_columns(rows: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trackline.boxes import to_corners
 from trackline.core.arrays import Floats, Image, Singles
 from trackline.errors import InputError, require
 from trackline.trackers.settings import Settings
@@ -23,7 +24,8 @@ class Pixels:
     ) -> tuple[Floats | None, Singles]:
         """The frame's camera motion and embeddings: the given ones, or else those that the image yields."""
         picture = _as_image(image)
-        boxes = _corners(rows, "xyxy" if points else self._settings.box_format)
+        layout = "xyxy" if points else self._settings.box_format
+        boxes = rows[:, :4] if layout == "xyxy" else to_corners(rows, centred=layout == "cxcywh")
         if affine is None and self._settings.uses_camera:
             affine = self._estimator()(picture, boxes).ravel()
         if not looks.size and len(rows) and self._settings.needs_looks:
@@ -60,10 +62,3 @@ def _as_image(image: Any) -> Image:
             f"image is {picture.dtype} of shape {picture.shape}: give uint8, (height, width, 3) or (height, width)"
         )
     return picture
-
-
-def _corners(rows: Floats, box_format: str) -> Floats:
-    if box_format == "xyxy":
-        return rows[:, :4]
-    start = rows[:, :2] - (rows[:, 2:4] / 2 if box_format == "cxcywh" else 0)
-    return np.hstack([start, start + rows[:, 2:4]])

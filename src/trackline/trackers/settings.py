@@ -10,6 +10,17 @@ from trackline.core.parts import Matcher, Motion
 from trackline.core.scene import RULES
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+PEERS_NAMES = {
+    **dict.fromkeys(("max_age", "track_buffer", "lost_track_buffer"), "retention_frames"),
+    **dict.fromkeys(("min_hits", "n_init"), "confirm_frames"),
+    "frame_rate": "fps",
+    "iou_threshold": "min_iou",
+    "match_thresh": "match_cost",
+    "max_cosine_distance": "max_look_distance",
+    "nn_budget": "gallery_size",
+    "track_thresh": "high_score",
+}
+"""What other libraries call the settings, so that an error can suggest the right one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +75,7 @@ class Settings:
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
         """The preset with the user's settings. An unknown name is an error that suggests the nearest."""
-        check_names(cls, given, f"{cls.name} setting")
+        check_names(cls, given, f"{cls.name} setting", PEERS_NAMES)
         seconds: dict[str, Any] = {"retention_frames": None} if "retention" in given else {}
         return cls(**(seconds | dict(given)))
 

@@ -90,9 +90,9 @@ def test_a_checkpoint_of_format_1_loads_and_a_damaged_one_says_so(tmp_path):
     ("options", "message"),
     [
         (("--loss", "tripple"), "did you mean 'triplet'"),
-        (("--pictures", 1), "pictures is 1"),
-        (("--device", "abacus"), "cannot use the device"),
-        (("--steps", 0), "steps is 0"),
+        (("--pictures", 1), "pictures must be"),
+        (("--device", "abacus"), "has no device"),
+        (("--steps", 0), "steps must be"),
         ((), "has no pictures"),
     ],
 )

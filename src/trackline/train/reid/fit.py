@@ -18,7 +18,8 @@ from trackline.train.reid.crops import Crops, thin
 from trackline.train.reid.ranking import Ranking, rank
 from trackline.train.reid.recipe import Recipe
 
-require("torch", "onnx", "onnxscript", "cv2")
+require("torch", "onnx", "onnxscript")
+require("cv2")
 
 import torch  # noqa: E402
 
