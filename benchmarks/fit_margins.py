@@ -62,8 +62,7 @@ def _columns(detections, truth):
     found, size = list_candidates(seen, NO_CUTS, SETTINGS), seen.footage.size
     solid = (found.before == found.after) & (seen.score[found.before] >= CONFIDENT)
     boxes = {
-        "common": found.common,
-        "edges": found.edges,
+        **dict(zip(("common", "edges"), found.describe(slice(None)))),
         "required": found.required,
         "dearness": margins.log_sizes(found, seen),
         "least": np.where(found.required[:, None], (found.least - found.box) * OUTWARD / extents(found.box), -1),

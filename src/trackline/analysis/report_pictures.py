@@ -49,7 +49,7 @@ class View:
         """This view of a video frame, or blank paper."""
         if image is None:
             return np.full((self.size[1], self.size[0], 3), _PAPER, np.uint8)
-        shrink = min(1.0, self.zoom)  # warping alone would alias
+        shrink = min(1.0, max(self.zoom, 1 / min(image.shape[:2])))  # warping alone would alias
         small = cv2.resize(image, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA) if shrink < 0.7 else image
         rest = self.zoom * image.shape[1] / small.shape[1]
         move = np.column_stack([np.eye(2) * rest, (rest - 1) / 2 - self.corner * self.zoom])

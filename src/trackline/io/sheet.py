@@ -19,6 +19,7 @@ FRAME_KEYS = ("frame", "frameid", "framenumber", "framenum", "frameno", "framenr
 _EXACT = 2**53  # whole numbers below this survive a float
 _ABSENT = ["", "na", "n/a", "#n/a", "null", "none"]
 _THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}[{}]\d{{3}}$"
+_WORD = r"^[a-hj-mo-zA-HJ-MO-Z]"  # no number, nor inf, nan or a word for nothing, starts so
 _CLOCK = r"^(?:([0-9]+):)?([0-9]{1,2}):([0-9]{2}(?:[.,][0-9]+)?)$"
 _FRACTION = r"^[+-]?\d*[{}]\d+([eE][+-]?\d+)?$"
 
@@ -105,6 +106,9 @@ class Sheet:
 
     def is_numeric(self, name: str) -> bool:
         """Whether every cell of a column is a number or empty."""
+        column = self._column(name)
+        if column.dtype == pl.String and column.head(1).str.contains(_WORD).any():  # spares a long column of names
+            return False
         return not self._parse(name)[1].any()
 
     def has_numbers(self, name: str) -> bool:

@@ -60,8 +60,10 @@ def read_delimited(path: PathLike) -> Sheet:
     header = _clean_header(rows[first], separator, str(path)) if named else []
     names = [name or f"column {place + 1}" for place, name in enumerate(header + [""] * (width - len(header)))]
     start = sample[first].end() + 1 if named else sample[first].start()
-    # Under a header, a column may be the user's own, with codes like 007 that only look like numbers.
-    numeric = [] if named else [name for name, cell in zip(names, rows[first]) if _is_number(cell)]
+    cells = dict(zip(names, rows[min(first + named, len(rows) - 1)]))
+    numeric = [name for name, cell in cells.items() if _is_number(cell)]
+    if named:  # a column may be the user's own, with codes like 007 that only look like numbers
+        numeric = [] if '"' in text else [name for name in numeric if "." in cells[name] or key(name) in FRAME_KEYS]
     sheet = _parse(str(path), text[start:], text.count("\n", 0, start) + 1, separator, names, named, numeric)
     for name in names[len(header) :] if named else ():
         if name in sheet.cells.columns:

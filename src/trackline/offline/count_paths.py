@@ -4,6 +4,7 @@ import numpy as np
 
 from trackline.core.arrays import Floats, Ints
 from trackline.core.pairing import best_matches
+from trackline.indexing import expand
 from trackline.offline.count_pieces import Pieces
 from trackline.tables import Source, Tracks
 
@@ -17,11 +18,11 @@ _PAIRS_AT_ONCE = 500_000
 def find_paths(table: Tracks, pieces: Pieces, count: int, max_speed: float) -> Ints:
     """Each piece's path, from 0, or -1. The paths have the most worth less link costs of any `count` disjoint ones.
 
-    Rows are the pieces' ends and then `count` sources; columns, the pieces' starts and then `count` sinks. A piece
-    matched to itself is unused, and so is a source matched to its own sink.
+    Rows are the pieces' ends and then `count` sources. Columns are the pieces' starts, and then a sink for each row.
+    A piece matched to itself is unused, and so is a source matched to its sink.
     """
     total, begins, ends = len(pieces.first), table.frame[pieces.first], table.frame[pieces.last]
-    every, terminals = np.arange(total), total + np.arange(count)
+    every, sources = np.arange(total), total + np.arange(count)
     births, deaths = every[~pieces.follows], every[~np.roll(pieces.follows, -1)]
     track_worth = np.add.reduceat(pieces.worth, births)
     strong = track_worth >= min(_ABSENCE, np.sort(track_worth)[-min(2 * count, len(births))])
@@ -31,21 +32,24 @@ def find_paths(table: Tracks, pieces: Pieces, count: int, max_speed: float) -> I
     late = _absence(begins[openers] - begins.min())
     early = _absence(ends.max() - ends[closers])
 
+    # Sources are all alike, so each needs only the openers that it could get if they took theirs in order.
+    source, step = expand(np.full(min(count, len(openers)), max(len(openers) - count, 0) + 1))
     later = every[pieces.follows]
     links = [
         (later - 1, later, _look_costs(pieces, later - 1, later) + 0.2 * np.log(begins[later] - ends[later - 1])),
         *_other_links(table, pieces, every, min(max(24, 2 * count), 128), max_speed),
         *_other_links(table, pieces, births[strong], min(24 + count // 2, 128), max_speed),
         (every, every, pieces.worth),
-        (np.repeat(terminals, len(openers)), np.tile(openers, count), np.tile(late, count)),
-        (np.repeat(closers, count), np.tile(terminals, len(closers)), np.repeat(early, count)),
-        (terminals, terminals, np.full(count, 2 * _ABSENCE)),
+        (total + source, openers[source + step], late[source + step]),
+        (closers, total + closers, early),
+        (sources, total + sources, np.full(count, 2 * _ABSENCE)),
     ]
     rows, columns, costs = (np.concatenate(column) for column in zip(*links))
-    order = np.argsort(rows, kind="stable")
-    # A gain above the cost of using nothing makes the best matching a complete one.
+    order = np.argsort((rows + count) % (total + count), kind="stable")  # with the sources first, the search is short
+    # Gains above the cost of using nothing make the best matching one with every row and every start in it.
     ample = pieces.worth.sum() + 2 * _ABSENCE * count + costs.max() + 1
-    successor = columns[order][best_matches(rows[order], columns[order], ample - costs[order])].tolist()
+    gains = ample * (1 + (columns < total)) - costs
+    successor = np.roll(columns[order][best_matches(rows[order], columns[order], gains[order])], -count).tolist()
 
     path = np.full(total, -1)
     for number, piece in enumerate(sorted((p for p in successor[total:] if p < total), key=lambda p: (begins[p], p))):

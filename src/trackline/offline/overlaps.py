@@ -6,7 +6,8 @@ import numpy as np
 
 from trackline.core.arrays import Floats, Ints
 from trackline.core.pairing import OVERLAP
-from trackline.metrics.pairs import list_pairs
+from trackline.errors import InputError
+from trackline.metrics.pairs import MAX_PAIRS_PER_FRAME, list_pairs
 
 
 def overlaps(
@@ -14,5 +15,11 @@ def overlaps(
 ) -> Iterator[tuple[Ints, Ints, Floats]]:
     """Yield batches of (query, item, IoU) for the (N, 4) boxes, in any order, that overlap and share a group."""
     a, b = np.argsort(query_group, kind="stable"), np.argsort(item_group, kind="stable")
-    for pairs in list_pairs(query_group[a], queries.take(a, 0), item_group[b], items.take(b, 0), OVERLAP):
-        yield a[pairs.true], b[pairs.found], pairs.similarity
+    try:
+        for pairs in list_pairs(query_group[a], queries.take(a, 0), item_group[b], items.take(b, 0), OVERLAP):
+            yield a[pairs.true], b[pairs.found], pairs.similarity
+    except InputError as error:  # its message takes the group for a frame
+        raise InputError(
+            f"over {MAX_PAIRS_PER_FRAME:,} pairs of boxes or of tracks' ends lie on one another at one time, which is "
+            "the offline pass's limit: apply non-maximum suppression to the detections"
+        ) from error

@@ -1,7 +1,7 @@
 """Every box that `full` might mask: the detections, bridges over the gaps, and the reach beyond each track's ends."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -36,10 +36,8 @@ class Candidates:
     """Whether the box is masked whatever it costs."""
     least: Floats
     """The box that a required mask must hold."""
-    common: Singles
-    """(N, C) what the margin network knows of the box."""
-    edges: Singles
-    """(N, 4, E) what it knows of each edge, measured outwards in box sizes."""
+    describe: Callable[[slice], tuple[Singles, Singles]]
+    """What the margin network knows of some rows: (N, C) of the box, and (N, 4, E) of each edge, measured outwards."""
 
 
 def list_candidates(seen: Tracks, cuts: Ints, settings: MaskSettings) -> Candidates:
@@ -64,34 +62,31 @@ def list_candidates(seen: Tracks, cuts: Ints, settings: MaskSettings) -> Candida
     least = np.where(sudden, hull(box, hull(onward, backward)), box)
     least = grow(least, settings.margin + _WIDENING * np.minimum(unseen, 0.5)[:, None])
 
-    size, near = extents(box), np.where(np.abs(since) <= np.abs(until), a, b)
     solid = (before == after) & (seen.score[a] >= CONFIDENT)
-    cover = crowding(frame, box, solid.astype(np.float64))
-    limits = np.array([0, 0, *seen.footage.size]) if seen.footage.size else box + OUTWARD * 100 * size
-    of_edges = [
-        *((other - box) * OUTWARD / size for other in (onward, backward, seen.box[a], seen.box[b])),
-        *(offset[near] / size for offset in history.offsets),
-        cover[:, 1:],
-        1 / (1 + 4 * np.maximum((limits - box) * OUTWARD / size, 0)),
-    ]
-    kinds = [before == after, a < b, before < 0, after < 0, required]
-    timing = [np.sqrt(unseen), np.sqrt(gap), np.minimum(share, 1 - share)[:, 0]]
-    scale = np.log(areas(box) / areas(seen.box).mean()) / 4
-    common = np.column_stack([*kinds, *timing, scale, cover[:, 0], seen.score[a], seen.score[b]]).astype(np.float32)
-    edges = np.stack([np.arcsinh(4 * column.astype(np.float32)).clip(-3, 3) / 2 for column in of_edges], axis=2)
-    inside = areas(clip(least, seen.footage.size)) > 0
-    columns: tuple[Any, ...] = (
-        frame,
-        seen.id[a],
-        box,
-        before,
-        after,
-        required,
-        least,
-        np.hstack([common, history.common[near]]),
-        edges,
+    cover, usual = crowding(frame, box, solid.astype(np.float64)), areas(seen.box).mean()
+    kept = np.flatnonzero(areas(clip(least, seen.footage.size)) > 0)
+
+    def describe(part: slice) -> tuple[Singles, Singles]:
+        rows = kept[part]
+        own, size, first, last = box[rows], extents(box[rows]), a[rows], b[rows]
+        near = np.where(np.abs(since[rows]) <= np.abs(until[rows]), first, last)
+        limits = np.array([0, 0, *seen.footage.size]) if seen.footage.size else own + OUTWARD * 100 * size
+        others = onward[rows], backward[rows], seen.box[first], seen.box[last]
+        of_edges = [
+            *((other - own) * OUTWARD / size for other in others),
+            *(offset[near] / size for offset in history.offsets),
+            cover[rows, 1:],
+            1 / (1 + 4 * np.maximum((limits - own) * OUTWARD / size, 0)),
+        ]
+        kinds = [before[rows] == after[rows], first < last, before[rows] < 0, after[rows] < 0, required[rows]]
+        timing = [np.sqrt(unseen[rows]), np.sqrt(gap[rows]), np.minimum(share[rows], 1 - share[rows])]
+        rest = [np.log(areas(own) / usual) / 4, cover[rows, 0], seen.score[first], seen.score[last]]
+        common = np.column_stack([*kinds, *timing, *rest, history.common[near]]).astype(np.float32)
+        return common, np.arcsinh(4 * np.stack(of_edges, axis=2, dtype=np.float32)).clip(-3, 3) / 2
+
+    return Candidates(
+        frame[kept], seen.id[a[kept]], box[kept], before[kept], after[kept], required[kept], least[kept], describe
     )
-    return Candidates(*(column[inside] for column in columns))
 
 
 class _History:
@@ -122,13 +117,14 @@ class _History:
         hits, fps, size = np.bincount(seen.id), seen.footage.fps or DEFAULT_FPS, extents(seen.box)
         usual = np.column_stack([np.bincount(seen.id, side)[seen.id] / hits[seen.id] for side in size.T])
         shape = np.log(size[:, 0] / size[:, 1])
-        self.offsets = [
+        offsets = [
             *((fitted.box - seen.box) * OUTWARD for fitted in (quick, slow)),
             quick.scatter,
             slow.scatter,
             0.2 * slow.velocity * OUTWARD,
             0.25 * (usual - size),
         ]
+        self.offsets = [offset.astype(np.float32) for offset in offsets]
         ends = time[np.searchsorted(seen.id, seen.id)], time[np.searchsorted(seen.id, seen.id, "right") - 1]
         self.common = np.column_stack(
             [

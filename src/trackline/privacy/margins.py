@@ -22,7 +22,7 @@ LOG_PRICES = (-11.0, 0.0)
 Weights = dict[str, Any]
 """Arrays, or tensors in training: the functions that take them use only operators that both have."""
 
-_CHUNK = 8192
+_CHUNK = 2048
 _MEASURED_BOXES = 60_000
 _BLINK = 2
 """A mask never goes off and on again within twice this many frames."""
@@ -85,7 +85,7 @@ def spend(
 
 def _respond_in_chunks(weights: Weights, candidates: Candidates) -> Singles:
     parts = [slice(start, start + _CHUNK) for start in range(0, len(candidates.frame), _CHUNK)]
-    return np.concatenate([respond(weights, candidates.common[part], candidates.edges[part]) for part in parts])
+    return np.concatenate([respond(weights, *candidates.describe(part)) for part in parts])
 
 
 def _without_blinks(limit: Floats, candidates: Candidates) -> Floats:

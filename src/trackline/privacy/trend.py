@@ -25,13 +25,14 @@ def fit_trend(track: Ints, time: Floats, box: Floats, weight: Floats, *, past: f
 
     Rows are sorted by track, then time.
     """
-    fitted = _fit(track, time, np.ascontiguousarray(box), weight, float(past), float(future))
-    return Trend(*fitted)
+    return Trend(*_fit(track, time, np.ascontiguousarray(box), weight, float(past), float(future)))
 
 
 @kernel
-def _fit(track: Ints, time: Floats, box: Floats, weight: Floats, past: float, future: float) -> Floats:
-    out = np.empty((3, len(box), 4))
+def _fit(
+    track: Ints, time: Floats, box: Floats, weight: Floats, past: float, future: float
+) -> tuple[Floats, Floats, Floats]:
+    fitted, velocity, scatter = np.empty(box.shape), np.empty(box.shape), np.empty(box.shape)
     sums = np.empty((3, 4))
     for row in range(len(box)):
         sums.fill(0.0)
@@ -58,6 +59,6 @@ def _fit(track: Ints, time: Floats, box: Floats, weight: Floats, past: float, fu
             residual = max(sums[2, edge] / total - mean * mean - slope * slope * variance_t, 0.0)
             error = residual / variance_t / max(count - 2, 0.5)
             slope *= slope * slope / (slope * slope + error + 1e-300)
-            out[0, row, edge] = box[row, edge] + mean - slope * mean_t
-            out[1, row, edge], out[2, row, edge] = slope, np.sqrt(residual)
-    return out
+            fitted[row, edge] = box[row, edge] + mean - slope * mean_t
+            velocity[row, edge], scatter[row, edge] = slope, np.sqrt(residual)
+    return fitted, velocity, scatter

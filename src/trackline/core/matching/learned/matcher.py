@@ -24,6 +24,7 @@ _LEAP = 3.0  # box sizes that an object may cover before its velocity is known
 _DEVIATIONS, _INSET = 2.5, 0.25  # a candidate must reach this share into the predicted box, less so many deviations
 _SLACK = 1.0  # a pair this much further apart than both sides' nearest is hopeless, and so is one beyond _HOPELESS
 _HOPELESS = 6.0
+_THRONG = 40  # candidates; among more, as in a pile, the slack narrows so that only the nearest are scored
 _SAME_PLACE = 0.1  # the distance within which a free track always takes a free detection
 _SURE = 6.0  # the log-odds of a pair too plain to need the network
 _STALE = 0.7  # log-odds taken from a track per second unseen, up to one: a stolen id costs more than a missed return
@@ -65,7 +66,8 @@ class Learned(NamedTuple):
             pair = scene.pairs[k]
             track, note, box = scene.tracks[pair.row], self.per_detection[pair.column], box_at(scene.boxes, pair.column)
             history, apart = self.per_track[track.slot], pair.gain
-            furthest = min(max(history.nearest, note.nearest) + _SLACK, FAR if track.hits == 1 else _HOPELESS)
+            slack = _SLACK if history.candidates <= _THRONG else _SLACK * _THRONG / history.candidates
+            furthest = min(max(history.nearest, note.nearest) + slack, FAR if track.hits == 1 else _HOPELESS)
             if apart < furthest and not _turned_back(track, history, box):
                 set_offer(scene.offers[count], pair, 0, -_SURE, limit)
                 alone = min(history.runner_up, note.runner_up) > apart + _SLACK
