@@ -1,7 +1,8 @@
 """Fit the network that sizes the masks' margins: ``python -m benchmarks.fit_margins`` writes weights/margins.npz.
 
 With ``--held-out`` it writes nothing, and scores sequences that it did not fit. It needs PyTorch.
- The loss is the planner's own aim: leaks plus a price times the area that no other mask covers,
+
+The loss is the planner's own aim: leaks plus a price times the area that no other mask covers,
 at prices drawn from the whole range.
 """
 

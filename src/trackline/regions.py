@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trackline.core.arrays import Floats
+from trackline.core.arrays import Floats, Size
 from trackline.errors import InputError
 
 MAX_CORNERS = 1000
@@ -38,7 +38,7 @@ class Region:
         x, y = np.asarray(points, np.float64).reshape(-1, 2).T
         return self._contains(x, y)
 
-    def mask(self, size: tuple[int, int], scale: float = 1.0) -> NDArray[np.bool_]:
+    def mask(self, size: Size, scale: float = 1.0) -> NDArray[np.bool_]:
         """(height, width): the pixels whose centres are inside, in a picture of `size` drawn at `scale`."""
         x, y = ((np.arange(side) + 0.5) / scale for side in size)
         return self._contains(x[None, :], y[:, None])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trackline.core.arrays import Floats, Image, Singles
+from trackline.core.arrays import Floats, Image, Singles, Size
 from trackline.detect.hub import PREFIX, load_pretrained
 from trackline.detect.network import Network
 from trackline.detect.pictures import IMAGENET, Pixels, in_colour, resize
@@ -21,7 +21,7 @@ _UPRIGHT = (128, 256)
 _ANY_SIZE = ("convnext", "convnextv2", "dinov2", "dinov2_with_registers", "resnet")
 
 
-def cut_out(image: Image, box: Floats, size: tuple[int, int]) -> Image | None:
+def cut_out(image: Image, box: Floats, size: Size) -> Image | None:
     """The part of a box inside the picture, stretched to (width, height) in BGR; None if it has no pixels."""
     if not np.isfinite(box).all():
         return None
@@ -32,9 +32,7 @@ def cut_out(image: Image, box: Floats, size: tuple[int, int]) -> Image | None:
 class NeuralEmbedder:
     """Call it with an image and (N, 4) boxes for (N, E) unit vectors; zeros for a box with no pixels."""
 
-    def __init__(
-        self, run: Callable[[Singles], NDArray[Any]], size: tuple[int, int], pixels: Pixels, batch: int = _BATCH
-    ) -> None:
+    def __init__(self, run: Callable[[Singles], NDArray[Any]], size: Size, pixels: Pixels, batch: int = _BATCH) -> None:
         self._run, self._size, self._pixels, self._batch = run, size, pixels, batch
         self.width = self._embed([np.zeros((size[1], size[0], 3), np.uint8)]).shape[1]
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from trackline.core.arrays import Floats, Image, Singles
+from trackline.core.arrays import Floats, Image, Singles, Size
 from trackline.demo.walks import BODY_WIDTH, FPS, walk
 from trackline.io.output import PathLike
 from trackline.io.video import Frame
@@ -17,9 +17,7 @@ _POSES = 8
 _CANVAS, _BODY = 200, 100  # a sprite is drawn with a body this long, then shrunk
 
 
-def simulate(
-    path: PathLike, *, seed: int = 0, count: int = 8, frames: int = 150, size: tuple[int, int] = (640, 360)
-) -> Tracks:
+def simulate(path: PathLike, *, seed: int = 0, count: int = 8, frames: int = 150, size: Size = (640, 360)) -> Tracks:
     """Write a video of `count` dark beetles on pale sand at 30 frames a second, and return their true tracks."""
     walks, random = walk(seed=seed, count=count, frames=frames, size=size), np.random.default_rng(seed)
     body = float(walks.length.mean())
@@ -38,7 +36,7 @@ def simulate(
     return walks.truth()
 
 
-def _sand(random: np.random.Generator, size: tuple[int, int]) -> Image:
+def _sand(random: np.random.Generator, size: Size) -> Image:
     width, height = size
     x, y = np.linspace(-1, 1, width)[None], np.linspace(-1, 1, height)[:, None]
     light = 1 - 0.07 * (x**2 + y**2)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackline.core.arrays import Floats
+from trackline.core.arrays import Floats, Size
 from trackline.tables import Detections, Footage, Tracks
 
 FPS = 30.0
@@ -16,7 +16,7 @@ BODY_WIDTH = 0.62
 class Walks:
     """Every insect's pose in every frame."""
 
-    size: tuple[int, int]
+    size: Size
     length: Floats
     """(insects,) body lengths in pixels."""
     position: Floats
@@ -52,7 +52,7 @@ class Walks:
         )
 
 
-def walk(*, seed: int = 0, count: int = 8, frames: int = 150, size: tuple[int, int] = (640, 360)) -> Walks:
+def walk(*, seed: int = 0, count: int = 8, frames: int = 150, size: Size = (640, 360)) -> Walks:
     """Simulate `count` insects for `frames` frames in a picture of `size` (width, height)."""
     random, extent = np.random.default_rng(seed), np.array(size, np.float64)
     body = min(0.062 * min(size), 0.22 * np.sqrt(extent.prod() / count))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from trackline.core.arrays import Image, Singles
+from trackline.core.arrays import Image, Singles, Size
 
 Triple = tuple[float, float, float]
 
@@ -45,7 +45,7 @@ def in_colour(image: Image) -> Image:
     return image[:, :, :3]
 
 
-def resize(image: Image, size: tuple[int, int]) -> Image:
+def resize(image: Image, size: Size) -> Image:
     """The image at (width, height). Shrinking by more than half averages, so that fine detail does not alias."""
     if size == (image.shape[1], image.shape[0]):
         return image
@@ -55,9 +55,7 @@ def resize(image: Image, size: tuple[int, int]) -> Image:
     return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_LINEAR), np.uint8)
 
 
-def letterbox(
-    image: Image, size: tuple[int, int], *, fill: int = 114, centred: bool = True
-) -> tuple[Image, Singles, Singles]:
+def letterbox(image: Image, size: Size, *, fill: int = 114, centred: bool = True) -> tuple[Image, Singles, Singles]:
     """Fit an image into (width, height) without stretching it, padding with the grey level `fill`.
 
     Returns the padded image, `scale` and `shift`: a box in it is ``(box - shift) / scale`` in the original.

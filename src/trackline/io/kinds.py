@@ -38,6 +38,11 @@ def paths_among(*values: Any) -> list[PathLike]:
     return [value for value in values if is_path(value)]
 
 
+def names_file(value: Any, folder: PathLike = "") -> bool:
+    """Whether a setting is text that names a file in `folder`, rather than a word such as a preset's name."""
+    return isinstance(value, str) and "." in value and os.path.isfile(Path(folder, value))  # noqa: PTH113 (never raises)
+
+
 def name_of(source: Any, otherwise: str) -> str:
     """What messages call an input that may be a file or data."""
     return str(source) if is_path(source) else otherwise

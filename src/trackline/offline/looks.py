@@ -6,7 +6,7 @@ same track, and around another for tracks seen at the same time. Where the level
 
 import numpy as np
 
-from trackline.core.arrays import Flags, Floats, Ints, Singles
+from trackline.core.arrays import Flags, Floats, Ints, Singles, Size
 from trackline.offline.features import neighbours
 from trackline.offline.link import Round
 from trackline.offline.looks_space import Links, compare, condense
@@ -43,7 +43,7 @@ class Looks:
         Whether the look stays the same from each row to the next.
     """
 
-    def __init__(self, embeddings: Singles, row: Ints, ids: Ints, seen: Survey, size: tuple[int, int] | None) -> None:
+    def __init__(self, embeddings: Singles, row: Ints, ids: Ints, seen: Survey, size: Size | None) -> None:
         self.seen, self._span = seen, int(np.clip(_SPAN * seen.rate, 4, _MAX_ROWS))
         self.at_border = np.zeros(len(ids), np.bool_) if size is None else _at_border(seen.box, size)
         self._vectors, known = condense(embeddings, row)
@@ -125,7 +125,7 @@ class Looks:
         return np.asarray(bound * np.tanh(odds / bound) * (support > 0))
 
 
-def _at_border(box: Floats, size: tuple[int, int]) -> Flags:
+def _at_border(box: Floats, size: Size) -> Flags:
     room = np.minimum(box[:, :2], size - box[:, 2:]) / (box[:, 2:] - box[:, :2])
     return np.asarray(room.min(axis=1) < 0.5)
 

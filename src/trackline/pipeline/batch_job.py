@@ -14,6 +14,7 @@ from typing import Any
 
 from trackline import __version__
 from trackline.errors import InputError
+from trackline.io.kinds import names_file
 
 RECORD_FORMAT = 1
 RECORDS = ".trackline"
@@ -117,7 +118,7 @@ def _staging(out: Path) -> Path:
 
 def _describe(value: Any) -> Any:
     """Plain data that changes whenever `value`, or a file that it names, does."""
-    if isinstance(value, os.PathLike) or (isinstance(value, str) and "." in value and os.path.isfile(value)):  # noqa: PTH113
+    if isinstance(value, os.PathLike) or names_file(value):
         return Path(value).name, _stamps(Path(value))
     if isinstance(value, str | int | float | None):
         return value

@@ -11,6 +11,7 @@ from typing import Any
 from trackline import __version__
 from trackline.checks import check
 from trackline.errors import InputError
+from trackline.io.kinds import names_file
 from trackline.io.output import PathLike, atomic
 from trackline.pipeline.options import PLACES, Options
 
@@ -96,7 +97,7 @@ def _tidy(table: dict[str, Any], folder: Path) -> dict[str, Any]:
             raise InputError(f"{_key(name)} is given twice: remove one")
         if _key(name) == "settings" and isinstance(value, dict):
             value = _tidy(value, folder)
-        elif _names_file(value, folder):
+        elif names_file(value, folder):
             value = str(folder / value)
         tidied[_key(name)] = value
     return tidied
@@ -106,14 +107,10 @@ def _portable(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The table with its files named so that `_tidy` finds them from `folder`."""
     portable = dict(table)
     for name, value in table.items():
-        if isinstance(value, os.PathLike) or _names_file(value, Path()):
+        if isinstance(value, os.PathLike) or names_file(value):
             file = Path(value).absolute()
             portable[name] = (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()
     return portable
-
-
-def _names_file(value: Any, folder: Path) -> bool:
-    return isinstance(value, str) and "." in value and os.path.isfile(folder / value)  # noqa: PTH113 (never raises)
 
 
 def _check_versions(format: Any, version: Any, file: Path) -> None:

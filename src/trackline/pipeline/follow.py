@@ -8,7 +8,7 @@ import numpy as np
 from trackline.io.video import Frame
 from trackline.pipeline.observe import Observer, new_embedder
 from trackline.pipeline.options import Options
-from trackline.pipeline.recording import appearance_of, uses_motion
+from trackline.pipeline.recording import appearance_of, keeps_detectors_ids, uses_motion
 from trackline.pipeline.stretch import predicted
 from trackline.pipeline.track import motion_detector
 from trackline.tables import Footage, Tracks
@@ -23,7 +23,7 @@ class Follower:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._motion = motion_detector(options) if uses_motion(options) else None
-        self._own_ids = self._motion is not None and options.is_plain() and options.appearance is None
+        self._own_ids = keeps_detectors_ids(options)
         self._observer = Observer(
             replace(options, camera_motion="off") if self._motion else options, detects=not self._motion
         )

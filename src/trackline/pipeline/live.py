@@ -16,7 +16,7 @@ from trackline.io.kinds import is_live
 from trackline.io.output import PathLike, check_output
 from trackline.pipeline.config import gather_options
 from trackline.pipeline.options import Options
-from trackline.pipeline.recording import check_options, uses_motion
+from trackline.pipeline.recording import check_options, keeps_detectors_ids
 from trackline.tables import Tracks
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def _open(source: str | int, options: Options, stop: threading.Event | None) -> 
     options.refuse(("offline", "count"), "to a live input, which has no end: record it, or refine the result later")
     options.refuse(("start",), "to a live input, which starts now")
     options.refuse(("scale",), "to a live input: give it to `trackline measure` afterwards")
-    if not (uses_motion(options) and options.is_plain() and options.appearance is None):
+    if not keeps_detectors_ids(options):
         options.refuse(("arenas",), "to a live input, other than with the default detector and tracker")
     if options.has_camera_table():
         raise InputError("a --camera-motion file does not apply to a live input: leave it out, or give images or off")

@@ -85,6 +85,11 @@ def uses_motion(options: Options) -> bool:
     return options.detector is None or options.detector == "motion"
 
 
+def keeps_detectors_ids(options: Options) -> bool:
+    """Whether the motion detector's own ids stand. They follow outlines, which tell touching animals apart best."""
+    return uses_motion(options) and options.is_plain() and options.appearance is None
+
+
 def appearance_of(options: Options, has_embeddings: bool) -> Any:
     """What describes the objects' looks: the user's choice, or colours for the preset that cannot do without."""
     if options.appearance is None and options.tracker == "deepsort" and not has_embeddings:

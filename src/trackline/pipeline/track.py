@@ -14,7 +14,7 @@ from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.pipeline.config import gather_options
 from trackline.pipeline.options import Options
-from trackline.pipeline.recording import Recording, open_recording, uses_motion
+from trackline.pipeline.recording import Recording, keeps_detectors_ids, open_recording, uses_motion
 from trackline.pipeline.stretch import Stretch
 from trackline.tables import Detections, Tracks
 
@@ -64,12 +64,11 @@ def track_recording(recording: Recording, options: Options) -> Tracks:
     """Detect, track and finish an opened input."""
     stretch, tracks = Stretch(options.start or 1, options.end, options.detect_every), None
     if recording.video is not None and recording.detections is None and uses_motion(options):
-        # Its own ids follow each body's outline, which tells touching animals apart better than boxes do.
         tracks = motion_detector(options).track(recording.video, options.start, options.end)
         assert tracks.evidence is not None
         recording = replace(recording, detections=tracks.evidence.detections)
         options = replace(options, camera_motion="off")
-        if not options.is_plain() or options.appearance is not None:
+        if not keeps_detectors_ids(options):
             tracks = None
     given = recording.detections is not None
     if recording.video is not None and tracks is None:

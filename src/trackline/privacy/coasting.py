@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline.boxes import OUTWARD, clip, extents, grow
-from trackline.core.arrays import Flags, Floats, Ints
+from trackline.core.arrays import Flags, Floats, Ints, Size
 from trackline.indexing import frames_to_run
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.progress import progress
@@ -54,7 +54,7 @@ class Coaster:
                 **common,
             )
 
-    def step(self, rows: Floats, time: float | None, size: tuple[int, int] | None) -> FrameMasks:
+    def step(self, rows: Floats, time: float | None, size: Size | None) -> FrameMasks:
         """The masks for (N, 6) sound boxes with `rescaled` scores."""
         with warnings.catch_warnings(action="ignore"):  # frames of weak detections alone are no fault here
             self.tracker.update(rows, time=time)

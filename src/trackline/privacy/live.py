@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trackline.checks import Share, check
-from trackline.core.arrays import Floats, Image
+from trackline.core.arrays import Floats, Image, Size
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.privacy.coasting import Coaster, FrameMasks
@@ -69,7 +69,7 @@ class LiveMasker:
         self._coaster = Coaster(self._settings, self._fps)
         self.masks = FrameMasks(np.zeros(0, np.int64), np.zeros((0, 4)), np.zeros(0, np.int8), np.zeros(0, np.int64))
 
-    def update(self, detections: Any, *, time: float | None = None, size: tuple[int, int] | None = None) -> Floats:
+    def update(self, detections: Any, *, time: float | None = None, size: Size | None = None) -> Floats:
         """The (N, 4) rectangles to hide in this frame. Call it for every frame, with or without detections.
 
         `detections` are boxes as `Tracker.update` takes them, `time` is in seconds, and `size` is the picture's width

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trackline.core.arrays import Records
+from trackline.core.arrays import Records, Size
 from trackline.detect.motion.recording import MOVING_CAMERA, Picture, Recording
 from trackline.detect.motion.results import Sighting, to_sighting, to_tracks
 from trackline.detect.motion.settings import MotionSettings
@@ -131,7 +131,7 @@ class MotionDetector:
             watcher = self._new_watcher(video.size, video.footage.fps)
             return recording.result(), watcher
 
-    def _new_watcher(self, size: tuple[int, int], stamped_fps: float | None = None) -> Watcher:
+    def _new_watcher(self, size: Size, stamped_fps: float | None = None) -> Watcher:
         from trackline.detect.motion.watcher import Watcher
 
         return Watcher(size, self.settings, self._count, self.arenas, self._max_speed, self._fps, stamped_fps)

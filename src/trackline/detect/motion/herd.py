@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from trackline.core.arrays import Image, Records
+from trackline.core.arrays import Image, Records, Size
 from trackline.core.assignment import NODE, PAIR, assign
 from trackline.core.gating import SPACE_PER_ITEM, find_overlaps
 from trackline.detect.motion.dividing import PART
@@ -18,7 +18,7 @@ from trackline.detect.motion.state import BODY, HERD, ROW
 class Herd:
     """The bodies in view. It follows each from frame to frame, because only a prediction can divide a merged blob."""
 
-    def __init__(self, size: tuple[int, int], count: int | None, max_speed: float | None) -> None:
+    def __init__(self, size: Size, count: int | None, max_speed: float | None) -> None:
         self._herds = np.zeros(1, HERD)
         self._set(width=size[0], height=size[1], count=count or 0, missing=count or 0, max_speed=max_speed or math.inf)
         self._set(along=0.15, across=0.12, mass_error=0.12, grey_error=5.0, drift=(0.1, 0.1, 6.0, 0.2, 0.2))

@@ -6,7 +6,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from trackline.core.arrays import Image
+from trackline.core.arrays import Image, Size
 from trackline.detect.motion.views import Sample, shrink
 from trackline.detect.motion.watcher import Watcher
 from trackline.io.output import PathLike, check_output, check_suffix
@@ -48,5 +48,5 @@ def write_preview(out: PathLike, watcher: Watcher, view: Sequence[Sample]) -> No
     write_picture(out, sheet)
 
 
-def _tile(grey: Image, size: tuple[int, int]) -> Image:
+def _tile(grey: Image, size: Size) -> Image:
     return cast(Image, cv2.cvtColor(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), cv2.COLOR_GRAY2BGR))

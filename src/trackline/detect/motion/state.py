@@ -22,9 +22,8 @@ BODY = np.dtype(
         ("before", "f8", 5),  # its looks in the last spell alone, if `known`
         ("after", "f8", 5),  # and in this one
         ("cover", "f8"),
-        *_fields(
-            "i8", "tag", "met", "alone"
-        ),  # one bit, seldom a neighbour's; those of the bodies it met; frames since
+        # One bit, seldom a neighbour's; those of the bodies it met; frames since.
+        *_fields("i8", "tag", "met", "alone"),
         *_fields("i8", "partner", "overdue"),  # the id that it has just exchanged, and for how many frames it was wrong
         *_fields("i8", "serial", "id", "arena", "hits", "misses"),  # id is 0 until it is confirmed
         *_fields("i8", "blob", "next"),  # this frame's blob and the next body in it, or -1
@@ -37,9 +36,8 @@ BODY = np.dtype(
 HERD = np.dtype(
     [
         *_fields("f8", "cell", "width", "height", "time", "step", "max_speed"),
-        *_fields(
-            "f8", "usual", "smallest", "largest", "major", "minor", "strength", "middle", "perspective"
-        ),  # as in `Sizes`
+        # As in `Sizes`.
+        *_fields("f8", "usual", "smallest", "largest", "major", "minor", "strength", "middle", "perspective"),
         *_fields("f8", "along", "across", "mass_error", "grey_error"),  # how far off predictions have been
         ("drift", "f8", 5),  # of looks, from one spell to the next
         *_fields("i8", "count", "size", "serials", "ids", "frames", "missing"),  # count is 0 if unknown

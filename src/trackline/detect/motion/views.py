@@ -7,7 +7,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from trackline.core.arrays import Image
+from trackline.core.arrays import Image, Size
 from trackline.detect.motion.backdrop import sort_pixels
 from trackline.detect.motion.steady import Steadier
 from trackline.indexing import snap
@@ -25,7 +25,7 @@ class Sample:
     picture: Image
 
 
-def survey_cell(size: tuple[int, int], body_size: float | None) -> int:
+def survey_cell(size: Size, body_size: float | None) -> int:
     """By how much to shrink pictures for a survey: as little as memory allows, since the animals may be tiny."""
     cell = 1
     while size[0] * size[1] > _MOST_PIXELS * cell * cell * (1 if cell == 1 else 2):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trackline.boxes import centres
-from trackline.core.arrays import Flags, Image, Records
+from trackline.core.arrays import Flags, Image, Records, Size
 from trackline.detect.motion.blobs import ArenaMap, BlobFinder
 from trackline.detect.motion.herd import Herd
 from trackline.detect.motion.recording import Picture
@@ -37,7 +37,7 @@ class Watcher:
 
     def __init__(
         self,
-        size: tuple[int, int],
+        size: Size,
         settings: MotionSettings,
         count: int | None,
         arenas: Sequence[Region],

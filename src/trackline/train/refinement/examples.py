@@ -1,5 +1,6 @@
 """Training examples: what the networks were asked while refining a tracked clip, and the right answers."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -70,7 +71,8 @@ def lesson(clip: Clip, rng: Generator, association: str) -> Lesson:
     if kind > 1 - _POINTS:
         found, preset = replace(found, box=as_points(found.box), points=True), "auto"
     settings: dict[str, Any] = {"weights": association} if preset == "auto" else {}
-    tracks = track_detections(found, Tracker(preset, **settings))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # some clips are too faint for a preset
+        tracks = track_detections(found, Tracker(preset, **settings))
     if rng.random() < (_NO_EVIDENCE if preset == "auto" else 0.7):
         tracks = replace(tracks, evidence=None)
     return Lesson(clip, tracks)
