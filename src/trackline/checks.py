@@ -74,6 +74,8 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
 def check(name: str, value: Any, hint: Any) -> Any:
     """A number, flag, text, choice or path as a plain Python value, or `InputError`. Other kinds pass as they are."""
+    if getattr(value, "shape", None) == ():  # one of NumPy's numbers
+        value = value.item()
     if get_origin(hint) in (Union, UnionType):
         kinds = [kind for kind in get_args(hint) if kind is not NoneType]
         if value is None and NoneType in get_args(hint):
@@ -84,7 +86,7 @@ def check(name: str, value: Any, hint: Any) -> Any:
     if get_origin(hint) is Literal and not (isinstance(value, str) and value in get_args(hint)):
         raise unknown(name, value, get_args(hint))
     if hint is bool:
-        if type(value).__name__ != "bool":  # Python's or NumPy's, which is slow to import
+        if not (isinstance(value, int) and value in (0, 1)):
             raise InputError(f"{name} must be true or false, not {_shown(value)}")
         return bool(value)
     if hint is str:

@@ -96,8 +96,8 @@ Lines = Sequence[Line] | Mapping[str, Any]
 
 def read_regions(tables: object, section: str = "zones") -> tuple[Region, ...]:
     """Regions from ``{name: {"circle" | "rectangle" | "polygon": numbers}}``, or as they are; errors name `section`."""
-    if isinstance(tables, list | tuple) and all(isinstance(region, Region) for region in tables):
-        return tuple(tables)
+    if isinstance(tables, list | tuple | None) and all(isinstance(region, Region) for region in tables or ()):
+        return tuple(tables or ())
     regions = []
     for name, table in _named_tables(tables, section, _FORMS["circle"]).items():
         place, shapes = f"{section}.{name}", ("circle", "rectangle", "polygon")
@@ -118,8 +118,8 @@ def read_regions(tables: object, section: str = "zones") -> tuple[Region, ...]:
 
 def read_lines(tables: object, section: str = "lines") -> tuple[Line, ...]:
     """Lines from ``{name: {"line": [[x1, y1], [x2, y2]], "directions": ["in", "out"]}}``, or as they are."""
-    if isinstance(tables, list | tuple) and all(isinstance(line, Line) for line in tables):
-        return tuple(tables)
+    if isinstance(tables, list | tuple | None) and all(isinstance(line, Line) for line in tables or ()):
+        return tuple(tables or ())
     lines = []
     for name, table in _named_tables(tables, section, _FORMS["line"]).items():
         place = f"{section}.{name}"

@@ -8,6 +8,8 @@ from html import unescape
 import numpy as np
 import pytest
 
+from trackline.demo.insects import simulate
+
 av, cv2, _ = (pytest.importorskip(name) for name in ("av", "cv2", "jinja2"))
 
 from tests.analysis.scenes import scene, straight  # noqa: E402
@@ -92,3 +94,10 @@ def test_empty_and_extreme_tables_make_a_page(tmp_path, paths, side):
     html = re.sub(r'base64,[^"]+', "", (tmp_path / "r.html").read_text("utf-8"))
     assert ("There are no tracks" in html) == (not paths)
     assert not re.search(r"\b(nan|inf|None)\b(?!:)", html)
+
+
+def test_a_box_far_larger_than_the_video_gets_its_thumbnail(tmp_path):
+    simulate(tmp_path / "video.mp4", count=1, frames=10, size=(96, 64))
+    tracks = scene({1: [(40, 30)] * 10, 2: [(42, 30)] * 10}, side=1e5)
+    report(tracks, tmp_path / "page.html", video=tmp_path / "video.mp4")
+    assert "1 and 2 meet" in (tmp_path / "page.html").read_text()

@@ -260,7 +260,7 @@ def test_camera_motion(saved):
         pd.to_timedelta([0, 0.5, 1], unit="s"),
         pd.to_datetime(["2020-01-01 23:59:59.5", "2020-01-02 00:00:00.0", "2020-01-02 00:00:00.5"]),
         ["2020-01-01T10:00:00", "2020-01-01T10:00:00.5", "2020-01-01T10:00:01"],
-        ["0:00:00", "00:00:00.500", "0:01"],
+        ["0:00:00", "00:00:00.500", "0:00:01"],
     ],
 )
 def test_times_may_be_durations_dates_or_clock_text(times):
@@ -277,3 +277,8 @@ def test_rows_with_another_separator_are_not_taken_for_a_title(tmp_path):
     (tmp_path / "joined.txt").write_text(MOT.replace(",", ";") + MOT * 5)
     with pytest.raises(InputError, match="line 1: this row is not separated like the later ones"):
         read_detections(tmp_path / "joined.txt")
+
+
+def test_a_title_of_numbers_above_a_header_is_a_title(tmp_path):
+    (tmp_path / "titled.csv").write_text("ROI: 0 0 640 480\n" + CSV)
+    assert read_tracks(tmp_path / "titled.csv").box.tolist() == BOXES

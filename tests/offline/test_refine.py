@@ -231,3 +231,11 @@ def test_a_fast_ball_among_slow_players_stays_whole():
     assert len(path) == len(ball)
     assert len(set(path.id)) == 1
     assert np.abs(path.box - ball[:, 2:]).max() < 4
+
+
+def test_the_trackers_links_stand_in_a_pile_that_is_past_telling_apart():
+    corner = np.random.default_rng(0).uniform(0, 10, (60, 2))
+    frame, id = np.divmod(np.arange(600), 60)
+    box = np.hstack([corner, corner + (40, 100)])[id] + np.random.default_rng(1).normal(0, 2, (600, 4))
+    refined = refine(Tracks.of(frame + 1, box, id=id + 1, row=np.arange(600)), drop=False)
+    assert len(set(zip(refined.id.tolist(), id[refined.row].tolist()))) == 60

@@ -66,7 +66,8 @@ def test_the_masks_of_another_video_are_refused(cli, tmp_path, size, length):
     masks.write_text(masks.read_text() + "20,,1,1,9,9\n")  # a row added by hand
     refused = cli("anonymize", other, "--masks", masks, "-o", tmp_path / "out.mp4")
     assert refused.status == 2 and "were made for 20 frames of 320 x 240 pixels" in refused.err
-    assert cli("anonymize", own, "--masks", masks, "-o", tmp_path / "out.mp4").status == 0
+    accepted = cli("anonymize", own, "--masks", masks, "-o", tmp_path / "out.mp4")
+    assert accepted.status == 0 and len(accepted.err.splitlines()) == 1
 
 
 def test_a_percentage_or_normalised_boxes_are_refused(tmp_path):

@@ -212,6 +212,7 @@ def test_a_hopeless_pile_is_refused_and_tracking_carries_on():
         ({"score": 0.9, "class": 3, "xmin": 100, "xmax": 140, "ymin": 100, "ymax": 180, "name": "dog"}, "xyxy"),
         ({"frame": 7, "x": 100, "y": 100, "w": 40, "h": 80, "cls": 3, "conf": 0.9}, "xyxy"),
         ({"x": 120, "y": 140, "w": 40, "h": 80, "sureness": 0.9, "kind": 3}, "cxcywh"),
+        ({"x": 100, "y": 100, "bw": 40, "bh": 80, "conf": 0.9, "cls": 3}, "xywh"),
         ({"a": 100, "b": 100, "c": 140, "d": 180, "e": 0.9, "f": 3}, "xyxy"),
     ],
 )

@@ -16,7 +16,7 @@ def command(
     association: Annotated[str, Option(help="The weights setting of the tracker to learn from.")] = "default",
     seed: Annotated[int, Option(min=0, help="Seed of the clips and the first weights.")] = 0,
 ) -> None:
-    """Fit the offline pass's networks. Given DanceTrack, it rebuilds the shipped weights."""
+    """Fit the offline pass's networks. The shipped ones were fitted with DanceTrack."""
     from trackline.errors import require
 
     require("torch")

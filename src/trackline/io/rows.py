@@ -166,7 +166,11 @@ def _clock_times(sheet: Sheet, name: str, frame: Ints) -> Floats | None:
     time = sheet.seconds(name)
     if np.isfinite(time).all() and not _out_of_step(frame, time).any():
         return time
-    _log.warning("%s: %s does not give each frame a later time, so it is only carried along", sheet.origin, name)
+    _log.warning(
+        "%s: %s is not seconds, dates or h:mm:ss that rise with each frame, so it is only carried along",
+        sheet.origin,
+        name,
+    )
     return None
 
 

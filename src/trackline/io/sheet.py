@@ -20,7 +20,7 @@ _EXACT = 2**53  # whole numbers below this survive a float
 _ABSENT = ["", "na", "n/a", "#n/a", "null", "none"]
 _THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}[{}]\d{{3}}$"
 _WORD = r"^[a-hj-mo-zA-HJ-MO-Z]"  # no number, nor inf, nan or a word for nothing, starts so
-_CLOCK = r"^(?:([0-9]+):)?([0-9]{1,2}):([0-9]{2}(?:[.,][0-9]+)?)$"
+_CLOCK = r"^([0-9]+):([0-9]{2}):([0-9]{2}(?:[.,][0-9]+)?)$"  # 10:01 could be hours or minutes
 _FRACTION = r"^[+-]?\d*[{}]\d+([eE][+-]?\d+)?$"
 
 
@@ -96,7 +96,7 @@ class Sheet:
             hours, minutes, seconds = text.str.extract_groups(_CLOCK).struct.unnest()
             if not seconds.null_count():
                 seconds = seconds.str.replace(",", ".", literal=True).cast(pl.Float64)
-                return (3600 * hours.cast(pl.Float64).fill_null(0) + 60 * minutes.cast(pl.Float64) + seconds).to_numpy()
+                return (3600 * hours.cast(pl.Float64) + 60 * minutes.cast(pl.Float64) + seconds).to_numpy()
             column = text.str.replace("T", " ").str.to_datetime("%F %T%.f", strict=False)
         if column.dtype in (pl.Datetime, pl.Date):
             column = column - column[:1]

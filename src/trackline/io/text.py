@@ -50,7 +50,7 @@ def read_delimited(path: PathLike) -> Sheet:
     first, named = _find_start(rows, separator)
     if first is None:
         raise InputError(f"{path} is not a table of numbers: it starts with {sample[0][0][:60]!r}")
-    for title in sample[:first]:
+    for title in () if named else sample[:first]:
         if _looks_like_row(title[0]):
             line = text.count("\n", 0, title.start()) + 1
             raise InputError(f"{path}, line {line}: this row is not separated like the later ones: use one separator")
@@ -60,10 +60,8 @@ def read_delimited(path: PathLike) -> Sheet:
     header = _clean_header(rows[first], separator, str(path)) if named else []
     names = [name or f"column {place + 1}" for place, name in enumerate(header + [""] * (width - len(header)))]
     start = sample[first].end() + 1 if named else sample[first].start()
-    cells = dict(zip(names, rows[min(first + named, len(rows) - 1)]))
-    numeric = [name for name, cell in cells.items() if _is_number(cell)]
-    if named:  # a column may be the user's own, with codes like 007 that only look like numbers
-        numeric = [] if '"' in text else [name for name in numeric if "." in cells[name] or key(name) in FRAME_KEYS]
+    # Under a header, a column may be the user's own, with codes like 007 that only look like numbers.
+    numeric = [] if named else [name for name, cell in zip(names, rows[first]) if _is_number(cell)]
     sheet = _parse(str(path), text[start:], text.count("\n", 0, start) + 1, separator, names, named, numeric)
     for name in names[len(header) :] if named else ():
         if name in sheet.cells.columns:

@@ -10,7 +10,7 @@ import numpy as np
 
 from trackline.checks import checked
 from trackline.errors import InputError, unknown
-from trackline.io.kinds import FORMATS, VIDEO_SUFFIXES, is_live, is_path, names_folder, paths_among
+from trackline.io.kinds import FORMATS, TABLE_SUFFIXES, VIDEO_SUFFIXES, is_live, is_path, names_folder, paths_among
 from trackline.io.output import PathLike, check_output, check_outputs
 from trackline.pipeline.config import gather_options, write_config
 from trackline.pipeline.options import Options, flag
@@ -61,7 +61,8 @@ def track_files(
         return
     files = {"detections": detections, "embeddings": embeddings}
     read = paths_among(*sources, *files.values(), config, chosen.camera_motion, chosen.background)
-    if out is not None and names_folder(out, sources, FORMATS, spread=jobs is not None or ray is not None):
+    spread = jobs is not None or ray is not None
+    if out is not None and names_folder(out, sources, (*TABLE_SUFFIXES, *VIDEO_SUFFIXES), spread=spread):
         check_outputs([save_config], read)
         _refuse("to several inputs: give one", preview=preview)
         _save(save_config, chosen)

@@ -34,11 +34,14 @@ def on_video(table: T, video: "Video", what: str) -> T:
     seen = table.take(table.source == Source.DETECTED) if isinstance(table, Tracks) else table
     video.check_reaches(seen.frame.max(initial=0), what)
     (width, height), length = table.footage.size or video.size, table.footage.length or footage.length
-    if (width, height) != video.size or length < footage.length:
-        raise InputError(
-            f"{what} were made for {length} frames of {width} x {height} pixels, but {video.path} has "
-            f"{footage.length} of {video.size[0]} x {video.size[1]}: make them again from this video"
-        )
+    mismatch = (
+        f"{what} were made for {length} frames of {width} x {height} pixels, but {video.path} has "
+        f"{footage.length} of {video.size[0]} x {video.size[1]}"
+    )
+    if (width, height) != video.size or (length < footage.length and isinstance(table, Tracks)):
+        raise InputError(f"{mismatch}: make them again from this video, or correct their footage column or seqinfo.ini")
+    if length < footage.length:  # planning still follows the pixels beyond them
+        _log.warning("Check the end of the result: %s.", mismatch)
     check_in_pixels(seen.box, what)
     seen = seen.take(are_boxes(seen.box))
     outside = seen.frame[areas(clip(seen.box, video.size)) <= 0]

@@ -51,7 +51,7 @@ def read_masks(source: Any) -> Tracks:
         raise InputError(f"{sheet.origin} has no columns w and h: a mask is a rectangle")
     for name in layout.coordinates:
         sheet.numbers(name)
-    table = detections_of(replace(layout, roles={"frame": layout.roles["frame"]}, extra=[]), Footage())
+    table = detections_of(replace(layout, roles={"frame": layout.roles["frame"]}, extra=[]), Footage(), timed=False)
     for axis, name in enumerate(layout.coordinates[2:]):
         sheet.refuse(table.box[:, axis + 2] <= table.box[:, axis], name, "the mask has no area: correct or delete it")
     columns = {}

@@ -61,7 +61,8 @@ def _by_name(frame: Any, scores: Any, classes: Any, box_format: str) -> tuple[An
     from trackline.io.columns import name_roles
 
     shape, coordinates, roles = name_roles(names := tuple(frame.columns))
-    if not shape or (shape == "point" and len(names) > 3 and not roles):
+    # Beside x and y, a column with an unknown name may be a size.
+    if not shape or (shape == "point" and 4 <= len(names) <= 6 and len(names) > 2 + len(roles)):
         return frame, scores, classes
     box = np.column_stack([numbers(frame[name], f"the column {name}") for name in coordinates])
     if shape == "corners" and box_format != "xyxy":
