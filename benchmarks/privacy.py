@@ -18,7 +18,7 @@ from trackline.io.video import Video
 
 DAVID = DATA / "video/david"
 SETS = [("kitti-car", "rrc"), ("kitti-ped", "rrc"), ("mot17-val", "frcnn"), ("mot17-val", "yolox")]
-CHANGES = ("darkened", "blurred", "shaken")
+CHANGES = ("darkened", "blurred", "shaken", "upside down")
 
 
 @cache
@@ -72,7 +72,7 @@ def print_full(plan):
 
 
 def degraded(folder, out, change, frames=None):
-    """A copy of a sequence at a quarter of the brightness, smeared over 15 pixels, or jumping by up to 14 pixels."""
+    """A copy of a sequence at a quarter of the brightness, smeared over 15 pixels, jumping by up to 14, or turned."""
     truth, random = np.loadtxt(folder / "gt/gt.txt", delimiter=",")[:frames], np.random.default_rng(0)
     video = Video(folder / "video.mpg")
     (out / "gt").mkdir(parents=True)
@@ -87,6 +87,9 @@ def degraded(folder, out, change, frames=None):
                 image = cv2.warpAffine(
                     image, np.column_stack([np.eye(2), shift]), video.size, borderMode=cv2.BORDER_REFLECT
                 )
+            elif change == "upside down":
+                row[2:4] = video.size - row[2:4] - row[4:6]
+                image = cv2.rotate(image, cv2.ROTATE_180)
             else:
                 image = image // 4 if change == "darkened" else cv2.blur(image, (15, 1))
             file.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="bgr24")))
