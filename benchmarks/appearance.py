@@ -12,6 +12,7 @@ from benchmarks.deepsort_timing import microseconds
 from benchmarks.harness import DATA, best_seconds, table
 from trackline.appearance.camera import CameraEstimator
 from trackline.appearance.colour import WIDTH, describe_colours
+from trackline.boxes import extents
 from trackline.io.files import read_truth
 from trackline.io.video import Video
 
@@ -56,7 +57,7 @@ def look_alikes():
         for seed in range(4):
             random = np.random.default_rng(seed)
             seen = truth.take(random.random(len(truth)) > 0.15)
-            jitter = random.normal(0, 0.05, seen.box.shape) * np.tile(seen.box[:, 2:] - seen.box[:, :2], 2)
+            jitter = random.normal(0, 0.05, seen.box.shape) * extents(seen.box)
             boxes = trackline.Detections.of(seen.frame, seen.box + jitter, footage=truth.footage)
             for column, looks in enumerate((None, colours(DATA / "video" / name / "video.mp4", boxes))):
                 for offline in (False, True):

@@ -10,6 +10,7 @@ import warnings
 from contextlib import chdir
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -158,8 +159,7 @@ def files():
             times = call_seconds(write), call_seconds(read)
             command = run_command(*TRACKLINE, "edit", path, "delete 1", "-o", f"out.{suffix}")[0]
             cells.setdefault(name, []).append((*times, command))
-        with open("tracks.csv") as clean, open("commas.csv", "w") as european:  # noqa: PTH123
-            european.write(clean.read().replace(",", ";").replace(".", ","))
+        Path("commas.csv").write_text(Path("tracks.csv").read_text().replace(",", ";").replace(".", ","))
         read = call_seconds(partial(trackline.read_tracks, "commas.csv"))
         cells.setdefault("CSV with decimal commas", []).append((0, read, 0))
         for name, convert in (("Polars", tracks.to_polars), ("pandas", tracks.to_pandas)):

@@ -80,15 +80,6 @@ def _speed():
 
 
 def run():
-    accuracy()
-    speed()
-
-
-def speed():
-    table(["tracks of", "100,000 rows", "1,000,000 rows"], _speed())
-
-
-def accuracy():
     names = [name for name, _ in suite.SUITE]
     table(["HOTA", *names, "mean"], _steps())
     table(
@@ -110,3 +101,4 @@ def accuracy():
         ["mot17-val", "BoostTrack", "with its own post-processing", "refined instead"],
         [["HOTA", *(f"{scores['HOTA']:.1f}" for scores in results)]],
     )
+    table(["tracks of", "100,000 rows", "1,000,000 rows"], _speed())

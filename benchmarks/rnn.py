@@ -11,6 +11,7 @@ import numpy as np
 
 import trackline
 from benchmarks.harness import DATA, best_seconds, table
+from trackline.boxes import centres
 from trackline.core.matching.lstm import WALK, decide
 from trackline.io.dataset import find_sequences
 from trackline.metrics.scores import Scores
@@ -133,7 +134,7 @@ class Twin:
 
 
 def as_state(boxes):
-    return np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, np.log(boxes[:, 2:] - boxes[:, :2])])
+    return np.hstack([centres(boxes), np.log(boxes[:, 2:] - boxes[:, :2])])
 
 
 def accuracy(sequences):

@@ -8,13 +8,12 @@ from html import unescape
 import numpy as np
 import pytest
 
-from trackline.demo.insects import simulate
-
 av, cv2, _ = (pytest.importorskip(name) for name in ("av", "cv2", "jinja2"))
 
 from tests.analysis.scenes import scene, straight  # noqa: E402
 from tests.io.clips import make_clip  # noqa: E402
 from trackline import Tracks, report, write_tracks  # noqa: E402
+from trackline.demo.insects import simulate  # noqa: E402
 from trackline.regions import read_regions  # noqa: E402
 from trackline.tables import Footage  # noqa: E402
 

@@ -27,9 +27,8 @@ def edit(tracks: Any, *edits: str) -> Tracks:
     ``"swap 3 5"`` exchanges two ids. ``"join 3 7"`` gives 7's rows to 3. ``"split 3 from 80"`` gives 3's later rows
     a new id. ``"delete 9"`` removes rows. Any edit may end in ``from FRAME``, ``to FRAME`` or both, inclusive.
     """
-    words = " ".join(
-        " ".join(check("each edit", text, str) for text in edits).lower().replace(",", " ").replace(";", " ").split()
-    )
+    typed = " ".join(check("each edit", text, str) for text in edits)
+    words = " ".join(typed.lower().replace(",", " ").replace(";", " ").split())
     steps = [_parse(text) for text in re.split(r" (?=swap|join|split|delete)", words)]
     table = read_tracks(tracks)
     for text, verb, ids, first, last in steps:

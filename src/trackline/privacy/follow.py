@@ -100,8 +100,9 @@ def _plan_walks(seen: Tracks, cuts: Ints, longest: int, fps: float) -> list[_Wal
     if not len(rows):
         return []
     frame, track = seen.frame[rows], seen.id[rows]
-    brief = (0.2 * fps + 2 * np.bincount(track)[track]).astype(np.int64)
-    outward = brief + (_EARNED * fps * (np.bincount(track)[track] - 1)).astype(np.int64)
+    hits = np.bincount(track)[track]
+    brief = (0.2 * fps + 2 * hits).astype(np.int64)
+    outward = brief + (_EARNED * fps * (hits - 1)).astype(np.int64)
     bounds, shot = np.concatenate([[1], cuts, [(seen.footage.length or 0) + 1]]), np.searchsorted(cuts, frame, "right")
     walks = []
     for way, edge in ((1, bounds[shot + 1] - 1), (-1, bounds[shot])):

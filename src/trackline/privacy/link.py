@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from trackline.boxes import extents
+from trackline.boxes import centres, extents
 from trackline.core.arrays import Flags, Floats, Ints
 from trackline.core.assignment import PAIR
 from trackline.core.gating import SPACE_PER_ITEM, find_overlaps
@@ -100,7 +100,7 @@ def _gain(table: Detections, tail: Ints, head: Ints, leaving: Floats, arriving: 
     gap = (table.time[head] - table.time[tail])[:, None]
     before, after = extents(table.box[tail])[:, :2], extents(table.box[head])[:, :2]
     shift = table.centre[head] - table.centre[tail]
-    speeds = [(velocity[:, :2] + velocity[:, 2:]) / 2 for velocity in (leaving, arriving)]
+    speeds = [centres(leaving), centres(arriving)]
     misses = [np.hypot(*((shift - speed * gap) / np.sqrt(before * after)).T) for speed in (*speeds, np.zeros(2))]
     miss = (np.minimum(misses[0], misses[1]) + np.minimum(np.maximum(misses[0], misses[1]), misses[2])) / 2
     gap, change = gap[:, 0], np.abs(np.log(after / before)) @ (0.3, 0.7)

@@ -92,8 +92,9 @@ class LiveMasker:
         if not (usable and image.ndim > 1 and image.shape[2:] in ((), (1,), (3,), (4,))):
             raise InputError("image must be a uint8 array, (height, width, 3) BGR or (height, width) grey")
         if detections is None:
-            check("confident", self._settings.confident, Share | None)
-            self._finder = self._finder or Finder(**self._sought)
+            if self._finder is None:
+                check("confident", self._settings.confident, Share | None)
+                self._finder = Finder(**self._sought)
             detections = self._finder(image)
         painted, detections = image.copy(), full_rows(detections)
         check_in_pixels(detections[:, :4], "the detections")

@@ -19,9 +19,8 @@ _FOOTAGE = r"(\d{1,9})x(\d{1,9})x(\d{1,18})"
 
 def mask_table(masks: Tracks) -> pl.DataFrame:
     """The columns of a masks file: frame, id, x, y, w, h, source, time and, if known, class and footage."""
-    values = np.hstack([masks.box[:, :2], masks.box[:, 2:] - masks.box[:, :2]]).round(
-        2 if masks.box.max(initial=0) > 10 else 8
-    )
+    corner, extent = masks.box[:, :2], masks.box[:, 2:] - masks.box[:, :2]
+    values = np.hstack([corner, extent]).round(2 if masks.box.max(initial=0) > 10 else 8)
     if (values % 1 == 0).all():
         values = values.astype(np.int64)
     columns = {"frame": masks.frame, "id": masks.id, **dict(zip("xywh", values.T))}

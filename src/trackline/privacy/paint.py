@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trackline.boxes import clip, whole_pixels
 from trackline.core.arrays import Floats
 from trackline.io.video import Frame
 
 import cv2  # isort: skip  (after io.video, which says how to install it)
-from trackline.boxes import clip, whole_pixels
 
 Plane = NDArray[Any]
 

@@ -92,10 +92,8 @@ def plan_masks(
             if chosen.confident is None:  # as low a bar as for the user's own detector
                 chosen = replace(chosen, confident=confident_score(found.score, share=0.3))
     found = prepared(found, chosen)
-    if video and settings.get("area") is None and (found.score >= CONFIDENT).any():
-        chosen = replace(
-            chosen, area=min(chosen.area or 1, _close_up_area(found.take(found.score >= CONFIDENT), video))
-        )
+    if video and settings.get("area") is None and len(sure := found.take(found.score >= CONFIDENT)):
+        chosen = replace(chosen, area=min(chosen.area or 1, _close_up_area(sure, video)))
     masks = _plan(found, video, cuts, chosen)
     if video:
         masks = replace(masks, box=whole_pixels(masks.box))
