@@ -47,7 +47,9 @@ class Job:
     def recorded_key(self) -> str | None:
         """The key that the outputs were made with; None unless they are all there, as they were written."""
         key, digests = self._recorded()
-        return key if all(path.is_file() and _digest(path) == digest for path, digest in digests.items()) else None
+        with suppress(OSError):
+            return key if all(_digest(path) == digest for path, digest in digests.items()) else None
+        return None
 
     def run(self, key: str) -> None:
         """Make the outputs. The record is written first, so that no finished output ever lacks one."""
