@@ -6,7 +6,7 @@ from benchmarks import suite
 from benchmarks.harness import table
 from benchmarks.rivals import PEERS, peer_hota
 from trackline import Tracker, read_detections
-from trackline.io.files import read_camera_motion
+from trackline.io.tables.files import read_camera_motion
 from trackline.metrics.scores import Scores
 from trackline.metrics.truth import Truth
 from trackline.trackers.sequence import track_detections

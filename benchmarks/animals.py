@@ -12,7 +12,7 @@ from pathlib import Path
 import trackline
 from benchmarks.animal_scenes import SCENES, ground, simulate
 from benchmarks.harness import DATA, PEERS_PYTHON, SHARED, TRACKLINE, run_command, table
-from trackline.io.files import write_tracks
+from trackline.io.tables.files import write_tracks
 
 VIDEOS = DATA / "video"
 CLIPS = {

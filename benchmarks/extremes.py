@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from benchmarks.harness import best_seconds, table
 from benchmarks.scenes import noisy_copy, standing
 from trackline import Tracker
-from trackline.core.pairing import best_pairs, overlapping_pairs
+from trackline.core.table_matching import best_pairs, overlapping_pairs
 
 
 def soak(frames=1_000_000):

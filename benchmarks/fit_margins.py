@@ -15,8 +15,8 @@ import torch
 from benchmarks.harness import DATA
 from benchmarks.privacy import print_full
 from trackline.boxes import OUTWARD, areas, clip, extents, grow
-from trackline.io.dataset import find_sequences
-from trackline.io.files import read_detections, read_truth
+from trackline.io.tables.dataset import find_sequences
+from trackline.io.tables.files import read_detections, read_truth
 from trackline.io.weights import SHIPPED, save_weights
 from trackline.privacy import margins
 from trackline.privacy.area import crowding

@@ -4,8 +4,8 @@ import numpy as np
 
 from benchmarks.harness import table
 from benchmarks.suite import sequences
+from trackline.core.compiler.jit import lean_kernel
 from trackline.core.geometry import box_at
-from trackline.core.jit import lean_kernel
 from trackline.core.scene import box_of, set_box, set_last_box
 from trackline.trackers.engine import Engine
 from trackline.trackers.presets.byte import BotSort

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.harness import DATA, SHARED, table
 from trackline import plan_masks
-from trackline.io.dataset import find_sequences
+from trackline.io.tables.dataset import find_sequences
 from trackline.io.video import Video
 
 DAVID = DATA / "video/david"

@@ -5,7 +5,7 @@ from typing import get_args
 import numpy as np
 
 from benchmarks.harness import DATA, table
-from trackline.io.files import read_truth
+from trackline.io.tables.files import read_truth
 from trackline.train.reid.crops import thin
 from trackline.train.reid.ranking import rank
 from trackline.train.reid.recipe import Loss, Recipe

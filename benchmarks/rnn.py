@@ -12,8 +12,8 @@ import numpy as np
 import trackline
 from benchmarks.harness import DATA, best_seconds, table
 from trackline.boxes import centres
-from trackline.core.matching.lstm import WALK, decide
-from trackline.io.dataset import find_sequences
+from trackline.core.matching.rnn.lstm import WALK, decide
+from trackline.io.tables.dataset import find_sequences
 from trackline.metrics.scores import Scores
 from trackline.trackers.presets.rnn import Rnn
 from trackline.trackers.sequence import track_detections

@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks.harness import DATA
-from trackline.io.dataset import find_sequences
-from trackline.io.files import read_detections, read_truth
+from trackline.io.tables.dataset import find_sequences
+from trackline.io.tables.files import read_detections, read_truth
 from trackline.metrics.scores import Scores
 from trackline.metrics.truth import Truth
 from trackline.train.association.clips import Recording, read_sources

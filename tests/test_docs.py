@@ -119,7 +119,7 @@ def test_snippets_run(page, readers_files, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("TRACKLINE_MODELS", str(MODELS) if MODELS.is_dir() else "")
-    monkeypatch.setattr("trackline.detect.models._download", refuse_download)
+    monkeypatch.setattr("trackline.detect.neural.models._download", refuse_download)
     namespace = {"__name__": "__main__"}
     lacks = [
         run_shell(block, cli) if block.language == "sh" else run_python(block, page, namespace)

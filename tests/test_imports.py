@@ -6,26 +6,28 @@ from pathlib import Path
 
 import trackline
 
-ORDER = "core shared io detect appearance metrics trackers offline privacy analysis pipeline train demo cli"
+ORDER = "types core shared io camera detect blobs appearance metrics trackers tracklets offline privacy analysis batch"
+ORDER += " pipeline train demo review cli"
 ROOT = Path(trackline.__file__).parent
 
 
 def imports():
     """The modules of trackline that each one imports as it runs, even inside a function."""
     found = {}
-    for path in ROOT.rglob("[a-z]*.py"):
+    for path in ROOT.rglob("*.py"):
         tree = ast.parse(path.read_bytes())
         body = [node for node in tree.body if not isinstance(node, ast.If)]  # but not for type checking
         nodes = [node for part in body for node in ast.walk(part) if isinstance(node, ast.ImportFrom)]
         names = {node.module for node in nodes if node.module.startswith("trackline.")}
-        found[".".join(["trackline", *path.relative_to(ROOT).with_suffix("").parts])] = names
-    found["trackline.tables"].remove("trackline.io.frames")
+        found[".".join(["trackline", *path.relative_to(ROOT).with_suffix("").parts]).removesuffix(".__init__")] = names
+    del found["trackline"], found["trackline.__main__"]
+    found["trackline.tables"].remove("trackline.io.tables.frames")
     return found
 
 
 def rank(module):
     part = module.split(".")[1]
-    return ORDER.split().index(part if (ROOT / part).is_dir() else "shared")
+    return ORDER.split().index(part if part in ORDER.split() else "shared")
 
 
 def test_no_part_imports_a_later_one():

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from trackline.analysis.render import render as render
     from trackline.analysis.report import report as report
     from trackline.errors import InputError as InputError
-    from trackline.io.files import read_detections as read_detections
-    from trackline.io.files import read_tracks as read_tracks
-    from trackline.io.files import write_tracks as write_tracks
+    from trackline.io.tables.files import read_detections as read_detections
+    from trackline.io.tables.files import read_tracks as read_tracks
+    from trackline.io.tables.files import write_tracks as write_tracks
     from trackline.metrics.evaluate import evaluate as evaluate
     from trackline.offline.refine import refine as refine
     from trackline.pipeline.files import track_files as track_files
@@ -43,8 +43,8 @@ _MODULES = {
     "evaluate": "metrics.evaluate",
     "measure": "analysis.measure",
     "plan_masks": "privacy.plan",
-    "read_detections": "io.files",
-    "read_tracks": "io.files",
+    "read_detections": "io.tables.files",
+    "read_tracks": "io.tables.files",
     "refine": "offline.refine",
     "render": "analysis.render",
     "report": "analysis.report",
@@ -52,7 +52,7 @@ _MODULES = {
     "track_files": "pipeline.files",
     "track_live": "pipeline.live",
     "tune": "train.tune",
-    "write_tracks": "io.files",
+    "write_tracks": "io.tables.files",
 }
 
 

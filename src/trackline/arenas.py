@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from trackline.core.arrays import Ints
 from trackline.indexing import renumber
 from trackline.regions import Region
 from trackline.tables import Detections, Tracks
+from trackline.types import Ints
 
 
 def confine(tracks: Tracks, arenas: Sequence[Region]) -> Tracks:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Size
+from trackline.types import Floats, Size
 
 OUTWARD = np.array([-1.0, -1.0, 1.0, 1.0])
 """The direction in which each edge of a box moves when it grows."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trackline.core.arrays import Flags, Ints
+from trackline.types import Bools, Ints
 
 
 def expand(counts: Ints) -> tuple[Ints, Ints]:
@@ -17,7 +17,7 @@ def frames_to_run(busy: Ints, last: int, wait: int) -> Ints:
     return busy[index] + step
 
 
-def runs(flags: Flags, joined: Flags) -> tuple[Ints, Ints]:
+def runs(flags: Bools, joined: Bools) -> tuple[Ints, Ints]:
     """First and last index of each run of true `flags`. `joined[i]` says whether row i may continue row i - 1."""
     continues = flags & joined & np.roll(flags, 1)
     continues[:1] = False

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trackline.core.arrays import Floats, Size
 from trackline.errors import InputError
+from trackline.types import Floats, Size
 
 MAX_CORNERS = 1000
 _MAX_COORDINATE = 1e9

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from trackline.boxes import centres
-from trackline.core.arrays import Floats, Ints, Singles, Size
+from trackline.types import Float32s, Floats, Ints, Size
 
 if TYPE_CHECKING:
     import pandas  # type: ignore[import-untyped]
@@ -103,7 +103,7 @@ class Detections:
 
     def to_polars(self) -> polars.DataFrame:
         """The table as a Polars data frame, with the columns that a CSV file of it has."""
-        from trackline.io.frames import to_frame
+        from trackline.io.tables.frames import to_frame
 
         return to_frame(self)
 
@@ -130,7 +130,7 @@ class Evidence:
     """The frames, ascending, in which the camera moved."""
     camera_motion: Floats
     """(K, 2, 3) affine motion of the picture into each of `camera_frame`, given or measured from images."""
-    embeddings: Singles | None = None
+    embeddings: Float32s | None = None
     """Per detection, if the tracker had them."""
 
 

@@ -18,7 +18,7 @@ def summary(tracks, **options):
     return measure(tracks, **options).tracks.row(0, named=True)
 
 
-def test_l6_speed_follows_the_scale_and_the_capture_rate(cli, tmp_path):
+def test_speed_follows_the_scale_and_the_capture_rate(cli, tmp_path):
     write_tracks(scene({1: straight(range(1, 21), (50, 50), (2, 0))}, fps=25), tmp_path / "t.csv")
     outcome = cli("measure", tmp_path / "t.csv", "--scale", 10, "--fps", 1, "--frames", tmp_path / "f.csv")
     row = pl.read_csv(io.StringIO(outcome.out)).row(0, named=True)
@@ -27,14 +27,14 @@ def test_l6_speed_follows_the_scale_and_the_capture_rate(cli, tmp_path):
     assert summary(tmp_path / "t.csv")["mean_speed_px_per_s"] == pytest.approx(50)
 
 
-def test_l6_with_no_rate_nothing_is_called_seconds(caplog):
+def test_with_no_rate_nothing_is_called_seconds(caplog):
     row = summary(scene({1: straight(range(1, 11), (0, 0), (2, 0))}, fps=None))
     assert (row["mean_speed_px_per_frame"], row["duration_frames"]) == pytest.approx((2, 10))
     assert not any(name.endswith("_s") for name in row)
     assert "--fps" in caplog.text
 
 
-def test_l11_lost_and_estimated_frames_are_listed():
+def test_lost_and_estimated_frames_are_listed():
     path = straight([*range(1, 40), *range(46, 61)], (0, 0), (2, 0))
     measured = measure(scene({3: path}, source={(3, 50): Source.PREDICTED, (3, 51): Source.PREDICTED}))
     assert measured.gaps.rows() == [(3, 40, 45, 6, "missing"), (3, 50, 51, 2, "predicted")]

@@ -16,7 +16,7 @@ def distance_to_colour(pixels, id):
 
 
 @pytest.mark.parametrize("source", [{}, {"turn": (90, False)}, {"pix_fmt": "yuv420p10le", "colorspace": 9}], ids=str)
-def test_l11_tracks_are_drawn_on_the_original_footage(cli, tmp_path, source):
+def test_tracks_are_drawn_on_the_original_footage(cli, tmp_path, source):
     video = make_clip(tmp_path / "a.mp4", count=8, size=(640, 640), sound="aac", **source)
     write_tracks(scene({2: straight([1, 2, 3, 7, 8], (200, 300), (10, 0))}, side=80), tmp_path / "t.csv")
     assert cli("render", video, tmp_path / "t.csv", "-o", tmp_path / "b.mp4").status == 0

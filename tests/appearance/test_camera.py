@@ -3,7 +3,7 @@ import pytest
 
 cv2 = pytest.importorskip("cv2")
 
-from trackline.appearance.camera import CameraEstimator  # noqa: E402
+from trackline.camera.optical_flow import CameraEstimator  # noqa: E402
 
 STILL = np.eye(2, 3)
 
@@ -34,7 +34,7 @@ def test_objects_in_boxes_are_not_the_camera():
     np.testing.assert_array_equal(motion(first, second, [[0, 0, 440, 480], [np.nan, 0, 1, np.inf]]), STILL)
 
 
-def test_t23_pictures_that_say_nothing_mean_no_motion():
+def test_pictures_that_say_nothing_mean_no_motion():
     random, rich = np.random.default_rng(0), scenery((640, 480))
     black, grey = np.zeros_like(rich), np.full((480, 640), 90, np.uint8)
     noise = [random.integers(0, 4, (480, 640), np.uint8) for _ in range(2)]

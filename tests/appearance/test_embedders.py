@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from trackline.appearance.choose import load_embedder, read_embeddings
-from trackline.appearance.sparing import SparingEmbedder
+from trackline.appearance.selective import SelectiveEmbedder
 from trackline.errors import InputError
 
 RED, BLUE, GREEN, GREY = (30, 30, 200), (200, 60, 30), (40, 160, 40), (128, 128, 128)
@@ -46,7 +46,7 @@ def test_an_onnx_model_gets_normalised_rgb_in_batches(tmp_path, batch):
 
 
 def test_only_contested_or_stale_detections_are_embedded():
-    embed = SparingEmbedder(lambda image, boxes: np.ones((len(boxes), 2)))
+    embed = SelectiveEmbedder(lambda image, boxes: np.ones((len(boxes), 2)))
     scene = np.array([[0, 0, 20, 40], [100, 0, 120, 40], [115, 0, 135, 40]])
     embedded = np.array([embed(None, scene + step).any(axis=1) for step in range(6)])
     assert embedded.T.tolist() == [[1, 0, 0, 0, 1, 0], [1] * 6, [1] * 6]

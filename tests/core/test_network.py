@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from trackline.core.jit import lean_kernel
-from trackline.core.network import dense, dense_rows
+from trackline.core.compiler.dense import dense, dense_rows
+from trackline.core.compiler.jit import lean_kernel
 
 
 @lean_kernel

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trackline.detect.choose import class_numbers, load_detector
-from trackline.detect.models import Model, ModelUnavailableError, find_model
+from trackline.detect.neural.models import Model, ModelUnavailableError, find_model
 from trackline.errors import InputError
 
 cv2 = pytest.importorskip("cv2")
 
-from trackline.detect.pictures import IMAGENET, letterbox  # noqa: E402
-from trackline.detect.suppress import suppress  # noqa: E402
+from trackline.detect.neural.preprocess import IMAGENET, letterbox  # noqa: E402
+from trackline.detect.nms import nms  # noqa: E402
 
 CONTENT = b"some weights"
 MODEL = Model(file="m.onnx", sha256=hashlib.sha256(CONTENT).hexdigest(), size=12, repository="a/b", revision="abc")
@@ -96,8 +96,8 @@ def test_suppression_keeps_classes_apart_at_negative_coordinates():
     rows = np.array(
         [[0, 0, 10, 10, 0.5, 0], [1, 0, 11, 10, 0.9, 0], [0, 0, 10, 10, 0.7, 1], [-11, -11, -1, -1, 0.6, 1]]
     )
-    assert suppress(rows, 0.5)[:, 4].tolist() == [0.9, 0.7, 0.6]
-    assert suppress(rows, 0.5, by_class=False)[:, 4].tolist() == [0.9, 0.6]
+    assert nms(rows, 0.5)[:, 4].tolist() == [0.9, 0.7, 0.6]
+    assert nms(rows, 0.5, by_class=False)[:, 4].tolist() == [0.9, 0.6]
 
 
 @given(st.integers(1, 300), st.integers(1, 300), st.booleans())

@@ -12,7 +12,7 @@ pytest.importorskip("onnxruntime")
 pytest.importorskip("cv2")
 
 from trackline.detect.choose import load_detector  # noqa: E402
-from trackline.detect.layouts import Detr  # noqa: E402
+from trackline.detect.neural.layouts import Detr  # noqa: E402
 
 PICTURE = np.zeros((128, 256, 3), np.uint8)
 """In a 64 x 64 input it is a quarter of the size, with 16 rows of padding above."""

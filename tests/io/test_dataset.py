@@ -1,7 +1,7 @@
 import pytest
 
 from trackline import InputError, read_detections
-from trackline.io.dataset import find_sequences
+from trackline.io.tables.dataset import find_sequences
 
 SEQINFO = "\ufeff[sequence]\r\n  name = a\r\n  FrameRate = 12,5\r\n  seqLength=3\r\n  imWidth=64\r\n  imHeight=48\r\n"
 

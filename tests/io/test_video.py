@@ -47,7 +47,7 @@ def test_every_way_of_reading_gives_the_same_numbered_frames(tmp_path, name):
         list(video.frames(30))
 
 
-def test_a7_uneven_times_are_read_as_they_are(tmp_path):
+def test_uneven_times_are_read_as_they_are(tmp_path):
     video = Video(make_clip(tmp_path / "a.mp4", pts=[0, 33, 100, 117], tick=Fraction(1, 1000)))
     assert [frame.time for frame in video.frames()] == [0, 0.033, 0.1, 0.117]
     assert video.footage.length == 4
@@ -62,7 +62,7 @@ def test_time_keeps_rising_across_joined_recordings(tmp_path):
 
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270])
-def test_a6_frames_come_upright_and_boxes_map_back(tmp_path, degrees, mirrored):
+def test_frames_come_upright_and_boxes_map_back(tmp_path, degrees, mirrored):
     [frame] = Video(make_clip(tmp_path / "a.mp4", count=1, turn=(degrees, mirrored))).frames()
     expected = np.rot90(picture(), degrees // 90)[:, :: -1 if mirrored else 1]
     assert difference(frame.bgr(), expected) < 3
@@ -131,14 +131,14 @@ def test_a_file_name_is_only_a_name(tmp_path, monkeypatch, name):
 
 @pytest.mark.parametrize("name", ["a.mp4", "open.mp4", "pieces.mp4", "a.mkv", "a.avi", "a.ts"])
 @pytest.mark.parametrize("share", [0.55, 0.7, 0.8])
-def test_a14_a_cut_file_is_an_error_that_counts_the_frames(tmp_path, name, share):
+def test_a_cut_file_is_an_error_that_counts_the_frames(tmp_path, name, share):
     path = make_clip(tmp_path / name, count=90, **KINDS[name])
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size) | 1])
     with pytest.raises(InputError, match=r"cut short.*\d+ frames were read"):
         list(Video(path).frames())
 
 
-def test_a14_a_cut_exactly_between_frames_is_noticed_and_the_rest_is_usable(tmp_path):
+def test_a_cut_exactly_between_frames_is_noticed_and_the_rest_is_usable(tmp_path):
     path = make_clip(tmp_path / "a.mp4", count=20, options={"bf": "0"}, muxing={"movflags": "+faststart"})
     with av.open(str(path)) as container:
         cut = [packet.pos for packet in container.demux()][12]
@@ -149,7 +149,7 @@ def test_a14_a_cut_exactly_between_frames_is_noticed_and_the_rest_is_usable(tmp_
 
 
 @pytest.mark.parametrize("spoilt", [slice(0, None), slice(12, None)])
-def test_a14_damage_in_the_middle_is_an_error(tmp_path, spoilt):
+def test_damage_in_the_middle_is_an_error(tmp_path, spoilt):
     path = make_clip(tmp_path / "a.mp4", count=20, size=(640, 480), options={"g": "10", "bf": "0"})
     with av.open(str(path)) as container:
         start, size = [(packet.pos, packet.size) for packet in container.demux()][10]
@@ -161,7 +161,7 @@ def test_a14_damage_in_the_middle_is_an_error(tmp_path, spoilt):
 
 
 @pytest.mark.parametrize("claimed", [3, 500])
-def test_a14_a_wrong_header_count_changes_nothing(tmp_path, claimed):
+def test_a_wrong_header_count_changes_nothing(tmp_path, claimed):
     path = make_clip(tmp_path / "a.avi", count=20, codec="mpeg4")
     content = bytearray(path.read_bytes())
     struct.pack_into("<I", content, content.index(b"avih") + 24, claimed)
@@ -186,7 +186,7 @@ def test_a_trailer_after_a_whole_file_is_no_damage(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".bmp"])
-def test_a14_a_cut_picture_is_an_error(tmp_path, suffix):
+def test_a_cut_picture_is_an_error(tmp_path, suffix):
     noise = np.random.default_rng(0).integers(0, 255, (200, 200, 3), np.uint8)
     content = cv2.imencode(suffix, noise)[1].tobytes()
     (tmp_path / f"a{suffix}").write_bytes(content[: len(content) // 2])

@@ -39,13 +39,13 @@ def first(path):
 @either_route
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
 @pytest.mark.parametrize("turn", [(90, False), (180, False), (270, False), (0, True), (90, True)])
-def test_a6_playback_is_turned_exactly_once(tmp_path, turn, suffix, through_bgr):
+def test_playback_is_turned_exactly_once(tmp_path, turn, suffix, through_bgr):
     source = make_clip(tmp_path / "a.mov", count=2, turn=turn)
     out = copy(source, tmp_path / f"b{suffix}", through_bgr=through_bgr)
     assert difference(first(out).bgr(), first(source).bgr()) < 3
 
 
-def test_a7_uneven_times_count_and_duration_are_kept(tmp_path):
+def test_uneven_times_count_and_duration_are_kept(tmp_path):
     source = make_clip(tmp_path / "a.mp4", pts=[0, 33, 100, 117], tick=Fraction(1, 1000), options={"bf": "0"})
     out = copy(source, tmp_path / "b.mp4")
     assert frame_times(out) == [Fraction(time, 1000) for time in (0, 33, 100, 117)]
@@ -53,20 +53,20 @@ def test_a7_uneven_times_count_and_duration_are_kept(tmp_path):
         assert after.duration == before.duration
 
 
-def test_a7_a_fractional_rate_stays_exact(tmp_path):
+def test_a_fractional_rate_stays_exact(tmp_path):
     out = copy(make_clip(tmp_path / "a.mp4", rate=Fraction(30000, 1001)), tmp_path / "b.mp4")
     assert frame_times(out) == [Fraction(1001 * n, 30000) for n in range(12)]
     assert Video(out).rate == Fraction(30000, 1001)
 
 
-def test_a7_a_late_start_against_the_sound_is_kept(tmp_path):
+def test_a_late_start_against_the_sound_is_kept(tmp_path):
     source = make_clip(tmp_path / "a.mp4", pts=range(6, 12), sound="aac")
     out = copy(source, tmp_path / "b.mp4")
     assert frame_times(out) == frame_times(source)
     assert frame_times(out)[0] == Fraction(1, 5)
 
 
-def test_a8_sound_is_copied_bit_for_bit_or_removed(tmp_path):
+def test_sound_is_copied_bit_for_bit_or_removed(tmp_path):
     source = make_clip(tmp_path / "a.mp4", sound="aac")
     assert sound_packets(copy(source, tmp_path / "b.mp4")) == sound_packets(source)
     with av.open(str(copy(source, tmp_path / "c.mp4", sound=False))) as silent:
@@ -82,19 +82,19 @@ def test_a8_sound_is_copied_bit_for_bit_or_removed(tmp_path):
         ("a.wmv", "wmv2", "pcm_u8"),
     ],
 )
-def test_a8_sound_of_any_format_stays_in_step(tmp_path, name, codec, sound):
+def test_sound_of_any_format_stays_in_step(tmp_path, name, codec, sound):
     out = copy(make_clip(tmp_path / name, count=24, codec=codec, sound=sound), tmp_path / "b.mp4")
     assert tone_start(out) - frame_times(out)[0] == pytest.approx(0.2, abs=0.005)
 
 
-def test_a8_a_stretch_takes_its_own_sound_and_starts_at_zero(tmp_path):
+def test_a_stretch_takes_its_own_sound_and_starts_at_zero(tmp_path):
     out = copy(make_clip(tmp_path / "a.mp4", count=60, sound="aac"), tmp_path / "b.mp4", start=4, end=18)
     assert frame_times(out) == [Fraction(n, 30) for n in range(15)]
     assert tone_start(out) == pytest.approx(0.1, abs=0.005)
     assert sound_packets(out)[-1][0] < 0.5
 
 
-def test_a9_cover_subtitles_and_tags_are_dropped(tmp_path):
+def test_cover_subtitles_and_tags_are_dropped(tmp_path):
     plain, source = make_clip(tmp_path / "plain.mp4", sound="aac"), tmp_path / "a.mkv"
     (tmp_path / "words.srt").write_text("1\n00:00:00,000 --> 00:00:00,200\nsecret words\n")
     with av.open(str(plain)) as clip, av.open(str(tmp_path / "words.srt")) as words, av.open(str(source), "w") as rich:
@@ -119,7 +119,7 @@ def test_a9_cover_subtitles_and_tags_are_dropped(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["face_rot90.mov", "ios9_rot90.mov"])
-def test_a9_a_phone_clip_keeps_its_timing_and_loses_its_place(shared, tmp_path, name):
+def test_a_phone_clip_keeps_its_timing_and_loses_its_place(shared, tmp_path, name):
     source = shared / "data/clips" / name
     out = copy(source, tmp_path / "b.mov")
     with av.open(str(source)) as before, av.open(str(out)) as after:
@@ -134,7 +134,7 @@ def test_a9_a_phone_clip_keeps_its_timing_and_loses_its_place(shared, tmp_path, 
 
 
 @either_route
-def test_a10_depth_range_and_colour_tags_are_kept(tmp_path, caplog, through_bgr):
+def test_depth_range_and_colour_tags_are_kept(tmp_path, caplog, through_bgr):
     tags = {"color_range": 1, "colorspace": 9, "color_primaries": 9, "color_trc": 16}
     source = make_clip(tmp_path / "a.mp4", count=2, pix_fmt="yuv420p10le", **tags)
     before, after = first(source), first(copy(source, tmp_path / "b.mp4", through_bgr=through_bgr))
@@ -144,7 +144,7 @@ def test_a10_depth_range_and_colour_tags_are_kept(tmp_path, caplog, through_bgr)
     assert ("10 bits" in caplog.text) == through_bgr
 
 
-def test_a10_the_mastering_display_is_kept(tmp_path):
+def test_the_mastering_display_is_kept(tmp_path):
     hdr = "master-display=G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50):max-cll=900,300"
     options = {"preset": "ultrafast", "x265-params": f"{hdr}:log-level=none"}
     source = make_clip(tmp_path / "a.mp4", count=1, codec="libx265", options=options, pix_fmt="yuv420p10le")
@@ -154,7 +154,7 @@ def test_a10_the_mastering_display_is_kept(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png"])
-def test_a10_a_photo_keeps_its_colour_profile(tmp_path, suffix):
+def test_a_photo_keeps_its_colour_profile(tmp_path, suffix):
     image, cms = pytest.importorskip("PIL.Image"), pytest.importorskip("PIL.ImageCms")
     profile = cms.ImageCmsProfile(cms.createProfile("sRGB")).tobytes()
     image.fromarray(picture()).save(tmp_path / "a.jpg", icc_profile=profile)
@@ -175,7 +175,7 @@ def test_a10_a_photo_keeps_its_colour_profile(tmp_path, suffix):
     ],
     ids=str,
 )
-def test_a10_ordinary_output_is_420_h264_and_looks_unchanged(tmp_path, source, through_bgr):
+def test_ordinary_output_is_420_h264_and_looks_unchanged(tmp_path, source, through_bgr):
     path = make_clip(tmp_path / "a.mkv", count=2, **source)
     out = copy(path, tmp_path / "b.mp4", through_bgr=through_bgr)
     with av.open(str(out)) as container:
@@ -187,7 +187,7 @@ def test_a10_ordinary_output_is_420_h264_and_looks_unchanged(tmp_path, source, t
 
 
 @either_route
-def test_a11_odd_sides_are_padded_not_stretched_and_reported(tmp_path, caplog, through_bgr):
+def test_odd_sides_are_padded_not_stretched_and_reported(tmp_path, caplog, through_bgr):
     source = make_clip(tmp_path / "a.mkv", count=2, size=(853, 481), codec="ffv1")
     with caplog.at_level(logging.WARNING):
         after = first(copy(source, tmp_path / "b.mp4", through_bgr=through_bgr))
@@ -196,12 +196,12 @@ def test_a11_odd_sides_are_padded_not_stretched_and_reported(tmp_path, caplog, t
     assert difference(after.bgr()[:481, :853], first(source).bgr()) < 2
 
 
-def test_a11_wide_pixels_stay_wide(tmp_path):
+def test_wide_pixels_stay_wide(tmp_path):
     source = make_clip(tmp_path / "a.mp4", sample_aspect_ratio=Fraction(4, 3))
     assert Video(copy(source, tmp_path / "b.mp4")).pixel_aspect == Fraction(4, 3)
 
 
-def test_a13_the_source_is_never_the_output(tmp_path):
+def test_the_source_is_never_the_output(tmp_path):
     source = make_clip(tmp_path / "a.mp4")
     (tmp_path / "link.mp4").symlink_to(source)
     for out in (source, tmp_path / "link.mp4"):
@@ -211,7 +211,7 @@ def test_a13_the_source_is_never_the_output(tmp_path):
         copy(source, tmp_path / "b.jpg")
 
 
-def test_a14_a_cut_source_leaves_nothing_and_spares_the_old_output(tmp_path):
+def test_a_cut_source_leaves_nothing_and_spares_the_old_output(tmp_path):
     source = make_clip(tmp_path / "a.mkv", count=90)
     source.write_bytes(source.read_bytes()[:-900])
     (tmp_path / "b.mp4").write_text("old")
@@ -222,7 +222,7 @@ def test_a14_a_cut_source_leaves_nothing_and_spares_the_old_output(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
-def test_a14_a_full_disk_counts_the_frames_and_leaves_nothing(tmp_path, suffix):
+def test_a_full_disk_counts_the_frames_and_leaves_nothing(tmp_path, suffix):
     resource = pytest.importorskip("resource")
     source, limits = make_clip(tmp_path / "a.mp4", count=30), resource.getrlimit(resource.RLIMIT_FSIZE)
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

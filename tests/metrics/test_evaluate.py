@@ -25,21 +25,21 @@ def files(tmp_path):
     return save
 
 
-def test_e1_truth_against_itself_is_perfect_and_motp_says_what_it_means(files, cli):
+def test_truth_against_itself_is_perfect_and_motp_says_what_it_means(files, cli):
     (truth,) = files(truth=rows(range(1, 9)) + rows(range(3, 12), id=2, x=15))
     scores = evaluate(truth, truth)
     assert [scores[name] for name in ("HOTA", "MOTA", "IDF1", "MOTP")] == [100] * 4
     assert "MOTP is mean overlap" in cli("eval", truth, truth).out
 
 
-def test_e2_two_bare_files_with_unspecified_columns(files, cli):
+def test_two_bare_files_with_unspecified_columns(files, cli):
     outcome = cli("eval", *files(a=rows([1, 2], tail="-1,-1,-1,-1"), b=rows([1], tail="-1,-1,-1,-1")), "--json")
     figures = json.loads(outcome.out)
     assert [figures[name] for name in ("HOTA", "DetA", "AssA", "MOTA", "IDSW")] == [50, 50, 50, 50, 0]
     assert figures["IDF1"] == pytest.approx(200 / 3)
 
 
-def test_e3_a_distractor_is_no_false_positive_and_custom_classes_are_scored(files):
+def test_a_distractor_is_no_false_positive_and_custom_classes_are_scored(files):
     person, found = rows([1], tail="1,1,1"), rows([1]) + rows([1], id=2, x=100)
     paths = files(truth=person + rows([1], id=2, x=100, tail="0,7,1"), found=found)
     assert (evaluate(*paths).fp, evaluate(*paths).rules, evaluate(*paths, rules="mot15").fp) == (0, "mot17", 1)
@@ -53,7 +53,7 @@ def test_mot20_also_excuses_vehicles(files):
     assert (evaluate(a, found).fp, evaluate(b, found).fp, evaluate(a, found, rules="MOT20").fp) == (1, 0, 0)
 
 
-def test_e4_no_predictions_are_misses_and_no_truth_is_an_error(files, cli, tmp_path):
+def test_no_predictions_are_misses_and_no_truth_is_an_error(files, cli, tmp_path):
     truth, empty = files(truth=rows(range(1, 11)), empty="")
     assert (evaluate(truth, empty).fn, evaluate(truth, empty).hota) == (10, 0)
     (tmp_path / "nothing").mkdir()
@@ -63,7 +63,7 @@ def test_e4_no_predictions_are_misses_and_no_truth_is_an_error(files, cli, tmp_p
         assert "no ground truth" in outcome.err
 
 
-def test_e5_a_repeated_id_is_named(files):
+def test_a_repeated_id_is_named(files):
     with pytest.raises(InputError, match=r"found\.txt, line 2: id 2 appears twice in frame 1"):
         evaluate(*files(truth=rows([1]), found=rows([1, 1], id=2)))
     twice = Tracks.of([1, 1], [[0, 0, 1, 1]] * 2, id=[2, 2])
@@ -71,7 +71,7 @@ def test_e5_a_repeated_id_is_named(files):
         evaluate(twice.take(slice(1)), twice)
 
 
-def test_e6_zero_based_and_overlong_results_are_reported(files, cli, tmp_path):
+def test_zero_based_and_overlong_results_are_reported(files, cli, tmp_path):
     truth, zero, long = files(s__gt__gt=rows([1, 2]), zero=rows([0, 1]), long=rows([1, 2, 3]))
     assert "frames count from 1" in cli("eval", truth, zero).err
     assert "goes on to frame 3" in cli("eval", truth, long).err
@@ -80,12 +80,12 @@ def test_e6_zero_based_and_overlong_results_are_reported(files, cli, tmp_path):
     assert (outcome.status, "has 2 frames" in outcome.err) == (2, True)
 
 
-def test_e7_seven_columns_and_blank_lines_load_and_a_gap_is_elapsed_time(files):
+def test_seven_columns_and_blank_lines_load_and_a_gap_is_elapsed_time(files):
     (path,) = files(det=rows([1, 2, 3, 500], id=-1, tail="0.9") + "\n\n")
     assert read_detections(path, fps=1).time.tolist() == [0, 1, 2, 499]
 
 
-def test_e8_a_switch_after_a_miss_is_counted_and_listed(files, cli):
+def test_a_switch_after_a_miss_is_counted_and_listed(files, cli):
     paths = files(truth=rows([1, 2, 3, 4]), found=rows([1, 2]) + rows([4], id=2))
     scores = evaluate(*paths)
     assert (scores.idsw, scores.fn, scores.mota, scores.switches) == (1, 1, 50, [("truth", 4, 1, 1, 2)])
@@ -93,7 +93,7 @@ def test_e8_a_switch_after_a_miss_is_counted_and_listed(files, cli):
     assert json.loads(cli("eval", *paths, "--json").out)["switches"][0]["frame"] == 4
 
 
-def test_e9_sequences_pool_counts_and_large_numbers_cost_nothing(files, tmp_path):
+def test_sequences_pool_counts_and_large_numbers_cost_nothing(files, tmp_path):
     long = rows([*range(1, 1000), 10**9], id=10**9)
     files(t__short=rows(range(1, 11)), t__long=long, r__short="", r__long=long)
     scores = evaluate(tmp_path / "t", tmp_path / "r")

@@ -47,7 +47,7 @@ def test_size_undoes_a_swap_in_a_shared_blob():
     assert [set(np.round(alone.box[:, 2] - alone.box[:, 0])[alone.id == number]) for number in (1, 2)] == [{20}, {12}]
 
 
-def test_l9_no_identity_exceeds_the_maximum_speed():
+def test_no_identity_exceeds_the_maximum_speed():
     apart = table(walk(1, 1, 50, (0, 0), (1, 0)), walk(2, 53, 80, (900, 0), (1, 0)))
     assert solve_count(apart, 1).centre[-1, 0] == 927
     limited = solve_count(apart, 1, max_speed=100)
@@ -61,7 +61,7 @@ def test_no_identity_changes_arena():
     assert [set(solved["arena"][solved.id == number]) for number in (1, 2)] == [{"left"}, {"right"}]
 
 
-def test_l3_the_count_works_on_a_file_of_points():
+def test_the_count_works_on_a_file_of_points():
     random, frames = np.random.default_rng(0), np.repeat(np.arange(1, 201), 4)
     truth = np.column_stack([1.5 * frames, np.tile([0, 100, 200, 300], 200)])
     seen = (random.random(800) > 0.1) & ~((truth[:, 1] == 0) & (frames > 50) & (frames < 130))

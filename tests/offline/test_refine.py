@@ -154,7 +154,7 @@ def test_extra_columns_follow_their_rows():
 
 @pytest.mark.parametrize("first", [1, 50])
 @pytest.mark.parametrize("settings", [{}, {"confirm_frames": 6}])
-def test_t14_offline_output_includes_the_frames_before_confirmation(first, settings):
+def test_offline_output_includes_the_frames_before_confirmation(first, settings):
     frames = np.arange(first, first + 30)
     found = Detections.of(frames, [[100, 100, 140, 180]] * 30, score=[0.9] * 30, extra={"tag": frames * 2})
     result = trackline.track(found, offline=True, **settings)

@@ -6,8 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+from trackline.batch.runner import Job, run_batch
 from trackline.errors import InputError
-from trackline.pipeline.batch import Job, run_batch
 
 
 def shout(source, out, mark="!"):

@@ -15,8 +15,8 @@ import trackline
 from benchmarks.loopback import Camera
 from trackline import Source
 from trackline.io.kinds import public_name
+from trackline.io.video.stream import StreamClock
 from trackline.pipeline.live import track_live
-from trackline.pipeline.stream import StreamClock
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import trackline
 from trackline import InputError, Source
-from trackline.pipeline.stretch import Stretch
+from trackline.pipeline.frame_range import Stretch
 
 BYTE = {"tracker": "bytetrack", "boxes": "detected"}
 
@@ -219,7 +219,7 @@ def test_what_does_not_apply_is_an_error(cli, dataset, video, tmp_path, monkeypa
 def test_boxes_need_no_video_library(dataset):
     script = (
         "import sys, trackline; trackline.track(sys.argv[1], 'bytetrack', detector='yolo', detect_every=2);"
-        "import trackline.pipeline.files, trackline.pipeline.batch;"
+        "import trackline.pipeline.files, trackline.batch.runner;"
         "assert not {'av', 'cv2', 'onnxruntime', 'torch', 'ray'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, dataset / "slow"]).returncode == 0

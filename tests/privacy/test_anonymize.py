@@ -60,14 +60,14 @@ def test_the_darkest_part_of_david_has_no_leak_when_made_worse(clips, tmp_path, 
     assert score_masks(folder, plan_masks(folder / "video.mp4"))["leaks"] == 0
 
 
-def test_a3_a_face_in_the_corner_is_covered_to_the_edge(tmp_path):
+def test_a_face_in_the_corner_is_covered_to_the_edge(tmp_path):
     source = save(tmp_path / "in.mp4", [scene(((0, 0, 40, 50), 1))] * 3)
     anonymize(source, tmp_path / "o.mp4", detections=boxes_alone([(2, (-15, -10, 40, 50))]))
     assert all(is_painted(image, (0, 0, 40, 50)) for image in played(tmp_path / "o.mp4"))
 
 
 @pytest.mark.parametrize("rotation", [90, 180, 270])
-def test_a6_a_tagged_clip_is_searched_upright_and_turned_once(tmp_path, rotation):
+def test_a_tagged_clip_is_searched_upright_and_turned_once(tmp_path, rotation):
     upright, looked = scene((B, 1)), []
     source = save(tmp_path / "in.mp4", [np.rot90(upright, -rotation // 90)] * 3, rotation=rotation)
     anonymize(source, tmp_path / "o.mp4", detector=lambda image: looked.append(image) or [[*B, 0.9]])
@@ -76,7 +76,7 @@ def test_a6_a_tagged_clip_is_searched_upright_and_turned_once(tmp_path, rotation
     assert image.shape == upright.shape and is_painted(image, B) and not is_painted(image, moved(B, 100))
 
 
-def test_a6_a8_a_real_phone_clip_keeps_its_turn_and_sound(clips, tmp_path):
+def test_a_real_phone_clip_keeps_its_turn_and_sound(clips, tmp_path):
     source, out = clips / "face_rot90.mov", tmp_path / "o.mov"
     anonymize(source, out)
     frames = played(out)
@@ -86,7 +86,7 @@ def test_a6_a8_a_real_phone_clip_keeps_its_turn_and_sound(clips, tmp_path):
     assert timing(out) == pytest.approx(timing(source), abs=1e-3)
 
 
-def test_a7_uneven_times_and_exact_rates_are_kept(tmp_path, masks):
+def test_uneven_times_and_exact_rates_are_kept(tmp_path, masks):
     anonymize(save(tmp_path / "a.mp4", [scene()] * 4, times=[0, 33, 100, 117]), tmp_path / "ao.mp4", masks=masks)
     assert timing(tmp_path / "ao.mp4") == pytest.approx([0, 0.033, 0.1, 0.117], abs=1e-6)
     anonymize(save(tmp_path / "b.mp4", [scene()] * 9, rate=Fraction(30000, 1001)), tmp_path / "bo.mp4", masks=masks)
@@ -94,7 +94,7 @@ def test_a7_uneven_times_and_exact_rates_are_kept(tmp_path, masks):
         assert after.streams.video[0].average_rate == Fraction(30000, 1001) and after.duration == before.duration
 
 
-def test_a8_sound_can_be_left_out(clips, cli, tmp_path, masks):
+def test_sound_can_be_left_out(clips, cli, tmp_path, masks):
     assert (
         cli("anonymize", clips / "face_rot90.mov", "-o", tmp_path / "o.mp4", "--masks", masks, "--no-sound").status == 0
     )
@@ -103,7 +103,7 @@ def test_a8_sound_can_be_left_out(clips, cli, tmp_path, masks):
 
 
 @pytest.mark.parametrize("name", ["ios9_rot90.mov", "android_vfr_dog.mp4"])
-def test_a7_a9_phone_clips_keep_their_times_and_lose_their_place(clips, tmp_path, masks, name):
+def test_phone_clips_keep_their_times_and_lose_their_place(clips, tmp_path, masks, name):
     with av.open(str(clips / name)) as file:
         place = next(value for key, value in file.metadata.items() if "location" in key)
     anonymize(clips / name, out := tmp_path / "o.mp4", masks=masks)
@@ -113,7 +113,7 @@ def test_a7_a9_phone_clips_keep_their_times_and_lose_their_place(clips, tmp_path
     assert timing(out) == pytest.approx(timing(clips / name), abs=1e-4)
 
 
-def test_a9_a_second_picture_does_not_survive(tmp_path, masks):
+def test_a_second_picture_does_not_survive(tmp_path, masks):
     with av.open(str(tmp_path / "in.mkv"), "w") as file:
         streams = [file.add_stream(codec, 30, width=320, height=240) for codec in ("libx264", "mpeg4")]
         file.add_attachment("cover.jpg", "image/jpeg", cv2.imencode(".jpg", scene((B, 1)))[1].tobytes())
@@ -126,7 +126,7 @@ def test_a9_a_second_picture_does_not_survive(tmp_path, masks):
 
 
 @pytest.mark.parametrize("style", ["solid", "blur"])
-def test_a10_hdr_keeps_its_depth_and_tags(tmp_path, masks, style):
+def test_hdr_keeps_its_depth_and_tags(tmp_path, masks, style):
     tags = {"color_primaries": 9, "color_trc": 18, "colorspace": 9, "color_range": 1}
     source = save(tmp_path / "in.mp4", [scene((B, 1))] * 2, pix_fmt="yuv420p10le", **tags)
     anonymize(source, tmp_path / "o.mp4", masks=masks, style=style)
@@ -139,7 +139,7 @@ def test_a10_hdr_keeps_its_depth_and_tags(tmp_path, masks, style):
 
 
 @pytest.mark.parametrize(("size", "written"), [((1920, 1080), (1920, 1080)), ((853, 481), (854, 482))])
-def test_a11_nothing_is_stretched_and_padding_is_reported(tmp_path, cli, size, written):
+def test_nothing_is_stretched_and_padding_is_reported(tmp_path, cli, size, written):
     corner = (size[0] - 41, size[1] - 41, *size)
     source = save(tmp_path / "in.mkv", [scene((corner, 1), size=size)], codec="ffv1", pix_fmt="yuv444p")
     (tmp_path / "m.csv").write_text(f"frame,x,y,w,h\n1,{corner[0]},{corner[1]},41,41\n")
@@ -149,7 +149,7 @@ def test_a11_nothing_is_stretched_and_padding_is_reported(tmp_path, cli, size, w
     assert is_painted(image, (*corner[:2], *written))
 
 
-def test_a12_the_default_leaves_nothing_of_the_face(tmp_path):
+def test_the_default_leaves_nothing_of_the_face(tmp_path):
     face = (50, 50, 650, 650)
     for seed in (1, 2):
         cv2.imwrite(str(tmp_path / f"{seed}.png"), scene((face, seed), size=(700, 700)))
@@ -159,7 +159,7 @@ def test_a12_the_default_leaves_nothing_of_the_face(tmp_path):
 
 @pytest.mark.parametrize("style", ["blur", "mosaic"])
 @pytest.mark.parametrize("side", [60, 600])
-def test_a12_blur_and_mosaic_scale_with_the_face_up_to_its_rim(style, side):
+def test_blur_and_mosaic_scale_with_the_face_up_to_its_rim(style, side):
     checks = (np.indices((3 * side, 3 * side)) // (side // 30)).sum(axis=0) % 2 * 200
     image = checks.astype(np.uint8)
     paint(image, np.array([[side, side, 2 * side, 2 * side]], float), style)
@@ -167,7 +167,7 @@ def test_a12_blur_and_mosaic_scale_with_the_face_up_to_its_rim(style, side):
     assert np.array_equal(image[: side // 2], checks[: side // 2])
 
 
-def test_a13_the_original_is_never_replaced(cli, tmp_path, video, masks):
+def test_the_original_is_never_replaced(cli, tmp_path, video, masks):
     original = video.read_bytes()
     (tmp_path / "soft.mp4").symlink_to(video)
     (tmp_path / "hard.mp4").hardlink_to(video)
@@ -178,7 +178,7 @@ def test_a13_the_original_is_never_replaced(cli, tmp_path, video, masks):
     assert [cli(*again).status, cli(*again).status, cli(*again, "--overwrite").status] == [0, 2, 0]
 
 
-def test_a14_a_cut_file_fails_and_leaves_nothing(cli, tmp_path, masks):
+def test_a_cut_file_fails_and_leaves_nothing(cli, tmp_path, masks):
     whole = save(tmp_path / "in.mkv", [texture(320, 240, seed) for seed in range(30)]).read_bytes()
     (tmp_path / "in.mkv").write_bytes(whole[: len(whole) // 2])
     result = cli("anonymize", tmp_path / "in.mkv", "-o", tmp_path / "out" / "o.mp4", "--masks", masks)
@@ -186,7 +186,7 @@ def test_a14_a_cut_file_fails_and_leaves_nothing(cli, tmp_path, masks):
     assert not list(tmp_path.glob("out/*"))
 
 
-def test_a14_a_failed_write_leaves_nothing(cli, tmp_path, masks):
+def test_a_failed_write_leaves_nothing(cli, tmp_path, masks):
     resource = pytest.importorskip("resource")
     source = save(tmp_path / "in.mp4", [texture(320, 240, seed) for seed in range(30)])
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -199,7 +199,7 @@ def test_a14_a_failed_write_leaves_nothing(cli, tmp_path, masks):
     assert not list(tmp_path.glob("out/*"))
 
 
-def test_a14_a_wrong_header_count_shortens_nothing(tmp_path, masks):
+def test_a_wrong_header_count_shortens_nothing(tmp_path, masks):
     data = bytearray(save(tmp_path / "in.avi", [scene()] * 20, codec="mpeg4").read_bytes())
     for tag, offset in ((b"avih", 24), (b"strh", 40)):
         data[data.index(tag) + offset] = 5
@@ -208,7 +208,7 @@ def test_a14_a_wrong_header_count_shortens_nothing(tmp_path, masks):
     assert len(played(tmp_path / "o.mp4")) == 20
 
 
-def test_a15_tiny_and_huge_faces_in_4k(clips, tmp_path):
+def test_tiny_and_huge_faces_in_4k(clips, tmp_path):
     portrait, face = played(clips / "face_rot90.mov")[0], np.array([70, 160, 400, 600])
     image, places = np.full((2160, 3840, 3), 60, np.uint8), []
     for height, x, y in ((1500, 100, 0), (16, 1990, 1050), (16, 3500, 300)):
@@ -223,7 +223,7 @@ def test_a15_tiny_and_huge_faces_in_4k(clips, tmp_path):
     assert (out[:, 2200:3400] == 60).all()
 
 
-def test_a16_the_kept_track_is_visible_in_the_output(cli, tmp_path):
+def test_the_kept_track_is_visible_in_the_output(cli, tmp_path):
     other = moved(B, 120)
     source = save(tmp_path / "in.mp4", [scene((B, 1), (other, 2))] * 10)
     (tmp_path / "d.txt").write_text("".join(f"{f},-1,{x},100,40,80,0.9\n" for f in range(1, 11) for x in (220, 100)))
@@ -262,7 +262,7 @@ def test_a_folder_is_painted_with_each_video_s_own_masks(cli, tmp_path):
     assert "2 already finished" in cli(*command).err
 
 
-def test_a15_a_tiny_face_that_only_the_close_looks_find_is_covered_in_every_frame(clips, tmp_path):
+def test_a_tiny_face_that_only_the_close_looks_find_is_covered_in_every_frame(clips, tmp_path):
     small = cv2.resize(played(clips / "face_rot90.mov")[0], (18, 24), interpolation=cv2.INTER_AREA)
     images = [scene(ground=(130, 130, 130)) for _ in range(40)]
     for step, image in enumerate(images):

@@ -35,7 +35,7 @@ def test_a_face_in_pixels_that_are_not_square_is_detected(david, tmp_path):
     assert all(hidden(masks, frame, box * (0.5, 1, 0.5, 1)) for frame, box in enumerate(boxes, 1))
 
 
-def test_a2_a_plate_detected_three_times_is_hidden_for_as_long_as_it_is_plainly_there(tmp_path):
+def test_a_plate_detected_three_times_is_hidden_for_as_long_as_it_is_plainly_there(tmp_path):
     path = [moved([20, 100, 70, 124], 3 * k, k) for k in range(70)]
     video = save(tmp_path / "in.mp4", [scene((box, 1)) for box in path])
     found = table([(f, path[f - 1]) for f in (60, 61, 62)], length=70, size=(320, 240))
@@ -43,7 +43,7 @@ def test_a2_a_plate_detected_three_times_is_hidden_for_as_long_as_it_is_plainly_
     assert all(is_painted(image, box) for image, box in zip(played(tmp_path / "out.mp4"), path))
 
 
-def test_a1_a4_a_gap_with_a_jerk_in_it_is_hidden_in_the_output(tmp_path):
+def test_a_gap_with_a_jerk_in_it_is_hidden_in_the_output(tmp_path):
     path = [moved(B, 2 * f + 40 * (f > 11)) for f in range(1, 21)]
     video = save(tmp_path / "in.mp4", [scene((box, 1)) for box in path])
     found = table([(f, path[f - 1]) for f in (*range(1, 11), *range(14, 21))], length=20, size=(320, 240))

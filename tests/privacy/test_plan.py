@@ -8,7 +8,7 @@ from trackline import InputError, LiveMasker, Source, plan_masks
 from trackline.privacy.area import covered_area, crowding
 
 
-def test_a1_a_gap_is_covered_along_the_path():
+def test_a_gap_is_covered_along_the_path():
     masks = plan_masks(table([(f, moved(B, 6 * f)) for f in [*range(1, 11), *range(14, 21)]]))
     assert all(hidden(masks, f, moved(B, 6 * f)) for f in range(1, 21))
     assert set(masks.id) == {1}
@@ -16,7 +16,7 @@ def test_a1_a_gap_is_covered_along_the_path():
     assert not hidden(masks, 12, moved(B, 6))
 
 
-def test_a2_masks_reach_beyond_the_detections_and_then_stop():
+def test_masks_reach_beyond_the_detections_and_then_stop():
     plate = np.array([50, 200, 110, 220])
     masks = plan_masks(table([(f, moved(plate, 8 * f, f)) for f in range(12, 25)], length=90))
     assert all(hidden(masks, f, moved(plate, 8 * f, f)) for f in range(5, 32))
@@ -24,16 +24,16 @@ def test_a2_masks_reach_beyond_the_detections_and_then_stop():
 
 
 @pytest.mark.parametrize("policy", ["full", "live", "hold"])
-def test_a2_a_lone_detection_is_masked(policy):
+def test_a_lone_detection_is_masked(policy):
     assert hidden(plan_masks(table([(17, B, 0.55)]), policy=policy), 17, B)
 
 
-def test_a4_a_jerk_within_a_gap_is_covered_whenever_it_happens():
+def test_a_jerk_within_a_gap_is_covered_whenever_it_happens():
     masks = plan_masks(table([(f, moved(B, 40 * (f > 13))) for f in [*range(1, 11), *range(14, 25)]]))
     assert all(hidden(masks, f, moved(B, dx)) for f in (11, 12, 13) for dx in (0, 20, 40))
 
 
-def test_a4_a_live_mask_widens_over_a_jerk():
+def test_a_live_mask_widens_over_a_jerk():
     masker = LiveMasker(fps=30)
     for _ in range(10):
         steady = masker.update([[*B, 0.9]])
@@ -44,7 +44,7 @@ def test_a4_a_live_mask_widens_over_a_jerk():
     assert [len(masker.update([])) for _ in range(12)][-5:] == [0] * 5
 
 
-def test_a5_no_mask_crosses_a_cut(tmp_path):
+def test_no_mask_crosses_a_cut(tmp_path):
     other = moved(B, 30)
     images = [scene((B, 1))] * 29 + [scene((other, 2), ground=(200, 150, 120))] * 20
     found = boxes_alone([(f, B) for f in range(1, 27)] + [(f, other) for f in range(34, 50)])
@@ -101,7 +101,7 @@ def test_live_never_looks_ahead():
     assert np.array_equal(whole.box[whole.frame < 20], part.box[part.frame < 20])
 
 
-def test_a16_only_the_interviewer_is_spared_and_not_while_someone_crosses():
+def test_only_the_interviewer_is_spared_and_not_while_someone_crosses():
     still, walker = moved(B, 150), [moved(B, 6 * f - 20, 4) for f in range(61)]
     found = table([(f, walker[f]) for f in range(1, 61)] + [(f, still) for f in range(1, 61) if not 26 < f < 31])
     everyone = plan_masks(found)
@@ -111,7 +111,7 @@ def test_a16_only_the_interviewer_is_spared_and_not_while_someone_crosses():
     assert [hidden(masks, f, still) for f in (1, 15, 28, 45, 60)] == [False, False, True, False, False]
 
 
-def test_a16_two_who_meet_and_may_have_swapped_stay_masked():
+def test_two_who_meet_and_may_have_swapped_stay_masked():
     apart = [min(abs(f - 30), 20) * 4 for f in range(61)]
     found = table([(f, moved(B, 150 + side * apart[f])) for f in range(1, 61) for side in (-1, 1)])
     masks = plan_masks(found, keep=[1])

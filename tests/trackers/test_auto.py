@@ -9,24 +9,24 @@ from trackline import Tracker
 CAR, TRUCK, PERSON = 2, 7, 0
 
 
-def test_t7_a_flickering_class_keeps_one_id_and_the_majority_wins():
+def test_a_flickering_class_keeps_one_id_and_the_majority_wins():
     tracker = Tracker()
     for label in (CAR, CAR, TRUCK, CAR, TRUCK):
         assert tracker.update([[*B, label]]).tolist() == [1]
         assert tracker.tracks.class_id.tolist() == [CAR]
 
 
-def test_t7_separate_classes_never_share_an_id():
+def test_separate_classes_never_share_an_id():
     assert ids_of(Tracker(separate_classes=True), [[[*B, CAR]]] * 5 + [[[*B, PERSON]]] * 3)[-2:] == [[2], [2]]
 
 
-def test_t8_dropped_frames_are_bridged_by_their_times():
+def test_dropped_frames_are_bridged_by_their_times():
     tracker = Tracker()
     assert [tracker.update([shifted(B, 300 * time)], time=time)[0] for time in (0, 0.033, 0.067, 0.4)] == [1] * 4
 
 
 @pytest.mark.parametrize("fps", [None, 24, 29.97])
-def test_t8_steady_times_rounded_to_milliseconds_change_nothing(fps):
+def test_steady_times_rounded_to_milliseconds_change_nothing(fps):
     scene, tracker = walkers(0), Tracker(fps=fps)
     timed = [tracker.update(rows, time=round(k / (fps or 30), 3)).tolist() for k, rows in enumerate(scene)]
     assert timed == ids_of(Tracker(fps=fps), scene)
@@ -34,14 +34,14 @@ def test_t8_steady_times_rounded_to_milliseconds_change_nothing(fps):
 
 @pytest.mark.parametrize("step", [(25, 0), (0, -25), (15, 20)])
 @pytest.mark.parametrize("wait", [0, 20])
-def test_t9_a_ball_that_never_overlaps_itself_keeps_one_id(step, wait):
+def test_a_ball_that_never_overlaps_itself_keeps_one_id(step, wait):
     flight = [[shifted([0, 0, 8, 8, 0.9], k * step[0], k * step[1])] for k in range(30)]
     ids = ids_of(Tracker(), [[]] * wait + flight)[wait:]
     assert ids[1:] == [[1]] * 29
 
 
 @pytest.mark.parametrize("speed", [1, 2])
-def test_t10_a_walker_hidden_behind_someone_keeps_the_id(speed):
+def test_a_walker_hidden_behind_someone_keeps_the_id(speed):
     standing = [300, 100, 360, 260, 0.9]
     walker = [shifted([305, 105, 355, 245, 0.9], speed * (k - 70)) for k in range(140)]
     ids = ids_of(Tracker(retention_frames=90), [[standing, *[walker[k]] * (not 40 <= k < 100)] for k in range(140)])
@@ -51,12 +51,12 @@ def test_t10_a_walker_hidden_behind_someone_keeps_the_id(speed):
 @pytest.mark.parametrize("fps", [10, 60])
 @pytest.mark.parametrize("seen", [2, 20])
 @pytest.mark.parametrize(("misses", "expected"), [(30, 1), (31, 2)])
-def test_t11_retention_is_exact(fps, seen, misses, expected):
+def test_retention_is_exact(fps, seen, misses, expected):
     frames = [[]] * 3 + [[B]] * seen + [[]] * misses + [[B]] * 2
     assert ids_of(Tracker(fps=fps, retention_frames=30), frames)[-1] == [expected]
 
 
-def test_t14_confirmation_takes_one_frame_or_none():
+def test_confirmation_takes_one_frame_or_none():
     assert ids_of(Tracker(), [[B]]) == [[1]]
     assert ids_of(Tracker(), [[]] * 49 + [[B]] * 2)[-2:] == [[-1], [1]]
     assert ids_of(Tracker(confirm_frames=0), [[]] * 49 + [[B]])[-1] == [1]
@@ -64,7 +64,7 @@ def test_t14_confirmation_takes_one_frame_or_none():
 
 
 @pytest.mark.parametrize("others", [0, 300])
-def test_t16_a_double_detection_is_one_track(others):
+def test_a_double_detection_is_one_track(others):
     crowd = [[*shifted(B, 200 * k, 500), CAR] for k in range(others)]
     tracker = Tracker()
     for ids in ids_of(tracker, [[[*B, CAR], *crowd, [*shifted(B, 1), TRUCK]]] * 20):
@@ -73,18 +73,18 @@ def test_t16_a_double_detection_is_one_track(others):
 
 
 @pytest.mark.parametrize("score", [[], [90], [0.25]])
-def test_t17_scores_on_any_scale_give_tracks(score):
+def test_scores_on_any_scale_give_tracks(score):
     assert ids_of(Tracker(), [[shifted([*B[:4], *score], k)] for k in range(20)])[10:] == [[1]] * 10
 
 
-def test_t18_a_weak_spell_keeps_the_id_and_weak_clutter_starts_nothing():
+def test_a_weak_spell_keeps_the_id_and_weak_clutter_starts_nothing():
     weak, clutter, tracker = [*B[:4], 0.15], [500, 400, 540, 480, 0.15], Tracker()
     ids = ids_of(tracker, [[B, clutter]] * 10 + [[weak, clutter]] * 5 + [[B, clutter]])
     assert ids == [[1, -1]] * 16
     assert len(tracker.tracks) == 1
 
 
-def test_t19_a_missed_object_is_predicted_and_reported_on_return():
+def test_a_missed_object_is_predicted_and_reported_on_return():
     tracker = Tracker()
     ids_of(tracker, [[shifted(B, 3 * k)] for k in range(10)] + [[]])
     live = tracker.tracks
@@ -96,7 +96,7 @@ def test_t19_a_missed_object_is_predicted_and_reported_on_return():
 
 @pytest.mark.parametrize("clipped", [False, True])
 @pytest.mark.parametrize("speed", [5, 10, 20])
-def test_t21_a_car_that_enters_where_another_left_is_new(clipped, speed):
+def test_a_car_that_enters_where_another_left_is_new(clipped, speed):
     lefts = range(300, 630, speed) if clipped else range(300, 541, speed)
     leaving = [[[left, 200, min(left + 100, 640), 260, 0.9]] for left in lefts]
     ids = ids_of(Tracker(), leaving + [[]] * 10 + leaving[::-1])
@@ -105,7 +105,7 @@ def test_t21_a_car_that_enters_where_another_left_is_new(clipped, speed):
 
 
 @pytest.mark.parametrize("growth", [3, 5, 15])
-def test_t22_an_object_that_enters_from_below_keeps_its_width(growth):
+def test_an_object_that_enters_from_below_keeps_its_width(growth):
     tracker = Tracker()
     for height in range(5, 81, growth):
         assert tracker.update([[200, 480 - height, 300, 480, 0.9]]).tolist() == [1]

@@ -16,7 +16,7 @@ from trackline.trackers.sequence import track_detections
 pytestmark = pytest.mark.parametrize("preset", PRESETS)
 
 
-def test_t1_an_object_long_gone_gets_a_new_id(preset):
+def test_an_object_long_gone_gets_a_new_id(preset):
     tracker = make(preset)
     for empty in ([], np.zeros((0, 5))):
         ids = tracker.update(empty)
@@ -25,7 +25,7 @@ def test_t1_an_object_long_gone_gets_a_new_id(preset):
     assert ids_of(tracker, [[]] * 300 + [[B]] * 10)[-1] == [2]
 
 
-def test_t2_rows_that_are_no_boxes_start_nothing_and_warn_once(preset):
+def test_rows_that_are_no_boxes_start_nothing_and_warn_once(preset):
     bad = [[300, 480, 350, 480, 0.9], [90, 90, 50, 50, 0.9], [np.nan, 0, 9, 9, 0.9], [0, 0, np.inf, 9, 0.9]]
     tracker = make(preset)
     with pytest.warns(UserWarning, match="no area") as caught:
@@ -33,12 +33,12 @@ def test_t2_rows_that_are_no_boxes_start_nothing_and_warn_once(preset):
     assert len(caught) == len(tracker.tracks) == 1
 
 
-def test_t3_a_box_over_the_border_is_valid(preset):
+def test_a_box_over_the_border_is_valid(preset):
     ids = ids_of(make(preset), [[shifted([-20, -10, 30, 60, 0.9], 3 * k)] for k in range(30)])
     assert ids[4:] == [[1]] * 26
 
 
-def test_t4_any_array_like_gives_the_same_ids(preset):
+def test_any_array_like_gives_the_same_ids(preset):
     box = [0, 0, 300, 300]
     forms = [[box], box, *(np.array([box], kind) for kind in ("i2", "f2", "f4", ">f8")), np.repeat([box], 2, 1)[:, ::2]]
     expected = ids_of(make(preset), [np.array([box], float)] * 8)
@@ -47,7 +47,7 @@ def test_t4_any_array_like_gives_the_same_ids(preset):
         assert ids_of(make(preset), [form] * 8) == expected
 
 
-def test_t5_trackers_are_independent(preset):
+def test_trackers_are_independent(preset):
     scenes = [walkers(seed) for seed in (1, 2)]
     solo = [ids_of(make(preset), scene) for scene in scenes]
     with ThreadPoolExecutor(2) as pool:
@@ -61,7 +61,7 @@ def test_t5_trackers_are_independent(preset):
     assert ids_of(first, scenes[1]) == solo[1]
 
 
-def test_t6_ids_follow_their_rows(preset):
+def test_ids_follow_their_rows(preset):
     rows = np.array([[*shifted(B, 200 * k)[:4], score, k] for k, score in enumerate((0.9, 0.3, 0.65))])
     tracker, rng, seen = make(preset), np.random.default_rng(0), []
     for _ in range(12):
@@ -74,7 +74,7 @@ def test_t6_ids_follow_their_rows(preset):
     assert np.allclose(live.box, rows[live.class_id, :4], atol=3)
 
 
-def test_t12_memory_stays_flat_as_objects_come_and_go(preset):
+def test_memory_stays_flat_as_objects_come_and_go(preset):
     tracker, sizes = make(preset), []
     for frame in range(3000):
         tracker.update(
@@ -85,7 +85,7 @@ def test_t12_memory_stays_flat_as_objects_come_and_go(preset):
     assert tracker.tracks.id.max() == pytest.approx(300, abs=3)
 
 
-def test_t13_a_saved_tracker_carries_on_exactly(preset, tmp_path):
+def test_a_saved_tracker_carries_on_exactly(preset, tmp_path):
     scene, tracker = walkers(3, frames=100), make(preset)
     ids_of(tracker, scene[:50])
     tracker.save(tmp_path / "state")
@@ -96,7 +96,7 @@ def test_t13_a_saved_tracker_carries_on_exactly(preset, tmp_path):
         assert ids_of(copy, scene[50:]) == expected
 
 
-def test_t15_input_and_earlier_results_are_untouched(preset):
+def test_input_and_earlier_results_are_untouched(preset):
     scene, tracker, buffer = walkers(4), make(preset), np.zeros((40, 5))
     results, views = [], []
     for rows in scene:
@@ -110,13 +110,13 @@ def test_t15_input_and_earlier_results_are_untouched(preset):
     assert all(np.array_equal(view.box, box) for view, box in views)
 
 
-def test_t20_false_alarms_use_up_no_ids(preset):
+def test_false_alarms_use_up_no_ids(preset):
     alarms = [[B, shifted(B, 300 + 250 * (k % 5), 300 * (k // 5))] for k in range(20)]
     ids = ids_of(make(preset), [[B]] * 10 + alarms + [[B, shifted(B, 0, 600)]] * 10)
     assert ids[-1] == [1, 2]
 
 
-def test_t23_a_blank_image_means_no_camera_motion(preset):
+def test_a_blank_image_means_no_camera_motion(preset):
     pytest.importorskip("cv2")
     tracker = make(preset)
     for shade in (0, 0, 0, 128, 128, 0):
@@ -125,7 +125,7 @@ def test_t23_a_blank_image_means_no_camera_motion(preset):
     assert np.allclose(tracker.tracks.box, [B[:4]], atol=2)
 
 
-def test_t25_a_thousand_objects_are_all_tracked(preset):
+def test_a_thousand_objects_are_all_tracked(preset):
     grid = np.array([shifted(B, 150 * (k % 40), 200 * (k // 40)) for k in range(1000)])
     ids = ids_of(make(preset), [grid + np.array([k, 0, k, 0, 0]) for k in range(8)])
     assert sorted(ids[-1]) == list(range(1, 1001))

@@ -36,7 +36,7 @@ def test_looks_decide_a_close_call_whatever_their_length(preset):
 
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("bad", [(0, 0), (np.nan, 1), (np.inf, 0)])
-def test_t24_an_unusable_vector_leaves_the_match_to_motion(preset, bad):
+def test_an_unusable_vector_leaves_the_match_to_motion(preset, bad):
     tracker = acquainted(preset)
     assert see(tracker, (0, bad), (10, BLUE), frames=3) == [1, 2]
     assert see(tracker, (0, bad), (10, bad)) == [1, 2]
@@ -46,7 +46,7 @@ def test_t24_an_unusable_vector_leaves_the_match_to_motion(preset, bad):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_t13_looks_are_saved(preset, tmp_path):
+def test_looks_are_saved(preset, tmp_path):
     acquainted(preset).save(tmp_path / "state")
     assert see(Tracker.load(tmp_path / "state"), (4, BLUE), (6, RED)) == [2, 1]
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import trackline
 from benchmarks.rnn import lstm_choices, optimal_share
 from trackline.core.scene import OFFER
-from trackline.io.dataset import find_sequences
+from trackline.io.tables.dataset import find_sequences
 from trackline.io.weights import SHIPPED, save_weights
 from trackline.metrics.scores import Scores
 from trackline.trackers.presets.rnn import Rnn

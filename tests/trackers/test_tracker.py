@@ -14,8 +14,8 @@ import pytest
 
 from tests.scenes import B, ids_of, shifted, walkers
 from trackline import Detections, InputError, Tracker
-from trackline.core.jit import lean_kernel
-from trackline.core.matching.nearest import Nearest
+from trackline.core.compiler.jit import lean_kernel
+from trackline.core.matching.gnn import Nearest
 from trackline.trackers.sequence import track_detections
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -52,12 +52,12 @@ def test_scores_and_classes_may_come_apart_or_in_a_detectors_result():
         assert (tracker.tracks.class_id.tolist(), tracker.tracks.score.tolist()) == ([3], [0.9])
 
 
-def test_t4_a_tensor_with_a_gradient_works():
+def test_a_tensor_with_a_gradient_works():
     torch = pytest.importorskip("torch")
     assert Tracker("sort").update(torch.tensor([B], dtype=torch.bfloat16, requires_grad=True)).tolist() == [1]
 
 
-def test_t17_scores_that_are_always_too_low_name_the_setting():
+def test_scores_that_are_always_too_low_name_the_setting():
     with pytest.warns(UserWarning, match=r"up to 0\.25, under start_score=0\.7"):
         ids_of(Tracker("bytetrack"), [[[*B[:4], 0.25]]] * 10)
     assert ids_of(Tracker("bytetrack", start_score=0.2), [[[*B[:4], 0.25]]] * 10) == [[1]] * 10
@@ -151,7 +151,7 @@ def test_a_cost_function_that_fails_changes_nothing():
     assert ids + ids_of(tracker, scene[20:]) == ids_of(Tracker("bytetrack"), scene)
 
 
-def test_e7_a_gap_in_the_frame_numbers_is_elapsed_time():
+def test_a_gap_in_the_frame_numbers_is_elapsed_time():
     frames = [1, 2, 3, 20, 500, 501, 10**9, 10**9 + 1]
     tracks = track_detections(Detections.of(frames, [B[:4]] * 8), Tracker("bytetrack"))
     assert (tracks.frame.tolist(), tracks.id.tolist()) == ([1, 2, 3, 20, 501, 10**9 + 1], [1, 1, 1, 1, 2, 3])

@@ -3,8 +3,8 @@
 import numpy as np
 
 from trackline.analysis.paths import Paths
-from trackline.core.arrays import Ints
 from trackline.regions import Line
+from trackline.types import Ints
 
 _CLEARANCE = 0.25
 """Body lengths that an animal must get past the line, so that one sitting on it does not cross at every jitter."""

@@ -9,10 +9,10 @@ import numpy as np
 
 from trackline.analysis.paths import Paths
 from trackline.checks import check
-from trackline.core.arrays import Flags
 from trackline.errors import InputError
-from trackline.io.files import read_tracks
+from trackline.io.tables.files import read_tracks
 from trackline.tables import Source, Tracks
+from trackline.types import Bools
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def _parse(text: str) -> tuple[str, str, list[int], int, int]:
     return text, verb, ids, int(first or 0), int(last or np.iinfo(np.int64).max)
 
 
-def _apply(table: Tracks, text: str, verb: str, ids: list[int], during: Flags) -> Tracks:
+def _apply(table: Tracks, text: str, verb: str, ids: list[int], during: Bools) -> Tracks:
     for id in ids:
         if id not in table.id:
             raise InputError(f"{text!r}: there is no track {id}")

@@ -10,7 +10,7 @@ import polars.selectors as cs
 from trackline.analysis.measure import Measurements
 from trackline.errors import InputError
 from trackline.io.output import check_outputs, check_suffix
-from trackline.io.text import dump_csv, write_csv
+from trackline.io.tables.text import dump_csv, write_csv
 
 
 def export(measured: Measurements, wanted: Mapping[str, Path | None], inputs: Iterable[Path]) -> None:

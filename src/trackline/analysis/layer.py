@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.core.arrays import Floats, Image, Size
 from trackline.io.video import Frame
+from trackline.types import Floats, Image, Size
 
 Ink = tuple[float, float, float, float]
 """Blue, green and red, each multiplied by the opacity, then the opacity; all out of 255."""

@@ -10,16 +10,16 @@ import numpy as np
 import polars as pl
 
 from trackline.analysis.crossings import find_crossings
-from trackline.analysis.doubts import find_doubts
 from trackline.analysis.footage import is_timed, on_video
 from trackline.analysis.paths import Paths
+from trackline.analysis.switch_candidates import find_doubts
 from trackline.checks import Amount, Fps, Scale, check_unit, checked
-from trackline.core.arrays import Flags, Floats
-from trackline.io.files import read_tracks
-from trackline.io.frames import SOURCE_NAMES, class_labels
 from trackline.io.output import PathLike
+from trackline.io.tables.files import read_tracks
+from trackline.io.tables.frames import SOURCE_NAMES, class_labels
 from trackline.regions import Line, Lines, Region, Zones, read_lines, read_regions
 from trackline.tables import DEFAULT_FPS, Source, Tracks
+from trackline.types import Bools, Floats
 
 if TYPE_CHECKING:
     from trackline.io.video import Video
@@ -173,13 +173,13 @@ class Measurements:
         return self._when(found["row"].to_numpy()).with_columns(*described)
 
     @cached_property
-    def _resting(self) -> Flags:
+    def _resting(self) -> Bools:
         if self._rest_speed is None:
             return self.paths.resting(_REST_BODIES_PER_SECOND * self.paths.body / max(1.0, 10 * self.paths.interval))
         return self.paths.resting(self._rest_speed * self.scale / self.tick)
 
     @cached_property
-    def _inside(self) -> dict[str, Flags]:
+    def _inside(self) -> dict[str, Bools]:
         return {zone.name: zone.contains(self.paths.position) for zone in self.zones}
 
     @cached_property

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from trackline.analysis.layer import Layer, fixed, ink
 from trackline.analysis.palette import bgr_colour
 from trackline.boxes import centres
-from trackline.core.arrays import Flags, Floats, Image, Ints
 from trackline.errors import unknown
 from trackline.indexing import runs
 from trackline.io.video import Frame
 from trackline.regions import Line, Region
+from trackline.types import Bools, Floats, Image, Ints
 
 STYLES = ("auto", "boxes", "circles", "broadcast")
 
@@ -57,7 +57,7 @@ class Overlay:
         self._ids, self._times, self._points = np.empty(0, np.int64), np.empty(0), np.empty((0, 2))
         self._camera = None
         if style == "broadcast" and trail:
-            from trackline.appearance.camera import CameraEstimator
+            from trackline.camera.optical_flow import CameraEstimator
 
             self._camera = CameraEstimator()
 
@@ -119,7 +119,7 @@ class Overlay:
         for (step, colour), paths in sorted(pieces.items(), reverse=True):
             layer.lines(paths, ink(colour, 0.9 * (1 - step / _FADE_STEPS)), width)
 
-    def _draw_marks(self, layer: Layer, ids: Ints, boxes: Floats, anchors: Floats, faint: Flags, unit: float) -> None:
+    def _draw_marks(self, layer: Layer, ids: Ints, boxes: Floats, anchors: Floats, faint: Bools, unit: float) -> None:
         extent, width, height = boxes[:, 2:] - boxes[:, :2], max(1, round(1.6 * unit)), max(12.0, 15 * unit)
         boxed = self._style == "boxes" or (self._style == "auto" and extent.any())
         if boxed:

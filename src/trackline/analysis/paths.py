@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from trackline.core.arrays import Flags, Floats, Ints
 from trackline.indexing import runs
 from trackline.tables import DEFAULT_FPS, Source, Tracks
+from trackline.types import Bools, Floats, Ints
 
 _REST_WINDOW = 0.5
 """Seconds. A detector's jitter looks like motion between two frames, but goes nowhere over this long."""
@@ -48,12 +48,12 @@ class Paths:
         self.speed = np.divide(self.distance, self.seconds, out=np.full(len(table), np.nan), where=self.seconds > 0)
 
     @cached_property
-    def unbroken(self) -> Flags:
+    def unbroken(self) -> Bools:
         """Whether a row follows straight on from the one before."""
         return np.asarray(self.follows & (self.skipped == 0))
 
     @cached_property
-    def observed(self) -> Flags:
+    def observed(self) -> Bools:
         """Whether a row's step was seen, rather than drawn across a gap."""
         seen = self.table.source != Source.FILLED
         return np.asarray(self.unbroken & seen & np.roll(seen, 1))
@@ -97,7 +97,7 @@ class Paths:
         """The sum over each track."""
         return np.bincount(self.track, values, len(self.first)).astype(np.float64)
 
-    def resting(self, limit: Floats | float) -> Flags:
+    def resting(self, limit: Floats | float) -> Bools:
         """Whether each observed step is under `limit` px/s, or lies in half a second that covers as little ground."""
         resting = self.speed < limit
         steps = round(_REST_WINDOW / self.interval)

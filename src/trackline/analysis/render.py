@@ -6,8 +6,8 @@ import numpy as np
 
 from trackline.checks import FrameNumber, Seconds, checked
 from trackline.errors import require
-from trackline.io.files import read_tracks
 from trackline.io.output import PathLike
+from trackline.io.tables.files import read_tracks
 from trackline.progress import progress
 from trackline.regions import Lines, Zones, read_lines, read_regions
 from trackline.tables import Source

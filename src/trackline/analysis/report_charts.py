@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from trackline.analysis.measure import Measurements
-from trackline.core.arrays import Flags, Floats, Ints
 from trackline.indexing import runs
 from trackline.io.page import clock
 from trackline.tables import Source
+from trackline.types import Bools, Floats, Ints
 
 WIDTH, HEIGHT = 1000, 100
 """Every chart's own coordinates; the page stretches them."""
@@ -96,7 +96,7 @@ class Charts:
         speed = path_data(np.r_[x[0], x, x[-1]], np.r_[HEIGHT, y, HEIGHT]) + "Z"
         return {"life": self._bars(alive), "speed": speed, "unseen": self._bars(unseen)}
 
-    def _bars(self, flags: Flags) -> str:
+    def _bars(self, flags: Bools) -> str:
         first, last = runs(flags, np.ones_like(flags))
         edges = zip(first * WIDTH / self._bins, (last + 1) * WIDTH / self._bins)
         return "".join(f"M{left:.1f},0H{right:.1f}V{HEIGHT}H{left:.1f}Z" for left, right in edges)

@@ -12,9 +12,9 @@ from trackline.analysis.measure import Measurements
 from trackline.analysis.overlay import draw_places
 from trackline.analysis.palette import bgr_colour
 from trackline.analysis.paths import Paths
-from trackline.core.arrays import Floats, Image, Size
 from trackline.io.pictures import data_url
 from trackline.io.video import Video
+from trackline.types import Floats, Image, Size
 
 _MAP_SIDE = 1200
 _THUMBNAIL_SIDE = 240

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from trackline.core.arrays import Floats, Image, Singles
+from trackline.types import Float32s, Floats, Image
 
-Embedder = Callable[[Image, Floats], Singles]
+Embedder = Callable[[Image, Floats], Float32s]
 """A BGR image and (N, 4) boxes to (N, E) vectors. A zero vector means that the look is unknown."""

@@ -6,9 +6,9 @@ import numpy as np
 
 from trackline.appearance import Embedder
 from trackline.checks import check
-from trackline.core.arrays import Singles
 from trackline.errors import InputError, require, unknown
 from trackline.io.output import PathLike
+from trackline.types import Float32s
 
 
 def load_embedder(appearance: PathLike | Embedder, *, sparing: bool = False) -> Embedder:
@@ -32,13 +32,13 @@ def load_embedder(appearance: PathLike | Embedder, *, sparing: bool = False) -> 
         raise unknown("appearance", name, ("colour", "FILE.onnx", "hf:NAME"))
     require("cv2")
     from trackline.appearance.neural import from_hub, from_onnx
-    from trackline.appearance.sparing import SparingEmbedder
+    from trackline.appearance.selective import SelectiveEmbedder
 
     embedder = from_hub(name.removeprefix("hf:")) if name.startswith("hf:") else from_onnx(name)
-    return SparingEmbedder(embedder) if sparing else embedder
+    return SelectiveEmbedder(embedder) if sparing else embedder
 
 
-def read_embeddings(path: PathLike, rows: int | None = None) -> Singles:
+def read_embeddings(path: PathLike, rows: int | None = None) -> Float32s:
     """The (rows, E) array in a ``.npy`` file, which has one vector per detection, in the detections' order."""
     try:
         array = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call, unused-ignore]

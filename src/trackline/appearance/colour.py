@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trackline.core.arrays import Floats, Image, Singles
-from trackline.core.jit import lean_kernel, routine
-from trackline.core.looks import blend, unit_scale
+from trackline.core.compiler.jit import lean_kernel, routine
+from trackline.core.embeddings import blend, unit_scale
+from trackline.types import Float32s, Floats, Image
 
 _STRIPES, _LEVELS, _HUES = 4, 6, 3
 _BINS = _LEVELS * _HUES * _HUES
@@ -16,7 +16,7 @@ _ROWS, _COLUMNS, _MARGIN = 32, 14, 3
 """Samples down and across a box, and beside it on each side."""
 
 
-def describe_colours(image: Image, boxes: ArrayLike) -> Singles:
+def describe_colours(image: Image, boxes: ArrayLike) -> Float32s:
     """(N, 216) unit vectors for the (N, 4) boxes of a BGR or grey image; zeros for a box with no pixels.
 
     Each of four stripes has a soft histogram over brightness and two opponent colours. The middle of the box counts
@@ -32,7 +32,7 @@ def describe_colours(image: Image, boxes: ArrayLike) -> Singles:
 
 
 @lean_kernel
-def _describe(pixels: Image, boxes: Floats, out: Singles, beside: Singles, samples: Singles) -> None:
+def _describe(pixels: Image, boxes: Floats, out: Float32s, beside: Float32s, samples: Float32s) -> None:
     for row in range(len(boxes)):
         left, top = boxes[row, 0], boxes[row, 1]
         width, height = boxes[row, 2] - left, boxes[row, 3] - top
@@ -53,7 +53,7 @@ def _describe(pixels: Image, boxes: Floats, out: Singles, beside: Singles, sampl
 
 
 @routine
-def _sample(line: Image, left: float, width: float, samples: Singles) -> None:
+def _sample(line: Image, left: float, width: float, samples: Float32s) -> None:
     """For points along one line of pixels, fill in the weight and the position among the bins of each colour axis."""
     step = int(line.shape[1] >= 3)
     for k in range(_COLUMNS + 2 * _MARGIN):
@@ -73,7 +73,7 @@ def _sample(line: Image, left: float, width: float, samples: Singles) -> None:
 
 
 @routine
-def _vote(histogram: Singles, stripe: float, samples: Singles, start: int, stop: int) -> None:
+def _vote(histogram: Float32s, stripe: float, samples: Float32s, start: int, stop: int) -> None:
     """Share each sample's weight between the two nearest bins along every axis."""
     for k in range(start, stop):
         level, first, second = samples[1, k], samples[2, k], samples[3, k]
@@ -97,7 +97,7 @@ def _share(position: float, upper: int) -> float:
 
 
 @routine
-def _finish(inside: Singles, beside: Singles) -> None:
+def _finish(inside: Float32s, beside: Float32s) -> None:
     """In each stripe discount the background, take the roots of the shares and centre them; then give unit length."""
     for start in range(0, WIDTH, _BINS):
         inner, outer, kept, total = 1e-12, 1e-12, 1e-12, 0.0

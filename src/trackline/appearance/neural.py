@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trackline.core.arrays import Floats, Image, Singles, Size
-from trackline.detect.hub import PREFIX, load_pretrained
-from trackline.detect.network import Network
-from trackline.detect.pictures import IMAGENET, Pixels, in_colour, resize
+from trackline.detect.neural.hub import PREFIX, load_pretrained
+from trackline.detect.neural.network import Network
+from trackline.detect.neural.preprocess import IMAGENET, Pixels, in_colour, resize
 from trackline.errors import InputError
 from trackline.io.output import PathLike
+from trackline.types import Float32s, Floats, Image, Size
 
 FORMAT_KEY, FORMAT = "trackline_reid_format", "1"
 """The metadata by which a model from ``trackline train reid`` states its input conventions."""
@@ -32,11 +32,13 @@ def cut_out(image: Image, box: Floats, size: Size) -> Image | None:
 class NeuralEmbedder:
     """Call it with an image and (N, 4) boxes for (N, E) unit vectors; zeros for a box with no pixels."""
 
-    def __init__(self, run: Callable[[Singles], NDArray[Any]], size: Size, pixels: Pixels, batch: int = _BATCH) -> None:
+    def __init__(
+        self, run: Callable[[Float32s], NDArray[Any]], size: Size, pixels: Pixels, batch: int = _BATCH
+    ) -> None:
         self._run, self._size, self._pixels, self._batch = run, size, pixels, batch
         self.width = self._embed([np.zeros((size[1], size[0], 3), np.uint8)]).shape[1]
 
-    def __call__(self, image: Image, boxes: ArrayLike) -> Singles:
+    def __call__(self, image: Image, boxes: ArrayLike) -> Float32s:
         corners = np.asarray(boxes, np.float64).reshape(-1, 4)
         out = np.zeros((len(corners), self.width), np.float32)
         for start in range(0, len(corners), self._batch):
@@ -45,7 +47,7 @@ class NeuralEmbedder:
                 out[list(crops)] = self._embed(list(crops.values()))
         return out
 
-    def _embed(self, crops: list[Image]) -> Singles:
+    def _embed(self, crops: list[Image]) -> Float32s:
         features = self._run(self._pixels.batch(crops))[: len(crops)].astype(np.float32)
         if features.ndim == 4:  # a feature map
             features = features.mean(axis=(2, 3))
@@ -76,7 +78,7 @@ def from_hub(name: str) -> NeuralEmbedder:
     if encoder.main_input_name != "pixel_values":
         raise InputError(f"{PREFIX}{name} does not take pictures: choose an image encoder")
 
-    def run(batch: Singles) -> NDArray[Any]:
+    def run(batch: Float32s) -> NDArray[Any]:
         with torch.inference_mode():
             outputs = encoder(pixel_values=torch.from_numpy(batch).to(model.device, model.dtype))
         return np.asarray((outputs.last_hidden_state if encoder is model else outputs.pooler_output).float().cpu())

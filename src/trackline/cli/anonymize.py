@@ -23,6 +23,6 @@ def command(
     **options: Any,
 ) -> None:
     """Hide faces or plates in a video or picture, and drop its location tags and thumbnails."""
-    from trackline.pipeline.batch_privacy import mask_files
+    from trackline.pipeline.anonymize import mask_files
 
     mask_files(inputs, out, painted=True, masks=masks, style=style, sound=sound, **options)

@@ -24,8 +24,8 @@ def command(
     Any edit may end in "from FRAME", "to FRAME" or both; both frames are included.
     """
     from trackline.analysis.edit import edit
-    from trackline.io.files import write_tracks
     from trackline.io.output import check_output
+    from trackline.io.tables.files import write_tracks
 
     check_output(out, [tracks])
     write_tracks(edit(tracks, *edits), out)

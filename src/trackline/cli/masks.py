@@ -19,6 +19,6 @@ def command(
     **options: Any,
 ) -> None:
     """Plan the rectangles that hide faces or plates, as a CSV file that you can correct."""
-    from trackline.pipeline.batch_privacy import mask_files
+    from trackline.pipeline.anonymize import mask_files
 
     mask_files(inputs, out, painted=False, **options)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from trackline.core.arrays import Singles
-from trackline.core.jit import routine
+from trackline.core.compiler.jit import routine
+from trackline.types import Float32s
 
 # Lambert's continued fraction, cut at the ninth term. Up to the clamp it is within 1e-5 of tanh.
 _ODD = tuple(np.array([34459425, 4729725, 135135, 990, 1], np.float32))
@@ -28,14 +28,14 @@ def sigmoid(x: np.float32) -> np.float32:
 
 
 @routine
-def tanh_into(values: Singles, out: Singles) -> None:
+def tanh_into(values: Float32s, out: Float32s) -> None:
     """Fill `out` with the tanh of the first values."""
     for k in range(len(out)):
         out[k] = tanh(values[k])
 
 
 @routine
-def copy_into(values: Singles, out: Singles, start: int) -> None:
+def copy_into(values: Float32s, out: Float32s, start: int) -> None:
     """``out[start:start + len(values)] = values``, which written so would allocate."""
     rest = out[start:]
     for k in range(len(values)):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from trackline.core.arrays import Records
-from trackline.core.jit import lean_kernel, routine
+from trackline.core.compiler.jit import lean_kernel, routine
+from trackline.types import Records
 
 PAIR = np.dtype([("row", "i4"), ("column", "i4"), ("gain", "f8"), ("tag", "i4"), ("chosen", "?")], align=True)
 """A possible match, and what choosing it gains over leaving both sides unmatched. `tag` is the caller's."""

@@ -1,10 +1,10 @@
 """From candidate pairs to matches."""
 
-from trackline.core.arrays import Floats, Record, Records
 from trackline.core.assignment import assign
-from trackline.core.geometry import box_at, centred
-from trackline.core.jit import routine
+from trackline.core.compiler.jit import routine
+from trackline.core.geometry import box_at, xyxy_to_cxcywh
 from trackline.core.scene import last_box
+from trackline.types import Floats, Record, Records
 
 _NO_STAGE = 2**31
 
@@ -20,7 +20,7 @@ def prune_pairs(
     for k in range(state.pairs):
         row, column = pairs[k].row, pairs[k].column
         track = tracks[row]
-        before, now = centred(last_box(track)), centred(box_at(boxes, column))
+        before, now = xyxy_to_cxcywh(last_box(track)), xyxy_to_cxcywh(box_at(boxes, column))
         dx, dy, furthest = now[0] - before[0], now[1] - before[1], rules.max_speed * track.unseen
         allowed = (rules.max_speed == 0.0) | (dx * dx + dy * dy <= furthest * furthest)
         pairs[kept].row, pairs[kept].column = row, column

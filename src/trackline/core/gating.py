@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Ints, Records
+from trackline.core.compiler.jit import lean_kernel, routine
+from trackline.core.compiler.simd import none_above, quad, read
 from trackline.core.geometry import box_at
-from trackline.core.jit import lean_kernel, routine
-from trackline.core.quad import none_above, quad, read
+from trackline.types import Floats, Ints, Records
 
 SPACE_PER_ITEM = 20
 """`find_overlaps` needs this many integers of working space per item, and for one item more."""

@@ -2,8 +2,8 @@
 
 import math
 
-from trackline.core.arrays import Affine, Box, Floats
-from trackline.core.jit import routine
+from trackline.core.compiler.jit import routine
+from trackline.types import Affine, Box, Floats
 
 
 @routine
@@ -32,19 +32,19 @@ def iou(a: Box, b: Box) -> float:
 
 
 @routine
-def centred(box: Box) -> Box:
+def xyxy_to_cxcywh(box: Box) -> Box:
     """x1, y1, x2, y2 as centre x, centre y, width, height."""
     return 0.5 * (box[0] + box[2]), 0.5 * (box[1] + box[3]), box[2] - box[0], box[3] - box[1]
 
 
 @routine
-def cornered(x: float, y: float, width: float, height: float) -> Box:
+def cxcywh_to_xyxy(x: float, y: float, width: float, height: float) -> Box:
     """Centre and size as x1, y1, x2, y2."""
     return x - 0.5 * width, y - 0.5 * height, x + 0.5 * width, y + 0.5 * height
 
 
 @routine
-def hull(a: Box, b: Box) -> Box:
+def enclosing_box(a: Box, b: Box) -> Box:
     """The smallest box that holds both."""
     return min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3])
 
@@ -56,7 +56,7 @@ def moved(affine: Affine, x: float, y: float) -> tuple[float, float]:
 
 
 @routine
-def zoom(affine: Affine) -> float:
+def affine_scale(affine: Affine) -> float:
     """How much an affine map scales lengths."""
     return math.sqrt(abs(affine[0] * affine[4] - affine[1] * affine[3]))
 
@@ -64,9 +64,9 @@ def zoom(affine: Affine) -> float:
 @routine
 def warped(affine: Affine, box: Box) -> Box:
     """A box after camera motion: its centre moves and its size scales, but it does not turn."""
-    x, y, width, height = centred(box)
+    x, y, width, height = xyxy_to_cxcywh(box)
     x, y = moved(affine, x, y)
-    return cornered(x, y, width * zoom(affine), height * zoom(affine))
+    return cxcywh_to_xyxy(x, y, width * affine_scale(affine), height * affine_scale(affine))
 
 
 @routine

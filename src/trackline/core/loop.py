@@ -1,16 +1,16 @@
 """The one tracking loop: predict, score candidate pairs, assign, correct, start and end tracks."""
 
-from trackline.core.arrays import Floats, Ints, Records
 from trackline.core.association import associate, prune_pairs
+from trackline.core.compiler.gil_handoff import enter, leave
+from trackline.core.compiler.jit import lean_kernel
 from trackline.core.gating import find_overlaps
-from trackline.core.geometry import box_at, centred, cornered, warped
-from trackline.core.intake import read_rows
-from trackline.core.jit import lean_kernel
-from trackline.core.life import advance, begin, conclude, retire
-from trackline.core.parts import Matcher, Motion
+from trackline.core.geometry import box_at, cxcywh_to_xyxy, warped, xyxy_to_cxcywh
+from trackline.core.gmc_boxes import common_shift
+from trackline.core.interfaces import Matcher, Motion
+from trackline.core.lifecycle import advance, begin, conclude, retire
+from trackline.core.read_detections import read_rows
 from trackline.core.scene import Scene, Workspace, box_of, last_box, set_box, set_last_box
-from trackline.core.shift import common_shift
-from trackline.core.turnstile import enter, leave
+from trackline.types import Floats, Ints, Records
 
 DONE, NEEDS_ROOM, PAUSED, BAD_ROWS, SILENT = range(5)
 """Why `run` returned. BAD_ROWS and SILENT also mean done."""
@@ -50,8 +50,8 @@ def run(
             for index in range(state.tracks):
                 track = tracks[index]
                 if step.point_size != state.point_size:
-                    x, y, _, _ = centred(box_of(track))
-                    set_box(track, cornered(x, y, step.point_size, step.point_size))
+                    x, y, _, _ = xyxy_to_cxcywh(box_of(track))
+                    set_box(track, cxcywh_to_xyxy(x, y, step.point_size, step.point_size))
                     set_last_box(track, box_of(track))
                     motion.start(track, rules.fps)
                 motion.predict(track, step.frames, rules.fps)

@@ -2,8 +2,8 @@
 
 import math
 
-from trackline.core.arrays import Floats, Records, layout
-from trackline.core.jit import lean_kernel, routine
+from trackline.core.compiler.jit import lean_kernel, routine
+from trackline.types import Floats, Records, layout
 
 GAUGE = layout(f8="size stride spacing", i8="strides spacings samples")
 """The size in use, with the running means and counts behind it."""

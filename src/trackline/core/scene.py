@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from trackline.core.arrays import Box, Floats, Ints, Record, Records, Singles, layout
-from trackline.core.jit import routine
+from trackline.core.compiler.jit import routine
+from trackline.types import Box, Float32s, Floats, Ints, Record, Records, layout
 
 TENTATIVE, CONFIRMED, LOST, DELETED = range(4)
 CORNERS, TOP_LEFT, CENTRE = range(3)
@@ -75,7 +75,7 @@ class Scene(NamedTuple):
     """Room for two per pair. Within a stage, a track's offers must be adjacent."""
     cells: Ints
     """Working space for `find_overlaps`."""
-    looks: Singles
+    looks: Float32s
     """(rows, width) embeddings by a detection's `row`; empty if there are none."""
 
 

@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 
-from trackline.core.arrays import Floats, Image, Singles, Size
 from trackline.demo.walks import BODY_WIDTH, FPS, walk
 from trackline.io.output import PathLike
 from trackline.io.video import Frame
 from trackline.io.video_writer import write_video
 from trackline.progress import progress
 from trackline.tables import Tracks
+from trackline.types import Float32s, Floats, Image, Size
 
 _SHELLS = ((28, 38, 178), (52, 72, 24), (24, 52, 112), (92, 48, 26))
 _BLACK = (20, 19, 22, 255)
@@ -47,7 +47,7 @@ def _sand(random: np.random.Generator, size: Size) -> Image:
     return np.asarray(np.clip(light[..., None] * (204, 226, 238), 0, 255), np.uint8)
 
 
-def _sprite(shell: int, pose: int, body: float) -> Singles:
+def _sprite(shell: int, pose: int, body: float) -> Float32s:
     """A beetle facing right, as BGR and opacity from 0 to 1, with colour already multiplied by opacity."""
     image, middle = np.zeros((_CANVAS, _CANVAS, 4), np.uint8), _CANVAS // 2
     half_width = round(_BODY * BODY_WIDTH / 2)
@@ -75,7 +75,7 @@ def _sprite(shell: int, pose: int, body: float) -> Singles:
     return np.asarray(cv2.resize(sprite, (side, side), interpolation=cv2.INTER_AREA), np.float32)
 
 
-def _place(image: Image, sprite: Singles, centre: Floats, heading: float, zoom: float) -> None:
+def _place(image: Image, sprite: Float32s, centre: Floats, heading: float, zoom: float) -> None:
     side = len(sprite)
     left, top = np.maximum(centre.astype(np.int64) - side // 2, 0)
     patch = image[top : top + side, left : left + side]

@@ -7,7 +7,7 @@ import numpy as np
 
 from trackline.demo.walks import walk
 from trackline.errors import InputError, MissingExtraError, require
-from trackline.io.files import write_tracks
+from trackline.io.tables.files import write_tracks
 from trackline.metrics.evaluate import evaluate
 from trackline.pipeline.track import track
 from trackline.regions import read_lines, read_regions

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Size
 from trackline.tables import Detections, Footage, Tracks
+from trackline.types import Floats, Size
 
 FPS = 30.0
 BODY_WIDTH = 0.62

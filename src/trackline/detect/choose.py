@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from trackline.checks import Share, check, checked, listed
-from trackline.core.arrays import Image
-from trackline.detect.models import Model, ModelUnavailableError, find_model
+from trackline.detect.neural.models import Model, ModelUnavailableError, find_model
 from trackline.errors import InputError, require, unknown
 from trackline.io.output import PathLike
+from trackline.types import Image
 
 Detector = Callable[[Image], Any]
 """An upright BGR image to (N, 6) x1, y1, x2, y2, score, class. It may have `class_names`."""
@@ -98,9 +98,9 @@ class _Filtered:
 
 def _by_name(name: str, options: dict[str, Any]) -> Detector:
     require("cv2")
-    from trackline.detect.faces import FaceDetector
-    from trackline.detect.hub import PREFIX, HubDetector
-    from trackline.detect.plates import PlateDetector
+    from trackline.detect.neural.faces import FaceDetector
+    from trackline.detect.neural.hub import PREFIX, HubDetector
+    from trackline.detect.neural.plates import PlateDetector
 
     if name.startswith(PREFIX):
         return HubDetector(name.removeprefix(PREFIX), **options)
@@ -116,9 +116,9 @@ def _by_name(name: str, options: dict[str, Any]) -> Detector:
 
 
 def _from_file(path: Path, options: dict[str, Any]) -> Detector:
-    from trackline.detect.faces import FaceDetector, is_yunet
-    from trackline.detect.network import Network
-    from trackline.detect.onnx_detector import OnnxDetector
+    from trackline.detect.neural.faces import FaceDetector, is_yunet
+    from trackline.detect.neural.network import Network
+    from trackline.detect.neural.onnx_detector import OnnxDetector
 
     network = Network(path)
     return FaceDetector(path, **options) if is_yunet(network) else OnnxDetector(network, **options)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Image
-from trackline.detect.pictures import resize
-from trackline.detect.suppress import suppress
+from trackline.detect.neural.preprocess import resize
+from trackline.detect.nms import nms
+from trackline.types import Floats, Image
 
 _CUT = 2.0
 """Pixels. A box that ends this near a seam is taken to be part of something larger."""
@@ -43,7 +43,7 @@ class Tiled:
             image = resize(image, (max(int(image.shape[1] / shrink), 1), max(int(image.shape[0] / shrink), 1)))
             scale = (width / image.shape[1], height / image.shape[0]) * 2 + (1, 1)
             found += [rows * scale for rows in self._tiles(image)]
-        return found[0] if len(found) == 1 else suppress(np.vstack(found), self.overlap)
+        return found[0] if len(found) == 1 else nms(np.vstack(found), self.overlap)
 
     def _tiles(self, image: Image) -> Iterator[Floats]:
         height, width = image.shape[:2]

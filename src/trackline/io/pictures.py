@@ -5,8 +5,8 @@ from pathlib import Path
 
 import cv2
 
-from trackline.core.arrays import Image
 from trackline.io.output import PathLike, atomic
+from trackline.types import Image
 
 _QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 88]
 

@@ -16,13 +16,13 @@ import cv2
 import numpy as np
 
 from trackline.checks import Fps, checked
-from trackline.core.arrays import Image
 from trackline.errors import InputError
 from trackline.io.kinds import CONTAINERS, STILL_SUFFIXES
 from trackline.io.output import PathLike, atomic, check_output, check_suffix
 from trackline.io.video import Video
-from trackline.io.video_encode import Encoder
-from trackline.io.video_frame import Frame
+from trackline.io.video.encode import Encoder
+from trackline.io.video.frame import Frame
+from trackline.types import Image
 
 log = logging.getLogger(__name__)
 

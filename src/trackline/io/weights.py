@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from trackline.core.arrays import Singles
 from trackline.io.archive import Header, damaged, read_archive, write_archive
 from trackline.io.output import PathLike
+from trackline.types import Float32s
 
 FORMAT = 1
 SHIPPED = Path(__file__).parents[1] / "weights"
 
-Weights = dict[str, Singles]
+Weights = dict[str, Float32s]
 Shapes = Mapping[str, tuple[int, ...]]
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from trackline.core.arrays import Ints, Records
 from trackline.core.assignment import assign
-from trackline.core.jit import lean_kernel
-from trackline.core.pairing import as_problem
+from trackline.core.compiler.jit import lean_kernel
+from trackline.core.table_matching import as_problem
 from trackline.metrics.pairs import MATCH, Pairs
 from trackline.metrics.task import Task
+from trackline.types import Ints, Records
 
 _CONTINUITY = 1000.0  # keeping last frame's match outweighs any overlap
 _MEMORY = np.dtype([("partner", "i8"), ("step", "i8"), ("matches", "i8"), ("runs", "i8")])

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Ints
-from trackline.core.pairing import best_matches
+from trackline.core.table_matching import best_matches
 from trackline.metrics.clear import count_clear
 from trackline.metrics.pairs import EPSILON, Pairs
 from trackline.metrics.task import Task, distinct
+from trackline.types import Floats, Ints
 
 ALPHAS = np.arange(0.05, 0.99, 0.05)
 _KEPT_PAIRS = 2**22  # more than this are listed anew for each pass, instead of held

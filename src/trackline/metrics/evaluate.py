@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from trackline.checks import Jobs, Positive, checked
-from trackline.cores import usable_cores
+from trackline.cpus import usable_cores
 from trackline.errors import InputError, unknown
-from trackline.io.dataset import find_sequences, find_table, list_tables
 from trackline.io.kinds import is_path, name_of
+from trackline.io.tables.dataset import find_sequences, find_table, list_tables
 from trackline.metrics.rules import RULES
 from trackline.metrics.scores import Scores
 from trackline.metrics.truth import Truth

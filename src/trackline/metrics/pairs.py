@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackline.core.arrays import Flags, Floats, Ints
 from trackline.core.assignment import PAIR
-from trackline.core.pairing import frame_spans, list_frames
+from trackline.core.table_matching import frame_spans, list_frames
 from trackline.errors import InputError
+from trackline.types import Bools, Floats, Ints
 
 EPSILON = float(np.finfo(np.float64).eps)
 MATCH = 0.5 - EPSILON
@@ -26,7 +26,7 @@ class Pairs:
     found: Ints
     similarity: Floats
 
-    def take(self, keep: Flags) -> "Pairs":
+    def take(self, keep: Bools) -> "Pairs":
         """The pairs picked by a mask."""
         picked = np.flatnonzero(keep)
         return Pairs(self.true[picked], self.found[picked], self.similarity[picked])

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackline.core.arrays import Flags
-from trackline.core.pairing import COVER
+from trackline.core.table_matching import COVER
 from trackline.errors import InputError, unknown
-from trackline.io.rows import classes_named
+from trackline.io.tables.rows import classes_named
 from trackline.metrics.pairs import EPSILON, list_pairs
 from trackline.tables import Source, Tracks
+from trackline.types import Bools
 
 RULES = ("mot15", "mot17", "mot20", "kitti")
 
@@ -28,10 +28,10 @@ class Selection:
 
     name: str | None
     """The class; `None` scores all rows together."""
-    matched: Flags
+    matched: Bools
     """The rows that found boxes are matched to, before any is removed."""
-    scored: Flags
-    distractor: Flags
+    scored: Bools
+    distractor: Bools
 
 
 def choose_rules(truth: Tracks, name: str, only_class: str | None) -> str:
@@ -67,14 +67,14 @@ def select_truth(truth: Tracks, origin: str, rules: str, only_class: str | None)
     return [Selection(only_class, np.ones(len(truth), bool), scored, distractor)]
 
 
-def of_class(table: Tracks, name: str | None) -> Flags:
+def of_class(table: Tracks, name: str | None) -> Bools:
     """The rows of the class with this lower-case name or number. All rows, for no name or a table with no classes."""
     if name is None or (table.class_id < 0).all():
         return np.ones(len(table), bool)
     return np.isin(table.class_id, classes_named(table, name) or ([int(name)] if name.isdecimal() else []))
 
 
-def excused_by_kitti(truth: Tracks, found: Tracks) -> Flags:
+def excused_by_kitti(truth: Tracks, found: Tracks) -> Bools:
     """The found rows that are 25 pixels high or less, or more than half inside a DontCare region."""
     excused = found.box[:, 3] - found.box[:, 1] <= _KITTI_MIN_HEIGHT + EPSILON
     regions = np.isin(truth.class_id, classes_named(truth, "dontcare"))
@@ -83,7 +83,7 @@ def excused_by_kitti(truth: Tracks, found: Tracks) -> Flags:
     return excused
 
 
-def _flagged(truth: Tracks) -> Flags:
+def _flagged(truth: Tracks) -> Bools:
     """Ground truth has its flag where a result has its score."""
     return np.asarray((truth.score != 0) | (truth.source != Source.DETECTED))
 

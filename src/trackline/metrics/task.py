@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackline.core.arrays import Flags, Floats, Ints
-from trackline.core.jit import lean_kernel
-from trackline.core.pairing import best_matches
+from trackline.core.compiler.jit import lean_kernel
+from trackline.core.table_matching import best_matches
 from trackline.errors import InputError
 from trackline.metrics.pairs import MATCH, Pairs, list_pairs
+from trackline.types import Bools, Floats, Ints
 
 
 def distinct(keys: Ints) -> tuple[Ints, Ints]:
@@ -34,14 +34,14 @@ class Side:
     """The distinct ids."""
     track: Ints
     """Per row, the place of its id in `ids`."""
-    scored: Flags
+    scored: Bools
 
     @classmethod
-    def of(cls, frame: Ints, box: Floats, id: Ints, scored: Flags) -> "Side":
+    def of(cls, frame: Ints, box: Floats, id: Ints, scored: Bools) -> "Side":
         """Number the ids."""
         return cls(frame, np.require(box, np.float64, ["C", "W"]), *distinct(id), scored)
 
-    def refuse_repeats(self, rows: Flags) -> None:
+    def refuse_repeats(self, rows: Bools) -> None:
         """Raise an error if, among these rows, an id has two in one frame."""
         frame, track = self.frame[rows], self.track[rows]
         if (row := _first_repeat(frame, track, np.full(len(self.ids), np.iinfo(np.int64).min))) >= 0:
@@ -64,9 +64,9 @@ class Task:
     true: Side
     found: Side
     measure: int
-    distractor: Flags
+    distractor: Bools
     """The true rows on which a found box is neither right nor wrong."""
-    excused: Flags
+    excused: Bools
     """The found rows that count only if they match a true one."""
 
     def pairs(self) -> Iterator[Pairs]:

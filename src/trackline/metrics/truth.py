@@ -9,17 +9,17 @@ import numpy as np
 
 from trackline.boxes import as_points, centres
 from trackline.checks import Positive, checked
-from trackline.core.arrays import Floats
-from trackline.core.pairing import NEARNESS, OVERLAP
+from trackline.core.table_matching import NEARNESS, OVERLAP
 from trackline.errors import InputError
-from trackline.io.files import read_tracks, read_truth
 from trackline.io.kinds import name_of
-from trackline.io.rows import classes_named
+from trackline.io.tables.files import read_tracks, read_truth
+from trackline.io.tables.rows import classes_named
 from trackline.metrics.counts import count
 from trackline.metrics.rules import Selection, choose_rules, excused_by_kitti, of_class, select_truth
 from trackline.metrics.scores import Scores, Switch, pooled
 from trackline.metrics.task import Side, Task
 from trackline.tables import Tracks
+from trackline.types import Floats
 
 _log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Ints
+from trackline.types import Floats, Ints
 
 Motion = tuple[Ints, Floats]
 """Rising frame numbers, and the (K, 2, 3) affine motion of the picture into each."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Ints
-from trackline.core.jit import lean_kernel
+from trackline.core.compiler.jit import lean_kernel
 from trackline.offline.ends import BOTTOM, HEIGHT, LAST, MIDDLE, TOP, Ends, X
 from trackline.offline.overlaps import overlaps
+from trackline.types import Floats, Ints
 
 _KEPT = 4
 _REACH = 4.0  # usual errors

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from trackline.core.arrays import Flags
 from trackline.offline.overlaps import overlaps
 from trackline.offline.survey import Survey, steps_of
 from trackline.tables import Source, Tracks
+from trackline.types import Bools
 
 _RIVAL_SHARE = 0.85
 _LOOSE_IOU = 0.25
@@ -14,7 +14,7 @@ _PILE = 40  # boxes on one another; among more, no link is surer than the tracke
 _TRUSTED_GAP = 3.0  # seconds: whoever bridged more than this knew more than the boxes tell
 
 
-def safe_steps(tracks: Tracks, seen: Survey) -> Flags:
+def safe_steps(tracks: Tracks, seen: Survey) -> Bools:
     """Whether the step from each row to the next is beyond doubt.
 
     It is doubted if it spans a gap, if another box fits either side of it nearly as well, or if another track vanishes
@@ -34,5 +34,5 @@ def safe_steps(tracks: Tracks, seen: Survey) -> Flags:
     estimated = tracks.source != Source.DETECTED  # as inside a blob that several animals share
     trusted = (np.diff(tracks.id) == 0) & ((np.diff(seen.time) > _TRUSTED_GAP) | estimated[:-1] | estimated[1:])
     trusted |= steps & (near[:-1] > _PILE)
-    safe: Flags = trusted | (steps & (rival < np.maximum(_RIVAL_SHARE * own, _LEAST_RIVAL))[:-1])
+    safe: Bools = trusted | (steps & (rival < np.maximum(_RIVAL_SHARE * own, _LEAST_RIVAL))[:-1])
     return safe

@@ -10,13 +10,13 @@ from itertools import pairwise
 import numpy as np
 
 from trackline.boxes import areas, bounds, padded, share_inside
-from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.offline.camera import Camera
 from trackline.offline.fill import fill_gaps
 from trackline.offline.overlaps import overlaps
 from trackline.offline.smooth import running_mean, spline
 from trackline.offline.survey import Survey
 from trackline.tables import Tracks
+from trackline.types import Bools, Float32s, Floats, Ints
 
 BANDS = (0.8, 2.0, 5.0, 14.0)
 """The smoothers' time constants, in frames."""
@@ -33,19 +33,19 @@ class Draft:
     """A table sorted by id and then frame, with ids from 0."""
 
     tracks: Tracks
-    filled: Flags
+    filled: Bools
     """Which rows were added."""
     rate: float
     size: Floats
     """(N, 2) padded width and height."""
-    pulls: Singles
+    pulls: Float32s
     """(N, 4, bands) how each smoother would change x, y, width and height, as a share of `size`."""
-    scores: Singles
+    scores: Float32s
     """(N, 3) the score, its rank and whether the row was reported; 0 in filled rows."""
-    context: Singles
+    context: Float32s
     """What the other tracks, the links and the sequence say of each row."""
 
-    def batches(self) -> Iterator[Singles]:
+    def batches(self) -> Iterator[Float32s]:
         """The row network's inputs, a few whole tracks at a time."""
         ids = self.tracks.id
         for rows in _whole_tracks(ids):
@@ -90,11 +90,11 @@ def _whole_tracks(ids: Ints) -> list[slice]:
     return [slice(*ends) for ends in pairwise([*np.unique(np.searchsorted(ids, ids[::_BATCH])), len(ids)])]
 
 
-def _weights(filled: Flags) -> Floats:
+def _weights(filled: Bools) -> Floats:
     return np.where(filled, 1e-3, 1.0)
 
 
-def _pulls(tracks: Tracks, time: Floats, size: Floats, weight: Floats) -> Singles:
+def _pulls(tracks: Tracks, time: Floats, size: Floats, weight: Floats) -> Float32s:
     pulls = np.empty((len(tracks), 4, len(BANDS)), np.float32)
     values = np.hstack([tracks.centre, np.log(size)])
     for rows in _whole_tracks(tracks.id):
@@ -104,14 +104,14 @@ def _pulls(tracks: Tracks, time: Floats, size: Floats, weight: Floats) -> Single
     return pulls
 
 
-def _roughness(ids: Ints, pulls: Singles, weight: Floats) -> Singles:
+def _roughness(ids: Ints, pulls: Float32s, weight: Floats) -> Float32s:
     """How much each smoother takes out beyond the one before it: at this row, around it, and along the track."""
     bands = np.minimum(np.abs(np.diff(pulls, prepend=np.float32(0))), 2).reshape(len(pulls), -1)
     near, far = (running_mean(ids, bands, weight, reach) for reach in (6, 150))
     return np.asarray(np.log(np.hstack([bands + 0.005, near + 0.002, far + 0.001])) / 1.5 + 2.7, np.float32)
 
 
-def _support(ids: Ints, scores: Singles, weight: Floats, rate: float) -> Singles:
+def _support(ids: Ints, scores: Float32s, weight: Floats, rate: float) -> Float32s:
     """How much and how confidently the track is detected: at this row, around it, and as a whole."""
     reaches = 2, int(max(rate / 2, 5)), int(10 * rate)
     means = [running_mean(ids, scores, weight, reach) for reach in reaches]
@@ -124,7 +124,7 @@ def _support(ids: Ints, scores: Singles, weight: Floats, rate: float) -> Singles
     return np.concatenate([scores, *means, *density, best[:, None], lengths.T], axis=1, dtype=np.float32)
 
 
-def _surroundings(tracks: Tracks, box: Floats, filled: Flags, rank: Singles) -> Singles:
+def _surroundings(tracks: Tracks, box: Floats, filled: Bools, rank: Float32s) -> Float32s:
     """How the box is overlapped, above all by better ones, of which it may be a double; and how near the edge it is."""
     area, strength = areas(box), np.bincount(tracks.id, rank + ~filled)[tracks.id]
     worst = np.zeros((4, len(box)))

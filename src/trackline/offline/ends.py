@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Ints, Singles
-from trackline.core.jit import kernel
+from trackline.core.compiler.jit import kernel
+from trackline.types import Float32s, Floats, Ints
 
 X, LEFT, RIGHT, TOP, BOTTOM, WIDTH, HEIGHT, STATURE, RANK, CROWDING, COVER, REPORTED = range(12)
 """The channels that describe a row. WIDTH, HEIGHT and STATURE are logarithms."""
@@ -87,7 +87,7 @@ def _fit_lines(
 
 
 @kernel
-def compare_ends(tails: Ends, heads: Ends, earlier: Ints, later: Ints, comparisons: Ints) -> Singles:
+def compare_ends(tails: Ends, heads: Ends, earlier: Ints, later: Ints, comparisons: Ints) -> Float32s:
     """(K, C) absolute differences between K pairs of ends, for C rows of (span, channel, way). Lengths are in sizes."""
     result = np.empty((len(earlier), len(comparisons)), np.float32)
     for pair in range(len(earlier)):

@@ -10,11 +10,11 @@ from itertools import product
 import numpy as np
 
 from trackline.boxes import areas, bounds, share_inside, shared_areas
-from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.offline import ends as e
 from trackline.offline.ends import Ends, compare_ends, describe_ends
 from trackline.offline.overlaps import overlaps
 from trackline.offline.survey import Survey
+from trackline.types import Bools, Float32s, Floats, Ints
 
 _PLACE, _SHAPE = (e.X, e.TOP, e.BOTTOM), (e.WIDTH, e.HEIGHT)
 _COMPARISONS = np.array(
@@ -76,7 +76,7 @@ class Describer:
         """The ends at these rows, of the pieces that `neighbour` leads through."""
         return describe_ends(self.channels, self.seen.time, self.seen.rate, neighbour, rows)
 
-    def sides(self, ends: Ends, rows: Ints, direction: int) -> Singles:
+    def sides(self, ends: Ends, rows: Ints, direction: int) -> Float32s:
         """(E, 16) what can be said of each end alone. `direction` is 1 for tails and -1 for heads."""
         box, slope = self.seen.box[rows], ends.slope[:, e.MIDDLE] * direction
         velocity = np.array([slope[:, e.X], (slope[:, e.TOP] + slope[:, e.BOTTOM]) / 2]) / ends.size
@@ -100,7 +100,7 @@ class Describer:
         ]
         return np.array(columns, np.float32).T.copy()
 
-    def pairs(self, tails: Ends, heads: Ends, earlier: Ints, later: Ints, rows: Ints, horizon: float) -> Singles:
+    def pairs(self, tails: Ends, heads: Ends, earlier: Ints, later: Ints, rows: Ints, horizon: float) -> Float32s:
         """What can be said of each pair of ends together. `rows` is (2, K): the row of each tail and of each head."""
         gap = heads.time[later] - tails.time[earlier]
         frames = np.clip(np.rint(gap * self.seen.rate), 1, _LAGS[-1]).astype(np.int64)
@@ -132,7 +132,7 @@ class Describer:
         parts = [relative, np.log(usual[:, _SHOWN]) / 2 + 1, np.transpose(columns)]
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
-    def between(self, rows: Ints) -> Singles:
+    def between(self, rows: Ints) -> Float32s:
         """(K, 3) what lies on the straight way across each gap: how well it hides an object, or could be it."""
         apart = np.flatnonzero(np.diff(self.seen.frame[rows], axis=0)[0] > 1)
         (first, last), (before, after) = self.seen.frame[rows[:, apart]], self.seen.box.take(rows[:, apart], 0)
@@ -148,14 +148,14 @@ class Describer:
         return result
 
     @cached_property
-    def _by_frame(self) -> Singles:
+    def _by_frame(self) -> Float32s:
         place = np.log2(np.maximum(np.arange(_LAGS[-1] + 1), 1))
         low = np.minimum(place.astype(np.int64), len(_LAGS) - 2)
         share = (place - low)[:, None].astype(np.float32)
-        table: Singles = self.usual[low] * (1 - share) + self.usual[low + 1] * share
+        table: Float32s = self.usual[low] * (1 - share) + self.usual[low + 1] * share
         return table
 
-    def _usual_differences(self, same: Flags) -> Singles:
+    def _usual_differences(self, same: Bools) -> Float32s:
         """(lags, comparisons) the upper quartile of each difference between two moments of one track."""
         previous, following = neighbours(same)
         rows = np.flatnonzero(self.seen.reported)
@@ -178,7 +178,7 @@ class Describer:
         return np.array(usual, np.float32)
 
 
-def neighbours(joined: Flags) -> tuple[Ints, Ints]:
+def neighbours(joined: Bools) -> tuple[Ints, Ints]:
     """Each row's previous and following row, or -1, given whether each row is joined to the next in the table."""
     rows = np.arange(len(joined))
     return np.append(-1, np.where(joined, rows, -1)), np.append(np.where(joined, rows + 1, -1), -1)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.core.arrays import Flags, Floats, Ints
 from trackline.indexing import expand
 from trackline.tables import Source, Tracks
+from trackline.types import Bools, Floats, Ints
 
 
-def fill_gaps(tracks: Tracks, wanted: Flags) -> Tracks:
+def fill_gaps(tracks: Tracks, wanted: Bools) -> Tracks:
     """Add a row, on the straight line, for each frame between row k and row k + 1 wherever ``wanted[k]`` is set.
 
     `tracks` is sorted by id and then frame, and stays so. A filled row has the class of the row before it, the lower

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from trackline.core.arrays import Flags, Floats, Ints, Singles
-from trackline.core.jit import kernel
+from trackline.core.compiler.jit import kernel
 from trackline.offline.draft import Draft
+from trackline.types import Bools, Float32s, Floats, Ints
 
 _KEEP, _FILL = 0.78, 0.5
 """The merit from which a row is worth keeping at the end of a track, and a gap worth filling."""
@@ -12,7 +12,7 @@ _TRACK = 0.6
 """The merit above `_KEEP`, summed over its rows, that a track needs."""
 
 
-def blended_boxes(rows: Draft, verdicts: Singles) -> Floats:
+def blended_boxes(rows: Draft, verdicts: Float32s) -> Floats:
     """Each box moved towards the smoother ones as far as the network advises."""
     shares = np.exp(np.clip(verdicts[:, 1:], -30, 30)).reshape(len(verdicts), 4, -1)
     change = np.einsum("ncb,ncb->nc", shares[..., 1:], rows.pulls) / np.einsum("ncb->nc", shares)
@@ -23,7 +23,7 @@ def blended_boxes(rows: Draft, verdicts: Singles) -> Floats:
     return moved
 
 
-def real_stretches(rows: Draft, verdicts: Singles) -> Flags:
+def real_stretches(rows: Draft, verdicts: Float32s) -> Bools:
     """The stretch of each track that is most surely real, if any is. It begins and ends with a detection.
 
     Only a second's worth of detections at either end can go: what was followed for longer is for the user to judge.
@@ -40,14 +40,14 @@ def real_stretches(rows: Draft, verdicts: Singles) -> Flags:
     )
 
 
-def likely_gaps(rows: Draft, verdicts: Singles) -> Flags:
+def likely_gaps(rows: Draft, verdicts: Float32s) -> Bools:
     """The detected rows, and the filled ones of each gap in which the object was probably where they say."""
     gap = np.cumsum(~rows.filled)
-    keep: Flags = ~rows.filled | (np.bincount(gap, (_merit(rows, verdicts) - _FILL) * rows.filled)[gap] > 0)
+    keep: Bools = ~rows.filled | (np.bincount(gap, (_merit(rows, verdicts) - _FILL) * rows.filled)[gap] > 0)
     return keep
 
 
-def _merit(rows: Draft, verdicts: Singles) -> Floats:
+def _merit(rows: Draft, verdicts: Float32s) -> Floats:
     """Each row's expected IoU, as a share of what is usual here: small or noisy boxes are no less real."""
     expected = 1 / (1 + np.exp(-np.clip(verdicts[:, 0].astype(np.float64), -30, 30)))
     merit: Floats = expected / np.median(expected[~rows.filled])
@@ -55,7 +55,7 @@ def _merit(rows: Draft, verdicts: Singles) -> Floats:
 
 
 @kernel
-def _best_stretches(ids: Ints, gain: Floats, detected: Flags, least: float) -> Flags:
+def _best_stretches(ids: Ints, gain: Floats, detected: Bools, least: float) -> Bools:
     """Kadane's scan for each id's run with the largest total gain, if that is over `least`."""
     keep = np.zeros(len(ids), np.bool_)
     start, total, best, first, last = 0, 0.0, least, 0, -1

@@ -4,15 +4,15 @@ import logging
 
 import numpy as np
 
-from trackline.core.arrays import Flags, Ints
 from trackline.errors import InputError
 from trackline.offline.restore import restore
 from trackline.tables import Tracks
+from trackline.types import Bools, Ints
 
 _log = logging.getLogger(__name__)
 
 
-def gather(tracks: Tracks, origin: str) -> tuple[Tracks, Flags]:
+def gather(tracks: Tracks, origin: str) -> tuple[Tracks, Bools]:
     """The rows and those that their evidence adds, sorted by id and then frame; and which the tracker had reported.
 
     Rows that are no box are left out.
@@ -42,7 +42,7 @@ def majority_classes(tracks: Tracks) -> Ints:
     return majority
 
 
-def _are_boxes(table: Tracks) -> Flags:
+def _are_boxes(table: Tracks) -> Bools:
     width, height = (table.box[:, 2:] - table.box[:, :2]).T
-    sound: Flags = np.isfinite(width + height + table.score) & (width >= 0) & (height >= 0)
+    sound: Bools = np.isfinite(width + height + table.score) & (width >= 0) & (height >= 0)
     return sound

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from trackline.core.arrays import Flags, Floats, Ints, Singles
-from trackline.core.pairing import best_matches
+from trackline.core.table_matching import best_matches
 from trackline.indexing import number_pieces
 from trackline.offline.candidates import find_candidates
 from trackline.offline.features import Describer, neighbours
+from trackline.types import Bools, Float32s, Floats, Ints
 
 _HORIZONS = (0.1, 0.4, 1.0, 2.0, 2.0, 4.0, 8.0, 8.0, 8.0)
 """Each round's longest gap, in seconds."""
@@ -30,13 +30,13 @@ class Round:
     tail: Ints
     head: Ints
     """The two rows that each link would join."""
-    original: Flags
+    original: Bools
     """Whether the tracker made the link itself, over a brief gap or none."""
-    describe: Callable[[slice], Singles]
+    describe: Callable[[slice], Float32s]
     """The network's inputs for some of the links."""
 
 
-def link(describer: Describer, safe: Flags, classes: Ints, judge: Callable[[Round], Floats]) -> tuple[Ints, Floats]:
+def link(describer: Describer, safe: Bools, classes: Ints, judge: Callable[[Round], Floats]) -> tuple[Ints, Floats]:
     """A track number for each row, and the probability of the link from each row to the next one of its track.
 
     Rows start out joined where `safe` is set. `judge` gives the log odds of each link on offer, as if it had no rival.
@@ -78,7 +78,7 @@ def _offer(
     before, after = describer.sides(tails, last, 1), describer.sides(heads, first, -1)
     between = describer.between(rows)
 
-    def describe(part: slice) -> Singles:
+    def describe(part: slice) -> Float32s:
         both = describer.pairs(tails, heads, earlier[part], later[part], rows[:, part], horizon)
         return np.hstack([both, between[part], before[earlier[part]], after[later[part]]])
 

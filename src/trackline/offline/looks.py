@@ -6,11 +6,11 @@ same track, and around another for tracks seen at the same time. Where the level
 
 import numpy as np
 
-from trackline.core.arrays import Flags, Floats, Ints, Singles, Size
 from trackline.offline.features import neighbours
 from trackline.offline.link import Round
 from trackline.offline.looks_space import Links, compare, condense
 from trackline.offline.survey import Survey
+from trackline.types import Bools, Float32s, Floats, Ints, Size
 
 _SPAN, _MAX_ROWS = 3.0, 60
 """A piece's look is the mean over this many seconds from its end, and at most this many rows."""
@@ -43,7 +43,7 @@ class Looks:
         Whether the look stays the same from each row to the next.
     """
 
-    def __init__(self, embeddings: Singles, row: Ints, ids: Ints, seen: Survey, size: Size | None) -> None:
+    def __init__(self, embeddings: Float32s, row: Ints, ids: Ints, seen: Survey, size: Size | None) -> None:
         self.seen, self._span = seen, int(np.clip(_SPAN * seen.rate, 4, _MAX_ROWS))
         self.at_border = np.zeros(len(ids), np.bool_) if size is None else _at_border(seen.box, size)
         self._vectors, known = condense(embeddings, row)
@@ -77,7 +77,7 @@ class Looks:
         distance, noise, _ = compare(sums.astype(np.float32), np.minimum(weight, self._span), (alone, alone), a, b, 1)
         return distance, self._odds(distance, _context(noise, np.full(len(a), _LONGEST_GAP)))
 
-    def _find_changes(self, joined: Flags) -> Flags:
+    def _find_changes(self, joined: Bools) -> Bools:
         """The steps at which the rows before differ from those after, and more so than at the steps beside."""
         rows = np.flatnonzero(joined)
         distance, context, support = self._compare(neighbours(joined), rows, rows + 1, self._span // 2)
@@ -89,7 +89,7 @@ class Looks:
         distance, noise, support = compare(self._vectors, self.weight, links, tail, head, rows)
         return distance, _context(noise, self.seen.time[head] - self.seen.time[tail]), support
 
-    def _calibrate(self, joined: Flags, seconds: float) -> tuple[Floats, float]:
+    def _calibrate(self, joined: Bools, seconds: float) -> tuple[Floats, float]:
         """(same or other, 3) the usual log distance as a linear function of the context, and the variance about it."""
         random, frame, silent = np.random.default_rng(0), self.seen.frame, (np.zeros((2, 3)), 1.0)
         piece, links = np.append(0, np.cumsum(~joined)), neighbours(joined)
@@ -125,7 +125,7 @@ class Looks:
         return np.asarray(bound * np.tanh(odds / bound) * (support > 0))
 
 
-def _at_border(box: Floats, size: Size) -> Flags:
+def _at_border(box: Floats, size: Size) -> Bools:
     room = np.minimum(box[:, :2], size - box[:, 2:]) / (box[:, 2:] - box[:, :2])
     return np.asarray(room.min(axis=1) < 0.5)
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from trackline.core.arrays import Ints
-from trackline.core.pairing import best_matches
+from trackline.core.table_matching import best_matches
 from trackline.indexing import number_pieces
 from trackline.offline.looks import Looks
+from trackline.types import Ints
 
 _NEIGHBOURS = 100
 """A track is compared with this many of those that start after it does, and after it ends."""

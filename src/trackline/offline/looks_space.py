@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from trackline.appearance.choose import read_embeddings
-from trackline.core.arrays import Flags, Floats, Ints, Singles
-from trackline.core.jit import lean_kernel
-from trackline.core.looks import blend, dot, forget, unit_scale
+from trackline.core.compiler.jit import lean_kernel
+from trackline.core.embeddings import blend, dot, forget, unit_scale
 from trackline.errors import InputError
 from trackline.io.kinds import is_path
 from trackline.tables import Tracks
 from trackline.trackers.inputs import as_looks, numbers
+from trackline.types import Bools, Float32s, Floats, Ints
 
 Links = tuple[Ints, Ints]
 """Each row's previous and following row, or -1."""
@@ -21,7 +21,7 @@ _FITTED_ROWS = 5000
 _BATCH = 1 << 14
 
 
-def embeddings_for(tracks: Tracks, embeddings: Any) -> Singles | None:
+def embeddings_for(tracks: Tracks, embeddings: Any) -> Float32s | None:
     """The given embeddings, checked to have a vector for every `row` of the tracks; or else their evidence's."""
     if embeddings is None:
         return tracks.evidence.embeddings if tracks.evidence else None
@@ -35,7 +35,7 @@ def embeddings_for(tracks: Tracks, embeddings: Any) -> Singles | None:
     return as_looks(array, needed if tracks.evidence or array.ndim != 2 else max(needed, len(array)), 0)
 
 
-def condense(embeddings: Singles, row: Ints) -> tuple[Singles, Flags]:
+def condense(embeddings: Float32s, row: Ints) -> tuple[Float32s, Bools]:
     """Each `row`'s embedding, less their mean and along their principal axes; and whether it has a usable one."""
     batches = np.split(row, range(_BATCH, len(row), _BATCH))
     known = np.concatenate([_units(embeddings, part).any(axis=1) for part in batches])
@@ -48,7 +48,7 @@ def condense(embeddings: Singles, row: Ints) -> tuple[Singles, Flags]:
 
 
 def compare(
-    vectors: Singles, weight: Floats, links: Links, tail: Ints, head: Ints, rows: int | Ints
+    vectors: Float32s, weight: Floats, links: Links, tail: Ints, head: Ints, rows: int | Ints
 ) -> tuple[Floats, Floats, Floats]:
     """Compare the weighted mean of the `rows` up to each tail with that of those from its head on.
 
@@ -64,7 +64,14 @@ def compare(
 
 @lean_kernel
 def _distances(
-    vectors: Singles, weight: Floats, links: Ints, ends: Ints, spans: Ints, means: Singles, out: Floats, totals: Floats
+    vectors: Float32s,
+    weight: Floats,
+    links: Ints,
+    ends: Ints,
+    spans: Ints,
+    means: Float32s,
+    out: Floats,
+    totals: Floats,
 ) -> None:
     for pair in range(len(out)):
         for side in range(2):
@@ -79,7 +86,7 @@ def _distances(
         out[pair] = 1.0 - unit_scale(means[0]) * unit_scale(means[1]) * dot(means[0], means[1])
 
 
-def _units(embeddings: Singles, row: Ints) -> Singles:
+def _units(embeddings: Float32s, row: Ints) -> Float32s:
     """These rows at unit length; zeros where there is no usable one."""
     picked = embeddings[row]
     with np.errstate(all="ignore"):

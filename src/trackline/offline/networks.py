@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Singles
 from trackline.io.archive import Header
 from trackline.io.output import PathLike
 from trackline.io.weights import SHIPPED, Shapes, Weights, layer_shapes, load_weights
 from trackline.offline.draft import ROW_FEATURES, ROW_OUTPUTS, Draft
 from trackline.offline.features import LINK_FEATURES
 from trackline.offline.link import Round
+from trackline.types import Float32s, Floats
 
 MODEL = "refinement"
 SIZES = {"link": (LINK_FEATURES, 1), "row": (ROW_FEATURES, ROW_OUTPUTS)}
@@ -28,12 +28,12 @@ def judge_links(weights: Weights, offered: Round) -> Floats:
     return np.concatenate([_run(weights, "link", inputs)[:, 0] for inputs in batches], dtype=np.float64)
 
 
-def judge_rows(weights: Weights, rows: Draft) -> Singles:
+def judge_rows(weights: Weights, rows: Draft) -> Float32s:
     """(N, `ROW_OUTPUTS`) verdicts."""
     return np.concatenate([_run(weights, "row", inputs) for inputs in rows.batches()])
 
 
-def _run(weights: Weights, network: str, values: Singles) -> Singles:
+def _run(weights: Weights, network: str, values: Float32s) -> Float32s:
     """Each layer is (inputs + 1, outputs), with the bias in its last row."""
     for depth in range(3):
         layer = weights[f"{network}{depth}"]

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Ints
-from trackline.core.pairing import OVERLAP
+from trackline.core.table_matching import OVERLAP
 from trackline.errors import InputError
 from trackline.metrics.pairs import MAX_PAIRS_PER_FRAME, list_pairs
+from trackline.types import Floats, Ints
 
 
 def overlaps(

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from trackline.checks import Fps, Seconds, checked
-from trackline.core.arrays import Flags, Floats, Singles
 from trackline.indexing import renumber
-from trackline.io.files import read_camera_motion, read_tracks
 from trackline.io.kinds import name_of
 from trackline.io.output import PathLike
+from trackline.io.tables.files import read_camera_motion, read_tracks
 from trackline.io.weights import Weights
 from trackline.offline.camera import Motion, follow_camera
 from trackline.offline.cut import safe_steps
@@ -27,6 +26,7 @@ from trackline.offline.looks_space import embeddings_for
 from trackline.offline.networks import judge_links, judge_rows, read_weights
 from trackline.offline.survey import survey
 from trackline.tables import Tracks
+from trackline.types import Bools, Float32s, Floats
 
 _LOYALTY = 0.6  # log odds
 
@@ -101,12 +101,12 @@ def refine(
 
 def relinked(
     table: Tracks,
-    reported: Flags,
+    reported: Bools,
     judge: Callable[[Round], Floats] | None,
     *,
     motion: Motion | None = None,
     max_gap: float | None = None,
-    embeddings: Singles | None = None,
+    embeddings: Float32s | None = None,
     reentry: bool = False,
 ) -> Draft:
     """Cut a gathered table's tracks wherever they are in doubt, join the pieces as `judge` advises, and fill gaps."""

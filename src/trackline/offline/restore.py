@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from trackline.core.arrays import Ints
 from trackline.offline.fill import blanked
 from trackline.tables import Evidence, Source, Tracks
+from trackline.types import Ints
 
 _BELIEF, _LEAD_FRAMES = 0.55, 2
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Ints, Singles
-from trackline.core.jit import kernel
+from trackline.core.compiler.jit import kernel
+from trackline.types import Float32s, Floats, Ints
 
 
 @kernel
@@ -45,7 +45,7 @@ def spline(ids: Ints, time: Floats, values: Floats, weight: Floats, stiffness: f
 
 
 @kernel
-def running_mean(ids: Ints, values: Singles, weight: Floats, reach: int) -> Singles:
+def running_mean(ids: Ints, values: Float32s, weight: Floats, reach: int) -> Float32s:
     """The weighted mean of each column of `values` over the rows of the same id that are at most `reach` rows away."""
     means, sums, total = np.empty(values.shape, np.float32), np.zeros(values.shape[1]), 0.0
     low = high = 0

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from trackline.boxes import areas, padded, share_inside
-from trackline.core.arrays import Flags, Floats, Ints
 from trackline.offline.overlaps import overlaps
 from trackline.tables import DEFAULT_FPS, Tracks
+from trackline.types import Bools, Floats, Ints
 
 _RATES = 5.0, 60.0
 _STRIDES_PER_SIZE, _SPACING_SHARE = 2.5, 0.1
@@ -26,7 +26,7 @@ class Survey:
     """Added to each width and height, so that points and small fast boxes overlap themselves from frame to frame."""
     box: Floats
     """Padded."""
-    reported: Flags
+    reported: Bools
     """Whether the tracker reported the row, or only followed it."""
     rank: Floats
     """The share of the reported scores that are lower."""
@@ -36,7 +36,7 @@ class Survey:
     """The largest share of the box that one in front of it hides. Lower in the picture counts as in front."""
 
 
-def survey(tracks: Tracks, reported: Flags) -> Survey:
+def survey(tracks: Tracks, reported: Bools) -> Survey:
     """Measure a table that has rows, and is sorted by id and then frame."""
     rate, time = _clock(tracks)
     padding = _padding(tracks)
@@ -53,9 +53,9 @@ def survey(tracks: Tracks, reported: Flags) -> Survey:
     return Survey(tracks.frame, rate, time, padding, box, reported, rank, crowding, cover)
 
 
-def steps_of(tracks: Tracks) -> Flags:
+def steps_of(tracks: Tracks) -> Bools:
     """Whether each row but the last is followed by the same id in the very next frame."""
-    steps: Flags = (np.diff(tracks.id) == 0) & (np.diff(tracks.frame) == 1)
+    steps: Bools = (np.diff(tracks.id) == 0) & (np.diff(tracks.frame) == 1)
     return steps
 
 

@@ -30,7 +30,7 @@ def gather_options(config: PathLike | Options | None, given: Mapping[str, Any]) 
 
 def read_config(path: PathLike) -> Options:
     """Read a settings file. Files that it names are looked for beside it."""
-    from trackline.io.text import read_text
+    from trackline.io.tables.text import read_text
 
     file = Path(path)
     if file.is_file() and file.stat().st_size > MAX_BYTES:

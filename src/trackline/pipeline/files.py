@@ -91,8 +91,8 @@ def track_file(
     **files: PathLike | None,
 ) -> None:
     """Track one input, and write the result to `out` or else to stdout. This is a batch's job function."""
-    from trackline.io.encoding import encode_tracks, output_format
-    from trackline.io.files import write_tracks
+    from trackline.io.tables.encoding import encode_tracks, output_format
+    from trackline.io.tables.files import write_tracks
 
     if out is not None:
         check_output(out)
@@ -103,7 +103,7 @@ def track_file(
         raise InputError("Parquet is not text: name a file with -o")
     recording = open_recording(source, options, drawn=render is not None, **files)
     if Path(source).is_dir():
-        from trackline.io.dataset import find_sequences
+        from trackline.io.tables.dataset import find_sequences
 
         truths = (sequence.truth for sequence in find_sequences(source))
         check_outputs([out], paths_among(*recording.files, *truths))
@@ -130,7 +130,7 @@ def _only_input(sources: list[Any]) -> Path:
     """The one input that an output file can be for."""
     if len(sources) == 1 and not Path(sources[0]).is_dir():
         return Path(sources[0])
-    from trackline.pipeline.batch_inputs import find_inputs
+    from trackline.batch.inputs import find_inputs
 
     if len(found := find_inputs(sources)) > 1:
         raise InputError(f"there are {len(found)} inputs, so the output is a folder: give one, as in -o results")
@@ -146,7 +146,7 @@ def _track_batch(
     overwrite: bool,
     **arguments: Any,
 ) -> None:
-    from trackline.pipeline.batch import Job, find_inputs, run_batch
+    from trackline.batch.runner import Job, find_inputs, run_batch
 
     found = find_inputs(sources, leave=[folder for folder in (out, render) if folder])
     if render is not None and Path(render).suffix and not Path(render).is_dir():

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from trackline.io.video import Frame
+from trackline.pipeline.frame_range import predicted
 from trackline.pipeline.observe import Observer, new_embedder
 from trackline.pipeline.options import Options
 from trackline.pipeline.recording import appearance_of, keeps_detectors_ids, uses_motion
-from trackline.pipeline.stretch import predicted
 from trackline.pipeline.track import motion_detector
 from trackline.tables import Footage, Tracks
 from trackline.trackers.tracker import Tracker

@@ -21,7 +21,7 @@ from trackline.tables import Tracks
 
 if TYPE_CHECKING:
     from trackline.io.video import Frame
-    from trackline.pipeline.stream import Stream
+    from trackline.io.video.stream import Stream
 
 _log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def write_live(
     overwrite: bool,
 ) -> None:
     """Write JSON lines, a whole frame at a time, until Ctrl-C or `options.end`."""
-    from trackline.io.encoding import encode_tracks, output_format
+    from trackline.io.tables.encoding import encode_tracks, output_format
 
     if (format or out) and output_format(out or "", format) != "jsonl":
         raise InputError("a live input is written as JSON lines: name a .jsonl file, or leave out -o for stdout")
@@ -80,7 +80,7 @@ def write_live(
 
 
 def _open(source: str | int, options: Options, stop: threading.Event | None) -> Stream:
-    from trackline.pipeline.stream import Stream
+    from trackline.io.video.stream import Stream
 
     if not is_live(source):
         raise InputError("a live input is a camera's number or a stream's URL: track files with trackline.track")

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Singles
+from trackline.pipeline.frame_range import Stretch, times_in
 from trackline.pipeline.options import Options
 from trackline.pipeline.recording import Recording, appearance_of
-from trackline.pipeline.stretch import Stretch, times_in
 from trackline.progress import progress
 from trackline.tables import Detections, Footage
 from trackline.trackers.inputs import as_looks, as_rows, six_columns
+from trackline.types import Float32s, Floats
 
 if TYPE_CHECKING:
     from trackline.io.video import Frame, Video
@@ -36,7 +36,7 @@ class Observer:
         if (appearance := appearance_of(options, has_embeddings)) is not None:
             self.embedder = new_embedder(appearance)
         if options.camera_is("images") or (options.camera_motion is None and options.preset().uses_camera):
-            from trackline.appearance.camera import CameraEstimator
+            from trackline.camera.optical_flow import CameraEstimator
 
             self.camera = CameraEstimator()
 
@@ -44,7 +44,7 @@ class Observer:
     def class_names(self) -> tuple[str, ...]:
         return tuple(getattr(self.detector, "class_names", ()))
 
-    def __call__(self, frame: Frame, rows: Floats) -> tuple[Floats, Singles | None, Floats | None]:
+    def __call__(self, frame: Frame, rows: Floats) -> tuple[Floats, Float32s | None, Floats | None]:
         """The frame's (N, 6) detections (`rows`, unless there is a detector), their looks, and the camera's move."""
         image: Any = frame.bgr(frame.size) if self.detector or (self.embedder and len(rows)) else None
         looks = None

@@ -13,8 +13,8 @@ from trackline.pipeline.options import MOTION, Options
 from trackline.tables import Detections
 
 if TYPE_CHECKING:
-    from trackline.core.arrays import Floats, Ints, Singles
     from trackline.io.video import Video
+    from trackline.types import Float32s, Floats, Ints
 
 _GIVE_VIDEO = "give the video as the input, and the boxes with --detections"
 
@@ -25,7 +25,7 @@ class Recording:
 
     video: Video | None = None
     detections: Detections | None = None
-    embeddings: Singles | None = None
+    embeddings: Float32s | None = None
     camera_motion: tuple[Ints, Floats] | None = None
     files: tuple[PathLike, ...] = ()
     """What it was read from."""
@@ -99,14 +99,14 @@ def appearance_of(options: Options, has_embeddings: bool) -> Any:
 
 def has_stored_boxes(sequence: Path, detector: Any) -> bool:
     """Whether a MOT sequence holds this detector's file, or any if none is named."""
-    from trackline.io.dataset import list_tables
+    from trackline.io.tables.dataset import list_tables
 
     return any(detector in (None, path.stem) for path in list_tables(sequence / "det"))
 
 
 def _folder_parts(folder: Path, options: Options, detections: Any, wants_pixels: bool) -> tuple[Path | None, Any]:
     """The pixels and the detections of an image folder or a MOT sequence."""
-    from trackline.io.dataset import find_sequences
+    from trackline.io.tables.dataset import find_sequences
 
     sequences = find_sequences(folder)
     if len(sequences) > 1:
@@ -136,7 +136,7 @@ def _read(pixels: Path | None, detections: Any, embeddings: Any, camera: Any, op
 
         recording = replace(recording, video=Video(pixels, fps=options.fps))
     if detections is not None:
-        from trackline.io.files import read_detections
+        from trackline.io.tables.files import read_detections
 
         table = read_detections(detections, fps=options.fps)
         recording = replace(recording, detections=table)
@@ -147,7 +147,7 @@ def _read(pixels: Path | None, detections: Any, embeddings: Any, camera: Any, op
             looks = read_embeddings(embeddings, len(table)) if is_path(embeddings) else embeddings
             recording = replace(recording, embeddings=as_looks(looks, len(table), 0))
     if camera is not None:
-        from trackline.io.files import read_camera_motion
+        from trackline.io.tables.files import read_camera_motion
 
         recording = replace(recording, camera_motion=read_camera_motion(camera))
     return recording

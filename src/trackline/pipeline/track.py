@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackline.core.arrays import Ints
-from trackline.errors import InputError
+from trackline.errors import InputError, require
 from trackline.io.output import PathLike
 from trackline.pipeline.config import gather_options
+from trackline.pipeline.frame_range import Stretch
 from trackline.pipeline.options import Options
 from trackline.pipeline.recording import Recording, keeps_detectors_ids, open_recording, uses_motion
-from trackline.pipeline.stretch import Stretch
 from trackline.tables import Detections, Tracks
+from trackline.types import Ints
 
 if TYPE_CHECKING:
-    from trackline.detect.motion import MotionDetector
+    from trackline.blobs.detector import MotionDetector
 
 _log = logging.getLogger(__name__)
 
@@ -101,7 +101,8 @@ def track_recording(recording: Recording, options: Options) -> Tracks:
 
 def motion_detector(options: Options) -> MotionDetector:
     """A new motion detector with these options."""
-    from trackline.detect.motion import MotionDetector
+    require("av", "cv2")
+    from trackline.blobs.detector import MotionDetector
 
     shared = {name: getattr(options, name) for name in ("count", "arenas", "max_speed", "fps")}
     return MotionDetector(options.motion_settings(), **shared)

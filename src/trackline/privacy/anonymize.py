@@ -12,11 +12,11 @@ from trackline.io.kinds import is_table, paths_among
 from trackline.io.output import PathLike, check_output
 from trackline.io.video import Video
 from trackline.io.video_writer import check_video_output, write_video
-from trackline.privacy.fit import on_video
 from trackline.privacy.keep import spare
 from trackline.privacy.paint import paint, paint_frame
 from trackline.privacy.plan import describe, plan_masks
 from trackline.privacy.settings import Style
+from trackline.privacy.validate import on_video
 from trackline.progress import progress
 from trackline.tables import Tracks
 

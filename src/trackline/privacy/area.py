@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Ints
-from trackline.core.jit import kernel, routine
+from trackline.core.compiler.jit import kernel, routine
+from trackline.types import Floats, Ints
 
 _LINES_PER_BOX = 24
 _GOLDEN = 0.6180339887

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from trackline.boxes import OUTWARD, areas, clip, extents, grow, hull
-from trackline.core.arrays import Flags, Floats, Ints, Singles
 from trackline.indexing import expand
 from trackline.privacy.area import crowding
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.privacy.trend import fit_trend
 from trackline.tables import DEFAULT_FPS, Source, Tracks
+from trackline.types import Bools, Float32s, Floats, Ints
 
 _JERK = 0.15
 """Seconds. In a gap this short, the object may have made its whole move in any one frame."""
@@ -32,11 +32,11 @@ class Candidates:
     """The track's nearest detection at or before this frame, or -1."""
     after: Ints
     """Its nearest one at or after this frame, or -1."""
-    required: Flags
+    required: Bools
     """Whether the box is masked whatever it costs."""
     least: Floats
     """The box that a required mask must hold."""
-    describe: Callable[[slice], tuple[Singles, Singles]]
+    describe: Callable[[slice], tuple[Float32s, Float32s]]
     """What the margin network knows of some rows: (N, C) of the box, and (N, 4, E) of each edge, measured outwards."""
 
 
@@ -66,7 +66,7 @@ def list_candidates(seen: Tracks, cuts: Ints, settings: MaskSettings) -> Candida
     cover, usual = crowding(frame, box, solid.astype(np.float64)), areas(seen.box).mean()
     kept = np.flatnonzero(areas(clip(least, seen.footage.size)) > 0)
 
-    def describe(part: slice) -> tuple[Singles, Singles]:
+    def describe(part: slice) -> tuple[Float32s, Float32s]:
         rows = kept[part]
         own, size, first, last = box[rows], extents(box[rows]), a[rows], b[rows]
         near = np.where(np.abs(since[rows]) <= np.abs(until[rows]), first, last)

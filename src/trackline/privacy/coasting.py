@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline.boxes import OUTWARD, clip, extents, grow
-from trackline.core.arrays import Flags, Floats, Ints, Size
 from trackline.indexing import frames_to_run
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.progress import progress
 from trackline.tables import Detections, Source, Tracks
 from trackline.trackers.tracker import Tracker
 from trackline.trackers.views import LiveTracks
+from trackline.types import Bools, Floats, Ints, Size
 
 _HOLD_RETENTION = 30
 """Frames."""
@@ -80,7 +80,7 @@ class Coaster:
         inside = (box[:, 2:] > box[:, :2]).all(axis=1)
         return FrameMasks(ids[inside], box[inside], lost[inside], classes[inside])
 
-    def _widened(self, tracks: LiveTracks, box: Floats, least: float) -> tuple[Flags, Floats]:
+    def _widened(self, tracks: LiveTracks, box: Floats, least: float) -> tuple[Bools, Floats]:
         """Which tracks `live` masks, and their masks.
 
         A margin grows with the filter's uncertainty. It is wider where it costs little: on a small box, and across a

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from trackline.core.arrays import Image, Ints, Singles
+from trackline.types import Float32s, Image, Ints
 
 _THUMBNAIL = (16, 12)
 _LEAST_CHANGE = 14.0
@@ -16,7 +16,7 @@ _FLASH = 3
 """A picture that comes back within this many frames was only interrupted."""
 
 
-def thumbnail(image: Image) -> Singles:
+def thumbnail(image: Image) -> Float32s:
     """What `CutFinder` keeps of a BGR frame."""
     coarse = cv2.resize(image, (4 * _THUMBNAIL[0], 4 * _THUMBNAIL[1]), interpolation=cv2.INTER_LINEAR)
     return cv2.resize(coarse, _THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
@@ -26,11 +26,11 @@ class CutFinder:
     """A false cut would stop a mask short, so flashes, lights switched on, shakes and quick pans must not count."""
 
     def __init__(self) -> None:
-        self._recent: deque[Singles] = deque(maxlen=_FLASH + 1)
+        self._recent: deque[Float32s] = deque(maxlen=_FLASH + 1)
         self._change: list[float] = []
         self._new: list[bool] = []
 
-    def add(self, small: Singles) -> None:
+    def add(self, small: Float32s) -> None:
         """Take the next frame's `thumbnail`."""
         self._change.append(_distance(small, self._recent[-1]) if self._recent else 0.0)
         self._new.append(self._change[-1] > _LEAST_CHANGE and not _alike(small, self._recent[-1]))
@@ -46,11 +46,11 @@ class CutFinder:
         return np.flatnonzero(np.array(self._new) & (change > _SPIKE * usual)) + 1
 
 
-def _distance(a: Singles, b: Singles) -> float:
+def _distance(a: Float32s, b: Float32s) -> float:
     return float(cv2.norm(a, b, cv2.NORM_L1) / a.size)
 
 
-def _alike(a: Singles, b: Singles) -> bool:
+def _alike(a: Float32s, b: Float32s) -> bool:
     """Whether two thumbnails differ mostly in brightness, contrast and a small shift."""
     middle = b[2:-2, 2:-2]
     return bool(middle.std(axis=(0, 1)).max() > 1 and cv2.matchTemplate(a, middle, cv2.TM_CCOEFF_NORMED).max() > 0.75)

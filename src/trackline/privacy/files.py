@@ -15,7 +15,7 @@ def write_masks(
     source: PathLike, out: PathLike | None, review: PathLike | None = None, *, overwrite: bool = False, **planning: Any
 ) -> None:
     """Plan the masks, and write them to a CSV file or else to stdout."""
-    from trackline.io.text import dump_csv, write_csv
+    from trackline.io.tables.text import dump_csv, write_csv
     from trackline.privacy.mask_file import mask_table
 
     inputs = paths_among(source, *planning.values())

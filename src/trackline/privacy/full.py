@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from trackline.core.arrays import Ints
 from trackline.privacy.candidates import list_candidates
 from trackline.privacy.link import link
 from trackline.privacy.margins import Weights, spend
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.tables import Detections, Source, Tracks
+from trackline.types import Ints
 
 
 def track_both_ways(detections: Detections, cuts: Ints) -> Tracks:

@@ -7,10 +7,10 @@ import numpy as np
 
 from trackline.boxes import areas, extents, shared_areas
 from trackline.checks import Count, check
-from trackline.core.arrays import Flags, Floats, Ints
 from trackline.errors import InputError
 from trackline.indexing import expand
 from trackline.tables import DEFAULT_FPS, Source, Tracks
+from trackline.types import Bools, Floats, Ints
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def spare(masks: Tracks, keep: Iterable[int]) -> Tracks:
     return masks.take(hidden) if kept else masks
 
 
-def _doubtful(own: Tracks, others: Tracks) -> Flags:
+def _doubtful(own: Tracks, others: Tracks) -> Bools:
     first, stop = np.searchsorted(others.frame, own.frame), np.searchsorted(others.frame, own.frame, "right")
     row, step = expand(stop - first)
     other = first[row] + step

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from trackline.boxes import centres, extents
-from trackline.core.arrays import Flags, Floats, Ints
 from trackline.core.assignment import PAIR
 from trackline.core.gating import SPACE_PER_ITEM, find_overlaps
-from trackline.core.pairing import best_matches
+from trackline.core.table_matching import best_matches
 from trackline.indexing import number_pieces
 from trackline.privacy.settings import CONFIDENT
 from trackline.privacy.trend import fit_trend
 from trackline.tables import DEFAULT_FPS, Detections, Footage
 from trackline.trackers.sequence import track_detections
 from trackline.trackers.tracker import Tracker
+from trackline.types import Bools, Floats, Ints
 
 _RETENTION = 1.0
 _LONGEST_GAP = 4.0
@@ -80,7 +80,7 @@ def _bridge(table: Detections, following: Ints, forward: Ints, backward: Ints) -
     return following
 
 
-def _nearby(table: Detections, velocity: Floats, is_tail: Flags, is_head: Flags) -> Ints:
+def _nearby(table: Detections, velocity: Floats, is_tail: Bools, is_head: Bools) -> Ints:
     """Pairs of a tail and a later head that are near in time and x, each as tail * rows + head."""
     tails, heads = np.flatnonzero(is_tail), np.flatnonzero(is_head)
     box, time = table.box[tails], table.time[tails]

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trackline.checks import Share, check
-from trackline.core.arrays import Floats, Image, Size
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.privacy.coasting import Coaster, FrameMasks
-from trackline.privacy.fit import check_in_pixels
 from trackline.privacy.rows import are_boxes, full_rows
 from trackline.privacy.settings import CONFIDENT, MaskSettings, Style, rescaled
+from trackline.privacy.validate import check_in_pixels
+from trackline.types import Floats, Image, Size
 
 if TYPE_CHECKING:
     from trackline.detect.choose import Detector
-    from trackline.privacy.find import Finder
+    from trackline.privacy.detect import Finder
 
 
 class LiveMasker:
@@ -85,7 +85,7 @@ class LiveMasker:
 
     def __call__(self, image: Image, detections: Any = None, *, time: float | None = None) -> Image:
         """A copy of an upright BGR or grey image with the masks painted on. Give `detections` to skip the detector."""
-        from trackline.privacy.find import Finder
+        from trackline.privacy.detect import Finder
         from trackline.privacy.paint import paint
 
         usable = isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.size

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from trackline.boxes import areas, clip, grow, hull
-from trackline.core.arrays import Flags, Floats, Singles
 from trackline.io.weights import SHIPPED, load_weights
 from trackline.privacy.area import covered_area
 from trackline.privacy.candidates import Candidates
 from trackline.tables import Detections
+from trackline.types import Bools, Float32s, Floats
 
 MODEL = "margins"
 LOG_PRICES = (-11.0, 0.0)
@@ -55,7 +55,7 @@ def log_sizes(candidates: Candidates, seen: Detections) -> Floats:
 
 def spend(
     candidates: Candidates, seen: Detections, allowance: float, weights: Weights | None = None
-) -> tuple[Flags, Floats]:
+) -> tuple[Bools, Floats]:
     """Which candidates to mask, and every one's mask, to cover at most `allowance` times the area of `seen`.
 
     The required masks are made even if they alone exceed it.
@@ -83,7 +83,7 @@ def spend(
     return limit > dear, masks(dear, slice(None))
 
 
-def _respond_in_chunks(weights: Weights, candidates: Candidates) -> Singles:
+def _respond_in_chunks(weights: Weights, candidates: Candidates) -> Float32s:
     parts = [slice(start, start + _CHUNK) for start in range(0, len(candidates.frame), _CHUNK)]
     return np.concatenate([respond(weights, *candidates.describe(part)) for part in parts])
 

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from trackline.errors import InputError
-from trackline.io.columns import find_layout
-from trackline.io.frames import SOURCE_NAMES, class_labels, to_sheet
-from trackline.io.rows import detections_of
-from trackline.io.sheet import Sheet
+from trackline.io.tables.columns import find_layout
+from trackline.io.tables.frames import SOURCE_NAMES, class_labels, to_sheet
+from trackline.io.tables.rows import detections_of
+from trackline.io.tables.sheet import Sheet
 from trackline.tables import Detections, Footage, Tracks
 
 _FOOTAGE = r"(\d{1,9})x(\d{1,9})x(\d{1,18})"

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline.boxes import clip, whole_pixels
-from trackline.core.arrays import Floats
 from trackline.io.video import Frame
+from trackline.types import Floats
 
 import cv2  # isort: skip  (after io.video, which says how to install it)
 

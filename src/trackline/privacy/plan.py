@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trackline.boxes import areas, clip, grow, whole_pixels
-from trackline.core.arrays import Ints
 from trackline.errors import InputError
 from trackline.indexing import renumber
 from trackline.io.kinds import is_table
 from trackline.io.output import PathLike
-from trackline.privacy.fit import on_video
 from trackline.privacy.keep import spare
 from trackline.privacy.rows import prepared
 from trackline.privacy.settings import CONFIDENT, MaskSettings, confident_score
+from trackline.privacy.validate import on_video
 from trackline.tables import Detections, Source, Tracks
+from trackline.types import Ints
 
 if TYPE_CHECKING:
     from trackline.detect.choose import Detector
@@ -76,7 +76,7 @@ def plan_masks(
         chosen, found, video, cuts = chosen.filled(pixels=False), _read(source, fps, classes), None, _NO_CUTS
     else:
         from trackline.io.video import Video
-        from trackline.privacy.find import Finder, scan
+        from trackline.privacy.detect import Finder, scan
 
         video = source if isinstance(source, Video) else Video(source, fps=fps)
         chosen = chosen.filled(pixels=True)
@@ -121,7 +121,7 @@ def _close_up_area(found: Detections, video: Video) -> float:
 
 def _read(source: Any, fps: float | None, classes: str | Iterable[str | int] | None) -> Detections:
     from trackline.detect.choose import class_numbers
-    from trackline.io.files import read_detections
+    from trackline.io.tables.files import read_detections
 
     found = read_detections(source, fps=fps)
     _log.info("Looked for nothing: only the given detections are used.")
@@ -145,7 +145,7 @@ def _plan(found: Detections, video: Video | None, cuts: Ints, settings: MaskSett
 
     seen = track_both_ways(found, cuts)
     if video and len(seen := credible(seen)):
-        from trackline.privacy.follow import follow
+        from trackline.privacy.template_tracking import follow
 
         seen = follow(video, seen, cuts)
     return plan_full(seen, cuts, settings) if len(seen) else seen

@@ -7,7 +7,6 @@ from typing import Any
 import cv2
 import numpy as np
 
-from trackline.core.arrays import Floats
 from trackline.io.output import PathLike
 from trackline.io.page import clock, write_page
 from trackline.io.pictures import data_url
@@ -15,6 +14,7 @@ from trackline.io.video import Frame, Video, fit
 from trackline.privacy.paint import paint
 from trackline.privacy.plan import describe
 from trackline.tables import DEFAULT_FPS, Source, Tracks
+from trackline.types import Floats
 
 MOST_MOMENTS = 60
 _LONG_GAP = 0.25

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from trackline.boxes import areas, clip
-from trackline.core.arrays import Flags, Floats
 from trackline.errors import InputError
 from trackline.privacy.settings import MaskSettings, confident_score, rescaled
 from trackline.tables import DEFAULT_FPS, Detections
 from trackline.trackers.inputs import as_rows, six_columns
+from trackline.types import Bools, Floats
 
 _log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def full_rows(detections: Any) -> Floats:
     return six_columns(rows)
 
 
-def are_boxes(box: Floats) -> Flags:
+def are_boxes(box: Floats) -> Bools:
     """Which rows are finite and have an area."""
     return np.asarray((np.abs(box) < _FARTHEST).all(axis=1) & (box[:, 2:] > box[:, :2]).all(axis=1))
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 
 from trackline.checks import Score, check_fields, check_names
-from trackline.core.arrays import Floats
+from trackline.types import Floats
 
 Policy = Literal["full", "live", "hold"]
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from trackline.core.arrays import Floats, Image, Singles
+from trackline.types import Float32s, Floats, Image
 
 _SIDE = 32
 """The template's width and height. It shows the object with some of its surroundings, such as hair and neck."""
@@ -58,7 +58,7 @@ class Template:
             self._centre, self._size = centre, self._size * _SCALES[best] ** 0.5
             self._last, self._look = patch, (1 - _LEARNING) * self._look + _LEARNING * patch
 
-    def _cut(self, grey: Image, centre: Floats, scale: float, side: int) -> Singles:
+    def _cut(self, grey: Image, centre: Floats, scale: float, side: int) -> Float32s:
         """The picture around `centre`, sampled at twice the template's resolution and averaged down."""
         pitch = self._size * scale * _CONTEXT / _SIDE / 2
         corner = centre - pitch * (side - 0.5) - 0.5
@@ -68,16 +68,16 @@ class Template:
         return np.asarray(cv2.resize(fine.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA), np.float32)
 
 
-def _unit(patch: Singles) -> Singles:
+def _unit(patch: Float32s) -> Float32s:
     mean, deviation = cv2.meanStdDev(patch)
     return (patch - float(mean[0, 0])) / (float(deviation[0, 0]) + 0.05)
 
 
-def _correlation(a: Singles, b: Singles) -> float:
+def _correlation(a: Float32s, b: Float32s) -> float:
     return float(np.vdot(_unit(a), _unit(b))) / a.size
 
 
-def _peak(scores: Singles, place: int) -> float:
+def _peak(scores: Float32s, place: int) -> float:
     """The offset of the top of a parabola through a score and its neighbours."""
     if not 0 < place < len(scores) - 1:
         return 0.0

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.arrays import Floats, Ints
-from trackline.core.jit import kernel
+from trackline.core.compiler.jit import kernel
+from trackline.types import Floats, Ints
 
 _MOST_ROWS = 20
 

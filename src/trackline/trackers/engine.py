@@ -9,21 +9,21 @@ from numba import typeof
 from numpy.typing import NDArray
 
 from trackline.core import loop
-from trackline.core.arrays import Floats, Ints, Records, Singles
 from trackline.core.assignment import NODE, PAIR
+from trackline.core.compiler.gil_handoff import TURNSTILE
 from trackline.core.gating import SPACE_PER_ITEM
 from trackline.core.points import GAUGE, SAMPLES
 from trackline.core.scene import DETECTION, OFFER, STATE, STEP, TRACE, TRACK, Scene, Workspace
-from trackline.core.turnstile import TURNSTILE
 from trackline.errors import InputError
 from trackline.trackers.settings import Settings
+from trackline.types import Float32s, Floats, Ints, Records
 
 MAX_DETECTIONS = 200_000
 """Per frame."""
 MAX_PAIRS = 12_000_000
 """Candidate pairs per frame: about 3,400 boxes that all overlap each other."""
 
-NO_LOOKS: Singles = np.zeros((0, 0), np.float32)
+NO_LOOKS: Float32s = np.zeros((0, 0), np.float32)
 NO_TRACE: Records = np.zeros(0, TRACE)
 
 _compiled: dict[tuple[type, type], Callable[..., int]] = {}
@@ -61,7 +61,7 @@ class Engine:
         steps: Records,
         ids: Ints,
         trace: Records = NO_TRACE,
-        looks: Singles = NO_LOOKS,
+        looks: Float32s = NO_LOOKS,
         on_offers: Callable[[], None] | None = None,
     ) -> int:
         """Run the loop to the end of `steps`, or carry on a run that stopped. Arrays must be C-contiguous."""

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from trackline.boxes import to_corners
-from trackline.core.arrays import Floats, Singles
 from trackline.errors import InputError
+from trackline.types import Float32s, Floats
 
 _SHAPES = "(N, 4), (N, 5) or (N, 6) for x1, y1, x2, y2[, score[, class]], or (N, 2) for points"
 
@@ -58,7 +58,7 @@ def as_rows(detections: Any, scores: Any, classes: Any, box_format: str) -> tupl
 
 def _by_name(frame: Any, scores: Any, classes: Any, box_format: str) -> tuple[Any, Any, Any]:
     """A data frame's boxes, scores and classes. If its names say nothing, its columns count by position."""
-    from trackline.io.columns import name_roles
+    from trackline.io.tables.columns import name_roles
 
     shape, coordinates, roles = name_roles(names := tuple(frame.columns))
     # Beside x and y, a column with an unknown name may be a size.
@@ -83,9 +83,9 @@ def six_columns(rows: Floats) -> Floats:
     return full
 
 
-def as_looks(embeddings: Any, count: int, width: int) -> Singles:
+def as_looks(embeddings: Any, count: int, width: int) -> Float32s:
     """(count, width) embeddings. A `width` of 0 accepts any."""
-    looks: Singles = numbers(embeddings, "embeddings", np.float32)
+    looks: Float32s = numbers(embeddings, "embeddings", np.float32)
     if count == 0 == looks.size:
         return looks.reshape(0, width)
     if looks.ndim != 2 or len(looks) != count or not looks.shape[1]:

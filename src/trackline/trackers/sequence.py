@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 
 from trackline.boxes import as_points
-from trackline.core.arrays import Floats, Ints, Records, Singles
 from trackline.core.scene import CORNERS, STEP, TRACE
 from trackline.errors import unknown
 from trackline.indexing import frames_to_run
@@ -17,6 +16,7 @@ from trackline.trackers.engine import NO_LOOKS
 from trackline.trackers.inputs import as_looks, check_affines
 from trackline.trackers.tracker import Tracker
 from trackline.trackers.views import columns
+from trackline.types import Float32s, Floats, Ints, Records
 
 Boxes = Literal["detected", "filtered"]
 
@@ -67,7 +67,7 @@ def run_sequence(
     detections: Detections,
     tracker: Tracker,
     camera_motion: tuple[Ints, Floats] | None = None,
-    embeddings: Singles | None = None,
+    embeddings: Float32s | None = None,
 ) -> tuple[Ints, Records, Ints, Ints, Records]:
     """The frames that were run and their steps; then, in frame order, the input rows, their ids and their trace."""
     order = np.argsort(detections.frame, kind="stable")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self, get_args
 
 from trackline.checks import Count, Fps, Positive, Score, Seconds, check_fields, check_names
-from trackline.core.arrays import Records, Singles, record
-from trackline.core.parts import Matcher, Motion
+from trackline.core.interfaces import Matcher, Motion
 from trackline.core.scene import RULES
+from trackline.types import Float32s, Records, record
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 PEERS_NAMES = {
@@ -87,7 +87,7 @@ class Settings:
         """The matcher, for embeddings with this many values; 0 means none."""
         raise NotImplementedError
 
-    def check_looks(self, count: int, looks: Singles) -> None:
+    def check_looks(self, count: int, looks: Float32s) -> None:
         """Raise if the preset cannot track `count` detections with these embeddings, which may be empty."""
 
     def parts(self, look_width: int) -> tuple[Motion, Matcher]:

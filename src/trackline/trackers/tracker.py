@@ -10,7 +10,6 @@ import numpy as np
 
 from trackline.checks import checked
 from trackline.core import loop
-from trackline.core.arrays import Floats, Ints, Records, Singles, record
 from trackline.core.points import size_points
 from trackline.core.scene import STEP
 from trackline.errors import InputError
@@ -19,13 +18,14 @@ from trackline.io.output import PathLike
 from trackline.tables import DEFAULT_FPS
 from trackline.trackers import saving
 from trackline.trackers.clock import Clock
-from trackline.trackers.diagnosis import explain_bad_rows, explain_silence
 from trackline.trackers.engine import MAX_DETECTIONS, NO_LOOKS, NO_TRACE, Engine
+from trackline.trackers.image_cues import Pixels
 from trackline.trackers.inputs import as_affine, as_looks, as_rows
-from trackline.trackers.pixels import Pixels
 from trackline.trackers.presets import find_preset
 from trackline.trackers.settings import Settings
 from trackline.trackers.views import Cost, LiveTracks, apply_cost, live_tracks
+from trackline.trackers.warnings_text import explain_bad_rows, explain_silence
+from trackline.types import Float32s, Floats, Ints, Records, record
 
 _ALL_ROWS = 2**62
 _FLOAT = np.dtype(np.float64)
@@ -157,7 +157,7 @@ class Tracker:
         ids: Ints,
         *,
         points: bool,
-        looks: Singles = NO_LOOKS,
+        looks: Float32s = NO_LOOKS,
         trace: Records = NO_TRACE,
     ) -> None:
         """Run prepared frames through the loop: the low-level call behind `update` and `trackline.track`."""

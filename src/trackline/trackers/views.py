@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from trackline.boxes import as_points
-from trackline.core.arrays import Flags, Floats, Ints, Records
 from trackline.core.scene import Scene
 from trackline.errors import InputError
 from trackline.trackers.inputs import numbers
+from trackline.types import Bools, Floats, Ints, Records
 
 _STATUS = np.array(["tentative", "confirmed", "lost"])
 _BOX = ("x1", "y1", "x2", "y2")
@@ -51,7 +51,7 @@ class LiveTracks:
         return len(self.id)
 
     @property
-    def predicted(self) -> Flags:
+    def predicted(self) -> Bools:
         """Which boxes are predictions, with no detection in the last frame."""
         return self.misses > 0
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trackline.core.arrays import Singles
-from trackline.core.network import LANES
+from trackline.core.compiler.dense import LANES
+from trackline.types import Float32s
 
 
 def network(inputs: int, hidden: tuple[int, int], outputs: int) -> nn.Sequential:
@@ -18,8 +18,8 @@ def network(inputs: int, hidden: tuple[int, int], outputs: int) -> nn.Sequential
     )
 
 
-def layers(model: nn.Sequential) -> list[Singles]:
-    """The layers as `trackline.core.network` reads them."""
+def layers(model: nn.Sequential) -> list[Float32s]:
+    """The layers as `trackline.core.compiler.dense` reads them."""
     linear = [layer for layer in model if isinstance(layer, nn.Linear)]
     stacked = [torch.vstack([layer.weight.T, layer.bias]).detach().numpy() for layer in linear]
     return [np.ascontiguousarray(np.pad(layer, ((0, 0), (0, -layer.shape[1] % LANES)))) for layer in stacked]

@@ -1,1 +1,1 @@
-"""Ways to score candidate pairs: see `trackline.core.parts.Matcher`."""
+"""Ways to score candidate pairs: see `trackline.core.interfaces.Matcher`."""

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.arrays import Box, Floats, Record, Records, Singles, layout, record
+from trackline.core.embeddings import absorb, dot, forget, measure_looks
 from trackline.core.geometry import box_at, iou
-from trackline.core.looks import absorb, dot, forget, measure_looks
-from trackline.core.matching.byte import WEAK, drop_duplicates, offer_by_overlap
+from trackline.core.matching.bytetrack import WEAK, drop_duplicates, offer_by_overlap
 from trackline.core.scene import Scene, box_of
+from trackline.types import Box, Float32s, Floats, Record, Records, layout, record
 
 _GATES = layout(f8="look_cost look_iou")
 _NEW_SHARE = 0.1
@@ -19,7 +19,7 @@ class ByteLooks(NamedTuple):
 
     settings: Records
     gates: Records
-    per_track_look: Singles
+    per_track_look: Float32s
     per_detection_scale: Floats
 
     def reach(self, track: Record) -> Box:

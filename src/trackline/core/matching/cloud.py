@@ -3,11 +3,11 @@
 import math
 from typing import NamedTuple
 
-from trackline.core.arrays import Box, Floats, Record, Singles
-from trackline.core.geometry import box_at, centred
-from trackline.core.jit import routine
+from trackline.core.compiler.jit import routine
+from trackline.core.geometry import box_at, xyxy_to_cxcywh
 from trackline.core.motion.particle import FARTHEST, X, Y, likelihood
 from trackline.core.scene import TENTATIVE, Scene, box_of, set_offer
+from trackline.types import Box, Float32s, Floats, Record
 
 
 class Cloud(NamedTuple):
@@ -15,11 +15,11 @@ class Cloud(NamedTuple):
 
     gate: Floats
     """A detection must be as likely as if one particle, of mean weight, lay at this squared distance."""
-    per_track_cloud: Singles
-    terms: Singles
+    per_track_cloud: Float32s
+    terms: Float32s
 
     def reach(self, track: Record) -> Box:
-        cloud, (x, y, _, _) = self.per_track_cloud[track.slot], centred(box_of(track))
+        cloud, (x, y, _, _) = self.per_track_cloud[track.slot], xyxy_to_cxcywh(box_of(track))
         (left, right), (top, bottom) = _extent(cloud[X]), _extent(cloud[Y])
         across, down = math.sqrt(self.gate[0] * track.var_w), math.sqrt(self.gate[0] * track.var_h)
         return x + left - across, y + top - down, x + right + across, y + bottom + down
@@ -39,7 +39,7 @@ class Cloud(NamedTuple):
 
 
 @routine
-def _extent(offsets: Singles) -> tuple[float, float]:
+def _extent(offsets: Float32s) -> tuple[float, float]:
     low = high = offsets[0]
     for offset in offsets:
         low, high = min(low, offset), max(high, offset)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.arrays import Box, Floats, Ints, Record, Records, layout, record
-from trackline.core.geometry import box_at, centred, hull, iou
-from trackline.core.jit import routine
+from trackline.core.compiler.jit import routine
+from trackline.core.geometry import box_at, enclosing_box, iou, xyxy_to_cxcywh
 from trackline.core.scene import Scene, box_of, last_box, set_offer
+from trackline.types import Box, Floats, Ints, Record, Records, layout, record
 
 _SETTINGS = layout(f8="min_iou momentum", flags="recover")
 _HEADING = layout(f8="x y")
@@ -27,7 +27,7 @@ class Sort(NamedTuple):
     """(tracks, 4, 3) age, x and y of the last observations, each at its age modulo 4."""
 
     def reach(self, track: Record) -> Box:
-        return hull(box_of(track), last_box(track)) if self.settings[0].recover else box_of(track)
+        return enclosing_box(box_of(track), last_box(track)) if self.settings[0].recover else box_of(track)
 
     def offer(self, scene: Scene) -> int:
         settings, pairs, offers = self.settings[0], scene.state[0].pairs, scene.offers
@@ -75,7 +75,7 @@ class Sort(NamedTuple):
                 past[entry, 0] = math.nan
             box, now = box_at(scene.boxes, track.match), past[track.age & _SPAN]
             heading.x, heading.y = _direction(past, track, box)
-            now[0], now[1], now[2] = float(track.age), centred(box)[0], centred(box)[1]
+            now[0], now[1], now[2] = float(track.age), xyxy_to_cxcywh(box)[0], xyxy_to_cxcywh(box)[1]
 
 
 def sort_matcher(min_iou: float, momentum: float = 0.0, *, recover: bool = False) -> Sort:
@@ -87,10 +87,10 @@ def sort_matcher(min_iou: float, momentum: float = 0.0, *, recover: bool = False
 @routine
 def _direction(past: Floats, track: Record, box: Box) -> tuple[float, float]:
     """The unit vector to a box from the track's oldest observation within the span, or else from its last."""
-    x, y, _, _ = centred(last_box(track))
+    x, y, _, _ = xyxy_to_cxcywh(last_box(track))
     for age in range(track.age - 1, track.age - _SPAN - 1, -1):
         if past[age & _SPAN, 0] == age:
             x, y = past[age & _SPAN, 1], past[age & _SPAN, 2]
-    x, y = centred(box)[0] - x, centred(box)[1] - y
+    x, y = xyxy_to_cxcywh(box)[0] - x, xyxy_to_cxcywh(box)[1] - y
     scale = 1.0 / (math.sqrt(x * x + y * y) + 1e-30)
     return x * scale, y * scale

@@ -1,1 +1,1 @@
-"""Motion models: see `trackline.core.parts.Motion`."""
+"""Motion models: see `trackline.core.interfaces.Motion`."""

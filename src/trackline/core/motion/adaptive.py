@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.arrays import Affine, Box, Floats, Record, Records, layout
-from trackline.core.geometry import centred, cornered, zoom
-from trackline.core.jit import routine
-from trackline.core.quad import Quad, at_most, lanes, quad, read, write
+from trackline.core.compiler.jit import routine
+from trackline.core.compiler.simd import Quad, at_most, lanes, quad, read, write
+from trackline.core.geometry import affine_scale, cxcywh_to_xyxy, xyxy_to_cxcywh
 from trackline.core.scene import box_of, set_box
+from trackline.types import Affine, Box, Floats, Record, Records, layout
 
 MODEL = layout(f8="velocity_noise acceleration_noise start_velocity start_acceleration drag lost_drag")
 """Variances added per second and at birth; and the rates, per second, at which the highest derivative fades, and at
@@ -52,7 +52,7 @@ class Adaptive(NamedTuple):
     """(models + 1, 4) the usual errors in this scene."""
 
     def start(self, track: Record, fps: float) -> None:
-        rows, box = self.per_track[track.slot], quad(centred(box_of(track)))
+        rows, box = self.per_track[track.slot], quad(xyxy_to_cxcywh(box_of(track)))
         for m in range(_COUNT + 1):
             write(rows, _X + m, box)
             write(rows, _V + m, 0.0 * box)
@@ -81,7 +81,7 @@ class Adaptive(NamedTuple):
         track.var_x, track.var_y, track.var_w, track.var_h = lanes(growth * size * size * read(rows, _ERROR + _BLEND))
 
     def warp(self, track: Record, affine: Affine) -> None:
-        rows, scale = self.per_track[track.slot], zoom(affine)
+        rows, scale = self.per_track[track.slot], affine_scale(affine)
         straight, crossed = quad((affine[0], affine[4], scale, scale)), quad((affine[1], affine[3], 0.0, 0.0))
         for row in range(_ERROR):
             value = read(rows, row)
@@ -91,7 +91,7 @@ class Adaptive(NamedTuple):
 
     def correct(self, track: Record, box: Box, fps: float) -> None:
         rows, covariances = self.per_track[track.slot], self.per_track_covariance[track.slot]
-        x, y, width, height = centred(box)
+        x, y, width, height = xyxy_to_cxcywh(box)
         seen, unit = quad((x, y, width, height)), 1.0 / quad((width, height, width, height))
         rate, extra, per_second = _TRACK_MEMORY, 0.0, 1.0 / max(track.unseen, 1e-6)
         if track.hits == 1:  # all models err alike; a long first step shows that the object is faster than expected
@@ -155,5 +155,5 @@ def _publish(rows: Floats, track: Record) -> Quad:
     x, y, width, height = lanes(value)
     width = max(width, 0.25 * (track.last_x2 - track.last_x1))
     height = max(height, 0.25 * (track.last_y2 - track.last_y1))
-    set_box(track, cornered(x, y, width, height))
+    set_box(track, cxcywh_to_xyxy(x, y, width, height))
     return quad((width, height, width, height))

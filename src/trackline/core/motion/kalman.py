@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.arrays import Affine, Box, Record, Records, layout, record
-from trackline.core.geometry import centred, cornered, moved, zoom
-from trackline.core.jit import routine
+from trackline.core.compiler.jit import routine
+from trackline.core.geometry import affine_scale, cxcywh_to_xyxy, moved, xyxy_to_cxcywh
 from trackline.core.scene import box_of, last_box, set_box
+from trackline.types import Affine, Box, Record, Records, layout, record
 
 AREA_ASPECT, ASPECT_HEIGHT, WIDTH_HEIGHT = range(3)
 """What the two coordinates after the centre are."""
@@ -36,7 +36,7 @@ class Kalman(NamedTuple):
     """The same, as it stood at the last detection. Used only to replay a gap."""
 
     def start(self, track: Record, fps: float) -> None:
-        box = centred(box_of(track))
+        box = xyxy_to_cxcywh(box_of(track))
         values = _measure(self.form[0].coordinates, box)
         for k in range(4):
             axis, noise = self.per_track[track.slot, k], self.noise[k]
@@ -51,7 +51,7 @@ class Kalman(NamedTuple):
             axes[3].v = 0.0
             if coordinates == WIDTH_HEIGHT:
                 axes[2].v = 0.0
-        _step(axes, self.noise, centred(box_of(track)), frames)
+        _step(axes, self.noise, xyxy_to_cxcywh(box_of(track)), frames)
         box = _publish(coordinates, axes, track, fps)
         track.var_x = axes[0].xx + self.noise[0].measure * _unit(self.noise[0], box)
         track.var_y = axes[1].xx + self.noise[1].measure * _unit(self.noise[1], box)
@@ -59,7 +59,7 @@ class Kalman(NamedTuple):
         track.var_h = axes[3].xx + self.noise[3].measure * _unit(self.noise[3], box)
 
     def warp(self, track: Record, affine: Affine) -> None:
-        scale, coordinates = zoom(affine), self.form[0].coordinates
+        scale, coordinates = affine_scale(affine), self.form[0].coordinates
         scales = _measure(coordinates, (scale, scale, scale, scale))
         for saved in range(1 + self.form[0].replay):
             axes = self.per_track_saved[track.slot] if saved else self.per_track[track.slot]
@@ -74,7 +74,7 @@ class Kalman(NamedTuple):
 
     def correct(self, track: Record, box: Box, fps: float) -> None:
         form, axes, saved = self.form[0], self.per_track[track.slot], self.per_track_saved[track.slot]
-        size, seen, before = centred(box_of(track)), centred(box), centred(last_box(track))
+        size, seen, before = xyxy_to_cxcywh(box_of(track)), xyxy_to_cxcywh(box), xyxy_to_cxcywh(last_box(track))
         gap = track.misses if form.replay else 0
         for k in range(4 if gap else 0):
             axes[k] = saved[k]
@@ -169,6 +169,6 @@ def _publish(coordinates: int, axes: Records, track: Record, fps: float) -> Box:
         vw = aspect * vh
     elif coordinates == ASPECT_HEIGHT:
         width, vw = width * height, vw * height + width * vh
-    set_box(track, cornered(axes[0].x, axes[1].x, width, height))
+    set_box(track, cxcywh_to_xyxy(axes[0].x, axes[1].x, width, height))
     track.vx, track.vy, track.vw, track.vh = axes[0].v * fps, axes[1].v * fps, vw * fps, vh * fps
     return axes[0].x, axes[1].x, width, height

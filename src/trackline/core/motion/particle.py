@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.arrays import Affine, Box, Ints, Record, Records, Singles, layout, record
-from trackline.core.geometry import centred, cornered, zoom
-from trackline.core.jit import routine, simd_routine
+from trackline.core.compiler.jit import routine, simd_routine
+from trackline.core.geometry import affine_scale, cxcywh_to_xyxy, xyxy_to_cxcywh
 from trackline.core.scene import box_of, set_box
+from trackline.types import Affine, Box, Float32s, Ints, Record, Records, layout, record
 
 X, Y, VX, VY, WEIGHT = range(5)
 """The rows of a cloud. Positions are pixels from the centre of the track's box, so single precision is enough."""
@@ -38,15 +38,15 @@ class Particles(NamedTuple):
     """A `Motion` that keeps a weighted cloud of positions and velocities per track."""
 
     model: Records
-    per_track_cloud: Singles
+    per_track_cloud: Float32s
     """(tracks, 5, particles)."""
-    spare: Singles
+    spare: Float32s
     """Scratch for one cloud."""
     memory_seed: Ints
-    memory_pool: Singles
+    memory_pool: Float32s
 
     def start(self, track: Record, fps: float) -> None:
-        cloud, pool, box = self.per_track_cloud[track.slot], self.memory_pool, centred(box_of(track))
+        cloud, pool, box = self.per_track_cloud[track.slot], self.memory_pool, xyxy_to_cxcywh(box_of(track))
         for row in range(WEIGHT + 1):
             for k in range(cloud.shape[1]):
                 cloud[row, k] = 1.0 / cloud.shape[1] if row == WEIGHT else 0.0
@@ -57,7 +57,7 @@ class Particles(NamedTuple):
 
     def predict(self, track: Record, frames: float, fps: float) -> None:
         model, cloud, pool = self.model[0], self.per_track_cloud[track.slot], self.memory_pool
-        box = centred(box_of(track))
+        box = xyxy_to_cxcywh(box_of(track))
         _turn(cloud, pool[_place(self) :], 1.0 - (1.0 - model.turns) ** frames, _uniform(self))
         for axis in range(2):
             kick = model.agility * box[2 + axis] * math.sqrt(frames)
@@ -70,7 +70,7 @@ class Particles(NamedTuple):
         track.var_y = track.var_h + _mean_square(cloud[Y], cloud[WEIGHT])
 
     def warp(self, track: Record, affine: Affine) -> None:
-        cloud, square = self.per_track_cloud[track.slot], zoom(affine) ** 2
+        cloud, square = self.per_track_cloud[track.slot], affine_scale(affine) ** 2
         for row in (X, VX):
             for k in range(cloud.shape[1]):
                 x, y = cloud[row, k], cloud[row + 1, k]
@@ -82,7 +82,7 @@ class Particles(NamedTuple):
         share = np.float32(1.0 / likelihood(cloud, track, box, weights))
         for k in range(len(weights)):
             cloud[WEIGHT, k] = max(weights[k] * share, _LEAST_WEIGHT)
-        (x, y, width, height), seen = centred(box_of(track)), centred(box)
+        (x, y, width, height), seen = xyxy_to_cxcywh(box_of(track)), xyxy_to_cxcywh(box)
         size = width + _SIZE_GAIN * (seen[2] - width), height + _SIZE_GAIN * (seen[3] - height)
         _publish(cloud, track, (x, y, size[0], size[1]), fps)
         if _mean(cloud[WEIGHT], cloud[WEIGHT]) * len(weights) > 2.0:  # under half the particles are effective
@@ -107,12 +107,12 @@ def particle_filter(count: int, *, jitter: float, agility: float, turns: float, 
 
 
 @simd_routine
-def likelihood(cloud: Singles, track: Record, box: Box, terms: Singles) -> float:
+def likelihood(cloud: Float32s, track: Record, box: Box, terms: Float32s) -> float:
     """Σ wᵢ exp(-dᵢ²/2), with dᵢ a particle's distance from the box's centre in deviations of a detection.
 
     The terms of the sum are left in `terms`.
     """
-    seen, centre, total = centred(box), centred(box_of(track)), _ZERO
+    seen, centre, total = xyxy_to_cxcywh(box), xyxy_to_cxcywh(box_of(track)), _ZERO
     x, y = np.float32(seen[0] - centre[0]), np.float32(seen[1] - centre[1])
     across, down = np.float32(1.0 / math.sqrt(track.var_w)), np.float32(1.0 / math.sqrt(track.var_h))
     xs, ys, weights = cloud[X], cloud[Y], cloud[WEIGHT]
@@ -139,14 +139,14 @@ def _place(part: Particles) -> int:
 
 
 @simd_routine
-def _add(values: Singles, terms: Singles, factor: float) -> None:
+def _add(values: Float32s, terms: Float32s, factor: float) -> None:
     single = np.float32(factor)
     for k in range(len(values)):
         values[k] += single * terms[k]
 
 
 @simd_routine
-def _mean(values: Singles, weights: Singles) -> float:
+def _mean(values: Float32s, weights: Float32s) -> float:
     total = _ZERO
     for k in range(len(values)):
         total += weights[k] * values[k]
@@ -154,7 +154,7 @@ def _mean(values: Singles, weights: Singles) -> float:
 
 
 @simd_routine
-def _mean_square(values: Singles, weights: Singles) -> float:
+def _mean_square(values: Float32s, weights: Float32s) -> float:
     total = _ZERO
     for k in range(len(values)):
         total += weights[k] * values[k] * values[k]
@@ -162,7 +162,7 @@ def _mean_square(values: Singles, weights: Singles) -> float:
 
 
 @routine
-def _turn(cloud: Singles, normals: Singles, share: float, offset: float) -> None:
+def _turn(cloud: Float32s, normals: Float32s, share: float, offset: float) -> None:
     """Give a share of the particles, evenly spaced, a random heading at about their speed."""
     for turn in range(int(share * cloud.shape[1] + offset)):
         k = min(int((turn + 1.0 - offset) / share), cloud.shape[1] - 1)
@@ -173,7 +173,7 @@ def _turn(cloud: Singles, normals: Singles, share: float, offset: float) -> None
 
 
 @routine
-def _resample(cloud: Singles, spare: Singles, offset: float) -> None:
+def _resample(cloud: Float32s, spare: Float32s, offset: float) -> None:
     """Systematic resampling."""
     count, source, reached = cloud.shape[1], 0, float(cloud[WEIGHT, 0])
     for k in range(count):
@@ -189,11 +189,11 @@ def _resample(cloud: Singles, spare: Singles, offset: float) -> None:
 
 
 @routine
-def _publish(cloud: Singles, track: Record, box: Box, fps: float) -> None:
+def _publish(cloud: Float32s, track: Record, box: Box, fps: float) -> None:
     """Move a centred box to the cloud's mean, and make it the track's."""
     x, y = _mean(cloud[X], cloud[WEIGHT]), _mean(cloud[Y], cloud[WEIGHT])
     for k in range(cloud.shape[1]):
         cloud[X, k] -= np.float32(x)
         cloud[Y, k] -= np.float32(y)
-    set_box(track, cornered(box[0] + x, box[1] + y, box[2], box[3]))
+    set_box(track, cxcywh_to_xyxy(box[0] + x, box[1] + y, box[2], box[3]))
     track.vx, track.vy = _mean(cloud[VX], cloud[WEIGHT]) * fps, _mean(cloud[VY], cloud[WEIGHT]) * fps

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from trackline.core.activations import copy_into, sigmoid, tanh_into
-from trackline.core.arrays import Affine, Box, Floats, Record, Records, Singles, layout
-from trackline.core.geometry import centred, cornered, moved, zoom
-from trackline.core.jit import routine
-from trackline.core.network import dense
+from trackline.core.compiler.dense import dense
+from trackline.core.compiler.jit import routine
+from trackline.core.geometry import affine_scale, cxcywh_to_xyxy, moved, xyxy_to_cxcywh
 from trackline.core.scene import box_of, set_box
+from trackline.types import Affine, Box, Float32s, Floats, Record, Records, layout
 
 FEATURES, OUTPUTS = 12, 8
 """The inputs of either step, beside the hidden state, and its outputs."""
@@ -33,15 +33,15 @@ _HISTORY = layout(f8="hits", flags="missed")
 class RecurrentMotion(NamedTuple):
     """A `Motion` in which one recurrent network, shared by all tracks, predicts and corrects."""
 
-    predict_cell: Singles
-    predict_head: Singles
-    update_cell: Singles
-    update_head: Singles
-    inputs: Singles
-    outputs: Singles
+    predict_cell: Float32s
+    predict_head: Float32s
+    update_cell: Float32s
+    update_head: Float32s
+    inputs: Float32s
+    outputs: Float32s
     values: Floats
     """Scratch: one number per coordinate."""
-    per_track_hidden: Singles
+    per_track_hidden: Float32s
     per_track_axes: Records
     """(tracks, 4) velocity in pixels, or in log size, per second; predicted spread; the last residual, squashed."""
     per_track_history: Records
@@ -57,7 +57,7 @@ class RecurrentMotion(NamedTuple):
 
     def predict(self, track: Record, frames: float, fps: float) -> None:
         axes, history, inputs = self.per_track_axes[track.slot], self.per_track_history[track.slot], self.inputs
-        box, seconds = centred(box_of(track)), frames / fps
+        box, seconds = xyxy_to_cxcywh(box_of(track)), frames / fps
         for k in range(4):
             inputs[k] = abs(_squash(axes[k].velocity / (fps * _unit(box, k)), axes[k].spread))
             inputs[4 + k] = math.log(axes[k].spread / FIRST_SPREAD)
@@ -78,13 +78,13 @@ class RecurrentMotion(NamedTuple):
     def warp(self, track: Record, affine: Affine) -> None:
         x, y = self.per_track_axes[track.slot, 0], self.per_track_axes[track.slot, 1]
         x.velocity, y.velocity = moved((affine[0], affine[1], 0.0, affine[3], affine[4], 0.0), x.velocity, y.velocity)
-        square = _square(zoom(affine))
+        square = _square(affine_scale(affine))
         track.var_x, track.var_y = track.var_x * square, track.var_y * square
         track.var_w, track.var_h = track.var_w * square, track.var_h * square
 
     def correct(self, track: Record, box: Box, fps: float) -> None:
         axes, history, inputs = self.per_track_axes[track.slot], self.per_track_history[track.slot], self.inputs
-        seen, predicted = centred(box), centred(box_of(track))
+        seen, predicted = xyxy_to_cxcywh(box), xyxy_to_cxcywh(box_of(track))
         for k in range(4):
             axis, unit = axes[k], _unit(predicted, k)
             self.values[k] = seen[k] - predicted[k] if k < 2 else math.log(seen[k] / predicted[k])
@@ -100,7 +100,7 @@ class RecurrentMotion(NamedTuple):
         _publish(track, predicted, self.values, axes)
 
 
-def recurrent_motion(weights: dict[str, Singles]) -> RecurrentMotion:
+def recurrent_motion(weights: dict[str, Float32s]) -> RecurrentMotion:
     """The motion model with these layers, and no tracks."""
     hidden = len(weights["predict_head"]) - 1
     return RecurrentMotion(
@@ -118,7 +118,7 @@ def recurrent_motion(weights: dict[str, Singles]) -> RecurrentMotion:
 
 
 @routine
-def step_cell(cell: Singles, head: Singles, inputs: Singles, hidden: Singles, outputs: Singles) -> None:
+def step_cell(cell: Float32s, head: Float32s, inputs: Float32s, hidden: Float32s, outputs: Float32s) -> None:
     """hidden ← tanh(cell(inputs, hidden)), then outputs ← head(hidden). `inputs` ends in room for `hidden`."""
     copy_into(hidden, inputs, len(inputs) - len(hidden))
     dense(cell, inputs, outputs, -math.inf)
@@ -151,7 +151,7 @@ def _square(value: float) -> float:
 def _publish(track: Record, box: Box, change: Floats, axes: Records) -> tuple[float, float]:
     """Set the track's velocity, and its box to a centred one after a change. Return the new size."""
     width, height = box[2] * math.exp(change[2]), box[3] * math.exp(change[3])
-    set_box(track, cornered(box[0] + change[0], box[1] + change[1], width, height))
+    set_box(track, cxcywh_to_xyxy(box[0] + change[0], box[1] + change[1], width, height))
     track.vx, track.vy = axes[0].velocity, axes[1].velocity
     track.vw, track.vh = axes[2].velocity * width, axes[3].velocity * height
     return width, height

@@ -6,18 +6,18 @@ from typing import ClassVar
 import numpy as np
 
 from trackline.checks import Score, Seconds, Share
-from trackline.core.arrays import Records
+from trackline.core.compiler.dense import LANES
+from trackline.core.interfaces import Matcher, Motion
+from trackline.core.matching.appearance_fusion import looking
 from trackline.core.matching.learned.features import BOX_FEATURES, PAIR_FEATURES
+from trackline.core.matching.learned.history import HISTORY, NOTE, new_scene
 from trackline.core.matching.learned.matcher import Learned
-from trackline.core.matching.learned.memory import HISTORY, NOTE, new_scene
 from trackline.core.matching.learned.scorer import Scorer, new_scorer
-from trackline.core.matching.looking import looking
 from trackline.core.motion.adaptive import adaptive_filter
-from trackline.core.network import LANES
-from trackline.core.parts import Matcher, Motion
 from trackline.io.archive import Header
 from trackline.io.weights import SHIPPED, Shapes, layer_shapes, load_weights
 from trackline.trackers.settings import Settings
+from trackline.types import Records
 
 MODEL = "association"
 NETWORKS = {"pair": PAIR_FEATURES, "box": BOX_FEATURES}

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from trackline.checks import Score, Share
-from trackline.core.arrays import Records, record
-from trackline.core.matching.byte import BYTE_SETTINGS, Byte
+from trackline.core.interfaces import Matcher, Motion
 from trackline.core.matching.byte_looks import byte_looks_matcher
+from trackline.core.matching.bytetrack import BYTE_SETTINGS, Byte
 from trackline.core.motion.kalman import deepsort_filter, size_filter
-from trackline.core.parts import Matcher, Motion
 from trackline.trackers.settings import Settings
+from trackline.types import Records, record
 
 
 @dataclass(frozen=True, kw_only=True)

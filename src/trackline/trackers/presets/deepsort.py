@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from trackline.checks import Count, Score, Share
-from trackline.core.arrays import Singles, record
-from trackline.core.matching.cascade import CASCADE_SETTINGS, cascade_matcher
+from trackline.core.interfaces import Matcher, Motion
+from trackline.core.matching.deepsort import CASCADE_SETTINGS, cascade_matcher
 from trackline.core.motion.kalman import deepsort_filter
-from trackline.core.parts import Matcher, Motion
 from trackline.errors import InputError
 from trackline.trackers.settings import Settings
+from trackline.types import Float32s, record
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +52,7 @@ class DeepSort(Settings):
         )
         return cascade_matcher(settings, self.gallery_size, look_width)
 
-    def check_looks(self, count: int, looks: Singles) -> None:
+    def check_looks(self, count: int, looks: Float32s) -> None:
         if count and not looks.size:
             raise InputError(
                 "deepsort matches by appearance and has nothing to look at: give it the video (image=) or "

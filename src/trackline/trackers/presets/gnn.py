@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from trackline.checks import Positive, Score
-from trackline.core.matching.nearest import Nearest
+from trackline.core.interfaces import Matcher, Motion
+from trackline.core.matching.gnn import Nearest
 from trackline.core.motion.kalman import size_filter
-from trackline.core.parts import Matcher, Motion
 from trackline.trackers.settings import Settings
 
 

@@ -6,9 +6,9 @@ from typing import Annotated
 import numpy as np
 
 from trackline.checks import Count, Share
+from trackline.core.interfaces import Matcher, Motion
 from trackline.core.matching.cloud import Cloud
 from trackline.core.motion.particle import Particles, particle_filter
-from trackline.core.parts import Matcher, Motion
 from trackline.trackers.presets.gnn import Gnn
 
 

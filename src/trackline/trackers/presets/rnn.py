@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from trackline.checks import Score, Seconds, Share
-from trackline.core.arrays import Records
-from trackline.core.matching.lstm import SLOT_FEATURES
-from trackline.core.matching.recurrent import EXISTENCE_FEATURES, EXISTENCE_OUTPUTS, recurrent_matcher
+from trackline.core.compiler.dense import LANES
+from trackline.core.interfaces import Matcher, Motion
+from trackline.core.matching.rnn.lstm import SLOT_FEATURES
+from trackline.core.matching.rnn.matcher import EXISTENCE_FEATURES, EXISTENCE_OUTPUTS, recurrent_matcher
 from trackline.core.motion.recurrent import FEATURES, OUTPUTS, recurrent_motion
-from trackline.core.network import LANES
-from trackline.core.parts import Matcher, Motion
 from trackline.io.archive import Header
 from trackline.io.weights import SHIPPED, Shapes, Weights, load_weights
 from trackline.trackers.settings import Settings
+from trackline.types import Records
 
 MODEL = "rnn"
 SIZES = ("hidden", "existence_hidden", "lstm_hidden", "lstm_layers", "slots")

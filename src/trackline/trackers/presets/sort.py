@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from trackline.checks import Amount, Count, Score, Share
+from trackline.core.interfaces import Matcher, Motion
 from trackline.core.matching.sort import sort_matcher
 from trackline.core.motion.kalman import sort_filter
-from trackline.core.parts import Matcher, Motion
 from trackline.trackers.settings import Settings
 
 

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.random import Generator
 
 from trackline.boxes import extents
-from trackline.core.arrays import Flags, Floats, Ints
-from trackline.core.pairing import best_pairs, overlapping_pairs
+from trackline.core.table_matching import best_pairs, overlapping_pairs
 from trackline.errors import InputError, unknown
-from trackline.io.dataset import Sequence, find_sequences, list_tables
-from trackline.io.files import read_detections, read_truth
 from trackline.io.output import PathLike
+from trackline.io.tables.dataset import Sequence, find_sequences, list_tables
+from trackline.io.tables.files import read_detections, read_truth
 from trackline.metrics.rules import choose_rules, select_truth
 from trackline.tables import DEFAULT_FPS, Detections, Footage, Tracks
 from trackline.train.association.detector import detect
 from trackline.train.association.worlds import WORLDS, between
+from trackline.types import Bools, Floats, Ints
 
 FALSE, UNKNOWN = 0, -1
 _CLIP_ROWS = 5000
@@ -30,7 +30,7 @@ class Recording:
     """A real sequence: its truth in frame order, which of those rows are scored, and each detector's output."""
 
     truth: Tracks
-    scored: Flags
+    scored: Bools
     detections: tuple[Detections, ...]
 
     @classmethod
@@ -105,7 +105,7 @@ def real_clip(recording: Recording, rng: Generator) -> Clip:
     return _varied(truth, np.ones(len(truth), bool), None, rng)
 
 
-def labelled(truth: Tracks, scored: Flags, detections: Detections) -> Clip:
+def labelled(truth: Tracks, scored: Bools, detections: Detections) -> Clip:
     """Match detections to the truth in each frame. Loose matches count too, after the good ones."""
     pairs = overlapping_pairs(detections.frame, detections.box, truth.frame, truth.box)
     pairs = pairs[pairs["gain"] > 0.35]
@@ -121,7 +121,7 @@ def labelled(truth: Tracks, scored: Flags, detections: Detections) -> Clip:
     return Clip(truth.take(scored), detections, identity, true_box, overlaps, np.bincount(ids, minlength=1))
 
 
-def _varied(truth: Tracks, scored: Flags, found: Detections | None, rng: Generator) -> Clip:
+def _varied(truth: Tracks, scored: Bools, found: Detections | None, rng: Generator) -> Clip:
     """A random stretch at a random frame rate, perhaps backwards, with other scores, noise and misses."""
     fps = truth.footage.fps or DEFAULT_FPS
     stride = min(int(rng.choice([1, 1, 1, 1, 1, 2, 3, 4, 5])), max(int(fps / 2.4), 1))

@@ -4,14 +4,14 @@ import numpy as np
 from numpy.random import Generator
 
 from trackline.boxes import areas, as_points, clip, extents, padded, share_inside
-from trackline.core.arrays import Flags, Floats, Ints
-from trackline.core.pairing import overlapping_pairs
+from trackline.core.table_matching import overlapping_pairs
 from trackline.indexing import expand
 from trackline.tables import DEFAULT_FPS, Detections, Tracks
 from trackline.train.association.worlds import between, wander
+from trackline.types import Bools, Floats, Ints
 
 
-def detect(truth: Tracks, impostor: Flags, rng: Generator) -> Detections:
+def detect(truth: Tracks, impostor: Bools, rng: Generator) -> Detections:
     """What a detector might find. `truth` is in frame order; its `score` is the share not hidden by scenery.
 
     Hidden and small objects score less, are missed more and get worse boxes, and errors last for several frames.

@@ -9,14 +9,14 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from trackline.boxes import extents
-from trackline.core.arrays import Floats, Ints, Singles
-from trackline.core.jit import kernel
+from trackline.core.compiler.jit import kernel
 from trackline.core.matching.learned.scorer import Scorer
 from trackline.tables import DEFAULT_FPS
 from trackline.trackers.sequence import run_sequence
 from trackline.trackers.tracker import Tracker
 from trackline.trackers.views import columns
 from trackline.train.association.clips import FALSE, UNKNOWN, Clip
+from trackline.types import Float32s, Floats, Ints
 
 _PATIENCE = 4  # frames on another object before a track counts as following it
 _FALSE_WEIGHT, _YOUNG_WEIGHT, _GROWN = 0.6, 0.3, 10  # of a pair with a false detection; with a track of under 10 frames
@@ -28,9 +28,9 @@ _SOONEST, _LATEST = 0.1, 1.5  # seconds ahead that a forecast is judged
 class Examples:
     """Inputs, as the network saw them, and a row of targets for each."""
 
-    inputs: Singles
-    targets: Singles
-    weights: Singles
+    inputs: Float32s
+    targets: Float32s
+    weights: Float32s
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -120,7 +120,7 @@ def _worth(clip: Clip, chain: Ints) -> tuple[Floats, Floats]:
     return 2 * true * agreement, harm
 
 
-def _log(scorer: Scorer) -> tuple[Singles, Ints, Ints]:
+def _log(scorer: Scorer) -> tuple[Float32s, Ints, Ints]:
     count = scorer.cursor[0]
     return scorer.inputs[:count], scorer.origins[:count, 1].copy(), scorer.origins[:count, 2].copy()
 
@@ -144,7 +144,7 @@ def _contests(track: Ints, detection: Ints) -> Ints:
 
 
 @kernel
-def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints) -> tuple[Singles, Singles]:
+def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints) -> tuple[Float32s, Float32s]:
     """Whether each logged pair is right, and its weight; 0 if that cannot be known.
 
     A track claims the object that it has lately followed. Of several that claim one object, the right one is the

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from trackline.core.arrays import Flags, Floats, Ints
 from trackline.tables import Footage, Tracks
+from trackline.types import Bools, Floats, Ints
 
 _WIDTH, _HEIGHT = 1600, 900
 
@@ -86,7 +86,7 @@ def flights(rng: Generator) -> Tracks:
 WORLDS = (*[crowd] * 7, *[street] * 5, insects, flights)
 
 
-def _from_above(rng: Generator, centre: Floats, heading: Floats, size: float, present: Flags) -> Tracks:
+def _from_above(rng: Generator, centre: Floats, heading: Floats, size: float, present: Bools) -> Tracks:
     """Boxes round slender or round bodies; or equal squares, as the tracker makes of points."""
     extent = np.full(centre.shape, size)
     if rng.random() < 0.65:
@@ -180,7 +180,7 @@ def _seen(rng: Generator, camera: Camera, fps: float, bodies: tuple[Floats, ...]
     return _table(inside if clipped else whole, present, share, fps)
 
 
-def _table(boxes: Floats, present: Flags, share: Floats, fps: float) -> Tracks:
+def _table(boxes: Floats, present: Bools, share: Floats, fps: float) -> Tracks:
     """The (frames, objects) arrays as a table whose `score` is the share not hidden by the border or by scenery."""
     frame, number = np.nonzero(present)
     footage = Footage(fps=fps, length=len(boxes), size=(_WIDTH, _HEIGHT))

@@ -9,8 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from trackline.boxes import as_points, padded
-from trackline.core.arrays import Flags, Floats, Ints, Singles
-from trackline.core.pairing import best_pairs, overlapping_pairs
+from trackline.core.table_matching import best_pairs, overlapping_pairs
 from trackline.indexing import number_pieces
 from trackline.io.weights import Weights
 from trackline.offline.draft import Draft
@@ -23,6 +22,7 @@ from trackline.trackers.sequence import track_detections
 from trackline.trackers.tracker import Tracker
 from trackline.train.association.clips import FALSE, UNKNOWN, Clip
 from trackline.train.association.worlds import between
+from trackline.types import Bools, Float32s, Floats, Ints
 
 _PRESETS = {"auto": 0.7, "bytetrack": 0.1, "botsort": 0.1, "ocsort": 0.1}
 _POINTS, _FLAWLESS, _NO_EVIDENCE = 0.07, 0.04, 0.1
@@ -37,18 +37,18 @@ class Links(NamedTuple):
     inputs: NDArray[np.float16]
     tail: Ints
     head: Ints
-    right: Flags
-    weight: Singles
+    right: Bools
+    weight: Float32s
 
 
 class Rows(NamedTuple):
     """Rows of a draft."""
 
     inputs: NDArray[np.float16]
-    pulls: Singles
-    overlap: Singles
+    pulls: Float32s
+    overlap: Float32s
     """The IoU with the object that the track follows."""
-    errors: Singles
+    errors: Float32s
     """(N, 4) how far each side is from the true one, as a share of the size."""
 
 
@@ -126,7 +126,7 @@ def collect(given: Lesson, weights: Weights, rng: Generator) -> tuple[list[Links
     )
 
 
-def _right_links(offered: Round, table: Tracks, identity: Ints) -> tuple[Ints, Ints, Flags, Singles]:
+def _right_links(offered: Round, table: Tracks, identity: Ints) -> tuple[Ints, Ints, Bools, Float32s]:
     """A link is right if it joins two pieces of one object with no other between. Long pieces weigh more."""
     piece, fps = number_pieces(offered.following), np.clip(table.footage.fps or DEFAULT_FPS, 5, 60)
     a, b, lengths = piece[offered.tail], piece[offered.head], np.bincount(piece)
@@ -156,7 +156,7 @@ def _identity_at_end(piece: Ints, time: Floats, identity: Ints) -> Ints:
     return winners
 
 
-def _right_rows(rows: Draft, clip: Clip) -> tuple[Singles, Singles, Flags]:
+def _right_rows(rows: Draft, clip: Clip) -> tuple[Float32s, Float32s, Bools]:
     """Each row's IoU with its object, its sides' errors, and whether they are known."""
     tracks, truth, seen = rows.tracks, clip.truth, np.flatnonzero(~rows.filled)
     box = tracks.box + np.tile(rows.pulls[:, :2, 1] * rows.size, 2) / 2

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-from trackline.core.arrays import Image
-from trackline.detect.pictures import IMAGENET
+from trackline.detect.neural.preprocess import IMAGENET
+from trackline.types import Image
 
 
 def as_input(images: Image, device: torch.device) -> Tensor:

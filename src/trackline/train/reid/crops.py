@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.core.arrays import Flags, Image, Ints
+from trackline.types import Bools, Image, Ints
 
 SIZE = (64, 128)
 """Width and height of a crop."""
@@ -42,7 +42,7 @@ class Crops:
     def _class_spans(self) -> Ints:
         return self.span[[rows[0] for rows in self.members]]
 
-    def rivals(self, classes: Ints) -> Flags:
+    def rivals(self, classes: Ints) -> Bools:
         """(len(classes), identities): which identities are known to differ from each of these."""
         known = overlap(self._class_spans[classes], self._class_spans)
         known[np.arange(len(classes)), classes] = False
@@ -66,7 +66,7 @@ class Crops:
         return np.concatenate(rows), classes.repeat(pictures)
 
 
-def overlap(a: Ints, b: Ints) -> Flags:
+def overlap(a: Ints, b: Ints) -> Bools:
     """(len(a), len(b)): whether two (N, 2) spans share a frame."""
     return (a[:, :1] <= b[:, 1]) & (a[:, 1:] >= b[:, 0])
 

@@ -122,7 +122,7 @@ def _gather(source: Path, tracks: PathLike | Tracks | None, recipe: Recipe) -> t
     if not source.exists():
         raise InputError(f"{source} does not exist: give a folder of labelled pictures, or a video with --tracks")
     if tracks is not None:
-        from trackline.io.files import read_tracks
+        from trackline.io.tables.files import read_tracks
         from trackline.train.reid.from_video import cut_crops
 
         crops, test = cut_crops(source, read_tracks(tracks)), None

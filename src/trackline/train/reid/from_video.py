@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from trackline.appearance.neural import cut_out
-from trackline.core.pairing import overlapping_pairs
+from trackline.core.table_matching import overlapping_pairs
 from trackline.errors import InputError
 from trackline.io.video import Video
 from trackline.progress import progress

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.arrays import Singles
 from trackline.train.reid.crops import Crops, overlap
+from trackline.types import Float32s
 
 
 class Ranking(NamedTuple):
@@ -16,7 +16,7 @@ class Ranking(NamedTuple):
     queries: int
 
 
-def rank(queries: Crops, query_features: Singles, gallery: Crops, gallery_features: Singles) -> Ranking | None:
+def rank(queries: Crops, query_features: Float32s, gallery: Crops, gallery_features: Float32s) -> Ranking | None:
     """Order the gallery by cosine for each query. None if no query has a match.
 
     Pictures of the query's identity from its own camera are left out, and so are identities not known to differ from

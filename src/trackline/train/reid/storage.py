@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from trackline.appearance.neural import FORMAT, FORMAT_KEY
-from trackline.detect.models import first_line
+from trackline.detect.neural.models import first_line
 from trackline.errors import InputError
 from trackline.io.archive import Header, damaged, read_archive, write_archive
 from trackline.io.output import atomic

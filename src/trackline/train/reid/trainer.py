@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from trackline.core.arrays import Singles
 from trackline.progress import progress
 from trackline.train.reid.augment import as_input, augment
 from trackline.train.reid.crops import Crops
 from trackline.train.reid.losses import make_loss
 from trackline.train.reid.network import WIDTH, wide_residual_network
 from trackline.train.reid.recipe import Recipe
+from trackline.types import Float32s
 
 _SETTLING_CROPS = 512
 
@@ -61,7 +61,7 @@ class Trainer:
         self.network.eval()
 
     @torch.no_grad()
-    def embed(self, crops: Crops) -> Singles:
+    def embed(self, crops: Crops) -> Float32s:
         """(N, 128) unit vectors."""
         self.network.eval()
         starts = progress(range(0, len(crops), 32), "Ranking", -(-len(crops) // 32))

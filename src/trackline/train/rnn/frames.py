@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from trackline.core.arrays import Flags, Floats, Ints, Records, Singles, record
-from trackline.core.jit import lean_kernel
-from trackline.core.matching.lstm import SLOT_FEATURES, WALK, describe, is_alone, line_up
-from trackline.core.pairing import best_matches
+from trackline.core.compiler.jit import lean_kernel
+from trackline.core.matching.rnn.lstm import SLOT_FEATURES, WALK, describe, is_alone, line_up
 from trackline.core.scene import STEP
+from trackline.core.table_matching import best_matches
 from trackline.io.output import PathLike
 from trackline.trackers.engine import Engine
 from trackline.trackers.presets.rnn import Rnn
 from trackline.train.rnn.simulate import Trajectories, simulate
 from trackline.train.rnn.statistics import Statistics
+from trackline.types import Bools, Float32s, Floats, Ints, Records, record
 
 UNREACHABLE = -100
 """The label of a track whose optimal detection is beyond its window. PyTorch's losses skip it."""
@@ -26,8 +26,8 @@ _LENGTH, _OBJECTS = 40, 60
 class Lessons:
     """The turns of all contested tracks, in order."""
 
-    windows: Singles
-    opens: Flags
+    windows: Float32s
+    opens: Bools
     labels: Ints
 
 
@@ -53,7 +53,7 @@ def log_offers(statistics: Statistics, rng: Generator, scenes: int, weights: Pat
     return np.concatenate(logged, dtype=logged[0].dtype)
 
 
-def solve(offers: Records) -> Flags:
+def solve(offers: Records) -> Bools:
     """Which offers the optimal assignment takes."""
     return best_matches(offers["row"], offers["column"], offers["limit"] - offers["cost"])
 
@@ -63,7 +63,7 @@ def count_nodes(offers: Records) -> int:
     return int(max(offers["row"].max(initial=0), offers["column"].max(initial=0))) + 1
 
 
-def make_lessons(offers: Records, chosen: Flags, slots: int) -> Lessons:
+def make_lessons(offers: Records, chosen: Bools, slots: int) -> Lessons:
     """What the LSTM would read at each turn if every earlier turn took the `chosen` offer, and the slot to take."""
     size = count_nodes(offers)
     windows, opens, labels = (
@@ -79,12 +79,12 @@ def make_lessons(offers: Records, chosen: Flags, slots: int) -> Lessons:
 @lean_kernel
 def _teach(
     offers: Records,
-    chosen: Flags,
+    chosen: Bools,
     nodes: Records,
     links: Ints,
     slots: Ints,
-    windows: Singles,
-    opens: Flags,
+    windows: Float32s,
+    opens: Bools,
     labels: Ints,
 ) -> int:
     count = 0

@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from trackline.core.arrays import Flags, Floats
-from trackline.core.matching.recurrent import TAIL
+from trackline.core.matching.rnn.matcher import TAIL
 from trackline.train.rnn.networks import Estimate, ExistenceRnn, MotionRnn, units
 from trackline.train.rnn.simulate import Trajectories
+from trackline.types import Bools, Floats
 
 Terms = dict[str, Tensor]
 
@@ -50,12 +50,12 @@ def existence_terms(network: ExistenceRnn, batch: Trajectories) -> Terms:
     return {"existence": wrong, "smoothness": exists.sigmoid().diff(dim=0).abs().mean()}
 
 
-def _history(batch: Trajectories, seen: Flags) -> tuple[Floats, Floats]:
+def _history(batch: Trajectories, seen: Bools) -> tuple[Floats, Floats]:
     """In each frame, before its match: the seconds since the last detection, and the detections so far."""
     time = np.cumsum(batch.frames / batch.fps, 0)
     last = np.maximum.accumulate(time * seen)
     return time - np.concatenate([time[:1], last[:-1]]), np.cumsum(seen, 0, np.float64) - seen
 
 
-def _tensor(network: torch.nn.Module, array: Floats | Flags) -> Tensor:
+def _tensor(network: torch.nn.Module, array: Floats | Bools) -> Tensor:
     return torch.as_tensor(array, dtype=torch.float32, device=next(network.parameters()).device)

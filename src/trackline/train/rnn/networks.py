@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trackline.core.matching.lstm import SLOT_FEATURES
-from trackline.core.matching.recurrent import EXISTENCE_FEATURES, EXISTENCE_OUTPUTS, WAITS
+from trackline.core.matching.rnn.lstm import SLOT_FEATURES
+from trackline.core.matching.rnn.matcher import EXISTENCE_FEATURES, EXISTENCE_OUTPUTS, WAITS
 from trackline.core.motion import recurrent as motion
 from trackline.io.archive import Header
 from trackline.io.weights import Weights
@@ -130,7 +130,7 @@ class Networks(nn.Module):
         self.lstm = AssociationLstm(sizes["slots"], sizes["lstm_hidden"], sizes["lstm_layers"])
 
     def export(self) -> Weights:
-        """The layers as `trackline.core.network` lays them out."""
+        """The layers as `trackline.core.compiler.dense` lays them out."""
         weights = {name: np.zeros(shape, np.float32) for name, shape in self.shapes.items()}
         for block, parameter in self._blocks(weights):
             block += parameter.detach().cpu().numpy().T

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from trackline.core.arrays import Flags, Floats
 from trackline.train.rnn.statistics import Statistics
+from trackline.types import Bools, Floats
 
 _DARTING, _POINTS = 0.2, 0.1  # shares of small quick objects, and of the points among them, whose size is fixed
 _NOISE = np.array([0.05, 0.025, 0.09, 0.045])  # a usual detector's, in box sizes
@@ -30,12 +30,12 @@ class Trajectories:
     """States. They carry on after a departure, so that every frame can teach motion."""
     measured: Floats
     """States, as the detector would report them."""
-    visible: Flags
+    visible: Bools
     """Where an object that is still there would be detected."""
-    detected: Flags
+    detected: Bools
     confidence: Floats
     """A detection's score, from 0 at the lowest that is kept to 1."""
-    exists: Flags
+    exists: Bools
     """False after a departure, and throughout for clutter."""
 
 
@@ -59,7 +59,7 @@ def simulate(statistics: Statistics, rng: Generator, length: int, count: int) ->
     return Trajectories(fps, frames, truth, truth + error, visible, detected, confidence, there & ~clutter)
 
 
-def _move(statistics: Statistics, rng: Generator, seconds: Floats, fps: Floats, darting: Flags) -> Floats:
+def _move(statistics: Statistics, rng: Generator, seconds: Floats, fps: Floats, darting: Bools) -> Floats:
     """A mean velocity that now and then turns, and a wander about it."""
     length, count = seconds.shape
     sample = np.exp(rng.multivariate_normal(statistics.mean, statistics.covariance, count, method="cholesky"))
@@ -82,18 +82,18 @@ def _move(statistics: Statistics, rng: Generator, seconds: Floats, fps: Floats, 
     return np.concatenate([np.cumsum(steps[..., :2] * np.exp(size), 0), size], -1)
 
 
-def _occlude(rng: Generator, seconds: Floats) -> Flags:
+def _occlude(rng: Generator, seconds: Floats) -> Bools:
     """Single misses, and occlusions that last."""
     count, time = seconds.shape[1], np.cumsum(seconds, 0)
     begins = rng.random(seconds.shape) < _OCCLUSIONS * rng.exponential(1.0, count) * seconds
     begins[0] = False
     ends = np.maximum.accumulate(np.where(begins, time + rng.lognormal(-1.0, 0.9, seconds.shape), 0.0))
-    visible: Flags = (time > ends) & (rng.random(seconds.shape) > 0.25 * rng.random(count) ** 2)
+    visible: Bools = (time > ends) & (rng.random(seconds.shape) > 0.25 * rng.random(count) ** 2)
     visible[0] = True
     return visible
 
 
-def _errors(rng: Generator, visible: Flags) -> Floats:
+def _errors(rng: Generator, visible: Bools) -> Floats:
     """Detector noise: correlated from frame to frame, with heavy tails, and worse next to a miss."""
     length, count = visible.shape
     level = _NOISE * rng.lognormal(-0.1, 0.5, (count, 1)) * rng.lognormal(0.0, 0.3, (count, 4))
@@ -104,7 +104,7 @@ def _errors(rng: Generator, visible: Flags) -> Floats:
     return np.clip(errors, -1.0, 1.0)
 
 
-def _scores(rng: Generator, clutter: Flags, visible: Flags) -> Floats:
+def _scores(rng: Generator, clutter: Bools, visible: Bools) -> Floats:
     """Clutter scores less on the whole. Some detectors are less sure of everything, and some give no scores."""
     count = len(clutter)
     level = np.where(clutter, rng.normal(-0.3, 1.2, count), rng.normal(2.5, 1.5, count))
@@ -114,7 +114,7 @@ def _scores(rng: Generator, clutter: Flags, visible: Flags) -> Floats:
     return np.where(rng.random(count) < 0.1, 1.0, scores)
 
 
-def _beside_miss(visible: Flags) -> Flags:
+def _beside_miss(visible: Bools) -> Bools:
     padded = np.pad(visible, ((1, 1), (0, 0)), constant_values=True)
     return ~(padded[:-2] & padded[2:])
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from trackline.core.arrays import Floats
 from trackline.errors import InputError
-from trackline.io.dataset import find_sequences
-from trackline.io.files import read_tracks
 from trackline.io.output import PathLike
+from trackline.io.tables.dataset import find_sequences
+from trackline.io.tables.files import read_tracks
 from trackline.tables import DEFAULT_FPS, Tracks
+from trackline.types import Floats
 
 _SPAN = 0.2  # seconds over which a velocity is taken, so that an annotator's jitter does not pass for motion
 _STILL = 0.003

@@ -2,12 +2,12 @@
 
 import math
 
-from trackline.core.arrays import Box, Record, Singles
-from trackline.core.geometry import centred, iou
-from trackline.core.jit import routine
+from trackline.core.compiler.dense import store
+from trackline.core.compiler.jit import routine
+from trackline.core.geometry import iou, xyxy_to_cxcywh
 from trackline.core.matching.learned.forecast import guess_of
-from trackline.core.network import store
 from trackline.core.scene import box_of, last_box
+from trackline.types import Box, Float32s, Record
 
 PAIR_FEATURES, BOX_FEATURES = 64, 40
 DISTANCE = 0
@@ -16,11 +16,15 @@ DISTANCE = 0
 
 @routine
 def describe_pair(
-    out: Singles, track: Record, history: Record, note: Record, box: Box, apart: float, scene: Record, seconds: float
+    out: Float32s, track: Record, history: Record, note: Record, box: Box, apart: float, scene: Record, seconds: float
 ) -> None:
     """The features of a track and a detection that lie `apart` by the plain distance."""
     guess, last, coast = box_of(track), last_box(track), guess_of(history)
-    (x, y, width, height), (gx, gy, gw, gh), (lx, ly, lw, lh) = centred(box), centred(guess), centred(last)
+    (x, y, width, height), (gx, gy, gw, gh), (lx, ly, lw, lh) = (
+        xyxy_to_cxcywh(box),
+        xyxy_to_cxcywh(guess),
+        xyxy_to_cxcywh(last),
+    )
     across, down = 2.0 / (width + lw), 2.0 / (height + lh)
     dx, dy, unseen = x - gx, y - gy, track.unseen
     left, right = abs(box[0] - guess[0]) * across, abs(box[2] - guess[2]) * across
@@ -38,7 +42,7 @@ def describe_pair(
     at = store(out, at, (3.0 * dx * ahead, 0.2 * dx * dx / track.var_x, 0.2 * dy * dy / track.var_y))
     at = store(out, at, (100.0 * track.var_x * across * across, 400.0 * track.var_y * down * down))
     # Against the forecast.
-    cx, cy, cw, ch = centred(coast)
+    cx, cy, cw, ch = xyxy_to_cxcywh(coast)
     at = store(out, at, (iou(coast, box), 2.0 * abs(x - cx) * across, 6.0 * abs(y - cy) * down))
     at = store(out, at, (3.0 * abs(width - cw) * across, 6.0 * abs(height - ch) * down, 0.5 * history.doubt_x))
     at = store(out, at, (0.5 * (history.doubt_y + 2.0),))
@@ -71,10 +75,10 @@ def describe_pair(
 
 @routine
 def describe_box(
-    out: Singles, track: Record, history: Record, note: Record, box: Box, scene: Record, seconds: float
+    out: Float32s, track: Record, history: Record, note: Record, box: Box, scene: Record, seconds: float
 ) -> None:
     """The features of a track that has just been corrected by, or started from, this detection."""
-    smooth, (_, _, width, height) = box_of(track), centred(box)
+    smooth, (_, _, width, height) = box_of(track), xyxy_to_cxcywh(box)
     across, down = 1.0 / width, 1.0 / height
     # Scores.
     at = store(out, 0, (note.score, 4.0 * (note.score - scene.usual_score), 0.02 / (1.01 - note.score)))

@@ -3,13 +3,9 @@
 import math
 from typing import NamedTuple
 
-from trackline.core.arrays import Box, Floats, Record, Records
-from trackline.core.geometry import box_at, centred, cornered, hull
-from trackline.core.jit import routine
-from trackline.core.matching.learned.features import DISTANCE, describe_box, describe_pair
-from trackline.core.matching.learned.forecast import WORTH, apply_outputs, forecast, list_options
-from trackline.core.matching.learned.memory import begin_history, remember
-from trackline.core.matching.learned.notes import (
+from trackline.core.compiler.jit import routine
+from trackline.core.geometry import box_at, cxcywh_to_xyxy, enclosing_box, xyxy_to_cxcywh
+from trackline.core.matching.learned.context import (
     ESTABLISHED,
     FAR,
     neighbour_velocity,
@@ -17,8 +13,12 @@ from trackline.core.matching.learned.notes import (
     note_matches,
     observe_scene,
 )
+from trackline.core.matching.learned.features import DISTANCE, describe_box, describe_pair
+from trackline.core.matching.learned.forecast import WORTH, apply_outputs, forecast, list_options
+from trackline.core.matching.learned.history import begin_history, remember
 from trackline.core.matching.learned.scorer import CHUNK, Scorer, enqueue, evaluate
 from trackline.core.scene import DELETED, Scene, box_of, last_box, set_box, set_offer
+from trackline.types import Box, Floats, Record, Records
 
 _LEAP = 3.0  # box sizes that an object may cover before its velocity is known
 _DEVIATIONS, _INSET = 2.5, 0.25  # a candidate must reach this share into the predicted box, less so many deviations
@@ -47,7 +47,7 @@ class Learned(NamedTuple):
         history = self.per_track[track.slot]
         history.nearest, history.runner_up, history.candidates = FAR, FAR, 0
         guess = forecast(track, history)
-        x, y, width, height = centred(guess if track.misses else box_of(track))
+        x, y, width, height = xyxy_to_cxcywh(guess if track.misses else box_of(track))
         if track.hits == 1:
             across = down = _LEAP * min(width, height)
         elif track.misses:
@@ -56,7 +56,7 @@ class Learned(NamedTuple):
             stride = 0.3 * track.unseen * (abs(track.vx) + abs(track.vy))
             across = min(_DEVIATIONS * math.sqrt(track.var_x) + stride, _LEAP * width) - _INSET * width
             down = min(_DEVIATIONS * math.sqrt(track.var_y) + stride, _LEAP * height) - _INSET * height
-        return hull(cornered(x, y, width + 2.0 * across, height + 2.0 * down), last_box(track))
+        return enclosing_box(cxcywh_to_xyxy(x, y, width + 2.0 * across, height + 2.0 * down), last_box(track))
 
     def offer(self, scene: Scene) -> int:
         state, memory, scorer = scene.state[0], self.memory[0], self.pair_scorer
@@ -129,6 +129,6 @@ def _turned_back(track: Record, history: Record, box: Box) -> bool:
     """Whether a track that was steadily leaving the picture would have had to stop or turn round to be at this box."""
     if (history.leaving < 0.5) | (track.misses == 0) | (track.unseen < 0.25):
         return False
-    (x, y, _, _), (last_x, last_y, _, _) = centred(box), centred(last_box(track))
+    (x, y, _, _), (last_x, last_y, _, _) = xyxy_to_cxcywh(box), xyxy_to_cxcywh(last_box(track))
     progress = (x - last_x) * history.calm_x + (y - last_y) * history.calm_y
     return bool(progress < 0.25 * (history.calm_x**2 + history.calm_y**2) * track.unseen)

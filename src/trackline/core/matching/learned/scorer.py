@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.arrays import Ints, Singles
-from trackline.core.jit import routine
+from trackline.core.compiler.dense import BATCH, dense_rows, store
+from trackline.core.compiler.jit import routine
 from trackline.core.matching.learned.forecast import OPTIONS
-from trackline.core.network import BATCH, dense_rows, store
+from trackline.types import Float32s, Ints
 
 CHUNK = 64
 
@@ -17,21 +17,21 @@ CHUNK = 64
 class Scorer(NamedTuple):
     """Callers fill up to `CHUNK` rows of `inputs` from row ``cursor[0]`` on, and then call `evaluate`."""
 
-    first: Singles
-    second: Singles
-    third: Singles
-    inputs: Singles
+    first: Float32s
+    second: Float32s
+    third: Float32s
+    inputs: Float32s
     """A ring. Training makes it long enough to keep a whole sequence."""
     origins: Ints
     """Beside each input: the caller's index for it, the track's serial and the detection's row."""
-    options: Singles
+    options: Float32s
     """Beside each input: what the outputs weigh."""
     cursor: Ints
-    work: Singles
+    work: Float32s
     """(2, CHUNK, width). The outputs are left in ``work[0]``."""
 
 
-def new_scorer(weights: Mapping[str, Singles], network: str, rows: int = CHUNK) -> Scorer:
+def new_scorer(weights: Mapping[str, Float32s], network: str, rows: int = CHUNK) -> Scorer:
     """The network whose layers are named `network` plus 0, 1 and 2, with room to keep so many rows."""
     first, second, third = (weights[f"{network}{depth}"] for depth in range(3))
     inputs, origins = np.zeros((rows + BATCH, len(first) - 1), np.float32), np.zeros((rows, 3), np.int64)

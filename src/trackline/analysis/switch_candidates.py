@@ -1,0 +1,147 @@
+"""The moments at which an identity is most likely to have gone wrong."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from trackline.analysis.paths import Paths
+from trackline.indexing import runs
+from trackline.tables import Source
+from trackline.types import Bools, Floats, Ints
+
+_CLOSE = 0.7
+"""Two tracks meet when their centres are nearer than this share of the distance at which their boxes touch."""
+_CLOSE_IF_PREDICTED = 1.25
+"""The same when both positions are estimates, as for animals that share a blob."""
+_NEIGHBOURS = 48
+_SUCCESSORS = 16
+_SUCCESSOR_SECONDS = 3.0
+
+
+def find_doubts(paths: Paths) -> pl.DataFrame:
+    """One row per moment, the most doubtful first.
+
+    `kind` is meeting, unseen, jump, ends or begins. `doubt`, from 0 to 1, is a rank and no probability.
+    `before`, `row` and `after` are rows of `paths`; `other_id` is the second track, if one is involved.
+    """
+    one, other, apart = _close_pairs(paths)
+    found = [
+        _meetings(paths, one, other, apart),
+        _unseen(paths, np.union1d(one, other)),
+        _jumps(paths),
+        *_loose_ends(paths),
+    ]
+    return pl.concat(found).sort(["doubt", "frame", "id"], descending=[True, False, False])
+
+
+def _table(
+    paths: Paths, kind: str, doubt: Floats, rows: tuple[Any, Any, Any], other: Ints | None = None
+) -> pl.DataFrame:
+    before, row, after = (np.asarray(part, np.int64) for part in rows)
+    table = paths.table
+    columns = {
+        "frame": table.frame[row],
+        "id": table.id[row],
+        "other_id": np.full(len(row), -1) if other is None else other,
+    }
+    columns |= {"first_frame": table.frame[before], "last_frame": table.frame[after], "doubt": doubt.round(3)}
+    return pl.DataFrame(columns | {"before": before, "row": row, "after": after}).with_columns(
+        pl.col("other_id").replace(-1, None), kind=pl.lit(kind)
+    )
+
+
+def _saturate(seconds: Floats, half: float) -> Floats:
+    return seconds / (seconds + half)
+
+
+def _meetings(paths: Paths, one: Ints, other: Ints, apart: Floats) -> pl.DataFrame:
+    table = paths.table
+    order = np.lexsort((one, table.id[other], table.id[one]))
+    one, other, apart = one[order], other[order], apart[order]
+    same = (table.id[one] == np.roll(table.id[one], 1)) & (table.id[other] == np.roll(table.id[other], 1))
+    soon = table.time[one] - np.roll(table.time[one], 1) <= max(0.5, 1.5 * paths.interval)
+    first, last = runs(np.ones(len(one), np.bool_), same & soon)
+    closest = np.lexsort((apart, np.repeat(np.arange(len(first)), last - first + 1)))[first]
+    seconds = table.time[one[last]] - table.time[one[first]] + paths.interval
+    doubt = 0.2 + 0.6 * (1 - apart[closest]) + 0.2 * _saturate(seconds, 0.5)
+    return _table(paths, "meeting", doubt, (one[first], one[closest], one[last]), table.id[other[closest]])
+
+
+def _close_pairs(paths: Paths) -> tuple[Ints, Ints, Floats]:
+    """Rows of one frame that meet, and how far apart, from 0 to 1. To bound the work, only neighbours along x count."""
+    table = paths.table
+    order = np.lexsort((paths.position[:, 0], table.frame))
+    extent = np.repeat(paths.body[:, None], 2, axis=1) if table.points else table.box[:, 2:] - table.box[:, :2]
+    frame, (x, y), (width, height) = table.frame[order], paths.position[order].T, np.maximum(extent[order].T, 1e-9)
+    reach = np.where(table.source[order] == Source.PREDICTED, _CLOSE_IF_PREDICTED, _CLOSE)
+    left, pairs = np.arange(len(order)), []
+    for skip in range(1, _NEIGHBOURS + 1):
+        left = left[left + skip < len(order)]
+        left = left[(frame[left] == frame[left + skip]) & (x[left + skip] - x[left] < 1.5 * reach[left] * width[left])]
+        right = left + skip
+        across = (x[right] - x[left]) / (width[left] + width[right])
+        down = np.abs(y[right] - y[left]) / (height[left] + height[right])
+        apart = 2 * np.maximum(across, down) / np.minimum(reach[left], reach[right])
+        close = apart < 1
+        pairs.append((order[left[close]], order[right[close]], apart[close]))
+        if sum(len(pair[0]) for pair in pairs) > 2 * len(order):  # a pile, where everything is doubtful anyway
+            break
+    a, b, apart = map(np.concatenate, zip(*pairs))
+    return np.minimum(a, b), np.maximum(a, b), apart
+
+
+def _unseen(paths: Paths, meeting: Ints) -> pl.DataFrame:
+    """Gaps, but for predicted stretches that the `meeting` rows already explain."""
+    middle = (pl.col("before") + pl.col("after")) // 2
+    gaps = paths.gaps.filter((pl.col("kind") != "predicted") | ~middle.is_in(pl.Series(meeting).implode()))
+    before, after = gaps["before"].to_numpy(), gaps["after"].to_numpy()
+    seconds = gaps["frames"].to_numpy() * paths.interval / paths.stride
+    moved = np.linalg.norm(paths.position[after] - paths.position[before], axis=1) / paths.body[before]
+    doubt = 0.15 + 0.5 * _saturate(seconds, 1.0) + 0.3 * _saturate(moved, 2.0)
+    return _table(paths, "unseen", doubt, (before, (before + after) // 2, after))
+
+
+def _jumps(paths: Paths) -> pl.DataFrame:
+    limit = np.maximum(paths.body, 4 * paths.brisk_step)
+    rows = np.flatnonzero(paths.unbroken & (paths.distance > limit))
+    return _table(paths, "jump", 1 - 0.4 * limit[rows] / paths.distance[rows], (rows - 1, rows, rows))
+
+
+def _loose_ends(paths: Paths) -> list[pl.DataFrame]:
+    """Tracks that end or begin away from the picture's edge and from the recording's."""
+    table, margin = paths.table, max(0.5, 2 * paths.interval)
+    weight = _saturate(table.time[paths.last] - table.time[paths.first] + paths.interval, 0.5)
+    early = _inside(paths, paths.last) & (table.time[paths.last] < table.time.max(initial=0) - margin)
+    late = _inside(paths, paths.first) & (table.time[paths.first] > table.time.min(initial=np.inf) + margin)
+    ends, begins = paths.last[early], paths.first[late]
+    heir = _successors(paths, ends)
+    found = heir >= 0
+    unexplained = ~np.isin(begins, heir)
+    begins = begins[unexplained]
+    doubt = weight[early] * np.where(found, 0.95, 0.55)
+    return [
+        _table(paths, "ends", doubt, (ends, ends, np.where(found, heir, ends)), np.where(found, table.id[heir], -1)),
+        _table(paths, "begins", 0.45 * weight[late][unexplained], (begins, begins, begins)),
+    ]
+
+
+def _inside(paths: Paths, rows: Ints) -> Bools:
+    position, size = paths.position, paths.table.footage.size
+    low, high = ((0, 0), size) if size else (position.min(axis=0, initial=np.inf), position.max(axis=0, initial=0))
+    room = np.minimum(position[rows] - low, high - position[rows]).min(axis=1)
+    return np.asarray(room > (1.0 if size else 0.5) * paths.body[rows])
+
+
+def _successors(paths: Paths, ends: Ints) -> Ints:
+    """For each last row, the first row of the nearest track that begins close by and soon after; else -1."""
+    time = paths.table.time
+    starts = paths.first[np.argsort(time[paths.first], kind="stable")]
+    following = np.searchsorted(time[starts], time[ends], "right")[:, None] + np.arange(_SUCCESSORS)
+    candidates = starts[np.minimum(following, len(starts) - 1)]
+    wait = time[candidates] - time[ends, None]
+    away = np.linalg.norm(paths.position[candidates] - paths.position[ends, None], axis=2)
+    reach = paths.body[ends, None] + paths.brisk_step * wait / paths.interval
+    away[(wait <= 0) | (wait > max(_SUCCESSOR_SECONDS, 3 * paths.interval)) | (away > reach)] = np.inf
+    best = np.arange(len(ends)), away.argmin(axis=1)
+    return np.where(np.isfinite(away[best]), candidates[best], -1)

@@ -1,0 +1,114 @@
+"""The batch runner: many files on every core or a cluster, with failures named at the end and finished work kept."""
+
+import logging
+from collections import Counter
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from trackline.batch.inputs import Input, find_inputs
+from trackline.batch.job import Job
+from trackline.batch.workers import Outcome, Task, about, run_here, run_on_workers
+from trackline.checks import Jobs, check
+from trackline.cpus import usable_cores
+from trackline.errors import InputError
+from trackline.progress import progress
+
+__all__ = ["Input", "Job", "find_inputs", "run_batch"]
+
+_LIGHT_BYTES = 50_000_000  # of detection files: these are tracked sooner than workers would start
+
+_log = logging.getLogger(__name__)
+
+
+def run_batch(
+    jobs: Sequence[Job],
+    *,
+    workers: int | None = None,
+    ray: str | None = None,
+    overwrite: bool = False,
+    protect: bool = False,
+    gpu: bool = False,
+    light: bool = False,
+) -> None:
+    """Run the jobs that are not finished. If any fail, raise one error that names them once the rest are done.
+
+    Parameters
+    ----------
+    workers
+        Jobs at a time; by default one per core.
+    ray
+        The address of a Ray cluster to run them on.
+    overwrite
+        Redo every job, and replace whatever is there.
+    protect
+        Fail a job whose output exists but is not as a batch left it, such as a file corrected since.
+    gpu
+        Whether the jobs can use a GPU.
+    light
+        Whether the jobs only read tables, so that a small batch is quicker without workers.
+    """
+    workers = check("--jobs", workers, Jobs | None)
+    _check_outputs(jobs)
+    tasks: list[Task] = []
+    failures = []
+    for job in jobs:
+        key, recorded = job.key(), None if overwrite else job.recorded_key()
+        if recorded is None and protect and not overwrite and (there := [out for out in job.outputs if out.exists()]):
+            failures.append(Outcome(job, f"{there[0]} exists: choose another folder, or pass --overwrite", True))
+        elif recorded != key:
+            tasks.append((job, key))
+    skipped, said, warned = len(jobs) - len(tasks) - len(failures), set(), []
+    try:
+        with closing(_start(tasks, workers, ray, gpu, light)) as outcomes:
+            for outcome in progress(outcomes, "Files", len(tasks)):
+                for message in outcome.messages:
+                    if message not in said:
+                        _log.info("%s", about(outcome.job.source, message))
+                said = set(outcome.messages)
+                failures += [outcome] if outcome.error else []
+                warned += [str(outcome.job.source)] if outcome.warned else []
+    finally:
+        for job in jobs:
+            job.clean()
+    _log.info("%d done, %d already finished, %d failed.", len(jobs) - skipped - len(failures), skipped, len(failures))
+    if warned:
+        _log.warning("These had warnings, so check them: %s", ", ".join(sorted(warned)))
+    if failures:
+        lines = sorted(f"  {about(failure.job.source, str(failure.error))}" for failure in failures)
+        kind = InputError if all(failure.bad_input for failure in failures) else ChildProcessError
+        raise kind("\n".join([f"{len(failures)} of {len(jobs)} files failed:", *lines]))
+
+
+def _start(
+    tasks: list[Task], workers: int | None, ray: str | None, gpu: bool, light: bool
+) -> Generator[Outcome, None, None]:
+    sizes = {job.outputs: job.size() for job, _ in tasks}
+    tasks = sorted(tasks, key=lambda task: -sizes[task[0].outputs])  # a long file started last would leave cores idle
+    if ray is not None and tasks:
+        from trackline.batch.ray import run_on_ray
+
+        return run_on_ray(tasks, ray, gpu=gpu, most=workers)
+    if workers is None:
+        workers = 1 if light and sum(sizes.values()) < _LIGHT_BYTES else usable_cores()
+    workers = min(workers, len(tasks))
+    return run_on_workers(tasks, workers) if workers > 1 else run_here(tasks)
+
+
+def _check_outputs(jobs: Sequence[Job]) -> None:
+    outputs = [out for job in jobs for out in job.outputs]
+    sources = {_identity(job.source) for job in jobs if job.source.exists()}
+    for out in outputs:
+        if out.exists() and _identity(out) in sources:
+            raise InputError(f"{out} is also an input: choose another folder for the output")
+    for folder in {folder for out in outputs for folder in out.parents}:
+        if folder.is_file():
+            raise InputError(f"{folder} is a file: with several inputs, the output is a folder")
+    for name, times in Counter(out.absolute() for out in outputs).most_common(1):
+        if times > 1:
+            raise InputError(f"{times} inputs would be written to {name}: rename them, or run them apart")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    stat = path.stat()
+    return stat.st_dev, stat.st_ino

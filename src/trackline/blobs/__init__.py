@@ -1,0 +1,1 @@
+"""The blob tracker: follows the foreground blobs of a fixed camera as ellipses."""

@@ -1,0 +1,174 @@
+"""Which blob each body is in. A blob has several places, and its later places are cheap only if it has the mass."""
+
+import math
+
+from trackline.core.compiler.jit import lean_kernel, routine
+from trackline.detect.background.moments import Spread, from_axes
+from trackline.detect.background.sizes import ZOOMS
+from trackline.types import Floats, Record, Records
+
+COAST = 2.0
+"""Seconds for which an unseen body is looked for."""
+
+PARTLY_HIDDEN = 0.65
+"""A body that shows less than this share of its mass is taken to be partly behind something."""
+
+_CONFIRMED, _COASTING, _TENTATIVE = 15.0, 12.0, 9.0  # what finding a body gains, in nats
+_CROWDED = 1.45  # a blob this many times a body's mass may hold others too
+
+
+@lean_kernel
+def predict(herds: Records, bodies: Records, reach: Floats, blobs: Records, extents: Floats) -> None:
+    """Move the bodies on, and fill in the boxes that the bodies can reach and that the blobs cover."""
+    herd = herds[0]
+    for index in range(herd.size):
+        body = bodies[index]
+        if body.misses:
+            slowing = math.exp(-herd.step / (0.5 * COAST))
+            body.vx, body.vy = body.vx * slowing, body.vy * slowing
+        body.x += body.vx * herd.step
+        body.y += body.vy * herd.step
+        size = math.sqrt(body.usual)
+        doubt = stride(herd, body) * (1.0 + min(body.misses, 30)) ** 0.6 * (1.5 if body.shared else 1.0)
+        novelty = 0.6 * size / body.hits**2
+        body.along, body.across = herd.along * doubt + novelty, herd.across * doubt + novelty
+        radius = 2.0 * (size + body.major) + 4.0 * max(body.along, body.across)
+        reach[index, 0], reach[index, 1] = body.x - radius, body.y - radius
+        reach[index, 2], reach[index, 3] = body.x + radius, body.y + radius
+        body.blob = -1
+    for index in range(len(blobs)):
+        blob = blobs[index]
+        extents[index, 0], extents[index, 1], extents[index, 2], extents[index, 3] = blob.x1, blob.y1, blob.x2, blob.y2
+        blob.tenants, blob.tenant, blob.host = 0, -1, -1
+
+
+@routine
+def stride(herd: Record, body: Record) -> float:
+    """The length in which a body's errors of prediction are measured: fast bodies are less predictable."""
+    return float(math.sqrt(body.usual) + 2.0 * math.hypot(body.vx, body.vy) * herd.step)
+
+
+@routine
+def agility(herd: Record) -> float:
+    """From 0 for bodies that hold their course, like walkers, to 1 for those that dart about, like fish."""
+    return float(min(max((max(herd.along, herd.across) - 0.07) / 0.04, 0.0), 1.0))
+
+
+@routine
+def zoom_at(herd: Record, y: float) -> float:
+    """How much larger than usual perspective makes a body in this row."""
+    return float(min(max(1.0 + herd.perspective * (y - herd.middle), ZOOMS[0]), ZOOMS[1]))
+
+
+@routine
+def hidden_offset(body: Record, x: float, y: float, shape: Spread) -> tuple[float, float]:
+    """The least that a body must move to hold a piece of it, seen at x, y, when the rest is hidden."""
+    along, across = on_axes(body, x - body.x, y - body.y)
+    cos, sin = math.cos(body.angle), math.sin(body.angle)
+    lengthwise = shape[0] * cos * cos + 2.0 * shape[1] * cos * sin + shape[2] * sin * sin
+    play = 1.7 * max(body.major - math.sqrt(lengthwise), 0.0)
+    along -= min(max(along, -play), play)
+    play = 1.7 * max(body.minor - math.sqrt(shape[0] + shape[2] - lengthwise), 0.0)
+    across -= min(max(across, -play), play)
+    return along * cos - across * sin, along * sin + across * cos
+
+
+@routine
+def on_axes(body: Record, dx: float, dy: float) -> tuple[float, float]:
+    """An offset along and across a body."""
+    cos, sin = math.cos(body.angle), math.sin(body.angle)
+    return dx * cos + dy * sin, dy * cos - dx * sin
+
+
+@routine
+def too_far(herd: Record, body: Record, x: float, y: float, time: float) -> bool:
+    """Whether the maximum speed keeps a body from being at a place at that time."""
+    return bool(math.hypot(x - body.seen_x, y - body.seen_y) > herd.max_speed * (time - body.seen_time) + body.minor)
+
+
+@lean_kernel
+def offer_places(
+    herds: Records, bodies: Records, blobs: Records, pixels: Records, near: Records, offers: Records
+) -> int:
+    """For each `near` body and blob, offer the blob's places, as far as `offers` has room; return their number."""
+    herd, count, places = herds[0], 0, 0
+    for blob in blobs:
+        blob.suitors = 0
+    for pair in near:
+        blobs[pair.column].suitors += 1
+    for blob in blobs:
+        blob.place, places = places, places + blob.suitors
+    for pair in near:
+        body, blob = bodies[pair.row], blobs[pair.column]
+        if body.arena != blob.arena:
+            continue
+        x, y = _nearest_pixel(body, blob, pixels)
+        if too_far(herd, body, x, y, herd.time):
+            continue
+        room = blob.mass / body.usual
+        gain = _TENTATIVE if not body.id else _COASTING if body.misses or body.evicted else _CONFIRMED
+        inside = _position_cost(body, x, y)
+        alone = _position_cost(body, blob.x, blob.y) + looks_cost(herd, body, blob)
+        if body.id and 0.1 < room < PARTLY_HIDDEN:
+            dx, dy = hidden_offset(body, blob.x, blob.y, from_axes(blob.major, blob.minor, blob.angle))
+            # Well away from the prediction, so small a blob is more likely a piece of someone else.
+            alone = 1.5 * _position_cost(body, body.x + dx, body.y + dy) + 1.5 - 1.5 * math.log(room)
+        for place in range(min(blob.suitors, int(room) + 2) if body.id and not body.evicted else 1):
+            if place:
+                cost = inside + 5.5 + 6.5 * min(max(place + 0.7 - room, 0.0), 1.0)
+            elif room > _CROWDED:
+                cost = min(alone, inside + 3.0)
+            else:
+                cost = math.inf if too_far(herd, body, blob.x, blob.y, herd.time) else alone
+            if cost < gain:
+                offer = offers[min(count, len(offers) - 1)]
+                offer.row, offer.column, offer.gain = pair.row, blob.place + place, gain - cost
+                count += 1
+    return count
+
+
+@routine
+def take_places(herd: Record, bodies: Records, blobs: Records, offers: Records) -> None:
+    """Link each blob to the bodies that won a place in it. An unproven body shares one only if it is whole."""
+    for proven in (True, False):
+        for offer in offers:
+            body = bodies[offer.row]
+            if not offer.chosen or proven != (body.id > 0 and not body.evicted):
+                continue
+            low, high = 0, len(blobs)
+            while high - low > 1:
+                middle = (low + high) // 2
+                low, high = (middle, high) if blobs[middle].place <= offer.column else (low, middle)
+            blob, whole = blobs[low], herd.usual * zoom_at(herd, body.y) ** 2
+            if proven or not blob.tenants or (body.usual > 0.6 * whole and blob.mass > (blob.tenants + 0.6) * whole):
+                body.blob, body.next = low, blob.tenant
+                blob.tenant, blob.tenants = offer.row, blob.tenants + 1
+
+
+@routine
+def looks_cost(herd: Record, body: Record, blob: Record) -> float:
+    """Minus the log likelihood of a blob's mass, grey level and direction, if it is this body alone."""
+    slack = 1.0 + 3.0 / body.hits + (3.0 if body.at_border else 0.0)
+    mass = math.log(blob.mass / body.usual) / (herd.mass_error * slack)
+    grey = (blob.sum_grey / blob.mass - body.grey) / (herd.grey_error * slack)
+    slender = min(1.0 - body.minor / body.major, 1.0 - blob.minor / blob.major)
+    turn = 6.0 * slender * math.sin(blob.angle - body.angle) ** 2 / (1.0 + 0.3 * body.misses)
+    return float(1.2 * math.log1p(mass * mass / 4.0) + 1.5 * math.log1p(grey * grey / 4.0) + turn)
+
+
+@routine
+def _position_cost(body: Record, x: float, y: float) -> float:
+    """Student's t, whose heavy tail allows for darts and jumps."""
+    along, across = on_axes(body, x - body.x, y - body.y)
+    vagueness = max(0.5 * math.log(body.along * body.across / (0.02 * body.usual)), 0.0)
+    return 2.2 * math.log1p(((along / body.along) ** 2 + (across / body.across) ** 2) / 4.0) + vagueness
+
+
+@routine
+def _nearest_pixel(body: Record, blob: Record, pixels: Records) -> tuple[float, float]:
+    least, nearest = math.inf, blob.first
+    for index in range(blob.first, blob.stop, 1 + int(math.sqrt(blob.stop - blob.first)) // 8):
+        distance = (pixels[index].x - body.x) ** 2 + (pixels[index].y - body.y) ** 2
+        if distance < least:
+            least, nearest = distance, index
+    return float(pixels[nearest].x), float(pixels[nearest].y)

@@ -1,0 +1,66 @@
+"""The detector's rows as the tables that the rest of trackline takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackline.regions import Region
+from trackline.tables import Detections, Evidence, Footage, Source, Tracks
+from trackline.types import Floats, Ints, Records
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """The bodies in one frame."""
+
+    rows: Floats
+    """(N, 6) x1, y1, x2, y2, score, class."""
+    id: Ints
+    """-1 for a thing not yet taken for an animal."""
+    source: NDArray[np.int8]
+    """`Source.PREDICTED` for a position estimated inside a blob that several bodies share."""
+    extra: dict[str, NDArray[Any]]
+    """``area`` in pixels, the long axis's ``angle`` in degrees, the mean ``grey`` level and, with arenas, ``arena``."""
+
+
+def to_sighting(rows: Records, arenas: Sequence[Region]) -> Sighting:
+    """One frame's `ROW`s, or any number of frames', as columns."""
+    extra = {name: rows[name].astype(np.float64).round(1) for name in ("area", "angle", "grey")}
+    if arenas:
+        extra["arena"] = np.array([arena.name for arena in arenas])[rows["arena"]]
+    boxes = np.column_stack([rows["box"], rows["score"].astype(np.float64).round(2), np.full(len(rows), -1.0)])
+    source = np.where(rows["shared"], Source.PREDICTED, Source.DETECTED).astype(np.int8)
+    return Sighting(boxes, rows["id"].astype(np.int64), source, extra)
+
+
+def to_tracks(rows: Records, arenas: Sequence[Region], footage: Footage) -> Tracks:
+    """The rows that have an id, with all rows as their evidence."""
+    seen = to_sighting(rows, arenas)
+    columns = {"score": seen.rows[:, 4], "extra": seen.extra, "footage": footage}
+    detections = Detections.of(rows["frame"], rows["box"], **columns)
+    tracks = Tracks.of(rows["frame"], rows["box"], id=seen.id, row=np.arange(len(rows)), source=seen.source, **columns)
+    # A body that took over an id continues that id's chain; one that never had an id has a chain of its own.
+    serial = rows["serial"].astype(np.int64)
+    chain_of = np.arange(serial.max(initial=0) + 1) + seen.id.max(initial=0)
+    chain_of[serial[seen.id > 0]] = seen.id[seen.id > 0]
+    chain = _backdate_exchanges(rows, chain_of[serial])
+    belief = np.where(np.isin(serial, serial[seen.id > 0]), 0.95, detections.score)
+    still = np.zeros(0, np.int64), np.zeros((0, 2, 3))
+    evidence = Evidence(
+        detections=detections, chain=chain, belief=belief, camera_frame=still[0], camera_motion=still[1]
+    )
+    order = np.lexsort((seen.id, rows["frame"]))
+    return replace(tracks.take(order[seen.id[order] > 0]), evidence=evidence)
+
+
+def _backdate_exchanges(rows: Records, chain: Ints) -> Ints:
+    """Two animals get their right ids back a few frames after parting. Their chains can be right from the start."""
+    frames = np.ascontiguousarray(rows["frame"])
+    for row in rows[rows["overdue"] > 0]:
+        first, stop = np.searchsorted(frames, np.array([row["frame"] - row["overdue"], row["frame"]], frames.dtype))
+        late = chain[first:stop]
+        late += (row["id"] - row["partner"]) * ((late == row["partner"]).astype(np.int64) - (late == row["id"]))
+    return chain

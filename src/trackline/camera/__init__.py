@@ -1,0 +1,1 @@
+"""Global motion compensation (GMC): how the camera moved between frames."""

@@ -1,0 +1,97 @@
+"""Camera motion between frames: corners followed by optical flow, and a robust fit."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trackline.types import Floats, Image
+
+_WORKING_SIDE = 400
+"""Pictures are shrunk until their longer side is at most this. The distances below are in those pixels."""
+_CORNERS = 150
+_TOLERANCE = 0.7
+_STILL = 0.05
+_MIN_INLIERS = 20
+_MIN_SHARE = 0.3
+_MIN_SPREAD = 0.1
+_MAX_ZOOM = 1.5
+_FLOW: dict[str, Any] = {
+    "winSize": (11, 11),
+    "maxLevel": 4,
+    "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03),
+    "minEigThreshold": 3e-4,
+}
+
+
+class CameraEstimator:
+    """Call it with each frame in turn to get the picture's motion since the one before.
+
+    The motion is a rotation, zoom and shift. It is exactly the identity for a still camera, and wherever the pictures
+    do not say: on the first frame, a featureless one, a cut, or a change of size.
+
+    Attributes
+    ----------
+    previous, corners
+        All its state: the last frame, shrunk and grey, and the (N, 1, 2) background corners found in it.
+    """
+
+    def __init__(self) -> None:
+        self.previous: Image = np.zeros((0, 0), np.uint8)
+        self.corners = np.zeros((0, 1, 2), np.float32)
+
+    def __call__(self, image: Image, boxes: ArrayLike = ()) -> Floats:
+        """The (2, 3) affine motion into `image`, which is BGR or grey. Pixels inside the (N, 4) `boxes` are ignored."""
+        grey, step = _shrink(image)
+        motion = self._fit(grey) if grey.shape == self.previous.shape and len(self.corners) >= _MIN_INLIERS else None
+        self.previous, self.corners = grey, _find_corners(grey, np.asarray(boxes, np.float64).reshape(-1, 4) / step)
+        if motion is None:
+            return np.eye(2, 3)
+        # A shrunk pixel's centre lies half a step into the block it stands for.
+        motion[:, 2] = step * motion[:, 2] + (np.eye(2) - motion[:, :2]) @ (step / 2, step / 2)
+        return motion
+
+    def _fit(self, grey: Image) -> Floats | None:
+        moved, found, _ = cv2.calcOpticalFlowPyrLK(self.previous, grey, self.corners, self.corners.copy(), **_FLOW)
+        before, after = self.corners[found == 1], moved[found == 1]
+        if len(before) < _MIN_INLIERS:
+            return None
+        motion, agreeing = cv2.estimateAffinePartial2D(before, after, ransacReprojThreshold=_TOLERANCE, maxIters=200)
+        if motion is None:
+            return None
+        inliers = before[agreeing.ravel() == 1]
+        if len(inliers) < max(_MIN_INLIERS, _MIN_SHARE * len(before)):
+            return None
+        # Corners that agree but huddle together are one undetected object on a plain background.
+        if (inliers.std(axis=0) / grey.shape[::-1]).max() < _MIN_SPREAD:
+            return None
+        travel = np.abs(inliers @ motion[:, :2].T + motion[:, 2] - inliers).mean()
+        plausible = 1 / _MAX_ZOOM < np.hypot(motion[0, 0], motion[1, 0]) < _MAX_ZOOM
+        return np.asarray(motion, np.float64) if plausible and travel > _STILL else None
+
+
+def _shrink(image: Image) -> tuple[Image, int]:
+    """A private grey copy, smaller by a whole factor, and that factor."""
+    step = min(-(-max(image.shape[:2]) // _WORKING_SIDE), min(image.shape[:2]))
+    height, width = image.shape[0] // step, image.shape[1] // step
+    picture: Any = image[: height * step, : width * step]
+    if step > 2:  # four samples a block are enough, and cost the same for any size of picture
+        picture = cv2.resize(picture, (2 * width, 2 * height), interpolation=cv2.INTER_LINEAR)
+    if picture.ndim == 3 and picture.shape[2] > 1:
+        picture = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
+    return np.asarray(cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA), np.uint8), step
+
+
+def _find_corners(grey: Image, boxes: Floats) -> Any:
+    """Corners of the background. They are found at half size, which is four times as quick and follows as well."""
+    height, width = grey.shape[0] // 2, grey.shape[1] // 2
+    corners = None
+    if min(height, width) >= 8:
+        background = np.ones((height, width), np.uint8)
+        grown = boxes[np.isfinite(boxes).all(axis=1)] / 2 + (-2, -2, 3, 3)
+        for left, top, right, bottom in grown.clip(0, _WORKING_SIDE).astype(np.int64).tolist():
+            background[top:bottom, left:right] = 0
+        half = cv2.resize(grey, (width, height), interpolation=cv2.INTER_LINEAR)
+        corners = cv2.goodFeaturesToTrack(half, _CORNERS, 0.005, 6, mask=background)
+    return np.zeros((0, 1, 2), np.float32) if corners is None else corners.reshape(-1, 1, 2) * 2 + 0.5

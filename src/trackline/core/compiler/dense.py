@@ -1,0 +1,98 @@
+"""Dense layers inside kernels.
+
+A layer is one C-contiguous float32 array of (inputs + 1, outputs), whose last row is the bias. Outputs come in
+multiples of `LANES`; pad with zero columns. The arrays given to a layer may be wider than it needs.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from trackline.core.compiler.jit import routine
+from trackline.types import Float32s
+
+LANES = 16
+BATCH = 4
+
+
+def _tile(rows: int, width: int) -> Any:
+    """Make ``tile(layer, x, out, row, column, floor)``, which computes `rows` x `width` outputs, none under `floor`.
+
+    The sums are spelt out as vectors so that they stay in registers. From plain loops the compiler keeps them in
+    memory, which is several times slower at these sizes.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        layer, x, out = (context.make_array(t)(context, builder, a) for t, a in zip(signature.args, arguments[:3]))
+        row, column, floor = arguments[3:]
+        vector, index = ir.VectorType(ir.FloatType(), width), row.type
+
+        def address(array: Any, i: Any, j: Any) -> Any:
+            length = cgutils.unpack_tuple(builder, array.shape)[-1]
+            return builder.gep(array.data, [builder.add(builder.mul(i, length), j)])
+
+        def lanes(array: Any, i: Any) -> Any:
+            return builder.bitcast(address(array, i, column), vector.as_pointer())
+
+        def spread(value: Any) -> Any:
+            first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
+
+        inputs = builder.sub(cgutils.unpack_tuple(builder, layer.shape)[0], index(1))
+        places = [builder.add(row, index(offset)) for offset in range(rows)]
+        sums = [cgutils.alloca_once_value(builder, builder.load(lanes(layer, inputs), align=4)) for _ in places]
+        with cgutils.for_range(builder, inputs) as loop:
+            weights = builder.load(lanes(layer, loop.index), align=4)
+            for place, total in zip(places, sums):
+                term = builder.fmul(weights, spread(builder.load(address(x, place, loop.index))), flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        least = spread(builder.fptrunc(floor, ir.FloatType()))
+        for place, total in zip(places, sums):
+            value = builder.load(total)
+            builder.store(builder.select(builder.fcmp_ordered("<", value, least), least, value), lanes(out, place), 4)
+
+    def tile(context: Any, layer: Any, x: Any, out: Any, row: Any, column: Any, floor: Any) -> Any:
+        if all(array.dtype == types.float32 and array.layout == "C" for array in (layer, x, out)):
+            return types.void(layer, x, out, types.intp, types.intp, types.float64), generate
+        return None
+
+    return intrinsic(tile)
+
+
+_wide, _narrow, _batched = _tile(1, 4 * LANES), _tile(1, LANES), _tile(BATCH, LANES)
+
+
+def _store(context: Any, out: Any, start: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = builder.gep(context.make_array(out)(context, builder, arguments[0]).data, [arguments[1]])
+        for place, (kind, value) in enumerate(zip(values, cgutils.unpack_tuple(builder, arguments[2]))):
+            builder.store(context.cast(builder, value, kind, out.dtype), cgutils.gep(builder, data, place))
+        return builder.add(arguments[1], arguments[1].type(len(values)))
+
+    return (types.intp(out, types.intp, values), generate) if out.layout == "C" else None
+
+
+store: Callable[[Any, int, tuple[float, ...]], int] = intrinsic(_store)
+"""Put a tuple of numbers in `out` from `start` on, and return where they end. It compiles quicker than indexing."""
+
+
+@routine
+def dense(layer: Float32s, x: Float32s, out: Float32s, floor: float) -> None:
+    """``out = max(x @ weights + bias, floor)`` for one vector. A floor of 0 is a ReLU, and -inf is none."""
+    whole = layer.shape[1] - layer.shape[1] % (4 * LANES)
+    for column in range(0, whole, 4 * LANES):
+        _wide(layer, x, out, 0, column, floor)
+    for column in range(whole, layer.shape[1], LANES):
+        _narrow(layer, x, out, 0, column, floor)
+
+
+@routine
+def dense_rows(layer: Float32s, x: Float32s, out: Float32s, count: int, floor: float) -> None:
+    """`dense` for the first `count` rows of a matrix. Both need room for `count` rounded up to `BATCH`."""
+    for row in range(0, count, BATCH):
+        for column in range(0, layer.shape[1], LANES):
+            _batched(layer, x, out, row, column, floor)

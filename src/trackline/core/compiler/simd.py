@@ -1,0 +1,109 @@
+"""Four numbers in one SIMD register, so that a kernel can treat a box's four coordinates at once.
+
+Inside kernels, quads add, subtract, multiply and divide with each other and with floats.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from trackline.types import Box, Floats
+
+Quad = Any
+
+_VECTOR, _LANE = ir.VectorType(ir.DoubleType(), 4), ir.IntType(32)
+
+
+class _QuadType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_QUAD = _QuadType("quad")
+register_model(_QuadType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _vector(builder: Any, value: Any) -> Any:
+    """A quad from a quad, a float or a tuple of four floats."""
+    if value.type == _VECTOR:
+        return value
+    vector = _VECTOR(None)
+    for lane, number in enumerate(
+        [value] * 4 if value.type == ir.DoubleType() else cgutils.unpack_tuple(builder, value)
+    ):
+        vector = builder.insert_element(vector, number, _LANE(lane))
+    return vector
+
+
+def _define(function: Callable[..., Any], emit: Callable[[Any, Any, Any], Any]) -> None:
+    kinds = {(_QUAD, _QUAD), (_QUAD, types.float64), (types.float64, _QUAD)}
+    type_callable(function)(lambda context: lambda a, b: _QUAD if (a, b) in kinds else None)
+    for pair in kinds:
+        lower_builtin(function, *pair)(
+            lambda context, builder, signature, values: emit(builder, *(_vector(builder, v) for v in values))
+        )
+
+
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+
+
+def _row(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [builder.mul(row, row.type(4))]), _VECTOR.as_pointer())
+
+
+def _quad(context: Any, values: Any) -> Any:
+    return _QUAD(types.UniTuple(types.float64, 4)), lambda context, builder, signature, given: _vector(builder, *given)
+
+
+def _lanes(context: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        return cgutils.pack_array(builder, [builder.extract_element(given[0], _LANE(lane)) for lane in range(4)])
+
+    return types.UniTuple(types.float64, 4)(_QUAD), generate
+
+
+def _at_most(context: Any, value: Any, most: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        bound = _vector(builder, given[1])
+        return builder.select(builder.fcmp_ordered("<", given[0], bound), given[0], bound)
+
+    return _QUAD(_QUAD, types.float64), generate
+
+
+def _none_above(context: Any, value: Any, bound: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        mask = builder.bitcast(builder.fcmp_ordered("<=", *given), ir.IntType(4))
+        return builder.icmp_unsigned("==", mask, mask.type(15))
+
+    return types.boolean(_QUAD, _QUAD), generate
+
+
+def _read(context: Any, array: Any, row: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        return builder.load(_row(context, builder, array, *given), align=8)
+
+    return (_QUAD(array, types.intp), generate) if (array.dtype, array.layout) == (types.float64, "C") else None
+
+
+def _write(context: Any, array: Any, row: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        builder.store(given[2], _row(context, builder, array, *given[:2]), 8)
+
+    return types.void(types.float64[:, ::1], types.intp, _QUAD), generate
+
+
+quad: Callable[[Box], Quad] = intrinsic(_quad)
+lanes: Callable[[Quad], Box] = intrinsic(_lanes)
+at_most: Callable[[Quad, float], Quad] = intrinsic(_at_most)
+none_above: Callable[[Quad, Quad], bool] = intrinsic(_none_above)
+read: Callable[[Floats, int], Quad] = intrinsic(_read)
+"""A row of a C-contiguous (N, 4) array."""
+write: Callable[[Floats, int, Quad], None] = intrinsic(_write)

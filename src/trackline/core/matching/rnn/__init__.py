@@ -1,0 +1,1 @@
+"""The recurrent tracker's matcher (Milan et al. 2017)."""

@@ -1,0 +1,1 @@
+"""Background subtraction: the foreground blobs in the frames of a fixed camera."""

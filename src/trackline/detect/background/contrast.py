@@ -1,0 +1,79 @@
+"""Whether the animals are darker or lighter than the background, and by how much."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackline.types import Image, Records
+
+_CUT = 0.35  # the threshold, as a share of the animals' contrast
+_BLIND_THRESHOLD = 25.0  # when no animal was seen
+
+
+@dataclass(frozen=True)
+class Side:
+    """How the animals darker, or lighter, than the background differ from it."""
+
+    contrast: float
+    level: float
+    """Their grey level."""
+    threshold: float
+
+
+def measure_side(pictures: Sequence[Image], backdrop: Image, least: Image, floor: float, dark: bool) -> Side:
+    """Measure the differences above `least`, per pixel. `floor` is the largest difference that noise makes."""
+    contrasts, levels, differences = [], [], []
+    for picture in pictures:
+        high, low = (backdrop, picture) if dark else (picture, backdrop)
+        difference = np.maximum(high, low) - low
+        pixels = np.flatnonzero(difference > least)
+        if len(pixels) >= 6:
+            values = difference.take(pixels)
+            # Weighing by the square lets the animals outvote wide, faint patches.
+            energy = np.cumsum(np.bincount(values) * np.arange(int(values.max()) + 1) ** 2)
+            contrasts.append(int(np.searchsorted(energy, 0.55 * energy[-1])))
+            levels.append(np.mean(picture.take(pixels[values >= contrasts[-1]])))
+            differences.append(np.bincount(values, minlength=256))
+    if not contrasts or max(contrasts) < 2 * floor:
+        return Side(0.0, 128.0, max(floor, _BLIND_THRESHOLD))
+    # Pictures with no animal in them say nothing.
+    clear = np.flatnonzero(np.array(contrasts) >= max(0.5 * np.percentile(contrasts, 85), 2 * floor))
+    contrast = float(np.median(np.take(contrasts, clear)))
+    cut = _clear_of_shadows(np.sum(np.take(differences, clear, axis=0), axis=0), contrast)
+    return Side(contrast, float(np.median(np.take(levels, clear))), max(floor, cut * contrast))
+
+
+def _clear_of_shadows(histogram: NDArray[Any], contrast: float) -> float:
+    """The share of `contrast` to cut at: the usual one, or above a fainter population such as shadows."""
+    shares = np.arange(0.25, 0.85, 0.05)
+    totals = np.interp(np.stack([shares - 0.05, shares + 0.05]) * contrast, np.arange(256), np.cumsum(histogram))
+    density = totals[1] - totals[0]
+    peak = 1 + int(np.argmax(density[1:8]))
+    valley = peak + int(np.argmin(density[peak:]))
+    if density[peak] < max(2.5 * density[valley], density[peak - 1]):
+        return _CUT
+    return float(shares[peak + np.argmax(density[peak:] <= 1.5 * density[valley])])
+
+
+def limits_of(side: Side, floor: float) -> NDArray[Any]:
+    """The threshold at each background level: lower where the background is closer to the animals' own grey."""
+    if not side.contrast:
+        return np.full(256, round(side.threshold))
+    room = np.abs(np.arange(256) - side.level) / side.contrast
+    return np.asarray(np.maximum(side.threshold * np.clip(room, 0.5, 1.0), floor)).round()
+
+
+def choose_polarity(blobs: Sequence[Sequence[Records]], sides: Sequence[Side]) -> str:
+    """The side with more to show; both if the other also has solid bodies, not just glints and afterimages."""
+    biggest = [
+        np.array([found["mass"].max(initial=0.0) for found in pictures]) * side.contrast
+        for pictures, side in zip(blobs, sides)
+    ]
+    dark, light = (float(np.percentile(masses, 65)) or 1e-3 * masses.max() for masses in biggest)
+    weaker, stronger = sorted(side.contrast for side in sides)
+    if min(dark, light) >= 0.3 * max(dark, light) and weaker >= 0.4 * stronger:
+        return "both"
+    return "dark" if dark > light else "light"

@@ -1,0 +1,100 @@
+"""How large the animals are, from the blobs in a few pictures."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trackline.types import Floats, Records
+
+ZOOMS = (0.4, 3.0)
+"""How far perspective may shrink and enlarge a body."""
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Masses are areas in the video's pixels, faint pixels counting less."""
+
+    measured: bool
+    """Whether any animal was seen, or the user gave a size. If not, the rest is a guess."""
+    usual: float
+    smallest: float
+    largest: float
+    """The mass of the largest single animal."""
+    major: float
+    minor: float
+    """A quarter of a usual body's length and width."""
+    strength: float
+    """A usual body's mean difference from the background, in thresholds."""
+    middle: float = 0.0
+    perspective: float = 0.0
+    """The sizes hold at the row `middle`, and lengths grow by this share with each row below it."""
+
+
+def measure_sizes(
+    pictures: Sequence[Records], shape: tuple[int, ...], cell: int, count: int | None, length: float | None
+) -> Sizes:
+    """Sizes from each picture's blobs, the number of animals if known, and the user's body length if given."""
+    seen = [blobs[np.argsort(-blobs["mass"])] for blobs in pictures if len(blobs)]
+    seen = [blobs for blobs in seen if blobs["mass"][0] >= 6 * cell * cell]
+    if not seen:
+        major = (length or 0.04 * max(shape) * cell + 4) / 4
+        mass = 2 * math.pi * major * major
+        return Sizes(length is not None, mass, mass if length else 16.0 * cell * cell, mass, major, major / 2, 1.5)
+    middle, perspective = _perspective(seen) if (count or 4) > 3 else (0.0, 0.0)
+    for found in seen:
+        zoom = np.clip(1 + perspective * (found["y"] - middle), *ZOOMS)
+        for name, power in (("major", 1), ("minor", 1), ("mass", 2), ("sum_strength", 2)):
+            found[name] /= zoom**power
+        found[:] = found[np.argsort(-found["mass"])]
+    # Every picture has one vote, so that a hand in one of them cannot outweigh the animals in the rest.
+    blobs = np.concatenate(seen)
+    votes = np.concatenate([found["mass"] / found["mass"].sum() for found in seen])
+    usual = _weighted_quantile(blobs["mass"], votes, 0.4)
+    alike = np.abs(np.log(blobs["mass"] / usual)) < 0.4
+    major, minor = (float(np.median(blobs[axis][alike])) for axis in ("major", "minor"))
+    strength = float(np.median(blobs["sum_strength"][alike] / blobs["mass"][alike]))
+
+    animals = [_plausible(found, strength)[:count] for found in seen]
+    numbers = np.array([len(masses) for masses in animals])
+    number = max(int(np.percentile(numbers, 50 if count is None else 75, method="lower")), 1)
+    smallest = float(np.median([masses[number - 1] for masses in animals if len(masses) >= number] or usual))
+    # Pictures with the most blobs have the fewest animals touching.
+    large = np.array([np.count_nonzero(masses > 0.3 * usual) for masses in animals])
+    apart = [masses[len(masses) // 12] for masses, n in zip(animals, large) if n >= max(np.percentile(large, 70), 1)]
+    largest = max(float(np.median(apart or usual)), usual)
+    if length is not None:
+        zoom = length / (4 * major)
+        aspect = min(minor / zoom, minor) / major if zoom < 1 else minor / major
+        major, minor = length / 4, min(aspect, 1.0) * length / 4
+        usual = smallest = largest = usual * zoom * zoom
+    smallest = min(max(smallest, usual / (1000 if count else 100)), usual)
+    return Sizes(True, usual, smallest, largest, major, minor, strength, middle, perspective)
+
+
+def _perspective(pictures: Sequence[Records]) -> tuple[float, float]:
+    """The middle row and the growth per row, if blobs are plainly larger lower down, as under a slanting camera."""
+    blobs = np.concatenate([found[found["mass"] > 0.08 * found["mass"][0]][:30] for found in pictures])
+    if len(blobs) < max(30, 3 * len(pictures)):
+        return 0.0, 0.0
+    rows, sides = blobs["y"], np.sqrt(blobs["mass"])
+    down, growth = rows[:, None] - rows, sides[:, None] - sides
+    pairs = down > 0.5 * rows.std()
+    if not pairs.any() or np.mean(growth[pairs] > 0) < 0.72:
+        return 0.0, 0.0
+    return float(np.median(rows)), float(np.median(growth[pairs] / down[pairs]) / np.median(sides))
+
+
+def _plausible(blobs: Records, strength: float) -> Floats:
+    """The masses of the blobs, sorted, that are neither faint nor crumbs beside a much larger one."""
+    blobs = blobs[blobs["sum_strength"] / blobs["mass"] > 1 + 0.35 * (strength - 1)][:300]
+    distance = np.hypot(blobs["x"][:, None] - blobs["x"], blobs["y"][:, None] - blobs["y"])
+    crumb = ((distance < 4 * blobs["major"]) & (blobs["mass"][:, None] < 0.3 * blobs["mass"])).any(axis=1)
+    return np.array(blobs["mass"][~crumb])
+
+
+def _weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
+    order = np.argsort(values)
+    totals = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(totals, share * totals[-1])]])

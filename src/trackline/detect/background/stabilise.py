@@ -1,0 +1,220 @@
+"""Undoing changes of light and small movements of the camera, so that a picture compares with a reference."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from trackline.types import Float32s, Floats, Image, Ints
+
+_TILES = 6  # along each side, for uneven light
+_PROBES = 36  # along each side, a multiple of _TILES
+_CELLS = 16  # along each side, each giving its sharpest pixel as a landmark
+_GAINS = (0.35, 2.8)  # beyond these the picture is too dark or too bright to mend
+_FARTHEST = 0.08  # of the picture's side: a longer shift is another view
+_SATURATED = 250
+_LOST_SLIP = 0.85  # pixels
+_DIFFERENT = 12  # grey levels
+
+STILL = np.eye(2, 3)
+"""The warp of a camera that has not moved."""
+
+
+class Steadier:
+    """Maps pictures onto the light and position of `reference`, which its owner may keep updating in place.
+
+    A correction is kept for as long as a few probe pixels agree with it, so a steady video costs next to nothing.
+    `tolerance` is the difference, in grey levels, that needs no correction.
+    """
+
+    def __init__(self, reference: Image, tolerance: float) -> None:
+        self.warp: Floats = STILL
+        """(2, 3) affine from the reference's pixels to the last picture's."""
+        self._reference, self._tolerance = reference, tolerance
+        height, width = reference.shape
+        rows, columns = (((np.arange(_PROBES) + 0.5) * side / _PROBES).astype(np.int64) for side in (height, width))
+        self._probes = (rows[:, None] * width + columns).ravel()
+        self._landmarks, self._slope = _find_landmarks(reference)
+        self._steepness = np.hypot(*self._slope.T)
+        self._light: tuple[float, Float32s] | None = None
+        self._usual_unrest = self._usual_slip = 0.0
+
+    def steady(self, picture: Image) -> Image | None:
+        """The picture as the reference's camera and light would show it; None if it shows something else."""
+        steadied = self._relit(self._moved(picture, self.warp))
+        unrest, slip = self._misfit(steadied)
+        if unrest <= self._usual_unrest + 0.02 and slip <= 1.5 * self._usual_slip + 0.25:
+            self._usual_unrest, self._usual_slip = min(self._usual_unrest, unrest + 0.01), min(self._usual_slip, slip)
+            return steadied
+        before = self.warp, self._light
+        steadied = self._adapt(picture)
+        unrest, slip = self._misfit(steadied)
+        if self._shows_another_view(steadied, slip):
+            self.warp, self._light = before
+            return None
+        self._usual_unrest, self._usual_slip = unrest, slip
+        return steadied
+
+    def _shows_another_view(self, steadied: Image, slip: float) -> bool:
+        # A crowd is all darker or all lighter than the ground. Another view is both, and its edges are elsewhere.
+        residual = self._residual(steadied, self._probes)
+        shares = np.mean(residual > _DIFFERENT), np.mean(residual < -_DIFFERENT)
+        if max(shares) > 0.6 or min(shares) > 0.2:
+            return True
+        if slip <= _LOST_SLIP or min(shares) <= 0.02 or sum(shares) <= 0.08:
+            return False
+        # The landmarks of a plain floor are on whatever stood there, but the floor's own faint grain stays in place.
+        now, then = (
+            np.array(_slopes(image), np.float32).reshape(2, -1)[:, self._probes]
+            for image in (steadied, self._reference)
+        )
+        lengths = np.hypot(*now) * np.hypot(*then)
+        return bool(np.mean(((now * then).sum(axis=0) > 0.5 * lengths)[lengths > 0]) < 0.7)
+
+    def _adapt(self, picture: Image) -> Image:
+        moved = self._moved(picture, self.warp)
+        self._light = self._measure_light(moved)
+        steadied = self._relit(moved)
+        slip = self._misfit(steadied)[1]
+        for far in (False, True):
+            if slip <= self._usual_slip + (0.6 if far else 0.15):
+                break
+            lit = self._relit(picture)
+            warp = self._refine(lit, self._search(lit) if far else self.warp)
+            if not np.abs(_corner_shifts(warp, picture)).max() <= _FARTHEST * max(picture.shape):
+                continue
+            moved = self._moved(picture, warp)
+            lit = self._relit(moved)
+            new_slip = self._misfit(lit)[1]
+            # The landmarks may lie on something that moves, so the rest of the picture must not fit worse.
+            if new_slip < min(0.7 * slip, _LOST_SLIP) and self._roughness(lit) <= 1.02 * self._roughness(steadied):
+                self.warp, self._light, slip = warp, self._measure_light(moved), new_slip
+                steadied = self._relit(moved)
+        return steadied
+
+    def _residual(self, picture: Image, pixels: Ints) -> NDArray[np.int16]:
+        return picture.take(pixels).astype(np.int16) - self._reference.take(pixels).astype(np.int16)
+
+    def _roughness(self, picture: Image) -> float:
+        return float(np.minimum(cv2.absdiff(picture[::3], self._reference[::3]), 3 * _DIFFERENT).mean())
+
+    def _misfit(self, picture: Image) -> tuple[float, float]:
+        """The share of probes that differ, and the shift in pixels that the landmarks' differences suggest."""
+        unrest = np.count_nonzero(np.abs(self._residual(picture, self._probes)) > self._tolerance) / len(self._probes)
+        if not len(self._landmarks):
+            return unrest, 0.0
+        return unrest, _quantile(np.abs(self._residual(picture, self._landmarks)) / self._steepness, 0.65)
+
+    def _moved(self, picture: Image, warp: Floats) -> Image:
+        if warp is STILL:
+            return picture
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        moved = cv2.warpAffine(picture, warp, picture.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        # What has slid out of view is taken to be unchanged.
+        height, width = picture.shape
+        corners = _corner_shifts(warp, picture)
+        left, top = np.maximum(np.round(-corners.min(axis=0)), 0).astype(int)
+        right, bottom = (width, height) - np.maximum(np.round(corners.max(axis=0)), 0).astype(int)
+        for edge in (np.s_[:top], np.s_[bottom:], np.s_[:, :left], np.s_[:, right:]):
+            moved[edge] = self._lit_reference(edge)
+        return cast(Image, moved)
+
+    def _lit_reference(self, part: Any) -> Any:
+        if self._light is None:
+            return self._reference[part]
+        return np.clip(self._reference[part] / self._light[1][part] + self._light[0], 0, 255)
+
+    def _relit(self, picture: Image) -> Image:
+        if self._light is None:
+            return picture
+        offset, scale = self._light
+        lit = cv2.multiply(np.subtract(picture, offset, dtype=np.float32), scale, dtype=cv2.CV_8U)
+        # A saturated pixel says only that it is at least this bright.
+        return cast(Image, np.maximum(lit, self._reference, out=lit, where=picture >= _SATURATED))
+
+    def _measure_light(self, picture: Image) -> tuple[float, Float32s] | None:
+        """The offset, and the smooth scale per pixel, that take the picture's grey levels to the reference's."""
+        seen, usual = (image.take(self._probes).astype(np.float64) for image in (picture, self._reference))
+        clear = (seen < _SATURATED) & (usual < _SATURATED)
+        if np.count_nonzero(clear) < 30:
+            return None
+        order = np.flatnonzero(clear)[np.argsort(usual[clear])]
+        dim, bright = order[: len(order) // 3], order[-len(order) // 3 :]
+        (x1, y1), (x2, y2) = ((_quantile(usual[part], 0.5), _quantile(seen[part], 0.5)) for part in (dim, bright))
+        gain = (y2 - y1) / (x2 - x1) if x2 - x1 > 0.3 * x2 + 20 else (y2 + 1) / (x2 + 1)
+        gain = min(max(gain, _GAINS[0]), _GAINS[1])
+        offset = min(max(y2 - gain * x2, -60.0), 60.0)
+        # The constant keeps dark probes, whose ratio is mostly noise, close to the common gain.
+        ratio = np.where(clear, (seen - offset + 4 * gain) / (usual + 4), gain)
+        side = _PROBES // _TILES
+        tiles = np.sort(ratio.reshape(_TILES, side, _TILES, side).swapaxes(1, 2).reshape(_TILES, _TILES, -1))
+        # The median over neighbouring tiles keeps a large animal from passing for a change of light.
+        gains = np.clip(cv2.medianBlur(tiles[..., side * side // 2].astype(np.float32), 3), *_GAINS)
+        if abs(offset) + np.abs(gains - 1).max() * x2 < self._tolerance / 2:
+            return None
+        return offset, cast(Float32s, cv2.resize(1 / gains, picture.shape[::-1]))
+
+    def _search(self, picture: Image) -> Floats:
+        """The shift, however long, at which the picture best matches the reference."""
+        factor = max(1.0, max(picture.shape) / 320)
+        size = (max(round(picture.shape[1] / factor), 2), max(round(picture.shape[0] / factor), 2))
+        small = [cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in (self._reference, picture)]
+        first, second = (np.subtract(image, image.mean(), dtype=np.float32) for image in small)
+        (x, y), _ = cv2.phaseCorrelate(first, second, cv2.createHanningWindow(size, cv2.CV_32F))
+        return np.array([[1, 0, x * factor], [0, 1, y * factor]], np.float64)
+
+    def _refine(self, picture: Image, warp: Floats) -> Floats:
+        """Gauss-Newton steps of shift, turn and zoom that fit the landmarks, discounting those under an animal."""
+        y, x = np.divmod(self._landmarks, picture.shape[1])
+        points = np.column_stack([x, y, np.ones(len(x))])
+        centre, span = np.array(picture.shape[::-1]) / 2, max(picture.shape) / 2
+        (u, v), (dx, dy) = ((points[:, :2] - centre) / span).T, self._slope.T / self._steepness
+        effect = np.column_stack([dx, dy, dx * u + dy * v, dy * u - dx * v])
+        # A round arena cannot show a turn, nor a straight wall a shift along it.
+        caution = np.diag([0.002, 0.002, 0.02, 0.02]) * len(x)
+        for _ in range(6):
+            at = (points @ warp.T).astype(np.float32)[None]
+            seen = cv2.remap(picture, at[..., 0], at[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+            slip = (self._reference.take(self._landmarks).astype(np.float64) - seen) / self._steepness
+            weighted = effect.T / (1 + (slip / max(2 * _quantile(np.abs(slip), 0.65), 0.1)) ** 2)
+            shift_x, shift_y, zoom, turn = np.linalg.solve(weighted @ effect + caution, weighted @ slip)
+            linear = np.array([[zoom, -turn], [turn, zoom]]) / span
+            warp = warp + np.column_stack([linear, (shift_x, shift_y) - linear @ centre])
+        return STILL if np.abs(points @ (warp - STILL).T).max() < 0.4 else warp
+
+
+def _slopes(picture: Image) -> Sequence[Any]:
+    return cv2.spatialGradient(cv2.GaussianBlur(picture, (5, 5), 0))
+
+
+def _corner_shifts(warp: Floats, picture: Image) -> Floats:
+    height, width = picture.shape
+    return np.asarray([[0, 0, 1], [width, 0, 1], [0, height, 1], [width, height, 1]] @ (warp - STILL).T)
+
+
+def _find_landmarks(picture: Image) -> tuple[Ints, Floats]:
+    """The flat index and (N, 2) slope of the steepest pixel in each cell that has a real edge."""
+    height, width = picture.shape
+    down, across = height // _CELLS, width // _CELLS
+    if min(down, across) < 1:
+        return np.zeros(0, np.int64), np.zeros((0, 2))
+    smooth = cv2.GaussianBlur(picture, (3, 3), 0)
+    dx, dy = cv2.spatialGradient(smooth)
+    steep = cv2.add(cv2.convertScaleAbs(dx, alpha=0.125), cv2.convertScaleAbs(dy, alpha=0.125))
+    cells = steep[: down * _CELLS, : across * _CELLS].reshape(_CELLS, down, _CELLS, across).swapaxes(1, 2)
+    y, x = np.divmod(cells.reshape(_CELLS, _CELLS, -1).argmax(axis=2), across)
+    pixels = ((y + np.arange(_CELLS)[:, None] * down) * width + x + np.arange(_CELLS) * across).ravel()
+    grain = _quantile(cv2.absdiff(picture[::5], smooth[::5]).ravel()[::7], 0.5)
+    pixels = pixels[steep.take(pixels) >= max(4, 3 * grain)]
+    if len(pixels) < 12 or min(np.std(pixels // width) / height, np.std(pixels % width) / width) < 0.08:
+        pixels = pixels[:0]
+    return pixels, np.column_stack([dx.take(pixels), dy.take(pixels)]) / 8
+
+
+def _quantile(values: NDArray[Any], share: float) -> float:
+    """Like NumPy's, without interpolation, at a tenth of its overhead."""
+    rank = math.floor(share * (len(values) - 1))
+    return float(np.partition(values, rank)[rank])

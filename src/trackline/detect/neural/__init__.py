@@ -1,0 +1,1 @@
+"""Detectors that run a neural network."""

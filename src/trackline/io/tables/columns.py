@@ -1,0 +1,142 @@
+"""What a table's columns mean: by name where there is a header, and by position in MOT and KITTI files."""
+
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from trackline.errors import InputError
+from trackline.io.tables.frames import SOURCE_NAMES
+from trackline.io.tables.sheet import FRAME_KEYS, Sheet, key
+
+KITTI_COLUMNS = (
+    *("frame", "id", "class", "truncated", "occluded", "alpha", "x1", "y1", "x2", "y2"),
+    *("height_3d", "width_3d", "length_3d", "x_3d", "y_3d", "z_3d", "rotation_y", "score"),
+)
+_MOT_COLUMNS = ("frame", "id", "x", "y", "w", "h", "score")
+
+_ROLES: tuple[str, ...] = ("frame", "time", "id", "score", "class", "source", "row")
+_KEYS = {
+    "frame": " ".join(FRAME_KEYS),
+    "time": "time times timesec timeseconds seconds timems",
+    "id": "trackid trackerid id track objectid objid particle identity",
+    "score": "score confidence conf probability prob flag",
+    "class": "class classid cls classname label category categoryid",
+    "source": "source",
+    "row": "row",
+    "left": "x1 xmin left bbleft bboxleft xtl",
+    "top": "y1 ymin top bbtop bboxtop ytl",
+    "right": "x2 xmax right bbright bboxright xbr",
+    "bottom": "y2 ymax bottom bbbottom bboxbottom ybr",
+    "x": "x bboxx boxx",
+    "y": "y bboxy boxy",
+    "centre_x": "cx xc xcenter xcentre centerx centrex centroidx",
+    "centre_y": "cy yc ycenter ycentre centery centrey centroidy",
+    "width": "w bbwidth bboxwidth bboxw boxwidth boxw width",
+    "height": "h bbheight bboxheight bboxh boxheight boxh height",
+}
+_SHAPES = (
+    ("corners", ("left", "top", "right", "bottom")),
+    ("corner", ("left", "top", "width", "height")),
+    ("corner", ("x", "y", "width", "height")),
+    ("centre", ("centre_x", "centre_y", "width", "height")),
+    ("point", ("x", "y")),
+    ("point", ("centre_x", "centre_y")),
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A sheet, and which of its columns holds what."""
+
+    sheet: Sheet
+    roles: dict[str, str]
+    """Column names by role: frame, and whichever of time, id, score, class, source and row are there."""
+    shape: str
+    """What `coordinates` are: two "corners", a "corner" or "centre" and a size, or a "point"."""
+    coordinates: list[str]
+    extra: list[str] = field(default_factory=list)
+    first_frame: int = 1
+
+
+def find_layout(sheet: Sheet) -> Layout:
+    """Recognise a table with a header, a KITTI file or a MOT file."""
+    if sheet.named:
+        return _by_name(sheet)
+    if not len(sheet):
+        return _by_name(replace(sheet, cells=pl.DataFrame(schema=dict.fromkeys(_MOT_COLUMNS, pl.Float64))))
+    if sheet.cells.width in (17, 18) and (sheet.separator == " " or not sheet.is_numeric(sheet.cells.columns[2])):
+        cells = sheet.cells.rename(dict(zip(sheet.cells.columns, KITTI_COLUMNS)))
+        return replace(_by_name(replace(sheet, cells=cells)), first_frame=0)
+    return _by_name(replace(sheet, cells=_name_mot(sheet)))
+
+
+@lru_cache(maxsize=16)
+def name_roles(names: tuple[Any, ...]) -> tuple[str, list[str], dict[str, str]]:
+    """`Layout`'s shape, coordinates and roles, as far as these column names say. An unknown shape is empty."""
+    by_key = {key(name): name for name in names if isinstance(name, str)}
+    found = {role: by_key[word] for role, keys in _KEYS.items() for word in keys.split()[::-1] if word in by_key}
+    return *_shape_of(found), {role: found[role] for role in _ROLES if role in found}
+
+
+def _shape_of(found: dict[str, str]) -> tuple[str, list[str]]:
+    shape, parts = next(((shape, parts) for shape, parts in _SHAPES if found.keys() >= set(parts)), ("", ()))
+    if shape == "point" and found.keys() & {"width", "height", "right", "bottom"}:
+        return "", []
+    return shape, [found[part] for part in parts]
+
+
+def _name_mot(sheet: Sheet) -> pl.DataFrame:
+    columns, width = sheet.cells.columns, sheet.cells.width
+
+    def unspecified(names: list[str]) -> bool:
+        return all((np.nan_to_num(sheet.numbers(name, optional=True), nan=-1) == -1).all() for name in names)
+
+    if width < 6 or (width > 10 and not unspecified(columns[8:10])):
+        raise sheet.error(
+            0,
+            f"{width} columns and no header. MOT has 6 to 10 (frame, id, x, y, w, h, score, ...) and KITTI 17 or 18: "
+            "for any other layout add a header, such as frame,x,y,w,h,score",
+        )
+    names = dict(zip(columns, _MOT_COLUMNS))
+    if width > 7 and not sheet.has_numbers(columns[7]):
+        names[columns[7]] = "class"
+    elif width > 7 and not unspecified(columns[7:8]):
+        # With ten columns, the eighth is usually a world coordinate.
+        is_class = not (sheet.numbers(columns[7], optional=True) % 1 > 0).any() and (
+            width < 10 or unspecified(columns[8:10])
+        )
+        names |= {columns[7]: "class"} if is_class else {}
+    if width == 9 and not unspecified(columns[8:]):
+        names[columns[8]] = "visibility"
+    return pl.DataFrame([sheet.cells[old].alias(new) for old, new in names.items()])
+
+
+def _by_name(sheet: Sheet) -> Layout:
+    found = {role: name for role, keys in _KEYS.items() if (name := sheet.find(*keys.split()))}
+    listing = ", ".join(map(repr, sheet.cells.columns[:20]))
+    if "frame" not in found:
+        raise InputError(f"{sheet.origin} has no column named frame: its columns are {listing}")
+    shape, coordinates = _shape_of(found)
+    if not shape:
+        raise InputError(
+            f"{sheet.origin} needs the columns x, y, w, h or x1, y1, x2, y2 or cx, cy, w, h, "
+            f"or just x, y for points: its columns are {listing}"
+        )
+    roles = {role: found[role] for role in _ROLES if role in found}
+    scores = [name for name in sheet.cells.columns if key(name).endswith(("score", "conf", "confidence"))]
+    if "score" not in roles and len(scores) == 1 and sheet.has_numbers(scores[0]):
+        roles["score"] = scores[0]
+    # These names are common enough to mean something else in a user's table.
+    if "source" in roles and not sheet.text(roles["source"]).unique().str.to_lowercase().is_in(SOURCE_NAMES).all():
+        del roles["source"]
+    if "row" in roles and not ("source" in roles and sheet.is_numeric(roles["row"])):
+        del roles["row"]
+    if "time" in roles and not sheet.has_numbers(roles["time"]):
+        del roles["time"]
+    if "score" in roles and key(roles["score"]) == "flag" and not sheet.is_numeric(roles["score"]):
+        del roles["score"]
+    extra = [name for name in sheet.cells.columns if name not in (*roles.values(), *coordinates)]
+    return Layout(sheet, roles, shape, coordinates, extra)

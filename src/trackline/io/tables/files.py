@@ -1,0 +1,102 @@
+"""Reading and writing detections, tracks and camera motion."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from trackline.checks import Fps, checked
+from trackline.errors import InputError
+from trackline.io.kinds import is_path
+from trackline.io.output import PathLike, atomic
+from trackline.io.tables.columns import Layout, find_layout
+from trackline.io.tables.dataset import footage_above
+from trackline.io.tables.encoding import dump_tracks, output_format
+from trackline.io.tables.frames import to_sheet
+from trackline.io.tables.rows import detections_of, tracks_of
+from trackline.tables import Detections, Footage, Tracks
+from trackline.types import Floats, Ints
+
+T = TypeVar("T", bound=Detections)
+
+
+@checked
+def read_detections(source: Any, *, fps: Fps | None = None) -> Detections:
+    """Read detections, in their input order.
+
+    Parameters
+    ----------
+    source
+        A MOT, KITTI, CSV or Parquet file; a pandas or Polars frame or a mapping of columns, named as in a CSV file;
+        or an array with MOT's columns.
+    fps
+        Frames a second. It overrides a time column and the ``seqinfo.ini`` above the file's ``det`` folder.
+    """
+    table = source if isinstance(source, Detections) else detections_of(*_open(source), timed=fps is None)
+    return _at_rate(table, fps)
+
+
+@checked
+def read_tracks(source: Any, *, fps: Fps | None = None) -> Tracks:
+    """Read tracks or ground truth, in frame order. Takes what `read_detections` takes, with an id column.
+
+    Rows with no position or a negative id are left out.
+    """
+    if isinstance(source, Detections) and not isinstance(source, Tracks):
+        raise InputError("these are detections, with no ids: track them first")
+    table = source if isinstance(source, Tracks) else tracks_of(*_open(source), timed=fps is None)
+    return _at_rate(table, fps)
+
+
+def read_truth(source: Any) -> Tracks:
+    """`read_tracks`, but keeping the regions to ignore, which have no id."""
+    return read_tracks(source) if isinstance(source, Detections) else tracks_of(*_open(source), keep_regions=True)
+
+
+def read_camera_motion(source: Any) -> tuple[Ints, Floats]:
+    """Read rows of frame, a11, a12, tx, a21, a22, ty: the picture's motion from the previous frame into that one.
+
+    Returns the frames in rising order, and their (K, 2, 3) matrices.
+    """
+    sheet = to_sheet(source)
+    if not len(sheet):
+        return np.zeros(0, np.int64), np.zeros((0, 2, 3))
+    if sheet.cells.width != 7:
+        raise sheet.error(0, f"{sheet.cells.width} columns, where camera motion has frame, a11, a12, tx, a21, a22, ty")
+    by_name = [name for part in ("frame", "a11", "a12", "tx", "a21", "a22", "ty") if (name := sheet.find(part))]
+    names = by_name if len(by_name) == 7 else sheet.cells.columns
+    frames = sheet.integers(names[0])
+    sheet.refuse(frames < 1, names[0], "frames count from 1, so add 1 to every frame")
+    order = np.argsort(frames, kind="stable")
+    sheet.refuse(np.isin(np.arange(len(frames)), order[1:][np.diff(frames[order]) == 0]), names[0], "it is repeated")
+    motion = np.column_stack([sheet.numbers(name) for name in names[1:]]).reshape(-1, 2, 3)
+    scale = motion[:, 0, 0] * motion[:, 1, 1] - motion[:, 0, 1] * motion[:, 1, 0]
+    sheet.refuse((scale < 0.01) | (scale > 100), names[0], "no camera moves like this; no motion is 1,0,0,0,1,0")
+    return frames[order], motion[order]
+
+
+@checked
+def write_tracks(tracks: Detections, path: PathLike, *, format: str | None = None) -> None:
+    """Write tracks, or detections, whole or not at all.
+
+    The extension picks the format unless `format` does: "mot" (.txt), "kitti", "csv", "parquet" or "jsonl".
+    The last three hold every column. MOT has no room for time, class, source or the user's columns.
+    """
+    format = output_format(path, format)
+    if not isinstance(tracks, Detections):
+        raise InputError(f"tracks must be Tracks or Detections, not {type(tracks).__name__}: read_tracks converts one")
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        dump_tracks(tracks, file, format)
+
+
+def _open(source: Any) -> tuple[Layout, Footage]:
+    layout = find_layout(to_sheet(source))
+    return layout, footage_above(Path(source)) if is_path(source) else Footage()
+
+
+def _at_rate(table: T, fps: float | None) -> T:
+    if fps is None:
+        return table
+    footage = replace(table.footage, fps=fps, times=None)
+    return replace(table, footage=footage, time=footage.time_of(table.frame))

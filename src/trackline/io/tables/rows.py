@@ -1,0 +1,202 @@
+"""From recognised columns to `Detections` and `Tracks`, with the checks that keep a misread from passing."""
+
+import logging
+import unicodedata
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from trackline.boxes import to_corners
+from trackline.errors import InputError
+from trackline.io.tables.columns import Layout
+from trackline.io.tables.frames import SOURCE_NAMES
+from trackline.io.tables.sheet import Sheet, key
+from trackline.tables import Detections, Footage, Tracks
+from trackline.types import Bools, Floats, Ints
+
+_log = logging.getLogger(__name__)
+
+_RESERVED = {"frame", "time", "id", "box", "score", "class", "class_id", "source", "row"}
+_MOT_HINT = "with no header, the columns must be MOT's frame, id, x, y, w, h, score; add a header for other layouts"
+
+
+def detections_of(layout: Layout, footage: Footage, *, timed: bool = True) -> Detections:
+    """Every row, in order. A row that is no box stays, for the tracker to report."""
+    sheet, roles = layout.sheet, layout.roles
+    columns = _common_columns(layout, footage, timed)
+    if "score" in columns:
+        sheet.refuse(~np.isfinite(columns["score"]) & _placed(columns["box"]), roles["score"], "a number is needed")
+    if "id" in roles and sheet.named and ((ids := sheet.values(roles["id"])) != -1).any():
+        columns["extra"]["input_id"] = ids
+    elif "id" in roles and not sheet.named:
+        sheet.refuse(sheet.numbers(roles["id"]) % 1 != 0, roles["id"], _MOT_HINT)
+    return Detections.of(**columns)
+
+
+def tracks_of(layout: Layout, footage: Footage, *, timed: bool = True, keep_regions: bool = False) -> Tracks:
+    """The rows that have a position and an id, in frame order."""
+    sheet, roles = layout.sheet, layout.roles
+    if "id" not in roles:
+        raise InputError(f"{sheet.origin} has no column named id: track these detections first")
+    columns = _common_columns(layout, footage, timed)
+    columns["id"] = _ids(sheet, roles["id"], columns["extra"])
+    columns["row"] = sheet.integers(roles["row"], empty=-1) if "row" in roles else np.arange(len(sheet))
+    if "source" in roles:
+        names = sheet.text(roles["source"]).str.to_lowercase()
+        columns["source"] = names.cast(pl.Enum(SOURCE_NAMES)).to_physical().to_numpy()
+    tracks = Tracks.of(**columns)
+    placed, tracked = _placed(tracks.box), tracks.id >= 0
+    if not placed.all():
+        absent = np.isnan(tracks.box).all(axis=1)
+        for name in layout.coordinates:
+            sheet.refuse(~absent & ~np.isfinite(sheet.numbers(name, optional=True)), name, "a number is needed")
+    regions = (tracks.score == 0) | np.isin(tracks.class_id, classes_named(tracks, "dontcare"))
+    if (untracked := ~tracked & ~regions & placed).any():
+        if not tracked.any():
+            raise InputError(f"{sheet.origin} has no ids (all are -1 or empty): track these detections first")
+        _log.warning("%s: left out %d rows that have no id", sheet.origin, untracked.sum())
+    _refuse_repeats(layout, tracks, np.flatnonzero(placed & tracked))
+    rows = np.flatnonzero(placed & (tracked | (regions & keep_regions)))
+    if len(rows) == len(tracks) and (np.diff(tracks.frame) >= 0).all():
+        return tracks
+    return tracks.take(rows[np.argsort(tracks.frame[rows], kind="stable")])
+
+
+def classes_named(table: Detections, *names: str) -> list[int]:
+    """The ids of the classes that have these lower-case names."""
+    return [id for id, name in enumerate(table.class_names) if name.lower() in names]
+
+
+def _common_columns(layout: Layout, footage: Footage, timed: bool) -> dict[str, Any]:
+    sheet, roles = layout.sheet, layout.roles
+    frame, box = _frames(layout, footage), _boxes(layout)
+    points = layout.shape == "point" or (len(box) > 0 and np.array_equal(box[:, :2], box[:, 2:]))
+    extra = {f"input_{name}" if name in _RESERVED else name: sheet.values(name) for name in layout.extra}
+    columns: dict[str, Any] = {"frame": frame, "box": box, "points": points, "extra": extra, "footage": footage}
+    if "score" in roles and ((score := sheet.numbers(roles["score"], optional=True)) != -1).any():
+        columns["score"] = score
+    if "class" in roles:
+        columns["class_id"], columns["class_names"] = _classes(sheet, roles["class"])
+    if timed and len(frame) and (name := roles.get("time") or sheet.find("time")):
+        time = _times(sheet, name, frame) if "time" in roles else _clock_times(sheet, name, frame)
+        if time is not None:
+            columns["time"], columns["footage"] = time, replace(footage, fps=_rate(sheet, frame, time) or footage.fps)
+    if name := sheet.find("video", "sequence", "videoname", "videoid", "camera", "cameraid"):
+        pairs = pl.DataFrame({"frame": frame, "name": sheet.text(name)}).unique()
+        if pairs["frame"].is_duplicated().any():
+            raise InputError(f"{sheet.origin} mixes several sequences (see column {name!r}): give one at a time")
+    return columns
+
+
+def _frames(layout: Layout, footage: Footage) -> Ints:
+    sheet, name = layout.sheet, layout.roles["frame"]
+    frame = sheet.integers(name) + (1 - layout.first_frame)
+    sheet.refuse(frame < 1, name, f"frames count from {layout.first_frame}; if yours count from 0, add 1 to each")
+    if footage.length is not None:
+        sheet.refuse(frame > footage.length, name, f"seqinfo.ini gives the sequence only {footage.length} frames")
+    return frame
+
+
+def _boxes(layout: Layout) -> Floats:
+    sheet, names = layout.sheet, layout.coordinates
+    values = [sheet.numbers(name, optional=True) for name in names]
+    if sheet.separator and any(np.isnan(column).any() for column in values):
+        absent = np.isnan(values).all(axis=0)
+        for name, column in zip(names, values):  # a detector may emit NaN, but it leaves no cell out
+            is_nan = sheet.text(name).str.to_lowercase().str.ends_with("nan").to_numpy()
+            sheet.refuse(np.isnan(column) & ~is_nan & ~absent, name, "the row is incomplete")
+    x, y, *rest = values
+    if layout.shape == "point":
+        return np.column_stack([x, y, x, y])
+    if layout.shape == "corners":
+        return np.column_stack(values)
+    w, h = rest
+    if not sheet.named and len(h) and h.max() <= 1 and w.min() > 10:
+        raise sheet.error(0, f"every height is at most 1, like a score: {_MOT_HINT}")
+    if not sheet.named and len(h) >= 100 and (w > x).all() and (h > y).all() and np.ptp(x) > np.median(w - x):
+        _log.warning("%s: w and h always exceed x and y. If they are corners, %s", sheet.origin, _MOT_HINT)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return to_corners(np.column_stack(values), centred=layout.shape == "centre")
+
+
+def _placed(box: Floats) -> Bools:
+    finite = np.isfinite(box)
+    return np.ones(len(box), bool) if finite.all() else np.asarray(finite.all(axis=1))
+
+
+def _number_names(text: pl.Series) -> tuple[Ints, tuple[str, ...]]:
+    """Number the distinct texts in alphabetical order, from 0; the empty one is -1."""
+    names = [name for name in text.unique().sort() if name]
+    codes = text.cast(pl.Enum(names), strict=False).to_physical().cast(pl.Int64).fill_null(-1)
+    return codes.to_numpy(writable=True), tuple(names)
+
+
+def _classes(sheet: Sheet, name: str) -> tuple[Ints, tuple[str, ...]]:
+    if sheet.is_numeric(name):
+        return np.maximum(sheet.integers(name, empty=-1), -1), ()
+    text = sheet.text(name)
+    spellings: dict[str, str] = {}
+    usual = {
+        label: spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)
+        for label in text.unique(maintain_order=True)
+    }
+    return _number_names(text if len(usual) == len(spellings) else text.replace(usual))
+
+
+def _ids(sheet: Sheet, name: str, extra: dict[str, Any]) -> Ints:
+    """Ids that are names, such as "fly_a", are numbered from 1 and kept as the column input_id."""
+    if not sheet.named or sheet.has_numbers(name) or sheet.is_numeric(name):
+        return sheet.integers(name, empty=-1 if sheet.named else None)
+    extra["input_id"] = sheet.values(name)
+    codes = _number_names(sheet.text(name))[0]
+    return codes + (codes >= 0)
+
+
+def _times(sheet: Sheet, name: str, frame: Ints) -> Floats:
+    time = sheet.numbers(name) / (1000 if key(name) == "timems" else 1)
+    cure = "each frame needs one time, later than the frame before; or give --fps (fps=) instead"
+    sheet.refuse(_out_of_step(frame, time), name, cure)
+    return time
+
+
+def _clock_times(sheet: Sheet, name: str, frame: Ints) -> Floats | None:
+    """Seconds from durations, dates or text like 0:01:02.5, unless they are too coarse to tell the frames apart."""
+    time = sheet.seconds(name)
+    if np.isfinite(time).all() and not _out_of_step(frame, time).any():
+        return time
+    _log.warning(
+        "%s: %s is not seconds, dates or h:mm:ss that rise with each frame, so it is only carried along",
+        sheet.origin,
+        name,
+    )
+    return None
+
+
+def _out_of_step(frame: Ints, time: Floats) -> Bools:
+    order, wrong = np.argsort(frame, kind="stable"), np.zeros(len(frame), bool)
+    wrong[order[1:]] = np.sign(np.diff(time[order])) != np.sign(np.diff(frame[order]))
+    return wrong
+
+
+def _rate(sheet: Sheet, frame: Ints, time: Floats) -> float | None:
+    """The mean frame rate."""
+    if frame.min() == frame.max():
+        return None
+    fps = float(f"{np.ptp(frame) / np.ptp(time):.5g}")
+    if fps < 0.1:
+        _log.warning("%s: the time is read as seconds, which makes %g frames a second", sheet.origin, fps)
+    return fps
+
+
+def _refuse_repeats(layout: Layout, tracks: Tracks, rows: Ints) -> None:
+    # KITTI scores each class apart, and its results often number each class from 0.
+    parts = [tracks.frame, tracks.id, *([tracks.class_id] if layout.first_frame == 0 else [])]
+    keys = pl.DataFrame([part[rows] for part in parts], orient="col")
+    if keys.hash_rows().n_unique() < len(rows):
+        for row in rows[~keys.to_struct().is_first_distinct().to_numpy()][:1]:
+            frame = tracks.frame[row] - 1 + layout.first_frame
+            raise layout.sheet.error(
+                row, f"id {tracks.id[row]} appears twice in frame {frame}: an id has one box a frame"
+            )

@@ -1,0 +1,248 @@
+"""Read a video file, an image folder or a still picture as upright frames with their true times."""
+
+from array import array
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from trackline.checks import Fps, FrameNumber, check_stretch, checked
+from trackline.errors import InputError, require
+from trackline.indexing import snap
+from trackline.io.output import PathLike
+from trackline.tables import Footage
+from trackline.types import Size
+
+require("av", "cv2")
+
+import av  # noqa: E402
+import cv2  # noqa: E402
+
+import trackline.io.video.decode as decode  # noqa: E402
+from trackline.io.video.folder import list_pictures  # noqa: E402
+from trackline.io.video.frame import Frame, Orientation, fit  # noqa: E402
+
+__all__ = ["Frame", "Orientation", "Video", "ahead", "fit"]
+
+T = TypeVar("T")
+
+_BATCH_PIXELS = 4_000_000
+
+
+class Video:
+    """A video file, a folder of pictures or one still. It holds no file open, and can be read many times.
+
+    Parameters
+    ----------
+    path
+        The file or folder. A MOT sequence folder stands for its ``img1``.
+    fps
+        The frame rate of a folder of pictures; else that of its ``seqinfo.ini``, else 30. A video's own is kept.
+
+    Attributes
+    ----------
+    size
+        Upright width and height in pixels.
+    expected_length
+        The number of frames that the header claims, for progress bars only.
+    length
+        The true number of frames, once something has reached the end.
+    footage
+        Frame rate and size. A finished `frames` or `scan` adds the length and times, up to the last frame read.
+    """
+
+    @checked
+    def __init__(self, path: PathLike, *, fps: Fps | None = None) -> None:
+        self.path = Path(path)
+        if not self.path.exists():
+            raise InputError(f"{self.path} does not exist")
+        self.pictures = list_pictures(self.path) if self.path.is_dir() else []
+        first_file = self.pictures[0] if self.pictures else self.path
+        with decode.open_stream(first_file) as (container, stream):
+            self.is_still = not self.pictures and decode.is_picture(container)
+            self.rate = decode.frame_rate(stream)
+            self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
+            self.expected_length = stream.frames or round((container.duration or 0) / av.time_base * self.rate) or None
+        if self.is_still:
+            _refuse_stack(self.path)
+            self.pictures = [self.path]
+        self.length = len(self.pictures) or None
+        if self.pictures:
+            self.rate = decode.exact_rate(fps or _folder_fps(first_file.parent))
+            self.expected_length = self.length
+        first = self._first_of(first_file)
+        self.orientation, self._first_pts = Orientation.of(first), first.pts or 0
+        self.size: Size = self.orientation.turn((first.width, first.height))
+        self._tick = first.time_base or Fraction(1)
+        self.footage = Footage(fps=float(self.rate), size=self.size, length=self.length)
+
+    @checked
+    def frames(self, start: FrameNumber | None = None, end: FrameNumber | None = None) -> Generator[Frame, None, None]:
+        """Frames `start` to `end` (from 1, both included), decoded a little ahead on another thread.
+
+        Raises `InputError`, with the number of frames read, on reaching a cut or damaged part.
+        """
+        start = 1 if start is None else start
+        check_stretch(start, end)
+        batch = int(np.clip(_BATCH_PIXELS // (self.size[0] * self.size[1]), 1, 16))
+        return ahead(self._read(start, end), batch=batch)
+
+    def pick(self, numbers: Iterable[int]) -> Iterator[Frame]:
+        """Just these frames, in ascending order, by seeking where possible. Those past the end are left out."""
+        wanted = np.unique(np.fromiter(numbers, np.int64))
+        wanted = wanted[wanted >= 1]
+        if self.pictures:
+            yield from (self._picture(number) for number in wanted[wanted <= len(self.pictures)].tolist())
+            return
+        if self._index is not None:
+            wanted = wanted[wanted <= len(self._index.pts)]
+            for native in decode.seek_frames(self.path, self._index, wanted - 1):
+                yield self._frame(int(wanted[0]), native)
+                wanted = wanted[1:]
+        if len(wanted):
+            left = set(wanted.tolist())
+            yield from (frame for frame in islice(self._decode(), max(left)) if frame.number in left)
+
+    def sample(self, count: int) -> Iterator[Frame]:
+        """About `count` frames spread evenly over the whole recording, in order.
+
+        A key frame, which costs one decode, stands in for any frame within half a step of it.
+        """
+        length = self.length or (len(self._index.pts) if self._index else self.scan().length or 1)
+        count = max(1, min(count, length))
+        places = ((np.arange(count) + 0.5) * length / count).astype(np.int64)
+        if not self.pictures and self._index is not None:
+            places = snap(places, self._index.keys, length // (2 * count))
+        return self.pick((places + 1).tolist())
+
+    def key_frames(self) -> list[int]:
+        """The numbers of the frames that `pick` gets with a single decode each; just frame 1 if that is unknown."""
+        if self.pictures:
+            return list(range(1, len(self.pictures) + 1))
+        return (self._index.keys + 1).tolist() if self._index else [1]
+
+    def scan(self, end: int | None = None) -> Footage:
+        """`footage` with the true length and times. Most files need no decoding for it; the others stop at `end`."""
+        if self.pictures:
+            self._learn(np.arange(len(self.pictures)) / float(self.rate), whole=True)
+        elif self._index is not None:
+            self._learn(self._seconds(self._index.pts), whole=True)
+        elif self.footage.times is None or len(self.footage.times) != self.length:
+            deque(self._read(1, end), maxlen=0)
+        return self.footage
+
+    def check_reaches(self, frame: int, what: str) -> None:
+        """Refuse a table, such as "the tracks", whose last `frame` is past the end, if the end is known by now."""
+        if self.length is not None and frame > self.length:
+            raise InputError(
+                f"{what} reach frame {frame}, but {self.path} has {self.length} frames: "
+                "give the video that they were made from"
+            )
+
+    @cached_property
+    def _index(self) -> decode.Index | None:
+        return decode.read_index(self.path, self._first_pts)
+
+    def _read(self, start: int, end: int | None) -> Generator[Frame, None, None]:
+        if self.pictures:
+            skipped = np.arange(min(start - 1, len(self.pictures))) / float(self.rate)
+            frames = (self._picture(number) for number in range(start, len(self.pictures) + 1))
+        else:
+            skipped, frames = np.empty(0), self._decode()
+            if start > 1 and (index := self._index) is not None:
+                key = int(index.keys[index.keys < start][-1])
+                if next(decode.seek_frames(self.path, index, np.array([key])), None):
+                    skipped, frames = self._seconds(index.pts[:key]), self._decode(key + 1, int(index.pts[key]))
+        times = array("d", skipped)
+        with closing(frames):
+            for frame in frames:
+                times.append(frame.time)
+                if frame.number >= start:
+                    yield frame
+                if frame.number == end:
+                    break
+        if len(times) < start:
+            raise InputError(f"start is frame {start}, but {self.path} has only {len(times)} frames")
+        self._learn(np.array(times), whole=len(times) != end)
+
+    def _learn(self, times: np.ndarray, *, whole: bool) -> None:
+        self.footage = replace(self.footage, length=len(times), times=times)
+        if whole:
+            self.length = len(times)
+
+    def _decode(self, start: int = 1, first_pts: int | None = None) -> Generator[Frame, None, None]:
+        read = start - 1
+        try:
+            for read, native in enumerate(decode.decode(self.path, first_pts=first_pts), start):
+                yield self._frame(read, native)
+        except decode.DamageError as damage:
+            raise _damaged(self.path, damage, read) from damage
+
+    def _frame(self, number: int, native: av.VideoFrame) -> Frame:
+        width, height = self.orientation.turn(self.size)
+        if (native.width, native.height) != (width, height):  # calls and broadcasts change size; players stretch
+            native = native.reformat(width, height)
+        return Frame(number, self._seconds(native.pts or 0), native, self.orientation)
+
+    def _seconds(self, pts: Any) -> Any:
+        return (pts - self._first_pts) * self._tick.numerator / self._tick.denominator
+
+    def _picture(self, number: int) -> Frame:
+        path = self.pictures[number - 1]
+        native = self._first_of(path, read=number - 1)
+        native.pts, native.duration, native.time_base = number - 1, 1, 1 / self.rate
+        frame = Frame(number, (number - 1) / float(self.rate), native, Orientation.of(native))
+        if frame.size != self.size:
+            raise InputError(
+                f"{path} is {frame.size[0]} x {frame.size[1]} pixels, but {self.pictures[0].name} is "
+                f"{self.size[0]} x {self.size[1]}: the pictures of a sequence must have one size"
+            )
+        return frame
+
+    @staticmethod
+    def _first_of(path: Path, read: int = 0) -> av.VideoFrame:
+        try:
+            return next(decode.decode(path, threaded=False))
+        except (decode.DamageError, StopIteration) as damage:
+            raise _damaged(path, damage, read) from damage
+
+
+def _damaged(path: Path, damage: Exception, read: int) -> InputError:
+    return InputError(
+        f"{path} is cut short or damaged ({str(damage) or 'it has no frames'}): {read} frames were read; "
+        "use a complete copy, or re-encode what is left of it"
+    )
+
+
+def _refuse_stack(path: Path) -> None:
+    """FFmpeg reads only a TIFF's first page. A second is commonly a thumbnail; more are a recording."""
+    if path.suffix.lower() in (".tif", ".tiff") and (pages := cv2.imcount(str(path))) > 2:
+        raise InputError(f"{path} is a stack of {pages} pictures: save them as a folder of pictures, or as a video")
+
+
+def _folder_fps(folder: Path) -> float | None:
+    from trackline.io.tables.dataset import Sequence  # loads Polars, which reading a video file does not need
+
+    folder = folder.absolute()
+    return Sequence(folder.parent if folder.name == "img1" else folder).footage.fps
+
+
+def ahead(items: Generator[T, None, None], *, batch: int = 1, depth: int = 2) -> Generator[T, None, None]:
+    """Run a generator on another thread, at most `depth` batches ahead of its reader. Errors reach the reader."""
+    with closing(items):
+        pool = ThreadPoolExecutor(1, "trackline-read")
+        try:
+            pending = deque(pool.submit(list, islice(items, batch)) for _ in range(depth))
+            while ready := pending.popleft().result():
+                pending.append(pool.submit(list, islice(items, batch)))
+                yield from ready
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,217 @@
+"""Decode one file with FFmpeg: in order with rising timestamps, or chosen frames by seeking."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, cast
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Disposition
+
+from trackline.cpus import usable_cores
+from trackline.errors import InputError
+from trackline.io.video.cut import is_cut_short
+from trackline.tables import DEFAULT_FPS
+from trackline.types import Ints
+
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+"""Keywords that let `av.open` take a file whose tags are not UTF-8. PyAV 19 needs none, and refuses this one."""
+
+MAX_PIXELS = 1 << 27
+"""The largest picture that is read: 134 million pixels, four times 8K video."""
+
+_TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")
+_THREADED_PIXELS = 200_000
+_THREADED_BIT_RATE = 3_000_000  # a small picture with much grain is slow to decode too
+_LIMIT = {"max_pixels": str(MAX_PIXELS)}
+
+
+class DamageError(Exception):
+    """Decoding cannot go on. The reader, which has counted the frames, turns this into an `InputError`."""
+
+
+def open_file(path: Path) -> InputContainer:
+    """Open a local file, whatever its name: FFmpeg would read ``a:b`` as a protocol and ``%d`` as a pattern."""
+    try:
+        options = {"pattern_type": "none", **_LIMIT}
+        return cast(InputContainer, av.open(f"file:{path.resolve()}", options=options, **ANY_TAGS))
+    except av.FFmpegError as error:
+        cause = "it is cut short" if not isinstance(error, OSError) and is_cut_short(path) else error.strerror
+        raise InputError(f"{path} cannot be read as a video or picture ({cause}): 0 frames were read") from error
+
+
+@contextmanager
+def open_stream(path: Path, *, threaded: bool = False) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    """The file and its main picture stream, ready to decode. Cover pictures never count."""
+    with open_file(path) as container:
+        streams = [
+            stream
+            for stream in container.streams.video
+            if stream.codec_context is not None
+            and stream.codec_context.name not in _TEXT_CODECS
+            and not stream.disposition & Disposition.attached_pic
+        ]
+        if not streams and is_cut_short(path):
+            raise InputError(f"{path} is cut short: 0 frames were read; use a complete copy")
+        if not streams:
+            raise InputError(f"{path} holds no video that can be decoded: give a video, a picture or an image folder")
+        if len(streams) > 1 and container.metadata.get("major_brand") in ("heic", "heix", "mif1", "avif"):
+            raise InputError(f"{path} is a HEIF picture in several parts, which is not read: save it as JPEG or PNG")
+        stream = max(streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
+        pixels = stream.codec_context.width * stream.codec_context.height
+        if not 0 < pixels <= MAX_PIXELS:
+            raise InputError(
+                f"{path} is damaged, or its pictures are over the limit of {MAX_PIXELS // 10**6} million pixels: "
+                "0 frames were read; check the file, or scale it down"
+            )
+        # JPEG's decoder fills the rest of a cut picture with grey unless told to stop.
+        strict = is_picture(container) and stream.codec_context.name == "mjpeg"
+        stream.codec_context.options = _LIMIT | ({"err_detect": "explode"} if strict else {})
+        stream.codec_context.thread_type = "AUTO"
+        heavy = pixels > _THREADED_PIXELS or (stream.codec_context.bit_rate or 0) > _THREADED_BIT_RATE
+        stream.codec_context.thread_count = min(usable_cores(), 4) if threaded and heavy else 1
+        yield container, stream
+
+
+def is_picture(container: InputContainer) -> bool:
+    """Whether the file is in a format for still pictures."""
+    if container.name.lower().endswith((".mjpeg", ".mjpg")):
+        return False
+    return container.format.name == "image2" or container.format.name.endswith("_pipe")
+
+
+def frame_rate(stream: av.VideoStream) -> Fraction:
+    """The mean frame rate where the file states it, else FFmpeg's guess."""
+    rates = (stream.average_rate, stream.guessed_rate)
+    # AVI counts the empty slots of skipped frames, and raw streams claim 25 frames a second whatever they hold.
+    if stream.container.format.name in ("avi", "h264", "hevc"):
+        rates = rates[::-1]
+    return next((rate for rate in rates if rate), Fraction(DEFAULT_FPS))
+
+
+def exact_rate(fps: float | None) -> Fraction:
+    """A frame rate as the fraction it stands for: 30000/1001, or 1/3600. None is 30."""
+    if fps is not None and not 1e-6 <= fps <= 1e6:
+        raise InputError(f"fps must be from a millionth to a million frames a second, not {fps}")
+    rate = Fraction(fps or DEFAULT_FPS)
+    return rate.limit_denominator(1001) if rate >= 1 else 1 / (1 / rate).limit_denominator(1001)
+
+
+def decode(path: Path, *, threaded: bool = True, first_pts: int | None = None) -> Iterator[av.VideoFrame]:
+    """Every frame in order (from `first_pts`, a key frame's timestamp), each with a timestamp and a duration."""
+    with open_stream(path, threaded=threaded) as (container, stream):
+        time_base = stream.time_base or Fraction(1, 90_000)
+        step, second = max(1, round(1 / (frame_rate(stream) * time_base))), round(1 / time_base)
+        if first_pts is not None:
+            container.seek(first_pts, stream=stream)
+        last, shift, reordered_avi = None, 0, _is_reordered_avi(stream)
+        for native in _intact_frames(container, stream):
+            stamp = native.dts if reordered_avi else native.best_effort_timestamp
+            if first_pts is not None and stamp is not None and stamp < first_pts:
+                continue
+            if last is None:
+                last = stamp or 0
+            elif stamp is None:
+                last += step
+            else:
+                if stamp + shift < last - second:  # recordings were joined, and the clock starts again
+                    shift = last + step - stamp
+                last = stamp + shift if stamp + shift > last else last + max(1, step // 2)
+            native.pts, native.time_base, native.duration = last, time_base, native.duration or step
+            yield native
+    if is_cut_short(path):
+        raise DamageError("the file ends early")
+
+
+def _is_reordered_avi(stream: av.VideoStream) -> bool:
+    """AVI stores only the order of decoding, so FFmpeg's display times for B-frames in it are guesses."""
+    return stream.container.format.name == "avi" and bool(stream.codec_context.has_b_frames)
+
+
+def _intact_frames(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    started = False
+    try:
+        for packet in container.demux(stream):
+            started = started or packet.is_keyframe
+            # A transport stream also flags the harmless seam between two recordings.
+            if started and packet.is_corrupt and container.format.name != "mpegts":
+                raise DamageError("a frame is incomplete")
+            try:
+                frames = packet.decode()
+            except av.InvalidDataError:
+                if started:
+                    raise
+                continue  # a recording may begin between two key frames
+            for native in frames:
+                assert isinstance(native, av.VideoFrame)
+                if native.is_corrupt:
+                    raise DamageError("a frame cannot be decoded")
+                yield native
+    except av.FFmpegError as error:
+        raise DamageError(error.strerror) from error
+
+
+@dataclass(frozen=True)
+class Index:
+    """Every frame's timestamp, learnt without decoding."""
+
+    pts: Ints
+    keys: Ints
+    """The key frames' places in `pts`."""
+
+
+def read_index(path: Path, first_pts: int) -> Index | None:
+    """The file's index, or None where its packets cannot be trusted to be its frames, one for one."""
+    with open_stream(path) as (container, stream):
+        if not container.format.name.startswith(("mov", "matroska", "avi")) or _is_reordered_avi(stream):
+            return None
+        pts, keys = [], []
+        try:
+            for packet in container.demux(stream):
+                if packet.size and not packet.is_discard:
+                    pts.append(packet.pts)
+                    if packet.is_keyframe:
+                        keys.append(packet.pts)
+        except av.FFmpegError:
+            return None
+    if not pts or None in pts or is_cut_short(path):
+        return None
+    ordered = np.unique(np.array(pts, np.int64))
+    if len(ordered) < len(pts) or ordered[0] != first_pts:
+        return None
+    return Index(ordered, np.union1d([0], np.searchsorted(ordered, np.array(keys, np.int64))))
+
+
+def seek_frames(path: Path, index: Index, places: Ints) -> Iterator[av.VideoFrame]:
+    """The frames at ascending `places` of the index. Stops early if the file does not seek as its index says."""
+    groups = np.searchsorted(index.keys, places, "right") - 1
+    with open_stream(path, threaded=len(np.setdiff1d(places, index.keys)) > 0) as (container, stream):
+        try:
+            for group in np.unique(groups):
+                container.seek(int(index.pts[index.keys[group]]), stream=stream)
+                wanted = index.pts[places[groups == group]].tolist()
+                for native in _decode_only(container, stream, set(wanted)):
+                    if native.pts != wanted.pop(0) or native.is_corrupt:
+                        return
+                    yield native
+                if wanted:
+                    return
+        except av.FFmpegError:
+            return
+
+
+def _decode_only(container: InputContainer, stream: av.VideoStream, wanted: set[int]) -> Iterator[av.VideoFrame]:
+    unsent = set(wanted)
+    for packet in container.demux(stream):
+        stream.codec_context.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
+        unsent.discard(packet.pts or 0)
+        frames = stream.decode(packet)
+        if packet.size and not unsent:
+            frames += stream.decode(None)
+        yield from (native for native in frames if native.pts in wanted)
+        if not unsent:
+            return

@@ -1,0 +1,160 @@
+"""One decoded picture, and the ways to look at it: upright colour, upright grey, or the stored planes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import ColorRange, Colorspace, Interpolation
+from numpy.typing import NDArray
+
+from trackline.types import Floats, Image, Size
+
+EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+"""FFmpeg's quick conversions round down: there and back, they darken a picture by two levels."""
+
+_PLANES_420 = ("yuv420p", "yuvj420p", "yuv420p10le")
+
+
+def fit(size: Size, longest: int) -> Size:
+    """`size` shrunk, keeping its shape, until no side is over `longest`."""
+    scale = min(1.0, longest / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """What turns a stored picture upright: transpose it, then mirror it. These are EXIF's eight orientations."""
+
+    transpose: bool = False
+    flip_x: bool = False
+    flip_y: bool = False
+
+    @classmethod
+    def of(cls, native: av.VideoFrame) -> Orientation:
+        """Read a decoded frame's display matrix, to the nearest quarter turn."""
+        matrix = native.side_data.get("DISPLAYMATRIX")
+        if matrix is None:
+            return cls()
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        return cls(True, c < 0, b < 0) if abs(b) > abs(a) else cls(False, a < 0, d < 0)
+
+    @property
+    def matrix(self) -> list[int]:
+        """FFmpeg's display matrix: x' = a x + c y and y' = b x + d y, in fixed point."""
+        x, y = (-(1 << 16) if flip else 1 << 16 for flip in (self.flip_x, self.flip_y))
+        a, b, c, d = (0, y, x, 0) if self.transpose else (x, 0, 0, y)
+        return [a, b, 0, c, d, 0, 0, 0, 1 << 30]
+
+    def turn(self, size: Size) -> Size:
+        """The upright size of a stored one, and the reverse."""
+        return (size[1], size[0]) if self.transpose else size
+
+    def upright(self, image: NDArray[Any]) -> NDArray[Any]:
+        """A stored image as it is meant to be seen."""
+        return self._flip(cv2.transpose(image) if self.transpose else image)
+
+    def stored(self, image: NDArray[Any]) -> NDArray[Any]:
+        """An upright image as it is stored."""
+        return cv2.transpose(self._flip(image)) if self.transpose else self._flip(image)
+
+    def _flip(self, image: NDArray[Any]) -> NDArray[Any]:
+        if not (self.flip_x or self.flip_y):
+            return image
+        return cv2.flip(image, -1 if self.flip_x and self.flip_y else int(self.flip_x))
+
+
+@dataclass(eq=False)
+class Frame:
+    """One picture of a video, image folder, still or stream."""
+
+    number: int
+    """From 1."""
+    time: float
+    """Seconds since the first frame."""
+    native: av.VideoFrame
+    """The picture as decoded."""
+    orientation: Orientation = field(default_factory=Orientation)
+
+    @classmethod
+    def from_bgr(cls, image: Image, number: int, time: float) -> Frame:
+        """A frame that holds a copy of an upright (H, W, 3) BGR image."""
+        return cls(number, time, av.VideoFrame.from_ndarray(image, format="bgr24"))
+
+    @property
+    def size(self) -> Size:
+        """Upright width and height in pixels."""
+        return self.orientation.turn((self.native.width, self.native.height))
+
+    def bgr(self, size: Size | None = None) -> Image:
+        """A new upright (H, W, 3) BGR image.
+
+        Given a `size` (width, height), even its own, it is scaled by a route three times as quick and a level darker.
+        """
+        width, height = self.orientation.turn(size or self.size)
+        converted = self.native.reformat(width, height, "bgr24", interpolation="AREA" if size else EXACT, threads=1)
+        image = converted.to_ndarray()
+        return self.orientation.upright(image.copy() if converted is self.native else np.ascontiguousarray(image))
+
+    def grey(self, size: Size | None = None) -> Image:
+        """The upright (H, W) brightness, scaled to `size` if given. Never write to it.
+
+        For most video this is the decoder's own luma plane: nothing is copied, its rows may be padded (so it need
+        not be contiguous), and its values are as stored, commonly 16 to 235.
+        """
+        native = self.native
+        if not (native.format.name.startswith(("yuv", "nv")) and native.format.components[0].bits == 8):
+            native = native.reformat(format="gray", threads=1)
+        luma = _view(native.planes[0], np.uint8)
+        if size is not None and size != self.size:
+            luma = cv2.resize(luma, self.orientation.turn(size), interpolation=cv2.INTER_AREA)
+        return self.orientation.upright(luma)
+
+    def planes(self) -> list[NDArray[Any]]:
+        """Writable Y, U and V planes of the stored picture, for painting without a round trip through BGR.
+
+        They are 4:2:0 (U and V have half the width and height, rounded up), and uint8, or uint16 holding 10 bits.
+        Any other format is converted first. Place boxes on them with `stored_boxes`.
+        """
+        self.native = as_420(self.native)
+        self.native.make_writable()
+        return planes_of(self.native)
+
+    def stored_boxes(self, boxes: Floats) -> Floats:
+        """Upright (N, 4) x1, y1, x2, y2 boxes in the coordinates of the stored picture's Y plane."""
+        stored, (width, height) = np.array(boxes, np.float64).reshape(-1, 4), self.size
+        if self.orientation.flip_x:
+            stored[:, [0, 2]] = width - stored[:, [2, 0]]
+        if self.orientation.flip_y:
+            stored[:, [1, 3]] = height - stored[:, [3, 1]]
+        return stored[:, [1, 0, 3, 2]] if self.orientation.transpose else stored
+
+
+def as_420(native: av.VideoFrame) -> av.VideoFrame:
+    """The frame as planar 4:2:0 of 8 or 10 bits: what players accept. YUV keeps its range and matrix."""
+    if native.format.name in _PLANES_420:
+        return native
+    target = "yuv420p10le" if native.format.components[0].bits > 8 else "yuv420p"
+    if native.format.is_rgb or native.format.has_palette or len(native.format.components) < 3:
+        return native.reformat(
+            format=target,
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+            interpolation=EXACT,
+            threads=1,
+        )
+    return native.reformat(format=target, interpolation=EXACT, threads=1)
+
+
+def planes_of(native: av.VideoFrame) -> list[NDArray[Any]]:
+    """Views of a planar frame's planes."""
+    dtype = np.uint16 if native.format.components[0].bits > 8 else np.uint8
+    return [_view(plane, dtype) for plane in native.planes]
+
+
+def _view(plane: Any, dtype: type[np.generic]) -> NDArray[Any]:
+    rows = np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]
+    return rows[::-1] if plane.line_size < 0 else rows

@@ -1,0 +1,138 @@
+"""Tracks cut into pieces at every moment at which an identity might pass from one to another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trackline.boxes import areas, as_points, padded
+from trackline.core.table_matching import overlapping_pairs
+from trackline.tables import Source, Tracks
+from trackline.types import Bools, Floats, Ints
+
+_RECENT = 3  # rows over which a piece's velocity is measured
+_LONG_REST = 30  # rows
+_CLEAR = 5  # rows alone that end an encounter
+_STILL_WORTH = 8.0  # the most that a thing is worth which turns up late and never moves: less than a detour to it
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """One entry per piece, in order of track and then time."""
+
+    first: Ints
+    last: Ints
+    """Its rows."""
+    follows: Bools
+    """Whether it continues the piece before it, on the same track."""
+    worth: Floats
+    """What an identity gains by passing through it, in nats."""
+    arena: Ints
+    size: Floats
+    """The side of a square of its area."""
+    velocity_in: Floats
+    velocity_out: Floats
+    """(P, 2) pixels a frame."""
+    speed: Floats
+    """Its track's usual step, in pixels a frame."""
+    looks: Floats
+    """(P, L) means, while alone, of what tells animals apart, each in units of its scatter within a piece."""
+    alone: Floats
+    """The number of rows behind `looks`."""
+
+
+def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
+    """Cut `table`, which is sorted by id and then frame. `belief` is the probability that each row is real."""
+    centre, size, alone = table.centre, _sizes(table), table.source == Source.DETECTED
+    arena = np.unique(table.extra.get("arena", np.zeros(len(table))).astype(str), return_inverse=True)[1]
+    born = np.append(True, (np.diff(table.id) != 0) | (np.diff(arena) != 0))
+    step, gap = np.append(0.0, np.hypot(*np.diff(centre, axis=0).T)), np.diff(table.frame, prepend=0)
+    born[1:] |= (step[1:] - 0.5 * size[1:]) / max_speed > np.abs(np.diff(table.time))
+    # A moment alone in the midst of an encounter is too short to tell anyone by.
+    run = np.cumsum(born | (alone != np.roll(alone, 1)))
+    clear = alone & (np.bincount(run)[run] >= _CLEAR)
+    parted = clear & ~np.roll(clear, 1) & ~born
+    cut = born | (gap > 1) | (step > 2 * size) | (_beside(table, size, parted) & ~np.roll(clear, 1))
+    cut |= _beside(table, size, born) | np.roll(_beside(table, size, np.roll(born, -1)), 1)
+    first = np.flatnonzero(cut)
+    last, piece, track = np.append(first[1:], len(table)) - 1, np.cumsum(cut) - 1, np.cumsum(born) - 1
+
+    def velocity(early: Ints, late: Ints) -> Floats:
+        frames = np.maximum(table.frame[late] - table.frame[early], 1)
+        return np.asarray((centre[late] - centre[early]) / frames[:, None])
+
+    weights = _weights(table, size, cut, born | (step > 2 * size))
+    steps = np.where(born, 0.0, step / np.maximum(gap, 1))
+    looks, counted = _looks(table, size, piece, clear & _whole(table))
+    # A piece that is never alone keeps the looks of the last one on its track that was.
+    latest = np.maximum.accumulate(np.where((counted > 0) | born[first], np.arange(len(first)), 0))
+    return Pieces(
+        first=first,
+        last=last,
+        follows=~born[first],
+        worth=np.add.reduceat(belief * np.where(alone, 1.0, 0.6) * weights, first),
+        arena=arena[first],
+        size=_mean(size, piece),
+        velocity_in=velocity(first, np.minimum(first + _RECENT, last)),
+        velocity_out=velocity(np.maximum(last - _RECENT, first), last),
+        speed=_mean(steps, track)[track[first]],
+        looks=looks[latest],
+        alone=counted[latest],
+    )
+
+
+def _sizes(table: Tracks) -> Floats:
+    if table.points:  # no size to go by, so a few usual steps stand in for one
+        steps = np.hypot(*np.diff(table.centre, axis=0).T)[np.diff(table.id) == 0]
+        return np.full(len(table), 4 * float(steps.mean() if len(steps) else 0.0) or 1.0)
+    return np.asarray(np.sqrt(np.maximum(areas(table.box), 1e-12)))
+
+
+def _beside(table: Tracks, size: Floats, chosen: Bools) -> Bools:
+    """The rows that are near one of the `chosen` rows, in its frame."""
+    near, by_frame = np.zeros(len(table), np.bool_), np.argsort(table.frame, kind="stable")
+    rows = by_frame[chosen[by_frame]]
+    by_frame = by_frame[np.isin(table.frame[by_frame], table.frame[rows])]
+    reach = padded(as_points(table.box), 3 * size[:, None])
+    pairs = overlapping_pairs(table.frame[rows], reach[rows], table.frame[by_frame], reach[by_frame])
+    near[by_frame[pairs["column"]]] = True
+    return near
+
+
+def _weights(table: Tracks, size: Floats, cut: Bools, arrived: Bools) -> Floats:
+    """How much each row counts: less in a piece that goes nowhere, and little if it has been still since it came."""
+
+    def still(starts: Bools) -> Bools:
+        first, group = np.flatnonzero(starts), np.cumsum(starts) - 1
+        span = np.maximum.reduceat(table.centre, first) - np.minimum.reduceat(table.centre, first)
+        return np.asarray((np.hypot(*span.T) < _mean(size, group))[group])
+
+    stay = np.cumsum(arrived) - 1
+    planted = still(arrived) & (table.frame[arrived] > table.frame.min())[stay]
+    piece = np.cumsum(cut) - 1
+    resting = still(cut) & (np.bincount(piece)[piece] > _LONG_REST)
+    return np.where(planted, np.minimum(_STILL_WORTH / np.bincount(stay)[stay], 0.5), np.where(resting, 0.5, 1.0))
+
+
+def _whole(table: Tracks) -> Bools:
+    """The rows that the picture's edge does not cut."""
+    if table.footage.size is None:
+        return np.ones(len(table), np.bool_)
+    inset = 0.1 * (table.box[:, 2:] - table.box[:, :2])
+    return np.asarray(((table.box[:, :2] + inset > 0) & (table.box[:, 2:] - inset < table.footage.size)).all(axis=1))
+
+
+def _looks(table: Tracks, size: Floats, piece: Ints, alone: Bools) -> tuple[Floats, Floats]:
+    measured = [table.extra.get(name) for name in ("area", "grey")]
+    area, grey = (c if c is not None and c.dtype.kind == "f" and np.isfinite(c).all() else None for c in measured)
+    cues = [(np.log(size**2 if area is None else np.maximum(area, 1e-12)), 0.03)]
+    cues += [] if grey is None else [(grey, 1.0)]
+    counted, means = np.bincount(piece, alone), []
+    for values, least in cues:
+        mean = np.bincount(piece, values * alone) / np.maximum(counted, 1)
+        misses = np.abs(values - mean[piece])[alone & (counted[piece] >= 5)]
+        means.append(mean / max(1.25 * misses.mean() if len(misses) else 5 * least, least))
+    return np.column_stack(means), counted.astype(np.float64)
+
+
+def _mean(values: Floats, group: Ints) -> Floats:
+    return np.bincount(group, values) / np.bincount(group)

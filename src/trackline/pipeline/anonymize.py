@@ -1,0 +1,88 @@
+"""`trackline masks` and `trackline anonymize` on one input or many."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from trackline.errors import InputError
+from trackline.io.kinds import CONTAINERS, STILL_SUFFIXES, VIDEO_SUFFIXES, is_live, names_folder
+from trackline.io.output import PathLike
+from trackline.privacy.files import write_anonymized, write_masks
+
+if TYPE_CHECKING:
+    from trackline.batch.runner import Input
+
+_KEPT_ENDINGS = (*CONTAINERS, *STILL_SUFFIXES)
+
+
+def mask_files(
+    inputs: Sequence[PathLike],
+    out: PathLike | None,
+    *,
+    painted: bool,
+    review: PathLike | None = None,
+    jobs: int | None = None,
+    ray: str | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> None:
+    """Write masks files, or `painted` copies: one input to a file, or several to a folder.
+
+    With several, `review`, `masks` and `detections` name folders too, which hold a file for each input.
+    """
+    work: Any = write_anonymized if painted else write_masks
+    options = {name: value for name, value in options.items() if value is not None}
+    if any(map(is_live, inputs)):
+        raise InputError("this command takes files: for a camera or stream, use trackline.LiveMasker from Python")
+    spread = jobs is not None or ray is not None
+    if out is None or not names_folder(out, inputs, (".csv", *VIDEO_SUFFIXES, *STILL_SUFFIXES), spread=spread):
+        if len(inputs) > 1 or ray is not None:
+            raise InputError("with several inputs or --ray, the output is a folder: give one, as in -o results/")
+        work(inputs[0], out, review, overwrite=overwrite, **options)
+        return
+    from trackline.batch.runner import Job, find_inputs, run_batch
+
+    found = find_inputs(inputs, stills=True, leave=[out])
+    if options.get("keep") and len(found) > 1:
+        raise InputError("--keep takes ids of one video: run that video alone")
+    if review is not None and Path(review).suffix.lower() in (".html", ".htm"):
+        raise InputError(f"with a folder of outputs --review names a folder, as in --review {Path(review).stem}")
+    batch = []
+    for item in found:
+        outputs = [
+            item.output(out, _ending(item) if painted else ".csv"),
+            *([item.output(review, ".html")] if review else []),
+        ]
+        own = {
+            name: _own_table(item, Path(options[name]), len(found)) for name in {"masks", "detections"} & set(options)
+        }
+        batch.append(Job(work, _source(item, painted), tuple(outputs), options | own))
+    light = all(item.kind == "table" for item in found)
+    run_batch(batch, workers=jobs, ray=ray, overwrite=overwrite, protect=True, gpu=not light, light=light)
+
+
+def _ending(item: Input) -> str:
+    if item.path.is_file() and item.path.suffix.lower() in _KEPT_ENDINGS:
+        return item.path.suffix
+    return ".png" if item.kind == "still" else ".mp4"
+
+
+def _source(item: Input, painted: bool) -> Path:
+    """A MOT sequence stands for its pictures, or else its detections."""
+    from trackline.io.tables.dataset import Sequence
+
+    if item.kind != "sequence":
+        return item.path
+    return Sequence(item.path).video or (item.path if painted else Sequence(item.path).detections())
+
+
+def _own_table(item: Input, named: Path, inputs: int) -> Path:
+    """One video's masks or detections must never be used for another."""
+    if named.is_dir():
+        tables = [item.output(named, ending) for ending in (".csv", ".txt", ".parquet")]
+        return next((table for table in tables if table.is_file()), tables[0])
+    if inputs > 1:
+        raise InputError(f"{named} is not a folder: with several inputs, give one that holds a table named after each")
+    return named

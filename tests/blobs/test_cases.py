@@ -1,0 +1,131 @@
+"""The situations of a lab that other trackers get wrong, through the whole pipeline."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+import trackline
+from benchmarks.animal_scenes import Species, ground, paint
+from tests.blobs.scenes import BUG, FLOOR, SIZE, assert_one_id_each, clip, followers, line, loop, pictures
+from trackline.tables import Source
+
+
+def test_a_fly_that_rests_from_the_start_is_tracked_and_leaves_no_ghost(tmp_path):
+    path = np.vstack([line((40, 60), (40, 60), 270), line((40, 60), (150, 70), 30)])
+    tracks = trackline.track(clip(tmp_path, pictures([path])))
+    assert tracks.frame.tolist() == list(range(1, 301))
+    assert_one_id_each(tracks, [path])
+
+
+def test_an_empty_arena_picture_reveals_an_animal_that_never_moves(tmp_path):
+    paths = [line((40, 60), (40, 60), 120), loop((130, 64), 35, 120)]
+    cv2.imwrite(tmp_path / "empty.png", FLOOR)
+    assert_one_id_each(trackline.track(clip(tmp_path, pictures(paths)), background=tmp_path / "empty.png"), paths)
+
+
+def test_the_count_reveals_a_still_animal_that_looks_like_the_others(tmp_path):
+    paths = [line((40, 60), (40, 60), 60), loop((130, 64), 35, 60)]
+    assert_one_id_each(trackline.track(clip(tmp_path, pictures(paths)), count=2), paths)
+
+
+@pytest.mark.parametrize("count", [None, 2])
+def test_two_ants_keep_their_ids_through_a_merge_that_is_flagged(tmp_path, count):
+    upper = np.vstack([line((20, 30), (70, 61), 25), line((72, 61), (100, 61), 15), line((102, 61), (160, 25), 25)])
+    paths = [upper, upper * (1, -1) + (0, 128)]
+    tracks = trackline.track(clip(tmp_path, pictures(paths)), count=count)
+    assert_one_id_each(tracks, paths)
+    assert (tracks.source[(tracks.frame > 25) & (tracks.frame <= 40)] == Source.PREDICTED).all()
+    assert (tracks.source[(tracks.frame < 15) | (tracks.frame > 50)] == Source.DETECTED).all()
+
+
+def test_a_count_of_four_gives_four_ids_despite_misses_and_debris(tmp_path):
+    paths = [loop((x, y), 18, 150, phase=x) for x in (48, 144) for y in (32, 96)]
+    paths[0][40:120] = paths[3][:10] = np.nan
+    debris = [line((96, 64), (96, 64), 150), line((96, 20), (96, 22), 150)]
+    debris[0][:60] = debris[1][:90] = debris[1][100:] = np.nan
+    kinds = [BUG] * 4 + [Species(10, 8, 50)] * 2
+    tracks = trackline.track(clip(tmp_path, pictures(paths + debris, kinds)), count=4)
+    assert len(tracks) == 4 * 150
+    assert_one_id_each(tracks, paths)
+    for path, number in zip(paths, followers(tracks, paths)):
+        assert ((tracks.source[tracks.id == number] == Source.FILLED) == np.isnan(path[:, 0])).all()
+
+
+@pytest.mark.parametrize(("level", "grey"), [(190, 40), (50, 200)], ids=["dark on light", "light on dark"])
+@pytest.mark.parametrize("change", ["jump", "flicker", "one side"])
+def test_changes_of_light_start_no_tracks(tmp_path, change, level, grey):
+    paths, floor = [loop((50, 64), 30, 60), loop((140, 64), 30, 60)], ground(SIZE, level, 8.0)
+    floor[:, :12] = 120
+    gains = {
+        "jump": [1.0] * 30 + [1.3] * 30,
+        "flicker": [0.75, 1.0, 1.2] * 20,
+        "one side": [1.0] * 30 + [np.linspace(0.7, 1.1, SIZE[0])] * 30,
+    }[change]
+    frames = (picture * gain for picture, gain in zip(pictures(paths, replace(BUG, grey=grey), floor), gains))
+    assert_one_id_each(trackline.track(clip(tmp_path, frames)), paths, share=1.0)
+
+
+@pytest.mark.parametrize("count", [None, 6])
+def test_each_well_has_one_labelled_track_and_a_hand_has_none(tmp_path, count):
+    wells = {f"{row}{column + 1}": (24 + 44 * column, y) for row, y in (("A", 40), ("B", 84)) for column in range(3)}
+    # Neighbours circle in opposite senses, so they meet at the wall between them.
+    paths = [loop(centre, 18, 80, (-1) ** index, np.pi * (index % 3)) for index, centre in enumerate(wells.values())]
+    hand = line((170, 0), (165, 128), 80)
+    video = clip(tmp_path, pictures([*paths, hand], [Species(12, 6, 40)] * 6 + [Species(70, 40, 20)]))
+    config = tmp_path / "wells.toml"
+    config.write_text("".join(f"[arenas.{name}]\ncircle = [{x}, {y}, 22]\n" for name, (x, y) in wells.items()))
+    tracks = trackline.track(video, config=config, count=count)
+    assert_one_id_each(tracks, paths)
+    for name, number in zip(wells, followers(tracks, paths)):
+        assert set(tracks["arena"][tracks.id == number]) == {name}
+
+
+@pytest.mark.parametrize("offset", [(0, 14), (3, 6)], ids=["reflection", "shadow"])
+@pytest.mark.parametrize("grey", [140, 110])
+def test_a_fainter_double_gets_no_track(tmp_path, offset, grey):
+    fish = line((20, 50), (170, 60), 70)
+    tracks = trackline.track(clip(tmp_path, pictures([fish + offset, fish], [replace(BUG, grey=grey), BUG])))
+    assert_one_id_each(tracks, [fish], within=2.0)
+
+
+@pytest.mark.parametrize("count", [None, 1])
+@pytest.mark.parametrize("grey", [70, 250])
+def test_shifted_bedding_never_becomes_a_lasting_animal(tmp_path, grey, count):
+    path = np.vstack([line((20, 64), (80, 64), 30), loop((125, 64), 45, 210, 0.8, np.pi)])
+    bedding = line((70, 64), (70, 64), 240)
+    bedding[:25] = np.nan
+    video = clip(tmp_path, pictures([bedding, path], [Species(22, 12, grey), Species(28, 14, 30)]))
+    tracks = trackline.track(video, count=count)
+    (mouse,) = followers(tracks, [path], within=6.0)
+    assert tracks.frame[tracks.id != mouse].max(initial=0) < 25 + 4 * 30
+
+
+def test_an_unreachable_ant_is_another_ant(tmp_path):
+    first, second = line((30, 40), (110, 40), 80), line((60, 90), (140, 90), 80)
+    first[40:] = second[:42] = np.nan
+    video = clip(tmp_path, pictures([first, second]))
+    assert_one_id_each(trackline.track(video, max_speed=60), [first, second], share=0.8)
+    assert set(trackline.track(video).id) == {1}, "with no limit, it is taken for a jump"
+
+
+def test_a_bump_is_followed_and_reported(tmp_path, caplog):
+    floor = np.full(SIZE[::-1], 50, np.uint8)
+    cv2.circle(floor, (96, 64), 56, 200, -1, cv2.LINE_AA)
+    path = loop((96, 64), 35, 90)
+    frames = list(pictures([path], floor=floor))
+    frames[45:], path[45:] = np.roll(frames[45:], 3, axis=2), path[45:] + (3, 0)
+    assert_one_id_each(trackline.track(clip(tmp_path, frames)), [path], within=1.5, share=1.0)
+    assert "Frame 46: the camera has moved by 3 pixels" in caplog.text
+
+
+def test_a_swaying_leaf_is_no_animal(tmp_path):
+    path = loop((130, 64), 35, 200)
+
+    def frames():
+        for frame, picture in enumerate(pictures([path])):
+            paint(picture, Species(20, 8, 60), 40, 60 + 5 * np.sin(0.47 * frame))
+            yield picture
+
+    assert_one_id_each(trackline.track(clip(tmp_path, frames())), [path])

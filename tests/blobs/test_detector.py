@@ -1,0 +1,187 @@
+import logging
+import re
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import trackline
+from benchmarks.animal_scenes import Species, film, ground, paint
+from tests.blobs.scenes import BUG, FLOOR, SIZE, assert_one_id_each, clip, followers, line, loop, pictures
+from trackline.blobs.detector import MotionDetector
+from trackline.detect.background.initial import sort_pixels
+from trackline.detect.background.mog import Mixture
+from trackline.detect.background.settings import MotionSettings
+from trackline.errors import InputError
+from trackline.io.video import Frame, Video
+from trackline.tables import Source
+
+PATHS = [loop((50, 64), 30, 60), loop((140, 64), 30, 60)]
+
+
+@pytest.fixture(scope="module")
+def two_bugs(tmp_path_factory):
+    return clip(tmp_path_factory.mktemp("bugs"), pictures(PATHS))
+
+
+@given(st.integers(1, 33))
+def test_the_sorting_network_sorts(count):
+    stack = np.random.default_rng(count).integers(0, 256, (count, 20, 20), np.uint8)
+    assert np.array_equal(sort_pixels(list(stack)), np.sort(stack, axis=0))
+
+
+def test_the_mixture_learns_a_second_mode_except_under_shelter():
+    light, dark = np.full((4, 8), 200, np.uint8), np.full((4, 8), 90, np.uint8)
+    mixture = Mixture(light, 2.0, np.zeros_like(light), np.full((2, 256), 20, np.int16))
+    mixture.shelter[:, :4] = 1
+    for lesson in range(40):
+        mixture.learn(dark if lesson % 2 else light, 0.5)
+    assert not mixture.compare(light).any()
+    assert (mixture.compare(dark) > 0).tolist() == [[True] * 4 + [False] * 4] * 4
+    assert mixture.compare(np.full((4, 8), 145, np.uint8)).all()
+
+
+def test_the_findings_are_printed_and_can_be_overridden(two_bugs, cli, tmp_path):
+    outcome = cli("track", two_bugs, "-o", tmp_path / "found.csv")
+    threshold, size = map(int, re.search(r"polarity dark, threshold (\d+), body size (\d+)", outcome.err).groups())
+    assert 35 <= threshold <= 60
+    assert abs(size - BUG.length) <= 2
+    outcome = cli("track", two_bugs, "-o", tmp_path / "set.csv", "--threshold", 70, "--body-size", 20)
+    assert "threshold 70, body size 20" in outcome.err
+    assert not len(trackline.track(two_bugs, polarity="light"))
+    assert not len(trackline.track(two_bugs, threshold=200))
+    assert not len(trackline.track(two_bugs, body_size=100))
+
+
+def test_the_preview_shows_what_is_found(two_bugs, tmp_path):
+    MotionDetector().preview(Video(two_bugs), tmp_path / "preview.png")
+    sheet = cv2.imread(tmp_path / "preview.png").astype(int)
+    assert sheet.shape == (960, 2160, 3)
+    tinted, zoom = sheet[..., 2] - sheet[..., 0] > 60, 720 / SIZE[0]
+    assert not tinted[:480, :720].any(), "the background is empty"
+    assert all(tinted[round(y * zoom), 720 + round(x * zoom)] for x, y in (path[0] for path in PATHS))
+    with pytest.raises(InputError, match=r"end it in \.png"):
+        MotionDetector().preview(Video(two_bugs), tmp_path / "preview.mp4")
+
+
+def test_a_stretch_is_tracked_alone(two_bugs):
+    tracks = trackline.track(two_bugs, start=11, end=50, count=2)
+    assert tracks.frame.tolist() == np.repeat(np.arange(11, 51), 2).tolist()
+    assert_one_id_each(tracks, PATHS, share=0.66)
+
+
+def test_a_stream_learns_its_background_and_keeps_ids():
+    paths, detector, ids = [loop((50, 64), 30, 150, 2), loop((140, 64), 30, 150, 2)], MotionDetector(), []
+    for index, picture in enumerate(pictures(paths)):
+        seen = detector.detect(Frame.from_bgr(cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR), index + 1, index / 30))
+        if index >= 25:
+            order = np.argsort(seen.rows[:, 0])
+            assert (seen.rows[order, :2] + seen.rows[order, 2:4]) / 2 == pytest.approx(np.array(paths)[:, index], abs=2)
+            ids.append(seen.id[order].tolist())
+    assert ids in ([[1, 2]] * 125, [[2, 1]] * 125)
+
+
+@pytest.mark.parametrize("count", [None, 2])
+def test_animals_of_very_different_size_pass_one_over_the_other(tmp_path, count):
+    paths = [line((50, 64), (140, 64), 90), line((170, 40), (20, 90), 90)]
+    video = clip(tmp_path, pictures(paths, [Species(56, 26, 50), Species(10, 5, 40)]))
+    assert_one_id_each(trackline.track(video, count=count), paths, within=12.0, share=0.85)
+
+
+def test_dark_and_light_animals_are_found_together(tmp_path):
+    video = clip(tmp_path, pictures(PATHS, [Species(18, 8, 30), Species(18, 8, 235)], ground(SIZE, 130)))
+    assert_one_id_each(trackline.track(video), PATHS)
+
+
+def test_animals_that_touch_from_the_start_are_divided(tmp_path):
+    upper = np.vstack([line((20, 58), (50, 58), 15), line((52, 58), (170, 20), 45)])
+    paths = [upper, upper * (1, -1) + (8, 123)]
+    assert_one_id_each(trackline.track(clip(tmp_path, pictures(paths))), paths, share=1.0)
+
+
+def test_an_animal_that_only_fidgets_is_found(tmp_path):
+    def frames():
+        for frame in range(60):
+            picture = FLOOR.copy()
+            paint(picture, Species(24, 12, 40), 96 + 2 * np.cos(frame / 10), 64 + 2 * np.sin(frame / 10))
+            yield picture
+
+    assert_one_id_each(trackline.track(clip(tmp_path, frames())), [line((96, 64), (96, 64), 60)])
+
+
+def test_a_body_cut_in_two_by_a_wire_stays_one(tmp_path):
+    path = line((30, 64), (160, 64), 80)
+    frames = np.array(list(pictures([path], Species(30, 12, 40))))
+    frames[:, :, 93:99] = 230
+    tracks = trackline.track(clip(tmp_path, frames))
+    assert_one_id_each(tracks, [path], within=6.0, share=1.0)
+    assert (tracks.source == Source.DETECTED).all()
+
+
+def test_a_time_lapse_in_which_animals_outrun_their_length(tmp_path):
+    paths = [loop((50, 64), 35, 40, 4), loop((140, 64), 35, 40, 4)]
+    assert_one_id_each(trackline.track(film(tmp_path / "slow.mp4", pictures(paths), fps=1), count=2), paths)
+
+
+@pytest.mark.parametrize(("size", "frames"), [((2, 2), 5), ((300, 4), 5), (SIZE, 1), (SIZE, 2)])
+def test_the_smallest_videos_give_empty_results(tmp_path, size, frames):
+    assert not len(trackline.track(clip(tmp_path, [ground(size)] * frames)))
+
+
+def test_animals_enter_and_leave(tmp_path):
+    paths = [line((20, 40), (380, 40), 120), line((380, 90), (20, 90), 120)]
+    tracks = trackline.track(clip(tmp_path, pictures(paths)))
+    assert set(tracks.id) == {1, 2}
+    assert followers(tracks, paths, share=0.4) == [1, 2]
+
+
+def test_an_empty_scene_has_no_tracks_and_a_count_says_so(tmp_path, caplog):
+    video = clip(tmp_path, [FLOOR] * 20)
+    assert not len(trackline.track(video))
+    assert not len(trackline.track(video, count=2))
+    assert "2 never" in caplog.text
+
+
+def test_a_moving_camera_is_refused_with_the_cure(tmp_path, cli):
+    landscape = ground((600, SIZE[1]), 130, 35.0, 3.0)
+    video = clip(tmp_path, (landscape[:, 5 * frame : 5 * frame + SIZE[0]] for frame in range(80)))
+    outcome = cli("track", video, "-o", tmp_path / "tracks.csv")
+    assert outcome.status == 2
+    assert "needs a fixed camera" in outcome.err
+    assert "--detector" in outcome.err
+    assert not (tmp_path / "tracks.csv").exists()
+
+
+def test_a_second_view_gets_its_own_background_and_a_blackout_is_reported(tmp_path, caplog):
+    path, floors = loop((96, 64), 35, 60), [ground(SIZE, 160, 30.0, 3.0, seed) for seed in (1, 2)]
+    frames = [picture for floor in floors for picture in pictures([path], Species(20, 10, 10), floor)]
+    frames[20:23] = [np.zeros_like(FLOOR)] * 3
+    with caplog.at_level(logging.INFO, "trackline"):
+        tracks = trackline.track(film(tmp_path / "cut.mp4", frames))
+    assert tracks.id.tolist() == [1] * 57 + [2] * 60
+    assert "From frame 61" in caplog.text
+    assert "3 frames between 21 and 23" in caplog.text
+
+
+def test_a_background_from_another_camera_is_refused(two_bugs, tmp_path):
+    cv2.imwrite(tmp_path / "small.png", FLOOR[:100])
+    with pytest.raises(InputError, match="is 192 x 100 pixels, but the video is 192 x 128"):
+        trackline.track(two_bugs, background=tmp_path / "small.png")
+
+
+@pytest.mark.parametrize(
+    "setting", [{"polarity": "drak"}, {"threshold": 0}, {"threshold": "9"}, {"body_size": float("nan")}]
+)
+def test_bad_settings_are_named(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        MotionSettings(**setting)
+
+
+@pytest.mark.parametrize(("name", "count", "least"), [("flies-three", 3, 90), ("zebrafish", 14, 90)])
+def test_real_animals(shared, name, count, least):
+    from benchmarks.animals import centre_idf1
+
+    folder = shared / "data" / "video" / name
+    assert centre_idf1(folder, trackline.track(folder / "video.mp4", count=count)) >= least
