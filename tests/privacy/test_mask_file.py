@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from tests.privacy.scenes import B, is_painted, played, save, scene, table
-from trackline import plan_masks
+from trackline import anonymize, plan_masks
 from trackline.privacy.mask_file import read_masks
 from trackline.privacy.review import risky_moments, write_review
 
@@ -71,3 +73,11 @@ def test_the_review_lists_long_bridges_first_and_keeps_names_as_text(tmp_path):
     write_review(masks, None, tmp_path / "r.html", title="<script>")
     page = (tmp_path / "r.html").read_text()
     assert "0:01.47" in page and "<script>" not in page
+
+
+def test_a_file_of_format_1_is_painted(tmp_path):
+    stored = Path(__file__).parents[1] / "fixtures/masks-format-1.csv"
+    masks = anonymize(save(tmp_path / "in.mp4", [scene()] * 8), tmp_path / "o.mp4", masks=stored)
+    assert masks.source.tolist() == [1, 0, 0, 0, 1, 0, 1, 1] and set(masks.id) == {1}
+    assert masks.box[[0, 7]].tolist() == [[96, 86, 161, 194], [116, 86, 179, 194]]
+    assert all(is_painted(image, box) for image, box in zip(played(tmp_path / "o.mp4"), masks.box))
