@@ -18,12 +18,12 @@ from trackline.boxes import OUTWARD, areas, clip, extents, grow
 from trackline.io.tables.dataset import find_sequences
 from trackline.io.tables.files import read_detections, read_truth
 from trackline.io.weights import SHIPPED, save_weights
-from trackline.privacy import margins
-from trackline.privacy.area import crowding
-from trackline.privacy.candidates import list_candidates
-from trackline.privacy.full import plan_full, track_both_ways
-from trackline.privacy.rows import prepared
+from trackline.privacy.plan import margins
+from trackline.privacy.plan.area import crowding
+from trackline.privacy.plan.candidates import list_candidates
+from trackline.privacy.plan.link import track_both_ways
 from trackline.privacy.settings import CONFIDENT, MaskSettings
+from trackline.privacy.validate import prepared
 
 SETS = [
     ("kitti-car", "rrc", 2),
@@ -65,7 +65,7 @@ def _columns(detections, truth):
     boxes = {
         **dict(zip(("common", "edges"), found.describe(slice(None)))),
         "required": found.required,
-        "dearness": margins.log_sizes(found, seen),
+        "log_relative_area": margins.log_relative_areas(found, seen),
         "least": np.where(found.required[:, None], (found.least - found.box) * OUTWARD / extents(found.box), -1),
         "room": ((0, 0, *size) - found.box) * OUTWARD / extents(found.box),
         "free": 1.02 - crowding(found.frame, grow(found.box, 0.08), 1.0 * solid),
@@ -122,23 +122,25 @@ def _tensor(parts):
     return column.float() if column.is_floating_point() else column
 
 
-def _decide(weights, boxes, rows, log_price, softness):
+def _decide(weights, boxes, rows, log_lambda, softness):
     """The chance that each box is masked, and its margins."""
     common, edges = boxes["common"][rows], boxes["edges"][rows]
     blur = NOISE * torch.randn_like(common), NOISE / 3 * torch.randn_like(edges)
-    response = margins.respond(weights, common + blur[0], edges + blur[1])
-    log_price = log_price + boxes["dearness"][rows]
-    chance = torch.sigmoid((margins.worth(response) - log_price) / (4 * softness)).where(~boxes["required"][rows], 1.0)
-    wanted = margins.margins_at(response, log_price)
+    outputs = margins.forward(weights, common + blur[0], edges + blur[1])
+    log_lambda = log_lambda + boxes["log_relative_area"][rows]
+    chance = torch.sigmoid((margins.max_log_lambda(outputs) - log_lambda) / (4 * softness)).where(
+        ~boxes["required"][rows], 1.0
+    )
+    wanted = margins.margins_at(outputs, log_lambda)
     floored = torch.maximum(wanted, boxes["least"][rows])
     return chance, floored + 0.05 * (wanted - wanted.detach()) * (floored > wanted) * softness
 
 
-def _leaks(weights, pool, picked, log_price, softness):
+def _leaks(weights, pool, picked, log_lambda, softness):
     rivals, target = pool.objects["rivals"][picked], pool.objects["object"][picked, None]
     real = rivals >= 0
     rows = rivals[real]
-    chance, margin = _decide(weights, pool.boxes, rows, log_price[:, None].expand(rivals.shape)[real], softness)
+    chance, margin = _decide(weights, pool.boxes, rows, log_lambda[:, None].expand(rivals.shape)[real], softness)
     box, target = pool.boxes["box"][rows], target.expand(-1, RIVALS, 4)[real]
     mask = box + torch.tensor(OUTWARD).float() * margin * (box[:, 2:] - box[:, :2]).repeat(1, 2)
     mask = (mask - target[:, :2].repeat(1, 2)) / (target[:, 2:] - target[:, :2]).repeat(1, 2) * CELLS
@@ -151,15 +153,15 @@ def _leaks(weights, pool, picked, log_price, softness):
     return (1 - torch.zeros(rivals.shape).masked_scatter(real, chance * hidden)).prod(1)
 
 
-def _area(weights, pool, rows, log_price, softness):
-    chance, margin = _decide(weights, pool.boxes, rows, log_price, softness)
+def _area(weights, pool, rows, log_lambda, softness):
+    chance, margin = _decide(weights, pool.boxes, rows, log_lambda, softness)
     margin, free = torch.minimum(margin, pool.boxes["room"][rows]), pool.boxes["free"][rows]
     sides = (1 + margin[:, :2] + margin[:, 2:]).clip(min=0)
     strips = margin * (1 + sides.flip(1).repeat(1, 2)) / 2
     return (
         chance
         * (free[:, 0] + (strips * free[:, 1:]).sum(1)).clip(min=0)
-        * (log_price + pool.boxes["dearness"][rows]).exp()
+        * (log_lambda + pool.boxes["log_relative_area"][rows]).exp()
     )
 
 
@@ -178,15 +180,15 @@ def fit(examples, steps=1500):
     optimiser = torch.optim.AdamW([tensor.requires_grad_() for tensor in weights.values()], weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 8e-3, total_steps=steps, pct_start=0.1)
     # Boxes are drawn in proportion to the root of their cost, which steadies the gradient.
-    odds = (pool.boxes["dearness"] / 2).exp()
+    odds = (pool.boxes["log_relative_area"] / 2).exp()
     box_odds, object_odds = pool.boxes["weight"] * odds, pool.objects["weight"]
     all_rows, all_picks = (torch.multinomial(w, steps * BATCH, True).view(steps, -1) for w in (box_odds, object_odds))
     for step, (rows, picked) in enumerate(zip(all_rows, all_picks)):
-        softness, log_price = 0.35 - 0.2 * step / steps, torch.linspace(-7.5, -2.0, BATCH)
-        leaks = object_odds.sum() * _leaks(weights, pool, picked, log_price, softness)
-        area = box_odds.sum() * _area(weights, pool, rows, log_price, softness) / odds[rows]
+        softness, log_lambda = 0.35 - 0.2 * step / steps, torch.linspace(-7.5, -2.0, BATCH)
+        leaks = object_odds.sum() * _leaks(weights, pool, picked, log_lambda, softness)
+        area = box_odds.sum() * _area(weights, pool, rows, log_lambda, softness) / odds[rows]
         optimiser.zero_grad()
-        ((leaks + area) * (-log_price / 2).exp()).mean().backward()
+        ((leaks + area) * (-log_lambda / 2).exp()).mean().backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
         optimiser.step()
         schedule.step()
@@ -199,7 +201,7 @@ def print_held_out(examples):
 
     def plan(sequence, path):
         seen = track_both_ways(prepared(read_detections(path), SETTINGS), NO_CUTS)
-        return plan_full(seen, NO_CUTS, SETTINGS, weights[fold_of(sequence.name)])
+        return margins.plan_full(seen, NO_CUTS, SETTINGS, weights[fold_of(sequence.name)])
 
     print_full(plan)
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.privacy.scenes import B, boxes_alone, hidden, holds, moved, save, scene, table
 from trackline import InputError, LiveMasker, Source, plan_masks
-from trackline.privacy.area import covered_area, crowding
+from trackline.privacy.plan.area import covered_area, crowding
 
 
 def test_a_gap_is_covered_along_the_path():

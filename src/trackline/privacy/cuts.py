@@ -1,4 +1,4 @@
-"""Scene cuts, from a thumbnail of each frame."""
+"""Shot boundary (scene cut) detection, from a thumbnail of each frame."""
 
 from collections import deque
 
@@ -23,7 +23,7 @@ def thumbnail(image: Image) -> Float32s:
 
 
 class CutFinder:
-    """A false cut would stop a mask short, so flashes, lights switched on, shakes and quick pans must not count."""
+    """Finds hard cuts. A false cut would end a mask too early, so flashes, shakes and quick pans do not count."""
 
     def __init__(self) -> None:
         self._recent: deque[Float32s] = deque(maxlen=_FLASH + 1)

@@ -17,8 +17,7 @@ from trackline.io.kinds import name_of
 from trackline.io.output import PathLike
 from trackline.io.video import Frame, Video
 from trackline.privacy.cuts import CutFinder, thumbnail
-from trackline.privacy.rows import full_rows
-from trackline.privacy.validate import check_in_pixels
+from trackline.privacy.validate import check_in_pixels, full_rows
 from trackline.progress import progress
 from trackline.tables import Detections
 from trackline.types import Float32s, Floats, Image, Ints

@@ -20,7 +20,7 @@ _ABSENCE = 1.0
 """Seconds without a detection after which someone else may have taken an object's place."""
 
 
-def spare(masks: Tracks, keep: Iterable[int]) -> Tracks:
+def exempt(masks: Tracks, keep: Iterable[int]) -> Tracks:
     """`masks`, which are in frame order, without the rows of the tracks in `keep`.
 
     A kept track stays masked while it is mixed up with another, and from then on if the two may have swapped.

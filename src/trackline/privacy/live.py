@@ -11,10 +11,9 @@ import numpy as np
 from trackline.checks import Share, check
 from trackline.errors import InputError
 from trackline.io.output import PathLike
-from trackline.privacy.coasting import Coaster, FrameMasks
-from trackline.privacy.rows import are_boxes, full_rows
+from trackline.privacy.plan.online import FrameMasks, OnlinePlanner
 from trackline.privacy.settings import CONFIDENT, MaskSettings, Style, rescaled
-from trackline.privacy.validate import check_in_pixels
+from trackline.privacy.validate import are_boxes, check_in_pixels, full_rows
 from trackline.types import Floats, Image, Size
 
 if TYPE_CHECKING:
@@ -66,7 +65,7 @@ class LiveMasker:
 
     def reset(self) -> None:
         """Forget every track, as after a change of camera."""
-        self._coaster = Coaster(self._settings, self._fps)
+        self._planner = OnlinePlanner(self._settings, self._fps)
         self.masks = FrameMasks(np.zeros(0, np.int64), np.zeros((0, 4)), np.zeros(0, np.int8), np.zeros(0, np.int64))
 
     def update(self, detections: Any, *, time: float | None = None, size: Size | None = None) -> Floats:
@@ -80,7 +79,7 @@ class LiveMasker:
             warnings.warn("some detections are not finite or have no area: they get no mask", stacklevel=2)
         confident = CONFIDENT if self._settings.confident is None else self._settings.confident
         rows[:, 4] = rescaled(np.nan_to_num(rows[:, 4], nan=confident), confident)
-        self.masks = self._coaster.step(rows[sound], time, size)
+        self.masks = self._planner.step(rows[sound], time, size)
         return self.masks.box
 
     def __call__(self, image: Image, detections: Any = None, *, time: float | None = None) -> Image:

@@ -14,10 +14,9 @@ from trackline.errors import InputError
 from trackline.indexing import renumber
 from trackline.io.kinds import is_table
 from trackline.io.output import PathLike
-from trackline.privacy.keep import spare
-from trackline.privacy.rows import prepared
+from trackline.privacy.keep import exempt
 from trackline.privacy.settings import CONFIDENT, MaskSettings, confident_score
-from trackline.privacy.validate import on_video
+from trackline.privacy.validate import on_video, prepared
 from trackline.tables import Detections, Source, Tracks
 from trackline.types import Ints
 
@@ -97,7 +96,7 @@ def plan_masks(
     masks = _plan(found, video, cuts, chosen)
     if video:
         masks = replace(masks, box=whole_pixels(masks.box))
-    masks = spare(_numbered(masks), keep)
+    masks = exempt(_numbered(masks), keep)
     _log.log(logging.INFO if len(masks) else logging.WARNING, describe(masks))
     return masks
 
@@ -114,7 +113,7 @@ def describe(masks: Tracks) -> str:
 
 
 def _close_up_area(found: Detections, video: Video) -> float:
-    """The allowance that adds a fifth of the picture to the detections: more would blank a close-up entirely."""
+    """The area budget that adds a fifth of the picture to the detections: more would blank a close-up entirely."""
     picture = video.size[0] * video.size[1] * len(np.unique(found.frame))
     return float(1 + 0.2 * picture / areas(clip(found.box, video.size)).sum())
 
@@ -137,11 +136,12 @@ def _plan(found: Detections, video: Video | None, cuts: Ints, settings: MaskSett
         shared = {"class_id": found.class_id, "class_names": found.class_names, "footage": found.footage}
         return Tracks.of(found.frame, box, id=np.arange(1, len(found) + 1), **shared)
     if settings.policy != "full":
-        from trackline.privacy.coasting import plan_coasting
+        from trackline.privacy.plan.online import plan_online
 
-        return plan_coasting(found, settings)
+        return plan_online(found, settings)
 
-    from trackline.privacy.full import credible, plan_full, track_both_ways
+    from trackline.privacy.plan.link import credible, track_both_ways
+    from trackline.privacy.plan.margins import plan_full
 
     seen = track_both_ways(found, cuts)
     if video and len(seen := credible(seen)):

@@ -1,4 +1,4 @@
-"""The two policies that never look ahead: `hold` and `live`."""
+"""The two online policies, which never look ahead: `hold` and `live`."""
 
 import warnings
 from typing import Any, NamedTuple
@@ -34,8 +34,8 @@ class FrameMasks(NamedTuple):
     class_id: Ints
 
 
-class Coaster:
-    """Masks each frame's detections, and lets the masks of lost tracks coast."""
+class OnlinePlanner:
+    """Masks each frame's detections, and the predicted boxes of tracks that were lost a short time ago."""
 
     def __init__(self, settings: MaskSettings, fps: float | None, *, separate_classes: bool = False) -> None:
         self._settings, self._mean_area, self._boxes = settings, 1.0, 0
@@ -84,7 +84,7 @@ class Coaster:
         """Which tracks `live` masks, and their masks.
 
         A margin grows with the filter's uncertainty. It is wider where it costs little: on a small box, and across a
-        narrow one. An object that vanishes while clearly seen has probably jerked, so its mask spreads fast at first.
+        narrow one. A clear object that is suddenly missed has probably moved fast, so its mask grows fast at first.
         """
         size, fps, seen = np.maximum(extents(box), 1e-9), self.tracker.clock.fps, tracks.misses == 0
         own, unseen = size[:, 0] * size[:, 1], tracks.misses / fps
@@ -100,19 +100,19 @@ class Coaster:
         return unseen <= patience + 0.5 / fps, box + OUTWARD * (margin + jerk[:, None])
 
 
-def plan_coasting(detections: Detections, settings: MaskSettings) -> Tracks:
+def plan_online(detections: Detections, settings: MaskSettings) -> Tracks:
     """The masks of a whole table, made frame by frame. Its scores are `rescaled`."""
     table, footage = detections.take(np.argsort(detections.frame, kind="stable")), detections.footage
-    coaster = Coaster(settings, footage.fps, separate_classes=bool(table.class_names))
+    planner = OnlinePlanner(settings, footage.fps, separate_classes=bool(table.class_names))
     rows = np.column_stack([table.box, table.score, table.class_id])
     busy = np.unique(table.frame)
-    wait = max(settings.hold_frames, _HOLD_RETENTION, int(coaster.tracker.clock.fps * 2 * settings.reach) + 1)
+    wait = max(settings.hold_frames, _HOLD_RETENTION, int(planner.tracker.clock.fps * 2 * settings.reach) + 1)
     frames = frames_to_run(busy, footage.length or busy[-1] + wait, wait)
     steps = zip(
         np.searchsorted(table.frame, frames), np.searchsorted(table.frame, frames, "right"), footage.time_of(frames)
     )
     masks = [
-        coaster.step(rows[start:stop], time, footage.size)
+        planner.step(rows[start:stop], time, footage.size)
         for start, stop, time in progress(steps, "Masking", len(frames))
     ]
     ids, box, source, classes = (np.concatenate(column) for column in zip(*masks))

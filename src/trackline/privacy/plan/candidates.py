@@ -1,4 +1,4 @@
-"""Every box that `full` might mask: the detections, bridges over the gaps, and the reach beyond each track's ends."""
+"""Every box that `full` might mask: detections, boxes interpolated in gaps, and boxes extrapolated at track ends."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ import numpy as np
 
 from trackline.boxes import OUTWARD, areas, clip, extents, grow, hull
 from trackline.indexing import expand
-from trackline.privacy.area import crowding
+from trackline.privacy.plan.area import crowding
+from trackline.privacy.plan.trend import fit_trend
 from trackline.privacy.settings import CONFIDENT, MaskSettings
-from trackline.privacy.trend import fit_trend
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.types import Bools, Float32s, Floats, Ints
 
@@ -48,7 +48,10 @@ def list_candidates(seen: Tracks, cuts: Ints, settings: MaskSettings) -> Candida
     a, b = np.where(before < 0, after, before), np.where(after < 0, before, after)
     time = seen.footage.time_of(frame)
     since, until = time - history.time[a], time - history.time[b]
-    onward, backward = _coast(seen.box[a], history.leaving[a], since), _coast(seen.box[b], history.arriving[b], until)
+    onward, backward = (
+        _extrapolate(seen.box[a], history.leaving[a], since),
+        _extrapolate(seen.box[b], history.arriving[b], until),
+    )
     gap = since - until
     share = np.divide(since, gap, out=np.zeros(len(gap)), where=gap > 0)[:, None]
     box = (1 - share) * seen.box[a] + share * seen.box[b]
@@ -90,7 +93,7 @@ def list_candidates(seen: Tracks, cuts: Ints, settings: MaskSettings) -> Candida
 
 
 class _History:
-    """What each detection's track says about it."""
+    """Features of each detection that come from its track: velocity, jitter, scores and length."""
 
     def __init__(self, seen: Tracks) -> None:
         self.time = time = seen.footage.time_of(seen.frame)
@@ -160,7 +163,7 @@ def _places(seen: Tracks, cuts: Ints, trust: Floats, reach: float) -> tuple[Ints
     )
 
 
-def _coast(box: Floats, velocity: Floats, seconds: Floats) -> Floats:
+def _extrapolate(box: Floats, velocity: Floats, seconds: Floats) -> Floats:
     """Boxes after some seconds, which may be negative. The size changes by half its trend, and never vanishes."""
     size, moved = extents(box)[:, :2], velocity * seconds[:, None]
     centre = (box[:, :2] + box[:, 2:] + moved[:, :2] + moved[:, 2:]) / 2

@@ -50,7 +50,7 @@ def crowding(frame: Ints, box: Floats, solid: Floats) -> Floats:
 
 @kernel
 def _crowding(starts: Ints, box: Floats, solid: Floats) -> Floats:
-    """Per frame, count the cover on a coarse grid, so that a pile of boxes costs no more than as many apart."""
+    """Per frame, a summed-area table of the cover on a coarse grid, so that time is linear in the boxes."""
     shares = np.zeros((len(box), 5))
     cell = np.empty((len(box), 4), np.int64)
     count = np.empty((_CELLS + 2, _CELLS + 2), np.int32)

@@ -10,9 +10,9 @@ from trackline.core.assignment import PAIR
 from trackline.core.gating import SPACE_PER_ITEM, find_overlaps
 from trackline.core.table_matching import best_matches
 from trackline.indexing import number_pieces
+from trackline.privacy.plan.trend import fit_trend
 from trackline.privacy.settings import CONFIDENT
-from trackline.privacy.trend import fit_trend
-from trackline.tables import DEFAULT_FPS, Detections, Footage
+from trackline.tables import DEFAULT_FPS, Detections, Footage, Tracks
 from trackline.trackers.sequence import track_detections
 from trackline.trackers.tracker import Tracker
 from trackline.types import Bools, Floats, Ints
@@ -25,7 +25,22 @@ _WEAK = 0.15
 _MOST_PAIRS = 2_000_000
 
 
-def link(detections: Detections, shot: Ints) -> Ints:
+def track_both_ways(detections: Detections, cuts: Ints) -> Tracks:
+    """Every detection with a track number, sorted by that and then by frame. `cuts` are first frames of new shots."""
+    row = np.argsort(detections.frame, kind="stable")
+    table = detections.take(row)
+    track = _link(table, np.searchsorted(cuts, table.frame, "right"))
+    columns = {name: getattr(table, name) for name in ("score", "class_id", "class_names", "footage")}
+    return Tracks.of(table.frame, table.box, id=track + 1, row=row, **columns).take(np.argsort(track, kind="stable"))
+
+
+def credible(seen: Tracks) -> Tracks:
+    """The tracks that have a confident detection, or enough weak ones to add up to that."""
+    evidence = np.bincount(seen.id, np.where(seen.score >= CONFIDENT, 1, np.maximum(seen.score - 0.2, 0)))
+    return seen.take(evidence[seen.id] >= 1)
+
+
+def _link(detections: Detections, shot: Ints) -> Ints:
     """A track number for each detection. Rows come sorted by frame, and no track crosses from one `shot` to another.
 
     A link stands if both directions make it. The loose ends are then paired by how well each one's motion predicts
