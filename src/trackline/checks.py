@@ -1,6 +1,7 @@
 """Checks settings and arguments against their annotations.
 
-A number's annotation holds its lowest and highest value, and may end in its unit.
+A number's annotation holds its lowest and highest value, and may end in its unit. A `Help` in an annotation makes
+the field or argument an option of a command, so that each option is declared once.
 """
 
 import inspect
@@ -26,13 +27,39 @@ Count = Annotated[int, 0, 10**12]
 Seconds = Annotated[float, 0.0, 1e12, "seconds"]
 Fps = Annotated[float, _TINY, 1e12, "frames a second"]
 Scale = Annotated[float, _TINY, 1e12, "pixels per unit"]
-Animals = Annotated[int, 1, 1000]
+ObjectCount = Annotated[int, 1, 1000]
+Animals = ObjectCount
 FrameNumber = Annotated[int, 1, 10**15]
 Jobs = Annotated[int, 1, 1024]
 Seed = Annotated[int, 0, 2**32 - 1]
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+class Help:
+    """The help of an option, as in ``fps: Annotated[Fps | None, Help("NUMBER", "Frames a second.")] = None``.
+
+    Parameters
+    ----------
+    metavar
+        What ``--help`` shows in place of the value. It is empty for a flag.
+    text
+        What the option does. The command appends the default, unless that is None, false or empty.
+    *flags
+        The option's spellings, if not just its name with hyphens.
+    """
+
+    def __init__(self, metavar: str, text: str, *flags: str) -> None:
+        self.metavar, self.text, self.flags = metavar, text, flags
+
+
+def split_help(hint: Any) -> tuple[Any, Help | None]:
+    """An annotation without its `Help`, and that `Help` if it has one."""
+    if get_origin(hint) is not Annotated or not isinstance(get_args(hint)[-1], Help):
+        return hint, None
+    *rest, found = get_args(hint)
+    return (Annotated[tuple(rest)] if len(rest) > 1 else rest[0]), found
 
 
 @cache
@@ -74,6 +101,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
 def check(name: str, value: Any, hint: Any) -> Any:
     """A number, flag, text, choice or path as a plain Python value, or `InputError`. Other kinds pass as they are."""
+    hint = split_help(hint)[0]
     if getattr(value, "shape", None) == ():  # one of NumPy's numbers
         value = value.item()
     if get_origin(hint) in (Union, UnionType):
