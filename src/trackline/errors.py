@@ -14,6 +14,10 @@ _EXTRA_OF = {
     "transformers": "hub",
     "optuna": "tune",
     "ray": "cluster",
+    "fastapi": "review",
+    "uvicorn": "review",
+    "sleap_io": "pose",
+    "movement": "pose",
 }
 
 
