@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from trackline.offline.overlaps import overlaps
 from trackline.offline.survey import Survey, steps_of
 from trackline.tables import Source, Tracks
+from trackline.tracklets.candidates import overlaps
 from trackline.types import Bools
 
 _RIVAL_SHARE = 0.85

@@ -11,11 +11,11 @@ import numpy as np
 
 from trackline.boxes import areas, bounds, padded, share_inside
 from trackline.offline.camera import Camera
-from trackline.offline.fill import fill_gaps
-from trackline.offline.overlaps import overlaps
-from trackline.offline.smooth import running_mean, spline
 from trackline.offline.survey import Survey
 from trackline.tables import Tracks
+from trackline.tracklets.candidates import overlaps
+from trackline.tracklets.interpolate import fill_gaps
+from trackline.tracklets.smooth import running_mean, spline
 from trackline.types import Bools, Float32s, Floats, Ints
 
 BANDS = (0.8, 2.0, 5.0, 14.0)

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from trackline.core.compiler.jit import kernel
+from trackline.tracklets.candidates import Endpoints
+from trackline.tracklets.lines import Window, fit_lines
+from trackline.tracklets.table import Tracklets
 from trackline.types import Float32s, Floats, Ints
 
 X, LEFT, RIGHT, TOP, BOTTOM, WIDTH, HEIGHT, STATURE, RANK, CROWDING, COVER, REPORTED = range(12)
@@ -17,8 +20,7 @@ LAST, SHORT, MIDDLE, LONG, WHOLE = range(5)
 OFFSET, MISS, TURN = range(3)
 """Ways to compare two ends: as they stand, after moving at their mean velocity, and by their velocities."""
 
-_CHANNELS, _SPANS = 12, 5
-_DENSE_ROWS, _STRIDE = 12, 4
+_STRIDE = 4
 _SECONDS = (0.0, 0.1, 0.4, 1.5, 6.0)
 _FRAMES = (0.01, 1.5, 3.5, 9.0, 30.0)
 
@@ -40,50 +42,26 @@ class Ends(NamedTuple):
     size: Floats
 
 
-def describe_ends(channels: Floats, time: Floats, rate: float, neighbour: Ints, ends: Ints) -> Ends:
-    """Fit the rows reached from each row of `ends` by following `neighbour` until it is -1."""
-    spans = np.maximum(_SECONDS, np.divide(_FRAMES, rate))
-    level, slope, support, rows, farthest = _fit_lines(channels, time, neighbour, ends, spans)
+def describe_ends(
+    channels: Floats, weights: Floats, time: Floats, rate: float, tracklets: Tracklets, at: Ints, direction: int
+) -> Ends:
+    """Fit lines over each span to the tails (`direction` 1) or heads (-1) at these rows."""
+    fits = []
+    for span, fade in enumerate(np.maximum(_SECONDS, np.divide(_FRAMES, rate))):
+        past, future = (fade * (span > LAST), 0)[::direction]
+        ridge = (0.1 * fade) ** 2 if span < WHOLE else math.inf
+        window = Window(past, future, 2, 3.0 if span < WHOLE else 1.5, 10**6, _STRIDE if span >= LONG else 1, ridge)
+        fits.append(fit_lines(tracklets, time, channels, weights[int(span >= LONG)], at, window))
+    level, slope, _, support, rows, farthest = (np.stack(part, axis=1) for part in zip(*fits))
     size = np.exp(level[:, SHORT, WIDTH] / 2 + level[:, SHORT, HEIGHT] / 2)
-    return Ends(time[ends], level, slope, support, rows, farthest, size)
+    return Ends(time[at], level, slope, support, rows[:, WHOLE] * 1.0, farthest, size)
 
 
-@kernel
-def _fit_lines(
-    channels: Floats, time: Floats, neighbour: Ints, ends: Ints, spans: Floats
-) -> tuple[Floats, Floats, Floats, Floats, Ints]:
-    level, slope = np.zeros((len(ends), _SPANS, _CHANNELS)), np.zeros((len(ends), _SPANS, _CHANNELS))
-    support, rows = np.zeros((len(ends), _SPANS)), np.zeros(len(ends))
-    farthest = np.zeros((len(ends), _SPANS), np.int64)
-    for end in range(len(ends)):
-        for span in range(_SPANS):
-            row, total, first, second, count = ends[end], 0.0, 0.0, 0.0, 0
-            while row >= 0:
-                t = time[row] - time[ends[end]]
-                if abs(t) > spans[span] * (3.0 if span < WHOLE else 1.5) and (count > 1 or span == LAST):
-                    break
-                count, farthest[end, span] = count + 1, row
-                sampled = span >= LONG and count > _DENSE_ROWS
-                if sampled and count % _STRIDE:
-                    row = neighbour[row]
-                    continue
-                weight = (0.25 + 0.75 * channels[row, REPORTED]) * (_STRIDE if sampled else 1)
-                crowding = channels[row, CROWDING] if span >= LONG else 0.0  # look at the object before the encounter
-                weight /= (1.0 + (t / spans[span]) ** 2) ** 2 * (1.0 + 25.0 * crowding**2)
-                total, first, second = total + weight, first + weight * t, second + weight * t * t
-                for channel in range(_CHANNELS):
-                    level[end, span, channel] += weight * channels[row, channel]
-                    slope[end, span, channel] += weight * t * channels[row, channel]
-                row = neighbour[row]
-            middle = first / total
-            spread = second / total - middle * middle
-            ridge = (0.1 * spans[span]) ** 2 if span < WHOLE else math.inf
-            support[end, span], rows[end] = spread / (spread + ridge), count
-            for channel in range(_CHANNELS):
-                mean = level[end, span, channel] / total
-                slope[end, span, channel] = (slope[end, span, channel] / total - middle * mean) / (spread + ridge)
-                level[end, span, channel] = mean - slope[end, span, channel] * middle
-    return level, slope, support, rows, farthest
+def endpoints(ends: Ends) -> Endpoints:
+    """The ends as the candidate search takes them."""
+    level, slope = ends.level[:, LAST], ends.slope[:, MIDDLE]
+    centre, velocity = (np.column_stack([part[:, X], (part[:, TOP] + part[:, BOTTOM]) / 2]) for part in (level, slope))
+    return Endpoints(ends.time, centre, velocity, ends.size, level[:, HEIGHT])
 
 
 @kernel

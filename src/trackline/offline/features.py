@@ -12,8 +12,9 @@ import numpy as np
 from trackline.boxes import areas, bounds, share_inside, shared_areas
 from trackline.offline import ends as e
 from trackline.offline.ends import Ends, compare_ends, describe_ends
-from trackline.offline.overlaps import overlaps
 from trackline.offline.survey import Survey
+from trackline.tracklets.candidates import overlaps
+from trackline.tracklets.table import Tracklets
 from trackline.types import Bools, Float32s, Floats, Ints
 
 _PLACE, _SHAPE = (e.X, e.TOP, e.BOTTOM), (e.WIDTH, e.HEIGHT)
@@ -60,6 +61,7 @@ class Describer:
         stature = height - _height_at(y2, y2 - y1)
         geometry = [(x1 + x2) / 2, x1, x2, y1, y2, np.log(x2 - x1), height, stature]
         self.channels = np.array([*geometry, seen.rank, seen.crowding, seen.cover, seen.reported]).T.copy()
+        self._weights = (0.25 + 0.75 * seen.reported) / (1 + np.outer([0, 25], seen.crowding**2))
         self.picture = bounds(seen.box)
         shown = np.flatnonzero(seen.reported)
         shown = shown[np.argsort(seen.frame[shown], kind="stable")]
@@ -72,9 +74,9 @@ class Describer:
         lengths = np.diff(np.flatnonzero(np.concatenate([[True], ~same, [True]])))
         self.lifetime = np.log(min(np.average(lengths, weights=lengths) / seen.rate, 60.0))
 
-    def ends(self, neighbour: Ints, rows: Ints) -> Ends:
-        """The ends at these rows, of the pieces that `neighbour` leads through."""
-        return describe_ends(self.channels, self.seen.time, self.seen.rate, neighbour, rows)
+    def ends(self, tracklets: Tracklets, rows: Ints, direction: int) -> Ends:
+        """The tails (`direction` 1) or heads (-1) that the tracklets would have at these rows."""
+        return describe_ends(self.channels, self._weights, self.seen.time, self.seen.rate, tracklets, rows, direction)
 
     def sides(self, ends: Ends, rows: Ints, direction: int) -> Float32s:
         """(E, 16) what can be said of each end alone. `direction` is 1 for tails and -1 for heads."""
@@ -157,10 +159,10 @@ class Describer:
 
     def _usual_differences(self, same: Bools) -> Float32s:
         """(lags, comparisons) the upper quartile of each difference between two moments of one track."""
-        previous, following = neighbours(same)
+        tracks = Tracklets.of_steps(same)
         rows = np.flatnonzero(self.seen.reported)
         rows = rows[np.linspace(0, len(rows) - 1, min(_SAMPLES, len(rows))).astype(np.int64)]
-        tails = self.ends(previous, rows)
+        tails = self.ends(tracks, rows, 1)
         place = np.append(0, np.cumsum(np.where(same, np.diff(self.seen.frame), 4 * _LAGS[-1])))
         _, channel, way = _COMPARISONS.T
         drifts = (channel <= e.BOTTOM) & (way != e.TURN)
@@ -169,19 +171,13 @@ class Describer:
             partners = np.minimum(np.searchsorted(place, place[rows] + lag), len(place) - 1)
             found = np.flatnonzero(np.abs(place[partners] - place[rows] - lag) <= lag // 2)
             if len(found) >= _FEWEST:
-                heads = self.ends(following, partners[found])
+                heads = self.ends(tracks, partners[found], -1)
                 differences = compare_ends(tails, heads, found, np.arange(len(found)), _COMPARISONS)
                 last = np.maximum(np.sort(differences, axis=0)[3 * len(found) // 4], last * (lag > 1))
             else:
                 last = last * np.where(drifts, 2.0, 1.1)
             usual.append(last + 0.01 + 0.02 * drifts * lag / self.seen.rate)
         return np.array(usual, np.float32)
-
-
-def neighbours(joined: Bools) -> tuple[Ints, Ints]:
-    """Each row's previous and following row, or -1, given whether each row is joined to the next in the table."""
-    rows = np.arange(len(joined))
-    return np.append(-1, np.where(joined, rows, -1)), np.append(np.where(joined, rows + 1, -1), -1)
 
 
 def _height_at(bottom: Floats, height: Floats) -> Floats:

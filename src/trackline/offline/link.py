@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from trackline.core.table_matching import best_matches
-from trackline.indexing import number_pieces
-from trackline.offline.candidates import find_candidates
-from trackline.offline.features import Describer, neighbours
+from trackline.offline.ends import endpoints
+from trackline.offline.features import Describer
+from trackline.tracklets.candidates import nearby
+from trackline.tracklets.table import Tracklets, link
 from trackline.types import Bools, Float32s, Floats, Ints
 
 _HORIZONS = (0.1, 0.4, 1.0, 2.0, 2.0, 4.0, 8.0, 8.0, 8.0)
@@ -25,8 +25,7 @@ _PASSES = 4
 class Round:
     """The links on offer in one round."""
 
-    following: Ints
-    """The next row of each row's piece so far, or -1."""
+    tracklets: Tracklets
     tail: Ints
     head: Ints
     """The two rows that each link would join."""
@@ -36,22 +35,22 @@ class Round:
     """The network's inputs for some of the links."""
 
 
-def link(describer: Describer, safe: Bools, classes: Ints, judge: Callable[[Round], Floats]) -> tuple[Ints, Floats]:
+def relink(
+    describer: Describer, safe: Bools, classes: Ints, judge: Callable[[Round], Floats]
+) -> tuple[Tracklets, Floats]:
     """A track number for each row, and the probability of the link from each row to the next one of its track.
 
     Rows start out joined where `safe` is set. `judge` gives the log odds of each link on offer, as if it had no rival.
     """
-    previous, following = neighbours(safe)
-    certainty = np.ones(len(following))
+    tracklets, certainty = Tracklets.of_steps(safe), np.ones(len(classes))
     for horizon, threshold in zip(_HORIZONS, _THRESHOLDS):
         horizon = max(horizon, 1.5 / describer.seen.rate)
-        offered, earlier, later = _offer(describer, previous, following, classes, horizon)
+        offered, earlier, later = _offer(describer, tracklets, classes, horizon)
         if len(earlier):
             chance = link_chances(np.exp(np.clip(judge(offered), -20, 20)), earlier, later, np.bincount)
-            chosen = best_matches(earlier, later, chance - threshold)
-            tail, head = offered.tail[chosen], offered.head[chosen]
-            following[tail], previous[head], certainty[tail] = head, tail, chance[chosen]
-    return number_pieces(following), certainty
+            tracklets, chosen = link(tracklets, earlier, later, threshold - chance)
+            certainty[offered.tail[chosen]] = chance[chosen]
+    return tracklets, certainty
 
 
 def link_chances(odds: Any, earlier: Any, later: Any, totals: Callable[[Any, Any], Any]) -> Any:
@@ -66,12 +65,10 @@ def link_chances(odds: Any, earlier: Any, later: Any, totals: Callable[[Any, Any
     return claim * free / (1 + claim * free)
 
 
-def _offer(
-    describer: Describer, previous: Ints, following: Ints, classes: Ints, horizon: float
-) -> tuple[Round, Ints, Ints]:
-    last, first = np.flatnonzero(following < 0), np.flatnonzero(previous < 0)
-    tails, heads = describer.ends(previous, last), describer.ends(following, first)
-    earlier, later = find_candidates(tails, heads, horizon, describer.lags, describer.errors)
+def _offer(describer: Describer, tracklets: Tracklets, classes: Ints, horizon: float) -> tuple[Round, Ints, Ints]:
+    last, first = tracklets.last, tracklets.first
+    tails, heads = describer.ends(tracklets, last, 1), describer.ends(tracklets, first, -1)
+    earlier, later = nearby(endpoints(tails), endpoints(heads), horizon, describer.lags, describer.errors)
     alike = classes[last[earlier]] == classes[first[later]]
     earlier, later = earlier[alike], later[alike]
     rows = np.array([last[earlier], first[later]])
@@ -84,4 +81,4 @@ def _offer(
 
     brief = heads.time[later] - tails.time[earlier] <= max(_BRIEF, 1.5 / describer.seen.rate)
     original = brief & (rows[1] - rows[0] == 1) & (describer.ids[rows[0]] == describer.ids[rows[1]])
-    return Round(following, rows[0], rows[1], original, describe), earlier, later
+    return Round(tracklets, rows[0], rows[1], original, describe), earlier, later

@@ -6,10 +6,10 @@ same track, and around another for tracks seen at the same time. Where the level
 
 import numpy as np
 
-from trackline.offline.features import neighbours
 from trackline.offline.link import Round
-from trackline.offline.looks_space import Links, compare, condense
+from trackline.offline.looks_space import compare, condense
 from trackline.offline.survey import Survey
+from trackline.tracklets.table import Tracklets
 from trackline.types import Bools, Float32s, Floats, Ints, Size
 
 _SPAN, _MAX_ROWS = 3.0, 60
@@ -61,10 +61,8 @@ class Looks:
 
     def odds(self, offered: Round) -> Floats:
         """The log-likelihood ratio of each link on offer."""
-        following, tail, head = offered.following, offered.tail, offered.head
-        previous = np.full(len(following), -1)
-        previous[following[following >= 0]] = np.flatnonzero(following >= 0)
-        odds = self._bounded_odds(*self._compare((previous, following), tail, head, self._span))
+        tail, head = offered.tail, offered.head
+        odds = self._bounded_odds(*self._compare(offered.tracklets, tail, head, self._span))
         odds *= self._lighting[tail] == self._lighting[head]
         returns = self.at_border[tail] & self.at_border[head] & (self.seen.time[head] - self.seen.time[tail] > _BRIEF)
         return np.where(returns, np.minimum(odds, 0), odds)
@@ -73,26 +71,26 @@ class Looks:
         """The log distance between the mean looks of tracks `a` and `b`, and its log-likelihood ratio, unbounded."""
         weight = np.bincount(ids, self.weight)
         sums = np.column_stack([np.bincount(ids, self.weight * column) for column in self._vectors.T])
-        alone = np.full(len(weight), -1)
-        distance, noise, _ = compare(sums.astype(np.float32), np.minimum(weight, self._span), (alone, alone), a, b, 1)
+        alone = Tracklets(np.full(len(weight), -1))
+        distance, noise, _ = compare(sums.astype(np.float32), np.minimum(weight, self._span), alone, a, b, 1)
         return distance, self._odds(distance, _context(noise, np.full(len(a), _LONGEST_GAP)))
 
     def _find_changes(self, joined: Bools) -> Bools:
         """The steps at which the rows before differ from those after, and more so than at the steps beside."""
         rows = np.flatnonzero(joined)
-        distance, context, support = self._compare(neighbours(joined), rows, rows + 1, self._span // 2)
+        distance, context, support = self._compare(Tracklets.of_steps(joined), rows, rows + 1, self._span // 2)
         change = np.zeros(len(joined) + 2)
         change[rows + 1] = (self._bounded_odds(distance, context, support) < -_BOUND) * np.exp(distance)
         return (change[1:-1] > change[:-2]) & (change[1:-1] >= change[2:])
 
-    def _compare(self, links: Links, tail: Ints, head: Ints, rows: int | Ints) -> tuple[Floats, Floats, Floats]:
+    def _compare(self, links: Tracklets, tail: Ints, head: Ints, rows: int | Ints) -> tuple[Floats, Floats, Floats]:
         distance, noise, support = compare(self._vectors, self.weight, links, tail, head, rows)
         return distance, _context(noise, self.seen.time[head] - self.seen.time[tail]), support
 
     def _calibrate(self, joined: Bools, seconds: float) -> tuple[Floats, float]:
         """(same or other, 3) the usual log distance as a linear function of the context, and the variance about it."""
         random, frame, silent = np.random.default_rng(0), self.seen.frame, (np.zeros((2, 3)), 1.0)
-        piece, links = np.append(0, np.cumsum(~joined)), neighbours(joined)
+        piece, links = np.append(0, np.cumsum(~joined)), Tracklets.of_steps(joined)
         tail = random.permutation(len(frame))[:_SAMPLES]
         head = tail + np.exp(random.uniform(0, np.log(seconds * self.seen.rate), len(tail))).astype(np.int64)
         head = np.minimum(head, np.searchsorted(piece, piece[tail], "right") - 1)

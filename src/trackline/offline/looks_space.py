@@ -11,10 +11,8 @@ from trackline.errors import InputError
 from trackline.io.kinds import is_path
 from trackline.tables import Tracks
 from trackline.trackers.inputs import as_looks, numbers
+from trackline.tracklets.table import Tracklets
 from trackline.types import Bools, Float32s, Floats, Ints
-
-Links = tuple[Ints, Ints]
-"""Each row's previous and following row, or -1."""
 
 _WIDTH = 32
 _FITTED_ROWS = 5000
@@ -48,7 +46,7 @@ def condense(embeddings: Float32s, row: Ints) -> tuple[Float32s, Bools]:
 
 
 def compare(
-    vectors: Float32s, weight: Floats, links: Links, tail: Ints, head: Ints, rows: int | Ints
+    vectors: Float32s, weight: Floats, links: Tracklets, tail: Ints, head: Ints, rows: int | Ints
 ) -> tuple[Floats, Floats, Floats]:
     """Compare the weighted mean of the `rows` up to each tail with that of those from its head on.
 
@@ -57,7 +55,16 @@ def compare(
     spans = np.broadcast_to(rows, (2, len(tail))).copy()
     distance, weights = np.empty(len(tail)), np.empty((2, len(tail)))
     means = np.empty((2, vectors.shape[1]), np.float32)
-    _distances(vectors, weight, np.array(links), np.array([tail, head]), spans, means, distance, weights)
+    _distances(
+        vectors,
+        weight,
+        np.array([links.previous, links.following]),
+        np.array([tail, head]),
+        spans,
+        means,
+        distance,
+        weights,
+    )
     noise = np.log((1 / np.maximum(weights, 0.01)).sum(axis=0))
     return np.log(np.maximum(distance, 0) + 1e-4), noise, weights.min(axis=0)
 

@@ -19,7 +19,7 @@ from trackline.offline.draft import Draft, draft
 from trackline.offline.features import Describer
 from trackline.offline.finish import blended_boxes, likely_gaps, real_stretches
 from trackline.offline.gather import gather, majority_classes
-from trackline.offline.link import Round, link
+from trackline.offline.link import Round, relink
 from trackline.offline.looks import Looks
 from trackline.offline.looks_rejoin import rejoin
 from trackline.offline.looks_space import embeddings_for
@@ -118,11 +118,14 @@ def relinked(
         describer = Describer(table.id, seen, camera(table.frame))
         safe, classes = safe_steps(table, seen), majority_classes(table)
         if embeddings is None:
-            ids, certainty = link(describer, safe, classes, judge)
+            tracklets, certainty = relink(describer, safe, classes, judge)
         else:
             looks = Looks(embeddings, table.row, table.id, seen, None if reentry else table.footage.size)
-            ids, certainty = link(describer, safe & looks.steady, classes, lambda on: judge(on) + looks.odds(on))
-            ids = rejoin(looks, ids, classes)
+            tracklets, certainty = relink(
+                describer, safe & looks.steady, classes, lambda on: judge(on) + looks.odds(on)
+            )
+            tracklets = rejoin(looks, tracklets, classes)
+        ids = tracklets.number
     return draft(table, seen, camera, ids, certainty, max_gap)
 
 

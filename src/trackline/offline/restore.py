@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from trackline.offline.fill import blanked
 from trackline.tables import Evidence, Source, Tracks
+from trackline.tracklets.interpolate import blanked
 from trackline.types import Ints
 
 _BELIEF, _LEAD_FRAMES = 0.55, 2

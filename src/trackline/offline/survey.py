@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from trackline.boxes import areas, padded, share_inside
-from trackline.offline.overlaps import overlaps
 from trackline.tables import DEFAULT_FPS, Tracks
+from trackline.tracklets.candidates import overlaps
 from trackline.types import Bools, Floats, Ints
 
 _RATES = 5.0, 60.0

@@ -10,8 +10,8 @@ from trackline.checks import Animals, checked
 from trackline.errors import InputError
 from trackline.offline.count.flow import find_paths
 from trackline.offline.count.tracklets import cut_into_pieces
-from trackline.offline.fill import fill_gaps
 from trackline.tables import Source, Tracks
+from trackline.tracklets.interpolate import fill_gaps
 from trackline.types import Floats
 
 MAX_ROWS = 100_000_000

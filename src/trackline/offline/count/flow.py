@@ -6,6 +6,7 @@ from trackline.core.table_matching import best_matches
 from trackline.indexing import expand
 from trackline.offline.count.tracklets import Pieces
 from trackline.tables import Source, Tracks
+from trackline.tracklets.candidates import next_in_time
 from trackline.types import Floats, Ints
 
 _LINK = 3.0  # nats, for any link that the tracker did not make
@@ -68,16 +69,14 @@ def _other_links(
     """From each piece, the cheapest links to the next `window` of the `targets` to start in its arena."""
     frames = int(table.frame.max()) + 1
     begins, ends = (pieces.arena * frames + table.frame[rows] for rows in (pieces.first, pieces.last))
-    targets, centre = targets[np.argsort(begins[targets], kind="stable")], table.centre
-    window, links = min(window, len(targets)), []
+    centre, links = table.centre, []
     for earlier in np.array_split(np.arange(len(ends)), 1 + len(ends) * window // _PAIRS_AT_ONCE):
-        places = np.searchsorted(begins[targets], ends[earlier], "right")[:, None] + np.arange(window)
-        a, b = np.repeat(earlier, window), targets[np.minimum(places, len(targets) - 1)].ravel()
-        possible = (places < len(targets)).ravel() & (pieces.arena[a] == pieces.arena[b])
-        costs = np.full(len(a), np.inf)
-        costs[possible] = _link_costs(table, centre, pieces, a[possible], b[possible], max_speed)
-        kept = np.argsort(costs.reshape(-1, window))[:, :_KEPT] + window * np.arange(len(earlier))[:, None]
-        kept = kept[np.isfinite(costs[kept])]
+        a, b = next_in_time(ends[earlier], begins[targets], window)
+        possible = pieces.arena[earlier[a]] == pieces.arena[targets[b]]
+        a, b = earlier[a[possible]], targets[b[possible]]
+        costs = _link_costs(table, centre, pieces, a, b, max_speed)
+        kept = np.lexsort((costs, a))
+        kept = kept[(np.arange(len(a)) - np.searchsorted(a, a) < _KEPT) & np.isfinite(costs[kept])]
         links.append((a[kept], b[kept], costs[kept]))
     return links
 

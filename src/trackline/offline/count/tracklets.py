@@ -7,6 +7,7 @@ import numpy as np
 from trackline.boxes import areas, as_points, padded
 from trackline.core.table_matching import overlapping_pairs
 from trackline.tables import Source, Tracks
+from trackline.tracklets.lines import finite_difference
 from trackline.types import Bools, Floats, Ints
 
 _RECENT = 3  # rows over which a piece's velocity is measured
@@ -56,10 +57,6 @@ def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
     first = np.flatnonzero(cut)
     last, piece, track = np.append(first[1:], len(table)) - 1, np.cumsum(cut) - 1, np.cumsum(born) - 1
 
-    def velocity(early: Ints, late: Ints) -> Floats:
-        frames = np.maximum(table.frame[late] - table.frame[early], 1)
-        return np.asarray((centre[late] - centre[early]) / frames[:, None])
-
     weights = _weights(table, size, cut, born | (step > 2 * size))
     steps = np.where(born, 0.0, step / np.maximum(gap, 1))
     looks, counted = _looks(table, size, piece, clear & _whole(table))
@@ -72,8 +69,8 @@ def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
         worth=np.add.reduceat(belief * np.where(alone, 1.0, 0.6) * weights, first),
         arena=arena[first],
         size=_mean(size, piece),
-        velocity_in=velocity(first, np.minimum(first + _RECENT, last)),
-        velocity_out=velocity(np.maximum(last - _RECENT, first), last),
+        velocity_in=finite_difference(table.frame, centre, first, np.minimum(first + _RECENT, last)),
+        velocity_out=finite_difference(table.frame, centre, np.maximum(last - _RECENT, first), last),
         speed=_mean(steps, track)[track[first]],
         looks=looks[latest],
         alone=counted[latest],

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from trackline.boxes import as_points, padded
 from trackline.core.table_matching import best_pairs, overlapping_pairs
-from trackline.indexing import number_pieces
 from trackline.io.weights import Weights
 from trackline.offline.draft import Draft
 from trackline.offline.gather import gather
@@ -128,7 +127,7 @@ def collect(given: Lesson, weights: Weights, rng: Generator) -> tuple[list[Links
 
 def _right_links(offered: Round, table: Tracks, identity: Ints) -> tuple[Ints, Ints, Bools, Float32s]:
     """A link is right if it joins two pieces of one object with no other between. Long pieces weigh more."""
-    piece, fps = number_pieces(offered.following), np.clip(table.footage.fps or DEFAULT_FPS, 5, 60)
+    piece, fps = offered.tracklets.number, np.clip(table.footage.fps or DEFAULT_FPS, 5, 60)
     a, b, lengths = piece[offered.tail], piece[offered.head], np.bincount(piece)
     time = table.frame / max(_MEMORY * fps, 8)
     before, after = _identity_at_end(piece, time, identity)[a], _identity_at_end(piece, -time, identity)[b]

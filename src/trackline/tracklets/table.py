@@ -1,0 +1,83 @@
+"""`Tracklets`: the rows of a table chained in time; and `link`, which joins tracklets end to start."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from trackline.core.table_matching import best_matches
+from trackline.indexing import number_pieces
+from trackline.types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Tracklets:
+    """T chains through the N rows of a table, which may be in any order. Every row is in exactly one chain.
+
+    Tracklets are numbered from 0, in the order in which their last rows stand in the table.
+    """
+
+    following: Ints
+    """(N,) the next row in time of the same tracklet, or -1."""
+
+    @classmethod
+    def of_steps(cls, joined: Bools) -> Self:
+        """Runs of adjacent rows. `joined` is (N - 1,): whether each row is joined to the next one in the table."""
+        return cls(np.append(np.where(joined, np.arange(1, len(joined) + 1), -1), -1))
+
+    @classmethod
+    def of_ids(cls, ids: Ints, frame: Ints) -> Self:
+        """One tracklet for each id, in frame order. A row with a negative id is a tracklet by itself."""
+        order, following = np.lexsort((frame, ids)), np.full(len(ids), -1)
+        following[order[:-1]] = np.where((np.diff(ids[order]) == 0) & (ids[order[1:]] >= 0), order[1:], -1)
+        return cls(following)
+
+    def __len__(self) -> int:
+        return len(self.last)
+
+    @cached_property
+    def previous(self) -> Ints:
+        """(N,) the row before in the same tracklet, or -1."""
+        previous = np.full(len(self.following) + 1, -1)
+        previous[self.following] = np.arange(len(self.following))
+        return previous[:-1]
+
+    @cached_property
+    def number(self) -> Ints:
+        """(N,) each row's tracklet."""
+        return number_pieces(self.following)
+
+    @cached_property
+    def last(self) -> Ints:
+        """(T,) each tracklet's last row, its tail."""
+        return np.flatnonzero(self.following < 0)
+
+    @cached_property
+    def first(self) -> Ints:
+        """(T,) each tracklet's first row, its head."""
+        rows = np.flatnonzero(self.previous < 0)
+        return rows[np.argsort(self.number[rows])]
+
+    def total(self, values: Floats | Bools | None = None) -> Floats:
+        """(T,) the sum over each tracklet of a value per row; by default the number of its rows."""
+        return np.bincount(self.number, values, len(self)).astype(np.float64)
+
+
+def link(tracklets: Tracklets, earlier: Ints, later: Ints, cost: Floats) -> tuple[Tracklets, Bools]:
+    """Join tracklets one to one, tail to head, at the least total cost.
+
+    Parameters
+    ----------
+    earlier, later
+        (K,) the two tracklets of each candidate link, sorted by `earlier`. The later starts after the earlier ends.
+    cost
+        (K,) compared with leaving both ends free, so only links of negative cost are made.
+
+    Returns
+    -------
+    The joined tracklets, and (K,) which links were made.
+    """
+    chosen, following = best_matches(earlier, later, -cost), tracklets.following.copy()
+    following[tracklets.last[earlier[chosen]]] = tracklets.first[later[chosen]]
+    return Tracklets(following), chosen
