@@ -6,8 +6,8 @@ av, cv2 = pytest.importorskip("av"), pytest.importorskip("cv2")
 from tests.analysis.scenes import scene, straight  # noqa: E402
 from tests.io.clips import difference, frame_times, make_clip, sound_packets  # noqa: E402
 from trackline import write_tracks  # noqa: E402
-from trackline.analysis.overlay import Overlay  # noqa: E402
-from trackline.analysis.palette import bgr_colour  # noqa: E402
+from trackline.analysis.render.layer import bgr_colour  # noqa: E402
+from trackline.analysis.render.overlay import Overlay  # noqa: E402
 from trackline.io.video import Video  # noqa: E402
 
 

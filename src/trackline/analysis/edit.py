@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trackline.analysis.paths import Paths
+from trackline.analysis.measure.paths import Paths
 from trackline.checks import check
 from trackline.errors import InputError
 from trackline.io.tables.files import read_tracks
@@ -79,7 +79,7 @@ def _one_row_a_frame(table: Tracks, text: str, id: int) -> Tracks:
 
 
 def _with_fresh_speeds(table: Tracks) -> Tracks:
-    """Speeds that `add_units` wrote would still hold the jump that was just corrected."""
+    """Recompute the speed columns of `add_units`, which would still show the jump that an edit has removed."""
     fresh = {}
     for name in table.extra:
         match = re.fullmatch(r"speed_(\w+)_per_(s|frame)", name)

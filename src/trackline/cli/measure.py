@@ -20,9 +20,8 @@ def command(
     **options: Any,
 ) -> None:
     """Measure distance, speed, heading, rest, time in zones and line crossings."""
-    from trackline.analysis.export import export
     from trackline.analysis.measure import measure
 
     wanted = {"tracks": out, "frames": frames, "crossings": crossings, "gaps": gaps, "doubts": doubts}
     inputs = [path for path in (tracks, video, options["config"]) if path]
-    export(measure(tracks, video=video, **Measuring(**options).keywords()), wanted, inputs)
+    measure(tracks, video=video, **Measuring(**options).keywords()).write(wanted, inputs)

@@ -108,7 +108,7 @@ def track_file(
         truths = (sequence.truth for sequence in find_sequences(source))
         check_outputs([out], paths_among(*recording.files, *truths))
     if render is not None:
-        from trackline.analysis.overlay import Overlay
+        from trackline.analysis.render.overlay import Overlay
         from trackline.io.video_writer import check_video_output
 
         check_video_output(render, recording.video)

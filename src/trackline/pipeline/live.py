@@ -58,7 +58,7 @@ def write_live(
     stop = threading.Event()
     stream = _open(source, options, stop)
     if render is not None:
-        from trackline.analysis.overlay import Overlay
+        from trackline.analysis.render.overlay import Overlay
         from trackline.io.video_writer import check_video_output, write_video
 
         check_video_output(render, overwrite=overwrite)

@@ -1,11 +1,11 @@
-"""The moments at which an identity is most likely to have gone wrong."""
+"""Candidates for identity switches (the `doubts`): the moments at which an id is most likely to be wrong."""
 
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from trackline.analysis.paths import Paths
+from trackline.analysis.measure.paths import Paths
 from trackline.indexing import runs
 from trackline.tables import Source
 from trackline.types import Bools, Floats, Ints
@@ -15,8 +15,11 @@ _CLOSE = 0.7
 _CLOSE_IF_PREDICTED = 1.25
 """The same when both positions are estimates, as for animals that share a blob."""
 _NEIGHBOURS = 48
+"""How many of a row's neighbours along x are tested for a meeting."""
 _SUCCESSORS = 16
+"""How many of the tracks that begin after one has ended are tested as its continuation."""
 _SUCCESSOR_SECONDS = 3.0
+"""How soon a continuation must begin."""
 
 
 def find_doubts(paths: Paths) -> pl.DataFrame:
@@ -30,7 +33,7 @@ def find_doubts(paths: Paths) -> pl.DataFrame:
         _meetings(paths, one, other, apart),
         _unseen(paths, np.union1d(one, other)),
         _jumps(paths),
-        *_loose_ends(paths),
+        *_ends_inside_picture(paths),
     ]
     return pl.concat(found).sort(["doubt", "frame", "id"], descending=[True, False, False])
 
@@ -51,8 +54,9 @@ def _table(
     )
 
 
-def _saturate(seconds: Floats, half: float) -> Floats:
-    return seconds / (seconds + half)
+def _saturate(amount: Floats, half: float) -> Floats:
+    """Rises from 0 towards 1, and is 0.5 at `half`."""
+    return amount / (amount + half)
 
 
 def _meetings(paths: Paths, one: Ints, other: Ints, apart: Floats) -> pl.DataFrame:
@@ -92,7 +96,7 @@ def _close_pairs(paths: Paths) -> tuple[Ints, Ints, Floats]:
 
 
 def _unseen(paths: Paths, meeting: Ints) -> pl.DataFrame:
-    """Gaps, but for predicted stretches that the `meeting` rows already explain."""
+    """Gaps in tracks. A predicted stretch is left out if its middle is one of the `meeting` rows."""
     middle = (pl.col("before") + pl.col("after")) // 2
     gaps = paths.gaps.filter((pl.col("kind") != "predicted") | ~middle.is_in(pl.Series(meeting).implode()))
     before, after = gaps["before"].to_numpy(), gaps["after"].to_numpy()
@@ -103,25 +107,31 @@ def _unseen(paths: Paths, meeting: Ints) -> pl.DataFrame:
 
 
 def _jumps(paths: Paths) -> pl.DataFrame:
-    limit = np.maximum(paths.body, 4 * paths.brisk_step)
+    limit = np.maximum(paths.body, 4 * paths.long_step)
     rows = np.flatnonzero(paths.unbroken & (paths.distance > limit))
     return _table(paths, "jump", 1 - 0.4 * limit[rows] / paths.distance[rows], (rows - 1, rows, rows))
 
 
-def _loose_ends(paths: Paths) -> list[pl.DataFrame]:
+def _ends_inside_picture(paths: Paths) -> list[pl.DataFrame]:
     """Tracks that end or begin away from the picture's edge and from the recording's."""
     table, margin = paths.table, max(0.5, 2 * paths.interval)
     weight = _saturate(table.time[paths.last] - table.time[paths.first] + paths.interval, 0.5)
     early = _inside(paths, paths.last) & (table.time[paths.last] < table.time.max(initial=0) - margin)
     late = _inside(paths, paths.first) & (table.time[paths.first] > table.time.min(initial=np.inf) + margin)
     ends, begins = paths.last[early], paths.first[late]
-    heir = _successors(paths, ends)
-    found = heir >= 0
-    unexplained = ~np.isin(begins, heir)
+    successor = _successors(paths, ends)
+    found = successor >= 0
+    unexplained = ~np.isin(begins, successor)
     begins = begins[unexplained]
     doubt = weight[early] * np.where(found, 0.95, 0.55)
     return [
-        _table(paths, "ends", doubt, (ends, ends, np.where(found, heir, ends)), np.where(found, table.id[heir], -1)),
+        _table(
+            paths,
+            "ends",
+            doubt,
+            (ends, ends, np.where(found, successor, ends)),
+            np.where(found, table.id[successor], -1),
+        ),
         _table(paths, "begins", 0.45 * weight[late][unexplained], (begins, begins, begins)),
     ]
 
@@ -141,7 +151,7 @@ def _successors(paths: Paths, ends: Ints) -> Ints:
     candidates = starts[np.minimum(following, len(starts) - 1)]
     wait = time[candidates] - time[ends, None]
     away = np.linalg.norm(paths.position[candidates] - paths.position[ends, None], axis=2)
-    reach = paths.body[ends, None] + paths.brisk_step * wait / paths.interval
+    reach = paths.body[ends, None] + paths.long_step * wait / paths.interval
     away[(wait <= 0) | (wait > max(_SUCCESSOR_SECONDS, 3 * paths.interval)) | (away > reach)] = np.inf
     best = np.arange(len(ends)), away.argmin(axis=1)
     return np.where(np.isfinite(away[best]), candidates[best], -1)

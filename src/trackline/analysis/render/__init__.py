@@ -47,7 +47,7 @@ def render(
         Whether to keep the video's sound.
     """
     require("av", "cv2")
-    from trackline.analysis.overlay import Overlay
+    from trackline.analysis.render.overlay import Overlay
     from trackline.io.video import Video
     from trackline.io.video_writer import check_video_output, write_video
 

@@ -1,4 +1,4 @@
-"""Tracks laid end to end, each in frame order, with the step that led to every row."""
+"""Trajectories: the rows of each track in frame order, with the step from each row to the next."""
 
 from functools import cached_property
 from typing import Any
@@ -8,11 +8,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from trackline.indexing import runs
+from trackline.regions import Line
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.types import Bools, Floats, Ints
 
+_CLEARANCE = 0.25
+"""Body lengths that an animal must get past the line, so that one sitting on it does not cross at every jitter."""
 _REST_WINDOW = 0.5
-"""Seconds. A detector's jitter looks like motion between two frames, but goes nowhere over this long."""
+"""Seconds. Jitter looks like motion between two frames, but adds up to no displacement over this long."""
 
 
 class Paths:
@@ -49,18 +52,18 @@ class Paths:
 
     @cached_property
     def unbroken(self) -> Bools:
-        """Whether a row follows straight on from the one before."""
+        """Whether a row continues its track with no frame missing before it."""
         return np.asarray(self.follows & (self.skipped == 0))
 
     @cached_property
     def observed(self) -> Bools:
-        """Whether a row's step was seen, rather than drawn across a gap."""
+        """Whether the step into a row was seen: no frame is missing, and neither of its ends is filled in."""
         seen = self.table.source != Source.FILLED
         return np.asarray(self.unbroken & seen & np.roll(seen, 1))
 
     @cached_property
-    def followed_for(self) -> Floats:
-        """Per track, the seconds from its first sighting to its last. A known count holds its place outside them."""
+    def seen_seconds(self) -> Floats:
+        """Per track, the seconds from its first to its last row that is not filled in."""
         time = np.where(self.table.source == Source.FILLED, np.nan, self.table.time)
         return np.asarray(np.nan_to_num(np.fmax.reduceat(time, self.first) - np.fmin.reduceat(time, self.first)))
 
@@ -71,20 +74,20 @@ class Paths:
         return float(np.median(steady)) if len(steady) else self.stride / (self.table.footage.fps or DEFAULT_FPS)
 
     @cached_property
-    def shown_for(self) -> Floats:
-        """The seconds that each row stands for."""
+    def row_seconds(self) -> Floats:
+        """Per row, the seconds until the next row, or `interval` where none follows directly."""
         return np.where(np.roll(self.unbroken, -1), np.roll(self.seconds, -1), self.interval)
 
     @cached_property
     def body(self) -> Floats:
-        """Per row, its track's mean longer side. Points, which have none, get three brisk steps."""
+        """Per row, the body length: the mean longer side of its track's boxes. For points, 3 times `long_step`."""
         sides = self.table.box[:, 2:] - self.table.box[:, :2]
         mean = self.total(np.maximum(sides[:, 0], sides[:, 1])) / (self.last - self.first + 1)
-        return np.asarray(np.where(mean > 0, mean, 3 * self.brisk_step or 1.0)[self.track])
+        return np.asarray(np.where(mean > 0, mean, 3 * self.long_step or 1.0)[self.track])
 
     @cached_property
-    def brisk_step(self) -> float:
-        """The distance that 95% of observed steps stay within."""
+    def long_step(self) -> float:
+        """The 95th percentile of the length of observed steps, in pixels."""
         return float(np.percentile(self.distance[self.observed], 95)) if self.observed.any() else 0.0
 
     def in_input_order(self, values: Floats) -> Floats:
@@ -98,7 +101,7 @@ class Paths:
         return np.bincount(self.track, values, len(self.first)).astype(np.float64)
 
     def resting(self, limit: Floats | float) -> Bools:
-        """Whether each observed step is under `limit` px/s, or lies in half a second that covers as little ground."""
+        """Whether each observed step is slower than `limit` px/s, or is part of half a second that is so on average."""
         resting = self.speed < limit
         steps = round(_REST_WINDOW / self.interval)
         if 1 < steps < len(resting):
@@ -132,3 +135,24 @@ class Paths:
         change = np.diff(values, axis=0, prepend=values[:1])
         change[self.first] = 0
         return change
+
+
+def find_crossings(paths: Paths, line: Line) -> tuple[Ints, Ints]:
+    """The first row past the line of each crossing, and the index of its direction in `line.directions`."""
+    along = np.subtract(line.end, line.start)
+    length = np.hypot(*along)
+    offset = paths.position - line.start
+    progress, side = offset @ along / length**2, offset @ (-along[1], along[0]) / length
+    right = side > 0
+    clear = np.abs(side) > _CLEARANCE * paths.body
+    for ends in (paths.first, paths.last):  # a bee that vanishes just inside the entrance has still gone in
+        clear[ends] = side[ends] != 0
+    rows = np.flatnonzero(clear)
+    before, after = rows[:-1], rows[1:]
+    after = after[(paths.track[before] == paths.track[after]) & (right[before] != right[after])]
+    flips = np.flatnonzero(right[1:] != right[:-1]) + 1
+    past = flips[np.searchsorted(flips, after, "right") - 1]
+    share = side[past - 1] / (side[past - 1] - side[past])
+    met = progress[past - 1] + share * (progress[past] - progress[past - 1])
+    past = past[(met >= 0) & (met <= 1)]
+    return past, np.where(right[past], 0, 1)

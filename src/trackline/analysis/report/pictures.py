@@ -7,11 +7,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from trackline.analysis.layer import Layer, fixed, ink
 from trackline.analysis.measure import Measurements
-from trackline.analysis.overlay import draw_places
-from trackline.analysis.palette import bgr_colour
-from trackline.analysis.paths import Paths
+from trackline.analysis.measure.paths import Paths
+from trackline.analysis.render.layer import Layer, bgr_colour, fixed, ink
+from trackline.analysis.render.overlay import draw_places
 from trackline.io.pictures import data_url
 from trackline.io.video import Video
 from trackline.types import Floats, Image, Size
@@ -71,7 +70,7 @@ def trajectories(measured: Measurements, view: View, backdrop: Image) -> Image:
         layer.lines([path], colour, width)
         layer.lines([path[[-1, -1]]], colour, 5 * width)
     draw_places(layer, measured.zones, measured.lines, 1.6, view.place)
-    layer.lay_over(image)
+    layer.blend_into(image)
     return image
 
 
@@ -80,7 +79,7 @@ def heat_map(paths: Paths, view: View, backdrop: Image) -> Image:
     columns, rows = (-(-side // _HEAT_CELL) for side in view.size)
     cell = np.floor(view.place(paths.position) * (columns, rows) / view.size)
     inside = ((cell >= 0) & (cell < (columns, rows))).all(axis=1)
-    seconds = np.bincount((cell[inside] @ (1, columns)).astype(np.int64), paths.shown_for[inside], rows * columns)
+    seconds = np.bincount((cell[inside] @ (1, columns)).astype(np.int64), paths.row_seconds[inside], rows * columns)
     heat = cv2.GaussianBlur(seconds.astype(np.float64).reshape(rows, columns), (0, 0), 2.2)
     level = cv2.resize(np.sqrt(heat / (heat.max() or 1)).astype(np.float32), view.size)
     colour = cv2.applyColorMap((level * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)
@@ -128,5 +127,5 @@ def _thumbnail(paths: Paths, ids: list[int], number: int, trail: int, image: Ima
             (x1, y1), (x2, y2) = view.place(table.box[stop - 1].reshape(2, 2)) + [[-3], [3]]
             layer.lines([fixed(np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2]]))], colour, 2, closed=True)
             layer.tag(str(id), x1 - 1, y1 if id == ids[0] else y2 + 26, 26, colour)
-    layer.lay_over(picture)
+    layer.blend_into(picture)
     return picture

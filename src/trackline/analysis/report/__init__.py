@@ -7,8 +7,7 @@ import numpy as np
 
 from trackline import __version__
 from trackline.analysis.measure import Measurements, measure
-from trackline.analysis.palette import hex_colour
-from trackline.analysis.report_charts import Charts, path_data
+from trackline.analysis.report.charts import Charts, path_data
 from trackline.checks import checked
 from trackline.io.kinds import paths_among
 from trackline.io.output import PathLike
@@ -16,7 +15,7 @@ from trackline.io.page import check_page, clock, write_page
 from trackline.tables import Source
 
 if TYPE_CHECKING:
-    from trackline.analysis.report_pictures import View
+    from trackline.analysis.report.pictures import View
     from trackline.io.video import Video
 
 _LISTED_TRACKS = 60
@@ -39,11 +38,11 @@ def report(tracks: Any, out: PathLike, *, video: PathLike | None = None, **optio
     page = {"title": Path(inputs[-1]).name if inputs else "Tracks", "version": __version__}
     if len(measured.paths.table):
         page |= _contents(measured, source)
-    write_page(out, Path(__file__).with_suffix(".html"), page, number=_number)
+    write_page(out, Path(__file__).with_name("page.html"), page, number=_number)
 
 
 def _contents(measured: Measurements, video: "Video | None") -> dict[str, Any]:
-    from trackline.analysis import report_pictures as pictures
+    import trackline.analysis.report.pictures as pictures
     from trackline.io.pictures import data_url
 
     paths, table, charts = measured.paths, measured.paths.table, Charts(measured)
@@ -74,7 +73,7 @@ def _contents(measured: Measurements, video: "Video | None") -> dict[str, Any]:
 def _figures(measured: Measurements) -> list[tuple[str, str, str]]:
     paths, table = measured.paths, measured.paths.table
     seconds, distance = float(np.ptp(table.time)) + paths.interval, paths.distance.sum() / measured.scale
-    moving = paths.followed_for.sum() / measured.tick
+    moving = paths.seen_seconds.sum() / measured.tick
     seen = (table.source == Source.DETECTED).sum() / (len(table) + paths.skipped.sum() / paths.stride)
     length = (
         (clock(seconds, 1 if seconds < 60 else 0), "")
@@ -91,6 +90,8 @@ def _figures(measured: Measurements) -> list[tuple[str, str, str]]:
 
 
 def _track_rows(measured: Measurements, charts: Charts, view: "View") -> list[dict[str, Any]]:
+    from trackline.analysis.render.layer import hex_colour
+
     paths, rows = measured.paths, []
     longest = np.sort(np.argsort(paths.first - paths.last, kind="stable")[:_LISTED_TRACKS]).tolist()
     for track in longest:
@@ -114,7 +115,7 @@ def _track_rows(measured: Measurements, charts: Charts, view: "View") -> list[di
 
 def _zone_rows(measured: Measurements) -> list[tuple[str, float, float, int]]:
     """Name, time, share of all tracks' time, and visitors."""
-    whole = measured.paths.shown_for.sum() / measured.tick
+    whole = measured.paths.row_seconds.sum() / measured.tick
     times = {
         zone.name: measured.tracks[f"time_in_{zone.name}_{measured.time_unit}"].to_numpy() for zone in measured.zones
     }

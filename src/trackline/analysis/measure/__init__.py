@@ -1,22 +1,25 @@
 """Distance, speed, heading, rest, time in zones and line crossings, with the units in the column names."""
 
 import logging
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
-from trackline.analysis.crossings import find_crossings
-from trackline.analysis.footage import is_timed, on_video
-from trackline.analysis.paths import Paths
-from trackline.analysis.switch_candidates import find_doubts
+from trackline.analysis.measure.paths import Paths, find_crossings
+from trackline.analysis.measure.switch_candidates import find_doubts
 from trackline.checks import Amount, Fps, Scale, check_unit, checked
-from trackline.io.output import PathLike
+from trackline.errors import InputError
+from trackline.io.output import PathLike, check_outputs, check_suffix
 from trackline.io.tables.files import read_tracks
 from trackline.io.tables.frames import SOURCE_NAMES, class_labels
+from trackline.io.tables.text import dump_csv, write_csv
 from trackline.regions import Line, Lines, Region, Zones, read_lines, read_regions
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.types import Bools, Floats
@@ -62,7 +65,7 @@ def measure(
     if video is not None:
         from trackline.io.video import Video
 
-        table = on_video(table, video if isinstance(video, Video) else Video(video))
+        table = _with_video(table, video if isinstance(video, Video) else Video(video))
     measurements = Measurements(table, scale, unit, read_regions(zones), read_lines(lines), rest_speed)
     if not measurements.timed:
         log.warning("The tracks have no times, so durations are in frames. For seconds, give --fps or --video.")
@@ -87,9 +90,9 @@ class Measurements:
     ) -> None:
         self.paths, self.zones, self.lines = Paths(tracks), zones, lines
         self.scale, self.unit = (scale, unit) if scale else (1.0, "px")
-        self.timed = is_timed(tracks)
+        self.timed = _is_timed(tracks)
         self.tick = 1.0 if self.timed else 1 / DEFAULT_FPS
-        """The table's seconds per reported unit of time."""
+        """Seconds of the table's time column per reported unit of time, which is a second or a frame."""
         self.time_unit = "s" if self.timed else "frames"
         self.speed_unit = f"{self.unit}_per_{'s' if self.timed else 'frame'}"
         self._rest_speed = rest_speed
@@ -131,19 +134,19 @@ class Measurements:
             "first_frame": table.frame[first],
             "last_frame": table.frame[last],
             "unseen_frames": paths.total(paths.skipped + (table.source != Source.DETECTED)).astype(np.int64),
-            f"duration_{time}": span + paths.shown_for[last] / self.tick,
+            f"duration_{time}": span + paths.row_seconds[last] / self.tick,
             f"distance_{self.unit}": distance,
             f"moving_distance_{self.unit}": paths.total(paths.distance * ~self._resting) / self.scale,
             f"displacement_{self.unit}": np.hypot(net[:, 0], net[:, 1]),
             "heading_deg": _heading(net),
             f"mean_speed_{self.speed_unit}": distance
             * self.tick
-            / np.where(paths.followed_for, paths.followed_for, np.nan),
+            / np.where(paths.seen_seconds, paths.seen_seconds, np.nan),
             f"max_speed_{self.speed_unit}": fastest,
             f"rest_{time}": paths.total(paths.seconds * self._resting) / self.tick,
         }
         for name, inside in self._inside.items():
-            columns[f"time_in_{name}_{time}"] = paths.total(paths.shown_for * inside) / self.tick
+            columns[f"time_in_{name}_{time}"] = paths.total(paths.row_seconds * inside) / self.tick
         for line, (rows, way) in zip(self.lines, self._crossed):
             for index, direction in enumerate(line.directions):
                 count = np.bincount(paths.track[rows[way == index]], minlength=len(first))
@@ -171,6 +174,20 @@ class Measurements:
         found = find_doubts(self.paths)
         described = found.select("kind", "id", "other_id", "first_frame", "last_frame", "doubt")
         return self._when(found["row"].to_numpy()).with_columns(*described)
+
+    def write(self, wanted: Mapping[str, Path | None], inputs: Iterable[Path] = ()) -> None:
+        """Write each named table to its path as CSV. `tracks` goes to stdout if it has none."""
+        paths = {name: path for name, path in wanted.items() if path is not None}
+        check_outputs(paths.values(), inputs)
+        for path in paths.values():
+            check_suffix(path, "measurements", [".csv"])
+        if "crossings" in paths and not self.lines:
+            raise InputError("there are no lines to cross: give --config a file with a [lines.NAME] table")
+        rounded = cs.float().round_sig_figs(9)
+        for name, path in paths.items():
+            write_csv(getattr(self, name).with_columns(rounded), path)
+        if "tracks" not in paths:
+            dump_csv(self.tracks.with_columns(rounded), sys.stdout.buffer)
 
     @cached_property
     def _resting(self) -> Bools:
@@ -209,6 +226,20 @@ def add_units(tracks: Tracks, *, scale: float, unit: str = "mm") -> Tracks:
     speed = measured.paths.in_input_order(measured.speed)
     x, y = tracks.centre.T / scale
     return replace(tracks, extra=tracks.extra | {f"x_{unit}": x, f"y_{unit}": y, f"speed_{measured.speed_unit}": speed})
+
+
+def _is_timed(tracks: Tracks) -> bool:
+    """Whether the tracks' times are known, rather than assumed."""
+    return bool(tracks.footage.fps) or tracks.footage.times is not None
+
+
+def _with_video(tracks: Tracks, video: "Video") -> Tracks:
+    """The tracks with the video's picture size, and its times if they have none."""
+    footage = video.scan(last := int(tracks.frame.max(initial=1)))
+    video.check_reaches(last, "the tracks")
+    if _is_timed(tracks):
+        return replace(tracks, footage=replace(tracks.footage, size=video.size))
+    return replace(tracks, footage=footage, time=footage.time_of(tracks.frame))
 
 
 def _heading(step: Floats) -> Floats:

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trackline.analysis.layer import Layer, fixed, ink
-from trackline.analysis.palette import bgr_colour
+from trackline.analysis.render.layer import Layer, bgr_colour, fixed, ink
 from trackline.boxes import centres
 from trackline.errors import unknown
 from trackline.indexing import runs
@@ -86,7 +85,7 @@ class Overlay:
             self._remember(time, ids, anchors)
             self._draw_trails(self._layer, time, unit)
         self._draw_marks(self._layer, ids, boxes, anchors, faint, unit)
-        self._layer.lay_over(picture)
+        self._layer.blend_into(picture)
 
     def _remember(self, time: float, ids: Ints, anchors: Floats) -> None:
         first = max(int(np.searchsorted(self._times, time - self._trail, "right")), len(self._ids) - _MAX_TRAIL_POINTS)

@@ -1,4 +1,4 @@
-"""A transparent sheet to draw on, and its laying over a picture. Pixels that nothing covers are never touched."""
+"""A transparent layer to draw on, and its alpha blending into a picture. Other pixels stay unchanged."""
 
 from functools import lru_cache
 from typing import Any
@@ -11,13 +11,28 @@ from trackline.io.video import Frame
 from trackline.types import Floats, Image, Size
 
 Ink = tuple[float, float, float, float]
-"""Blue, green and red, each multiplied by the opacity, then the opacity; all out of 255."""
+"""Premultiplied BGRA: blue, green and red, each multiplied by the opacity, then the opacity; all 0 to 255."""
 
 _FRACTION_BITS = 4
 _FAR = 30_000  # OpenCV's fixed-point drawing overflows not far beyond this
 _FONT = cv2.FONT_HERSHEY_DUPLEX
 _LUMA_WEIGHTS = {1: (0.0722, 0.2126), 9: (0.0593, 0.2627)}  # blue and red, by FFmpeg's number for BT.709 and BT.2020
 _BT601 = (0.114, 0.299)
+_PALETTE = "ff5a5f 1fa2ff ffb000 12c98a b569ff ff7a21 00c8d7 ff5fc1 8ccf1f 6c7bff d9a066 e03997 3aa981 4f8fc0 b5a818"
+PALETTE = f"{_PALETTE} 9b7bc4 d9603b".split()
+"""The colours of ids 1, 2, 3 and so on, as hexadecimal RGB. They are the same in every video and page."""
+
+
+def hex_colour(id: int) -> str:
+    """The colour of a track, for a page."""
+    return f"#{PALETTE[(id - 1) % len(PALETTE)]}"
+
+
+@lru_cache(maxsize=4096)
+def bgr_colour(id: int) -> tuple[int, int, int]:
+    """The colour of a track, for OpenCV."""
+    red, green, blue = bytes.fromhex(hex_colour(id)[1:])
+    return blue, green, red
 
 
 def ink(bgr: tuple[int, int, int], opacity: float = 1.0) -> Ink:
@@ -54,16 +69,16 @@ class Layer:
         place = self._pixels[top : top + height, left : left + width]
         place[:] = plate[: place.shape[0], : place.shape[1]]
 
-    def lay_over(self, picture: Frame | Image) -> None:
+    def blend_into(self, picture: Frame | Image) -> None:
         """Blend the drawing into a frame's planes or a BGR image, and clear it."""
         if isinstance(picture, Frame):
-            self._lay_over_planes(picture)
+            self._blend_into_planes(picture)
         else:
             rows, columns, drawn = _drawn(self._pixels)
             _blend(picture, rows, columns, drawn[:, :3], drawn[:, 3:])
         self._pixels.fill(0)
 
-    def _lay_over_planes(self, frame: Frame) -> None:
+    def _blend_into_planes(self, frame: Frame) -> None:
         luma, *chroma = frame.planes()
         to_yuv = _yuv_matrix(frame, deep=luma.dtype == np.uint16)
         stored = frame.orientation.stored(self._pixels)
