@@ -5,11 +5,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from trackline.cli.mask_options import Planning
-from trackline.cli.options import Spreading, sharing
+from trackline.cli.masks import MaskOptions
+from trackline.cli.options import BatchOptions, with_options
+from trackline.privacy.settings import MaskSettings
 
 
-@sharing(Planning, Spreading)
+@with_options(MaskOptions, MaskSettings, BatchOptions)
 def command(
     inputs: Annotated[list[str], Argument(metavar="VIDEO...", help="Videos, stills, or folders of them.")],
     out: Annotated[

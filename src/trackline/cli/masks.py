@@ -1,14 +1,32 @@
 """`trackline masks`."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from trackline.cli.mask_options import Planning
-from trackline.cli.options import Spreading, sharing
+from trackline.checks import Help
+from trackline.cli.options import BatchOptions, with_options
+from trackline.privacy.settings import MaskSettings
 
 
-@sharing(Planning, Spreading)
+@dataclass
+class MaskOptions:
+    """The options of `masks` and `anonymize` that say what to hide, and which files to read and write."""
+
+    hide: Annotated[list[str], Help("LIST", "What to look for: faces (default), plates, or faces,plates.")]
+    detector: Annotated[str, Help("NAME", "Hide what this finds: FILE.onnx, objects or hf:NAME. Adds to --hide.")]
+    classes: Annotated[str, Help("LIST", "Hide only these classes of your detector or detections: person,car.")]
+    tile: Annotated[int, Help("PIXELS", "Also run --detector on tiles of this size, to find small objects.")]
+    detections: Annotated[Path, Help("FILE", "Take the boxes from this file, and the pixels from the video.")]
+    fps: Annotated[float, Help("NUMBER", "Frames a second of a detection file or folder of frames. Default: 30.")]
+    keep: Annotated[list[int], Help("ID", "Leave this track visible while there is no doubt. May be repeated.")]
+    review: Annotated[Path, Help("PAGE", "Also write an HTML page of the riskiest moments.")]
+    overwrite: Annotated[bool, Help("", "Replace existing outputs. An input is never replaced.")]
+
+
+@with_options(MaskOptions, MaskSettings, BatchOptions)
 def command(
     inputs: Annotated[
         list[str], Argument(metavar="INPUT...", help="Videos, stills, detection files, or folders of them.")

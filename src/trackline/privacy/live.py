@@ -12,8 +12,8 @@ from trackline.checks import Share, check
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.privacy.plan.online import FrameMasks, OnlinePlanner
-from trackline.privacy.settings import CONFIDENT, MaskSettings, Style, rescaled
-from trackline.privacy.validate import are_boxes, check_in_pixels, full_rows
+from trackline.privacy.settings import CONFIDENT, MaskSettings, Style
+from trackline.privacy.validate import are_boxes, check_in_pixels, full_rows, rescaled
 from trackline.types import Floats, Image, Size
 
 if TYPE_CHECKING:

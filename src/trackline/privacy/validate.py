@@ -8,7 +8,7 @@ import numpy as np
 
 from trackline.boxes import areas, clip
 from trackline.errors import InputError
-from trackline.privacy.settings import MaskSettings, confident_score, rescaled
+from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.tables import DEFAULT_FPS, Detections, Source, Tracks
 from trackline.trackers.inputs import as_rows, six_columns
 from trackline.types import Bools, Floats
@@ -35,6 +35,27 @@ def full_rows(detections: Any) -> Floats:
 def are_boxes(box: Floats) -> Bools:
     """Which rows are finite and have an area."""
     return np.asarray((np.abs(box) < _FARTHEST).all(axis=1) & (box[:, 2:] > box[:, :2]).all(axis=1))
+
+
+def confident_score(score: Floats, share: float = CONFIDENT) -> float:
+    """The least score of a confident detection in a table whose detector is unknown.
+
+    It is `share` for probabilities. Percentages, unbounded scores and a detector that is never sure have that share
+    of their best.
+    """
+    score = score[np.isfinite(score)]
+    best = float(score.max(initial=0.0))
+    if best <= 0:
+        return float(score.min(initial=0.0))
+    if best > 1:
+        return min(best * share, float(np.median(score)))
+    return share if best >= 0.7 else best * share
+
+
+def rescaled(score: Floats, confident: float) -> Floats:
+    """Scores from 0 to 1, on which `confident` has become `CONFIDENT`."""
+    span = abs(confident) or 1.0
+    return np.clip(CONFIDENT + (score - confident) / span * CONFIDENT, 0.0, 1.0)
 
 
 def prepared(found: Detections, settings: MaskSettings) -> Detections:

@@ -15,8 +15,8 @@ from trackline.indexing import renumber
 from trackline.io.kinds import is_table
 from trackline.io.output import PathLike
 from trackline.privacy.keep import exempt
-from trackline.privacy.settings import CONFIDENT, MaskSettings, confident_score
-from trackline.privacy.validate import on_video, prepared
+from trackline.privacy.settings import CONFIDENT, MaskSettings
+from trackline.privacy.validate import confident_score, on_video, prepared
 from trackline.tables import Detections, Source, Tracks
 from trackline.types import Ints
 

@@ -8,9 +8,10 @@ import numpy as np
 from trackline.boxes import OUTWARD, areas, clip, extents, grow, hull
 from trackline.indexing import expand
 from trackline.privacy.plan.area import crowding
-from trackline.privacy.plan.trend import fit_trend
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.tables import DEFAULT_FPS, Source, Tracks
+from trackline.tracklets.lines import Window, fit_lines
+from trackline.tracklets.table import Tracklets
 from trackline.types import Bools, Float32s, Floats, Ints
 
 _JERK = 0.15
@@ -97,10 +98,9 @@ class _History:
 
     def __init__(self, seen: Tracks) -> None:
         self.time = time = seen.footage.time_of(seen.frame)
-        inputs = seen.id, time, seen.box, seen.score + 0.05
-        self.leaving = fit_trend(*inputs, past=0.25, future=0).velocity
-        self.arriving = fit_trend(*inputs, past=0, future=0.25).velocity
-        quick, slow = fit_trend(*inputs, past=0.08, future=0.08), fit_trend(*inputs, past=0.5, future=0.5)
+        inputs = Tracklets.of_steps(np.diff(seen.id) == 0), time, seen.box, seen.score + 0.05, np.arange(len(seen))
+        self.leaving, self.arriving = (fit_lines(*inputs, Window(*fade)).slope for fade in ((0.25, 0), (0, 0.25)))
+        quick, slow = (fit_lines(*inputs, Window(fade, fade)) for fade in (0.08, 0.5))
 
         # Within a second either way: tracks are kept apart by setting each one after the one before.
         clock = time - time.min() + seen.id * (np.ptp(time) + 4)
@@ -121,10 +121,10 @@ class _History:
         usual = np.column_stack([np.bincount(seen.id, side)[seen.id] / hits[seen.id] for side in size.T])
         shape = np.log(size[:, 0] / size[:, 1])
         offsets = [
-            *((fitted.box - seen.box) * OUTWARD for fitted in (quick, slow)),
+            *((fitted.level - seen.box) * OUTWARD for fitted in (quick, slow)),
             quick.scatter,
             slow.scatter,
-            0.2 * slow.velocity * OUTWARD,
+            0.2 * slow.slope * OUTWARD,
             0.25 * (usual - size),
         ]
         self.offsets = [offset.astype(np.float32) for offset in offsets]

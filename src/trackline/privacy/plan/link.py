@@ -10,11 +10,12 @@ from trackline.core.assignment import PAIR
 from trackline.core.gating import SPACE_PER_ITEM, find_overlaps
 from trackline.core.table_matching import best_matches
 from trackline.indexing import number_pieces
-from trackline.privacy.plan.trend import fit_trend
 from trackline.privacy.settings import CONFIDENT
 from trackline.tables import DEFAULT_FPS, Detections, Footage, Tracks
 from trackline.trackers.sequence import track_detections
 from trackline.trackers.tracker import Tracker
+from trackline.tracklets.lines import Window, fit_lines
+from trackline.tracklets.table import Tracklets
 from trackline.types import Bools, Floats, Ints
 
 _RETENTION = 1.0
@@ -63,22 +64,14 @@ def _successors(detections: Detections) -> Ints:
     with warnings.catch_warnings(action="ignore"):  # a table with nothing to track is no fault here
         evidence = track_detections(detections, tracker).evidence
     assert evidence is not None
-    order = np.argsort(evidence.chain, kind="stable")
-    chain = evidence.chain[order]
-    joined = (chain[1:] == chain[:-1]) & (chain[1:] > 0)
-    following = np.full(len(order), -1)
-    following[order[:-1][joined]] = order[1:][joined]
-    return following
+    return Tracklets.of_ids(evidence.chain - 1, np.arange(len(detections))).following
 
 
 def _bridge(table: Detections, following: Ints, forward: Ints, backward: Ints) -> Ints:
     """`following` with more links, from the last rows of pieces to the first rows of later ones."""
     piece = number_pieces(following)
-    order = np.argsort(piece, kind="stable")
-    inputs = piece[order], table.time[order], table.box[order], table.score[order] + 0.05
-    leaving, arriving = np.empty((2, len(order), 4))
-    leaving[order] = fit_trend(*inputs, past=0.4, future=0).velocity
-    arriving[order] = fit_trend(*inputs, past=0, future=0.4).velocity
+    inputs = Tracklets(following), table.time, table.box, table.score + 0.05, np.arange(len(table))
+    leaving, arriving = (fit_lines(*inputs, Window(*fade)).slope for fade in ((0.4, 0), (0, 0.4)))
     strength = np.bincount(piece, np.maximum(table.score - _WEAK, 0))[piece]
     is_tail, is_head = following < 0, ~np.isin(np.arange(len(piece)), following)
 
