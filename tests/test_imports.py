@@ -6,7 +6,7 @@ from pathlib import Path
 
 import trackline
 
-ORDER = "types core shared io camera detect blobs appearance metrics trackers tracklets offline privacy analysis batch"
+ORDER = "types core camera shared io detect blobs appearance metrics trackers tracklets offline privacy analysis batch"
 ORDER += " pipeline train demo review cli"
 ROOT = Path(trackline.__file__).parent
 

@@ -15,7 +15,7 @@ import pytest
 from tests.scenes import B, ids_of, shifted, walkers
 from trackline import Detections, InputError, Tracker
 from trackline.core.compiler.jit import lean_kernel
-from trackline.core.matching.gnn import Nearest
+from trackline.core.matching.gnn import MahalanobisMatcher
 from trackline.trackers.sequence import track_detections
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -177,7 +177,7 @@ def test_a_damaged_state_is_refused(tmp_path):
         with pytest.raises(InputError, match=r"state\.npz is damaged"):
             Tracker.load(path)
     arrays = dict(np.load(good))
-    newer = json.dumps(json.loads(str(arrays["header"])) | {"format": 2})
+    newer = json.dumps(json.loads(str(arrays["header"])) | {"format": 99})
     wild = arrays["tracks"].copy()
     wild["slot"] = 10**6
     changes = [({"header": newer}, "newer trackline"), ({"tracks": wild}, "inconsistent"), ({"state": [{}]}, "damaged")]
@@ -248,5 +248,5 @@ def test_a_users_own_matcher_leaves_nothing_in_the_compilation_cache():
     length._cache.flush()
     assert length(Never(np.zeros(2))) == 2
     assert not length._cache._cache_file._load_index()
-    assert length(Nearest(np.zeros(3))) == 3
+    assert length(MahalanobisMatcher(np.zeros(3))) == 3
     assert len(length._cache._cache_file._load_index()) == 1

@@ -1,4 +1,4 @@
-"""Embeddings inside kernels. They come at any length; one that is zero or not finite means "look unknown"."""
+"""Appearance (ReID) embeddings inside kernels. They need not have unit length; a zero or non-finite one is unknown."""
 
 import math
 
@@ -19,36 +19,39 @@ def dot(a: Float32s, b: Float32s) -> float:
 
 
 @routine
-def unit_scale(look: Float32s) -> float:
-    """The factor that gives a vector unit length; 0 if it is unusable."""
-    square = dot(look, look)
+def unit_scale(embedding: Float32s) -> float:
+    """1 / ‖embedding‖, or 0 if the embedding is unknown."""
+    square = dot(embedding, embedding)
     return 1.0 / math.sqrt(square) if 1e-36 < square < math.inf else 0.0
 
 
 @routine
-def measure_looks(scene: Scene, scales: Floats) -> None:
-    """Set each detection's `unit_scale`, which is 0 in a frame without embeddings."""
+def inverse_norms(scene: Scene, scales: Floats) -> None:
+    """Set `scales` to each detection's `unit_scale`. In a frame without embeddings, all are 0."""
     for column in range(scene.state[0].detections):
-        scales[column] = unit_scale(scene.looks[scene.detections[column].row]) if scene.looks.size else 0.0
+        scales[column] = unit_scale(scene.embeddings[scene.detections[column].row]) if scene.embeddings.size else 0.0
 
 
 @simd_routine
-def blend(held: Float32s, kept: float, look: Float32s, added: float) -> None:
-    """Set `held` to ``kept * held + added * look``."""
+def blend(mean: Float32s, kept: float, embedding: Float32s, added: float) -> None:
+    """mean ← kept · mean + added · embedding."""
     old, new = np.float32(kept), np.float32(added)
-    for k in range(len(held)):
-        held[k] = old * held[k] + new * look[k]
+    for k in range(len(mean)):
+        mean[k] = old * mean[k] + new * embedding[k]
 
 
 @routine
-def absorb(held: Float32s, look: Float32s, scale: float, share: float) -> None:
-    """Move the unit or zero vector `held` towards a usable look by `share`, and give it unit length."""
-    blend(held, 1.0 - share, look, share * scale)
-    blend(held, unit_scale(held), look, 0.0)
+def ema_update(mean: Float32s, embedding: Float32s, scale: float, share: float) -> None:
+    """An exponential moving average: mean ← normalise((1 - share) · mean + share · scale · embedding)."""
+    blend(mean, 1.0 - share, embedding, share * scale)
+    blend(mean, unit_scale(mean), embedding, 0.0)
 
 
 @routine
-def forget(held: Float32s) -> None:
-    """Make a look unknown."""
-    for k in range(len(held)):
-        held[k] = 0.0
+def clear(embedding: Float32s) -> None:
+    """Set an embedding to zero, which means unknown."""
+    for k in range(len(embedding)):
+        embedding[k] = 0.0
+
+
+forget = clear

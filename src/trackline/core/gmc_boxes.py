@@ -31,14 +31,14 @@ def common_shift(state: Record, tracks: Records, boxes: Floats, pairs: Records) 
         if k + 1 == state.pairs or pairs[k + 1].row != pairs[k].row:
             if nearest >= 0:
                 seen, guess = xyxy_to_cxcywh(box_at(boxes, nearest)), xyxy_to_cxcywh(box_of(track))
-                along_x = _vote(along_x, seen[0] - guess[0], track.var_x, state.shake_x)
-                along_y = _vote(along_y, seen[1] - guess[1], track.var_y, state.shake_y)
+                along_x = _vote(along_x, seen[0] - guess[0], track.var_x, state.shift_variance_x)
+                along_y = _vote(along_y, seen[1] - guess[1], track.var_y, state.shift_variance_y)
                 voters += 1
             least, nearest = _NEAR, -1
     if voters < 2:
         return 0.0, 0.0
-    x, state.shake_x = _estimate(along_x, state.shake_x)
-    y, state.shake_y = _estimate(along_y, state.shake_y)
+    x, state.shift_variance_x = _estimate(along_x, state.shift_variance_x)
+    y, state.shift_variance_y = _estimate(along_y, state.shift_variance_y)
     return (x, y) if x * x * along_x[0] + y * y * along_y[0] > _NEGLIGIBLE**2 * voters else (0.0, 0.0)
 
 

@@ -1,4 +1,4 @@
-"""A track's life: tentative, confirmed, lost, deleted."""
+"""The track life cycle: tentative, confirmed, lost, deleted."""
 
 from trackline.core.compiler.jit import routine
 from trackline.core.geometry import box_at
@@ -7,8 +7,8 @@ from trackline.types import Box, Floats, Ints, Record, Records
 
 
 @routine
-def advance(rules: Record, state: Record, step: Record, tracks: Records) -> None:
-    """Age the tracks by one step, and end those that outlived their retention in frames that never came."""
+def age_tracks(rules: Record, state: Record, step: Record, tracks: Records) -> None:
+    """Age the tracks by one step. Skipped frames count as misses, and may end a track."""
     state.frames += 1
     state.seconds = step.frames / rules.fps
     skipped = max(int(step.frames + 0.5) - 1, 0)
@@ -21,12 +21,12 @@ def advance(rules: Record, state: Record, step: Record, tracks: Records) -> None
         if track.misses > rules.retention_frames:
             track.status = DELETED
     if skipped:
-        retire(state, tracks)
+        delete_tracks(state, tracks)
 
 
 @routine
-def begin(state: Record, track: Record, detection: Record, index: int, box: Box) -> None:
-    """Make the first spare record a track of this detection."""
+def initiate(state: Record, track: Record, detection: Record, index: int, box: Box) -> None:
+    """Start a tentative track from a detection, in the first unused record."""
     detection.track, track.match = state.tracks, index
     state.tracks += 1
     state.serials += 1
@@ -39,10 +39,10 @@ def begin(state: Record, track: Record, detection: Record, index: int, box: Box)
 
 
 @routine
-def conclude(
+def update_status(
     rules: Record, state: Record, tracks: Records, detections: Records, boxes: Floats, ids: Ints, trace: Records
 ) -> None:
-    """Count each track's hit or miss, move it along its life, and report it if it has earned that."""
+    """Count each track's hit or miss and update its status. Write the ids of the confirmed tracks into `ids`."""
     for index in range(state.tracks):
         track = tracks[index]
         if track.status == DELETED:
@@ -77,8 +77,8 @@ def conclude(
 
 
 @routine
-def retire(state: Record, tracks: Records) -> None:
-    """Fill each deleted track's place with the last live one. The spare record keeps the freed slot."""
+def delete_tracks(state: Record, tracks: Records) -> None:
+    """Remove the deleted tracks by moving the last track into each gap. The unused record keeps the freed `slot`."""
     for index in range(state.tracks - 1, -1, -1):
         if tracks[index].status == DELETED:
             state.tracks -= 1

@@ -1,24 +1,103 @@
-"""The one tracking loop: predict, score candidate pairs, assign, correct, start and end tracks."""
+"""The one tracking loop. Each frame goes through `predict`, `gate`, `score` and `update`, in that order."""
 
 from trackline.core.association import associate, prune_pairs
 from trackline.core.compiler.gil_handoff import enter, leave
-from trackline.core.compiler.jit import lean_kernel
+from trackline.core.compiler.jit import lean_kernel, routine
 from trackline.core.gating import find_overlaps
 from trackline.core.geometry import box_at, cxcywh_to_xyxy, warped, xyxy_to_cxcywh
 from trackline.core.gmc_boxes import common_shift
 from trackline.core.interfaces import Matcher, Motion
-from trackline.core.lifecycle import advance, begin, conclude, retire
+from trackline.core.lifecycle import age_tracks, delete_tracks, initiate, update_status
 from trackline.core.read_detections import read_rows
 from trackline.core.scene import Scene, Workspace, box_of, last_box, set_box, set_last_box
-from trackline.types import Floats, Ints, Records
+from trackline.types import Affine, Floats, Ints, Record, Records
+
+
+@routine
+def predict(scene: Scene, motion: Motion, step: Record) -> None:
+    """Move every track on to this frame, by its own motion and by the camera's."""
+    rules, state = scene.rules[0], scene.state[0]
+    age_tracks(rules, state, step, scene.tracks)
+    for index in range(state.tracks):
+        if step.point_size != state.point_size:
+            _resize_point(scene.tracks[index], motion, step.point_size, rules.fps)
+        motion.predict(scene.tracks[index], step.frames, rules.fps)
+    state.point_size = step.point_size
+    if step.camera:
+        _compensate(scene, motion, (step.a, step.b, step.tx, step.c, step.d, step.ty))
+
+
+@routine
+def gate(scene: Scene, matcher: Matcher) -> None:
+    """List the candidate pairs: each track with the detections that touch its search area."""
+    state = scene.state[0]
+    _set_search_areas(scene, matcher)
+    state.pairs = find_overlaps(scene.areas[: state.tracks], scene.boxes[: state.detections], scene.pairs, scene.cells)
+
+
+@routine
+def score(scene: Scene, motion: Motion, matcher: Matcher, step: Record) -> None:
+    """Give each pair its association cost. If the camera's motion is unknown, first read it from the pairs."""
+    rules, state = scene.rules[0], scene.state[0]
+    if rules.follow_shift and not step.camera:
+        step.tx, step.ty = common_shift(state, scene.tracks, scene.boxes[: state.detections], scene.pairs)
+        if step.tx != 0.0 or step.ty != 0.0:  # a shift that was read from the pairs is too small to change them
+            _compensate(scene, motion, (1.0, 0.0, step.tx, 0.0, 1.0, step.ty))
+            _set_search_areas(scene, matcher)
+    prune_pairs(rules, state, scene.tracks, scene.detections, scene.boxes, scene.pairs)
+    state.offers = matcher.offer(scene)
+
+
+@routine
+def update(scene: Scene, workspace: Workspace, motion: Motion, matcher: Matcher, ids: Ints, trace: Records) -> None:
+    """Solve the assignment, correct the matched tracks, start new ones, report ids and delete the tracks that ended."""
+    rules, state, tracks = scene.rules[0], scene.state[0], scene.tracks
+    associate(scene.offers, state.offers, tracks, scene.detections, workspace.edges, workspace.nodes)
+    for index in range(state.detections):
+        detection, box = scene.detections[index], box_at(scene.boxes, index)
+        if detection.track >= 0:
+            motion.correct(tracks[detection.track], box, rules.fps)
+        elif detection.may_start:
+            initiate(state, tracks[state.tracks], detection, index, box)
+            motion.start(tracks[detection.track], rules.fps)
+    matcher.review(scene)
+    update_status(rules, state, tracks, scene.detections, scene.boxes, ids, trace)
+    delete_tracks(state, tracks)
+
+
+@routine
+def _compensate(scene: Scene, motion: Motion, affine: Affine) -> None:
+    """Camera-motion compensation (GMC): move every track as the picture moved."""
+    for index in range(scene.state[0].tracks):
+        track = scene.tracks[index]
+        motion.warp(track, affine)
+        set_box(track, warped(affine, box_of(track)))
+        set_last_box(track, warped(affine, last_box(track)))
+
+
+@routine
+def _set_search_areas(scene: Scene, matcher: Matcher) -> None:
+    for index in range(scene.state[0].tracks):
+        area = scene.areas[index]
+        area[0], area[1], area[2], area[3] = matcher.reach(scene.tracks[index])
+
+
+@routine
+def _resize_point(track: Record, motion: Motion, size: float, fps: float) -> None:
+    """A point is tracked as a square. Give the square a new side, which restarts its motion model."""
+    x, y, _, _ = xyxy_to_cxcywh(box_of(track))
+    set_box(track, cxcywh_to_xyxy(x, y, size, size))
+    set_last_box(track, box_of(track))
+    motion.start(track, fps)
+
 
 DONE, NEEDS_ROOM, PAUSED, BAD_ROWS, SILENT = range(5)
-"""Why `run` returned. BAD_ROWS and SILENT also mean done."""
+"""Why `run` returned. BAD_ROWS (some rows were no boxes) and SILENT (no id was given yet) also mean done."""
 
-FRESH, PREDICTED, STEADIED, OFFERED = range(4)
+FRESH, PREDICTED, SCORED = range(3)
 """How far the current frame has come."""
 
-SILENT_FRAMES = 5
+_SILENT_FRAMES = 5
 
 
 @lean_kernel
@@ -34,74 +113,33 @@ def run(
 ) -> int:
     """Track the frames in `steps`, and set `ids` (and `trace`, unless it is empty) for each of their `rows`.
 
-    It allocates nothing. On NEEDS_ROOM the caller enlarges the arrays, and on PAUSED (if the rules ask for it) the
-    caller may change the offers; the same call then carries on where it stopped.
+    The loop cannot allocate or call Python, so it returns early in two cases: on NEEDS_ROOM the caller enlarges the
+    arrays, and on PAUSED it applies the user's ``cost=``. The same call then carries on where it stopped.
     """
-    rules, state, tracks = scene.rules[0], scene.state[0], scene.tracks
-    enter(workspace.turnstile)
+    rules, state = scene.rules[0], scene.state[0]
+    enter(workspace.gil_flag)
     while state.step < len(steps):
         step = steps[state.step]
         if state.phase == FRESH:
             state.detections = min(step.stop, len(rows)) - step.start
-            if state.tracks + state.detections >= len(tracks):
+            if state.tracks + state.detections >= len(scene.tracks):
                 return NEEDS_ROOM
             read_rows(rules, state, step, rows, scene.detections, scene.boxes, ids)
-            advance(rules, state, step, tracks)
-            for index in range(state.tracks):
-                track = tracks[index]
-                if step.point_size != state.point_size:
-                    x, y, _, _ = xyxy_to_cxcywh(box_of(track))
-                    set_box(track, cxcywh_to_xyxy(x, y, step.point_size, step.point_size))
-                    set_last_box(track, box_of(track))
-                    motion.start(track, rules.fps)
-                motion.predict(track, step.frames, rules.fps)
-            state.point_size = step.point_size
-            state.phase = PREDICTED if rules.follow_shift and not step.camera else STEADIED
-            camera, affine = step.camera, (step.a, step.b, step.tx, step.c, step.d, step.ty)
-        else:
-            camera, affine = False, (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
-
-        gated = False
-        while state.phase != OFFERED:
-            for index in range(state.tracks):
-                track, area = tracks[index], scene.areas[index]
-                if camera:
-                    motion.warp(track, affine)
-                    set_box(track, warped(affine, box_of(track)))
-                    set_last_box(track, warped(affine, last_box(track)))
-                area[0], area[1], area[2], area[3] = matcher.reach(track)
-            areas, boxes = scene.areas[: state.tracks], scene.boxes[: state.detections]
-            if not gated:  # a shift that was read from the pairs is too small to change them
-                gated, state.pairs = True, find_overlaps(areas, boxes, scene.pairs, scene.cells)
-                if state.pairs >= len(scene.pairs):
-                    return NEEDS_ROOM
-            if state.phase == PREDICTED:
-                state.phase = STEADIED
-                step.tx, step.ty = common_shift(state, tracks, boxes, scene.pairs)
-                camera, affine = step.tx != 0.0 or step.ty != 0.0, (1.0, 0.0, step.tx, 0.0, 1.0, step.ty)
-                if camera:
-                    continue
-            prune_pairs(rules, state, tracks, scene.detections, scene.boxes, scene.pairs)
-            state.offers = matcher.offer(scene)
-            state.phase = OFFERED
+            predict(scene, motion, step)
+            state.phase = PREDICTED
+        if state.phase == PREDICTED:
+            gate(scene, matcher)
+            if state.pairs >= len(scene.pairs):
+                return NEEDS_ROOM
+            score(scene, motion, matcher, step)
+            state.phase = SCORED
             if rules.pause:
                 return PAUSED
-
-        associate(scene.offers, state.offers, tracks, scene.detections, workspace.edges, workspace.nodes)
-        for index in range(state.detections):
-            detection, box = scene.detections[index], box_at(scene.boxes, index)
-            if detection.track >= 0:
-                motion.correct(tracks[detection.track], box, rules.fps)
-            elif detection.may_start:
-                begin(state, tracks[state.tracks], detection, index, box)
-                motion.start(tracks[detection.track], rules.fps)
-        matcher.review(scene)
-        conclude(rules, state, tracks, scene.detections, scene.boxes, ids, trace)
-        retire(state, tracks)
+        update(scene, workspace, motion, matcher, ids, trace)
         state.step, state.phase = state.step + 1, FRESH
 
     state.step = 0
-    leave(workspace.turnstile)
+    leave(workspace.gil_flag)
     if state.bad_rows:
         return BAD_ROWS
-    return SILENT if state.ids == 0 and state.busy_frames >= SILENT_FRAMES else DONE
+    return SILENT if state.ids == 0 and state.busy_frames >= _SILENT_FRAMES else DONE

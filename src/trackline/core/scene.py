@@ -28,7 +28,7 @@ DETECTION = layout(f8="score", i8="class_id row", i4="track", flags="may_start")
 """One usable detection of this frame. row: its place in the input. track: the index of its track, or -1."""
 
 OFFER = layout(f8="cost limit", i4="row column stage", flags="valid")
-"""A matcher's proposal to join track `row` and detection `column`.
+"""One entry of the sparse cost matrix: a matcher's proposal to join track `row` and detection `column`.
 
 Stages are solved in rising order, each among what the earlier ones left, for the largest sum of limit - cost.
 An offer that is not `valid` takes part in the solve, but is rejected if chosen.
@@ -42,10 +42,10 @@ RULES = layout(
 """The settings of the life cycle: see `trackline.trackers.settings.Settings`."""
 
 STATE = layout(
-    f8="point_size seconds shake_x shake_y",
+    f8="point_size seconds shift_variance_x shift_variance_y",
     i8="tracks detections pairs offers ids serials frames busy_frames step phase bad_rows",
 )
-"""Counters. seconds: since the previous frame. shake: the running variance of the common shift.
+"""Counters. seconds: since the previous frame. shift_variance: the running variance of the boxes' common shift.
 busy_frames: frames that had rows. step, phase: where `run` resumes."""
 
 STEP = layout(f8="frames point_size a b tx c d ty", i8="start stop", flags="camera")
@@ -55,7 +55,7 @@ Without `camera`, the loop leaves in `tx` and `ty` the shift that it took from t
 """
 
 TRACE = layout(f8="x1 y1 x2 y2 belief", i8="serial")
-"""For each input row, what its track made of it."""
+"""For each input row: its track's corrected box, belief and serial number."""
 
 
 class Scene(NamedTuple):
@@ -68,14 +68,14 @@ class Scene(NamedTuple):
     boxes: Floats
     """(capacity, 4) the detections' boxes."""
     areas: Floats
-    """(capacity, 4) for each track, the area that its candidates touch."""
+    """(capacity, 4) each track's search area: a detection that touches it is a candidate."""
     pairs: Records
-    """The candidates: `row` is a track and `column` a detection. A track's pairs are adjacent."""
+    """The candidate pairs: `row` is a track and `column` a detection. A track's pairs are adjacent."""
     offers: Records
     """Room for two per pair. Within a stage, a track's offers must be adjacent."""
     cells: Ints
     """Working space for `find_overlaps`."""
-    looks: Float32s
+    embeddings: Float32s
     """(rows, width) embeddings by a detection's `row`; empty if there are none."""
 
 
@@ -84,7 +84,8 @@ class Workspace(NamedTuple):
 
     edges: Records
     nodes: Records
-    turnstile: Ints
+    gil_flag: Ints
+    """See `trackline.core.compiler.gil_handoff`."""
 
 
 @routine

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from trackline.core import loop
 from trackline.core.assignment import NODE, PAIR
-from trackline.core.compiler.gil_handoff import TURNSTILE
+from trackline.core.compiler.gil_handoff import GIL_FLAG
 from trackline.core.gating import SPACE_PER_ITEM
 from trackline.core.points import GAUGE, SAMPLES
 from trackline.core.scene import DETECTION, OFFER, STATE, STEP, TRACE, TRACK, Scene, Workspace
@@ -23,7 +23,7 @@ MAX_DETECTIONS = 200_000
 MAX_PAIRS = 12_000_000
 """Candidate pairs per frame: about 3,400 boxes that all overlap each other."""
 
-NO_LOOKS: Float32s = np.zeros((0, 0), np.float32)
+NO_EMBEDDINGS: Float32s = np.zeros((0, 0), np.float32)
 NO_TRACE: Records = np.zeros(0, TRACE)
 
 _compiled: dict[tuple[type, type], Callable[..., int]] = {}
@@ -42,7 +42,9 @@ class Engine:
         tracks, detections, offers = np.zeros(0, TRACK), np.zeros(0, DETECTION), np.zeros(0, OFFER)
         state = np.zeros(1, STATE)
         cells = np.zeros(0, np.int64)
-        self.scene = Scene(settings.rules(fps), state, tracks, detections, boxes, boxes, pairs, offers, cells, NO_LOOKS)
+        self.scene = Scene(
+            settings.rules(fps), state, tracks, detections, boxes, boxes, pairs, offers, cells, NO_EMBEDDINGS
+        )
         self.reserve(32)
         self.entry: Callable[..., int] = self._first_call
 
@@ -61,14 +63,14 @@ class Engine:
         steps: Records,
         ids: Ints,
         trace: Records = NO_TRACE,
-        looks: Float32s = NO_LOOKS,
+        embeddings: Float32s = NO_EMBEDDINGS,
         on_offers: Callable[[], None] | None = None,
     ) -> int:
         """Run the loop to the end of `steps`, or carry on a run that stopped. Arrays must be C-contiguous."""
         self.scene.rules["pause"] = on_offers is not None
         try:
             while True:
-                scene = self.scene if looks is NO_LOOKS else self.scene._replace(looks=looks)
+                scene = self.scene if embeddings is NO_EMBEDDINGS else self.scene._replace(embeddings=embeddings)
                 outcome = self.entry(scene, self.workspace, self.motion, self.matcher, rows, steps, ids, trace)
                 if outcome == loop.NEEDS_ROOM:
                     self._make_room()
@@ -97,9 +99,9 @@ class Engine:
         columns["tracks"]["slot"][before:] = np.arange(before, objects)
         columns["cells"] = np.zeros(SPACE_PER_ITEM * (objects + 1), np.int64)
         self.scene = scene._replace(**columns, pairs=np.zeros(pairs, PAIR), offers=np.zeros(2 * pairs, OFFER))
-        self.workspace = Workspace(np.zeros(2 * pairs, PAIR), np.zeros(objects, NODE), TURNSTILE)
+        self.workspace = Workspace(np.zeros(2 * pairs, PAIR), np.zeros(objects, NODE), GIL_FLAG)
 
-    def add_looks(self, settings: Settings, width: int) -> None:
+    def add_embeddings(self, settings: Settings, width: int) -> None:
         """Change to the matcher for embeddings of this width. What the two have in common carries over."""
         kept = dict(_kept(self.matcher))
 

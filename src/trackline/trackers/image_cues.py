@@ -1,4 +1,4 @@
-"""What a tracker takes from the picture. OpenCV is imported only when one is given."""
+"""Camera motion (GMC) and colour embeddings from the ``image=`` of `update`. OpenCV is imported on first use."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,7 @@ from trackline.trackers.settings import Settings
 from trackline.types import Float32s, Floats, Image
 
 
-class Pixels:
+class ImageCues:
     """Estimates camera motion and describes colours, each for the presets that use it."""
 
     def __init__(self, settings: Settings) -> None:
@@ -20,7 +20,7 @@ class Pixels:
         self._camera: Any = None
 
     def read(
-        self, image: Any, rows: Floats, points: bool, affine: Floats | None, looks: Float32s
+        self, image: Any, rows: Floats, points: bool, affine: Floats | None, embeddings: Float32s
     ) -> tuple[Floats | None, Float32s]:
         """The frame's camera motion and embeddings: the given ones, or else those that the image yields."""
         picture = _as_image(image)
@@ -28,11 +28,11 @@ class Pixels:
         boxes = rows[:, :4] if layout == "xyxy" else to_corners(rows, centred=layout == "cxcywh")
         if affine is None and self._settings.uses_camera:
             affine = self._estimator()(picture, boxes).ravel()
-        if not looks.size and len(rows) and self._settings.needs_looks:
+        if not embeddings.size and len(rows) and self._settings.needs_embeddings:
             from trackline.appearance.colour import describe_colours
 
-            looks = describe_colours(picture, boxes)
-        return affine, looks
+            embeddings = describe_colours(picture, boxes)
+        return affine, embeddings
 
     def stored(self) -> dict[str, NDArray[Any]]:
         """By name, the arrays that one image leaves for the next."""

@@ -83,16 +83,23 @@ def six_columns(rows: Floats) -> Floats:
     return full
 
 
-def as_looks(embeddings: Any, count: int, width: int) -> Float32s:
+def as_embeddings(given: Any, count: int, width: int) -> Float32s:
     """(count, width) embeddings. A `width` of 0 accepts any."""
-    looks: Float32s = numbers(embeddings, "embeddings", np.float32)
-    if count == 0 == looks.size:
-        return looks.reshape(0, width)
-    if looks.ndim != 2 or len(looks) != count or not looks.shape[1]:
-        raise InputError(f"embeddings has shape {looks.shape} for {count} detections: give one row of values for each")
-    if width and looks.shape[1] != width:
-        raise InputError(f"embeddings have {looks.shape[1]} values, but had {width} before: keep one model, or reset()")
-    return looks
+    embeddings: Float32s = numbers(given, "embeddings", np.float32)
+    if count == 0 == embeddings.size:
+        return embeddings.reshape(0, width)
+    if embeddings.ndim != 2 or len(embeddings) != count or not embeddings.shape[1]:
+        raise InputError(
+            f"embeddings has shape {embeddings.shape} for {count} detections: give one row of values for each"
+        )
+    if width and embeddings.shape[1] != width:
+        raise InputError(
+            f"embeddings have {embeddings.shape[1]} values, but had {width} before: keep one model, or reset()"
+        )
+    return embeddings
+
+
+as_looks = as_embeddings
 
 
 def as_affine(camera_motion: Any) -> Floats:

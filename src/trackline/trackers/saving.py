@@ -1,5 +1,6 @@
 """A tracker as a header and arrays, for files and for pickling."""
 
+from copy import copy
 from dataclasses import asdict
 from typing import TYPE_CHECKING, TypeVar
 
@@ -15,7 +16,14 @@ from trackline.trackers.views import Cost
 if TYPE_CHECKING:
     from trackline.trackers.tracker import Tracker
 
-KIND, FORMAT = "tracker state", 1
+KIND, FORMAT = "tracker state", 2
+
+_FORMAT_1_NAMES = {
+    "matcher.per_track_look": "matcher.per_track_embedding",
+    "shake_x": "shift_variance_x",
+    "shake_y": "shift_variance_y",
+}
+"""The arrays and record fields that format 1 names otherwise."""
 
 T = TypeVar("T", bound="Tracker")
 
@@ -23,6 +31,7 @@ T = TypeVar("T", bound="Tracker")
 def capture(tracker: "Tracker") -> tuple[Header, Arrays]:
     """A copy of all that a tracker needs to carry on."""
     header = {
+        "format": FORMAT,
         "preset": tracker.settings.name,
         "settings": asdict(tracker.settings),
         "clock": tracker.clock._asdict(),
@@ -30,7 +39,9 @@ def capture(tracker: "Tracker") -> tuple[Header, Arrays]:
         "look_width": tracker.engine.look_width,
         "has_cost": tracker.cost is not None,
     }
-    return header, {name: array.copy() for name, array in [*tracker.engine.stored(), *tracker.pixels.stored().items()]}
+    return header, {
+        name: array.copy() for name, array in [*tracker.engine.stored(), *tracker.image_cues.stored().items()]
+    }
 
 
 def restore(kind: type[T], header: Header, arrays: Arrays, cost: Cost | None, origin: str) -> T:
@@ -38,6 +49,8 @@ def restore(kind: type[T], header: Header, arrays: Arrays, cost: Cost | None, or
     try:
         if header["has_cost"] and cost is None:
             raise InputError(f"{origin} was saved with a cost function: pass it again, as load(path, cost=...)")
+        if header.get("format", 1) == 1:  # a pickle of format 1 does not state it
+            arrays = _from_format_1(arrays)
         tracker = kind(header["preset"], cost=cost, **header["settings"])
         tracker.clock, tracker.points = Clock(**header["clock"]), header["points"]
         tracker.engine = Engine(tracker.settings, tracker.clock.fps, header["look_width"])
@@ -46,13 +59,22 @@ def restore(kind: type[T], header: Header, arrays: Arrays, cost: Cost | None, or
             if (arrays[name].dtype, arrays[name].shape) != (array.dtype, array.shape):
                 raise ValueError(f"{name} has the wrong layout")
             array[...] = arrays[name]
-        tracker.pixels.restore(arrays)
+        tracker.image_cues.restore(arrays)
         _check(tracker.engine)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(origin, KIND, error) from None
     return tracker
+
+
+def _from_format_1(arrays: Arrays) -> Arrays:
+    """The arrays of format 1, under today's names."""
+    renamed = {_FORMAT_1_NAMES.get(name, name): array.view(copy(array.dtype)) for name, array in arrays.items()}
+    for array in renamed.values():
+        if array.dtype.names:
+            array.dtype.names = tuple(_FORMAT_1_NAMES.get(name, name) for name in array.dtype.names)
+    return renamed
 
 
 def _check(engine: Engine) -> None:

@@ -12,8 +12,8 @@ from trackline.indexing import frames_to_run
 from trackline.progress import progress
 from trackline.tables import Detections, Evidence, Source, Tracks
 from trackline.trackers.clock import Clock, frame_intervals
-from trackline.trackers.engine import NO_LOOKS
-from trackline.trackers.inputs import as_looks, check_affines
+from trackline.trackers.engine import NO_EMBEDDINGS
+from trackline.trackers.inputs import as_embeddings, check_affines
 from trackline.trackers.tracker import Tracker
 from trackline.trackers.views import columns
 from trackline.types import Float32s, Floats, Ints, Records
@@ -40,7 +40,7 @@ def track_detections(
     """
     if boxes not in (None, "detected", "filtered"):
         raise unknown("boxes", boxes, ("detected", "filtered"))
-    embeddings = None if embeddings is None else as_looks(embeddings, len(detections), 0)
+    embeddings = None if embeddings is None else as_embeddings(embeddings, len(detections), 0)
     frames, steps, order, ids, trace = run_sequence(detections, tracker, camera_motion, embeddings)
     moved = steps["camera"]
     chain, belief = np.empty_like(ids), np.empty(len(ids))
@@ -72,7 +72,7 @@ def run_sequence(
     """The frames that were run and their steps; then, in frame order, the input rows, their ids and their trace."""
     order = np.argsort(detections.frame, kind="stable")
     rows = np.column_stack([detections.box, detections.score, detections.class_id])[order]
-    looks = NO_LOOKS if embeddings is None else embeddings[order]
+    embeddings = NO_EMBEDDINGS if embeddings is None else embeddings[order]
     frames, steps = _schedule(detections.frame[order], detections.time[order], detections.footage.fps, tracker)
     if camera_motion is not None:
         _add_camera(frames, steps, *camera_motion)
@@ -81,7 +81,7 @@ def run_sequence(
     tracker.engine.scene.rules["box_format"] = CORNERS  # a table's boxes are corners, whatever `update` is given
     try:
         for part in progress(np.split(steps, cuts), "Tracking", len(cuts) + 1):
-            tracker.run(rows, part, ids, points=detections.points, looks=looks, trace=trace)
+            tracker.run(rows, part, ids, points=detections.points, embeddings=embeddings, trace=trace)
     finally:
         tracker.engine.scene.rules[:] = tracker.settings.rules(tracker.clock.fps)
     return frames, steps, order, ids, trace

@@ -48,16 +48,16 @@ class Settings:
     separate_classes: bool = False
     """Never match a detection to a track of another class."""
     max_speed: Positive | None = None
-    """Pixels per second. No track takes a detection that it could reach only by going faster."""
+    """ImageCues per second. No track takes a detection that it could reach only by going faster."""
     point_size: Positive | None = None
-    """Pixels. Points are tracked as squares of this side; left out, it follows their motion and spacing."""
+    """ImageCues. Points are tracked as squares of this side; left out, it follows their motion and spacing."""
 
     name: ClassVar[str]
     boxes: ClassVar[Literal["detected", "filtered"]] = "filtered"
     """The coordinates that a sequence's result has by default."""
     uses_camera: ClassVar[bool] = False
     """Whether `update` estimates camera motion from an `image`."""
-    needs_looks: ClassVar[bool] = False
+    needs_embeddings: ClassVar[bool] = False
     """Whether `update`, given an `image` and no embeddings, describes the colours in it."""
     search: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """The settings worth tuning, with their ranges."""
@@ -87,7 +87,7 @@ class Settings:
         """The matcher, for embeddings with this many values; 0 means none."""
         raise NotImplementedError
 
-    def check_looks(self, count: int, looks: Float32s) -> None:
+    def check_embeddings(self, count: int, embeddings: Float32s) -> None:
         """Raise if the preset cannot track `count` detections with these embeddings, which may be empty."""
 
     def parts(self, look_width: int) -> tuple[Motion, Matcher]:
@@ -97,9 +97,9 @@ class Settings:
 
             return adaptive_filter(), self.matcher(look_width)
         if self.motion == "kalman":
-            from trackline.core.motion.kalman import size_filter
+            from trackline.core.motion.kalman import xywh_filter
 
-            return size_filter(), self.matcher(look_width)
+            return xywh_filter(), self.matcher(look_width)
         return self.own_motion(), self.matcher(look_width)
 
     def rules(self, fps: float) -> Records:

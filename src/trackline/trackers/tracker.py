@@ -18,9 +18,9 @@ from trackline.io.output import PathLike
 from trackline.tables import DEFAULT_FPS
 from trackline.trackers import saving
 from trackline.trackers.clock import Clock
-from trackline.trackers.engine import MAX_DETECTIONS, NO_LOOKS, NO_TRACE, Engine
-from trackline.trackers.image_cues import Pixels
-from trackline.trackers.inputs import as_affine, as_looks, as_rows
+from trackline.trackers.engine import MAX_DETECTIONS, NO_EMBEDDINGS, NO_TRACE, Engine
+from trackline.trackers.image_cues import ImageCues
+from trackline.trackers.inputs import as_affine, as_embeddings, as_rows
 from trackline.trackers.presets import find_preset
 from trackline.trackers.settings import Settings
 from trackline.trackers.views import Cost, LiveTracks, apply_cost, live_tracks
@@ -61,7 +61,7 @@ class Tracker:
         with self._lock:
             self.clock = Clock(self.settings.fps or DEFAULT_FPS, self.settings.fps is not None)
             self.engine = Engine(self.settings, self.clock.fps)
-            self.pixels = Pixels(self.settings)
+            self.image_cues = ImageCues(self.settings)
             self.points: bool | None = None
             self._step = record(STEP, frames=1, stop=_ALL_ROWS)
             self._frames = self._step["frames"]
@@ -157,7 +157,7 @@ class Tracker:
         ids: Ints,
         *,
         points: bool,
-        looks: Float32s = NO_LOOKS,
+        embeddings: Float32s = NO_EMBEDDINGS,
         trace: Records = NO_TRACE,
     ) -> None:
         """Run prepared frames through the loop: the low-level call behind `update` and `trackline.track`."""
@@ -165,19 +165,19 @@ class Tracker:
             if len(rows) and self.points is not None and points != self.points:
                 had, has = ("points", "boxes") if self.points else ("boxes", "points")
                 raise InputError(f"this tracker has been given {had}, and now {has}: keep to one, or call reset()")
-            self.settings.check_looks(len(rows), looks)
-            if looks.shape[1] not in (0, self.engine.look_width):
-                self.engine.add_looks(self.settings, looks.shape[1])
+            self.settings.check_embeddings(len(rows), embeddings)
+            if embeddings.shape[1] not in (0, self.engine.look_width):
+                self.engine.add_embeddings(self.settings, embeddings.shape[1])
             engine, cost, points = self.engine, self.cost, points if len(rows) else bool(self.points)
             if points and self.settings.point_size:
                 steps["point_size"] = self.settings.point_size
             elif points:
                 size_points(engine.gauge, engine.samples, rows, steps)
             if cost is None:
-                outcome = engine.run(rows, steps, ids, trace, looks)
+                outcome = engine.run(rows, steps, ids, trace, embeddings)
             else:
                 with engine.undone_on_error():
-                    outcome = engine.run(rows, steps, ids, trace, looks, lambda: apply_cost(cost, engine.scene))
+                    outcome = engine.run(rows, steps, ids, trace, embeddings, lambda: apply_cost(cost, engine.scene))
             self.points = points if len(rows) else self.points
             self._explain(outcome, rows, 5)
 
@@ -193,15 +193,16 @@ class Tracker:
         rows, points = as_rows(detections, scores, classes, self.settings.box_format)
         before, (clock, frames) = self.clock, self.clock.tick(time)
         affine = None if camera_motion is None else as_affine(camera_motion)
-        looks = NO_LOOKS if embeddings is None else as_looks(embeddings, len(rows), self.engine.look_width)
+        width = self.engine.look_width
+        embeddings = NO_EMBEDDINGS if embeddings is None else as_embeddings(embeddings, len(rows), width)
         if image is not None:
-            affine, looks = self.pixels.read(image, rows, points, affine, looks)
+            affine, embeddings = self.image_cues.read(image, rows, points, affine, embeddings)
         camera = (0.0,) * 6 if affine is None else affine
         step = np.array([(frames, 0.0, *camera, 0, _ALL_ROWS, affine is not None)], STEP)
         ids = np.empty(len(rows), np.int64)
         self.set_clock(clock)
         try:
-            self.run(rows, step, ids, points=points, looks=looks)
+            self.run(rows, step, ids, points=points, embeddings=embeddings)
         except BaseException:
             self.set_clock(before)
             raise

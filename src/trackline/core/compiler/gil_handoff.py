@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from trackline.core.compiler.jit import routine
 from trackline.types import Ints
 
-TURNSTILE: Ints = np.zeros(1, np.int64)
+GIL_FLAG: Ints = np.zeros(1, np.int64)
 """1 from a thread's leaving the loop until any thread enters it. Like the GIL it is per process; no result reads it."""
 
 _SPINS = 40_000  # longer than a sleeper takes to wake, so that one collision does not cause the next
@@ -29,14 +29,14 @@ def _swap(typing: Any, array: Any, value: Any) -> Any:
 
 
 @routine
-def enter(turnstile: Ints) -> None:
+def enter(flag: Ints) -> None:
     """Say that the GIL has just been released."""
-    _swap(turnstile, 0)
+    _swap(flag, 0)
 
 
 @routine
-def leave(turnstile: Ints) -> None:
+def leave(flag: Ints) -> None:
     """Wait, briefly, until the GIL is likely to be free."""
     for _ in range(_SPINS):
-        if _swap(turnstile, 1) == 0:
+        if _swap(flag, 1) == 0:
             return

@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
@@ -16,6 +16,7 @@ from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
+from numba.extending import overload_method
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -110,6 +111,21 @@ def routine(function: F) -> F:
 def simd_routine(function: F) -> F:
     """A `routine` whose floating-point sums may be reordered, for dot products and the like."""
     return cast(F, numba.njit(**ROUTINE_OPTIONS | {"fastmath": _REORDER})(function))
+
+
+def expose_methods(protocol: type) -> None:
+    """Let kernels call each method that `protocol` declares, on any named tuple that has it."""
+
+    def expose(name: str) -> None:
+        @wraps(getattr(protocol, name))
+        def implementation(part: Any, *arguments: Any) -> Any:
+            return getattr(part.instance_class, name, None)
+
+        overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=ROUTINE_OPTIONS)(implementation)
+
+    for name in vars(protocol):
+        if not name.startswith("_"):
+            expose(name)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackline.core.compiler.jit import routine
-from trackline.core.embeddings import absorb, blend, dot, forget, measure_looks
+from trackline.core.embeddings import blend, clear, dot, ema_update, inverse_norms
 from trackline.core.geometry import box_at, iou
 from trackline.core.interfaces import Matcher
 from trackline.core.scene import DELETED, Scene, box_of
@@ -64,7 +64,7 @@ class Looking(NamedTuple):
 
     def offer(self, scene: Scene) -> int:
         count = self.inner.offer(scene)
-        measure_looks(scene, self.per_detection_scale)
+        inverse_norms(scene, self.per_detection_scale)
         _note_overlaps(scene, self.per_detection_overlaps)
         _draw_lines(self.memory_moments, self.verdicts)
         for index in range(scene.state[0].tracks):
@@ -104,15 +104,15 @@ class Looking(NamedTuple):
             track = scene.tracks[index]
             looks, held = self.per_track_looks[track.slot], self.per_track_held[track.slot]
             if track.age == 0:
-                forget(looks[_RECENT])
+                clear(looks[_RECENT])
                 held.weight = held.older_weight = held.older_age = 0.0
             held.older_age += state.seconds
             if track.match >= 0 and self.per_detection_scale[track.match] > 0.0:
                 worth = _CROWDED_WORTH if _crowded(self, track.match) else 1.0
                 held.weight += worth
                 share = worth * max(1.0 / held.weight, min(state.seconds / _MEMORY, 0.3))
-                look = scene.looks[scene.detections[track.match].row]
-                absorb(looks[_RECENT], look, self.per_detection_scale[track.match], share)
+                look = scene.embeddings[scene.detections[track.match].row]
+                ema_update(looks[_RECENT], look, self.per_detection_scale[track.match], share)
             if held.older_age > _OLDER_SPAN[1] or held.older_weight < 3.0:
                 blend(looks[_OLDER], 0.0, looks[_RECENT], 1.0)
                 held.older_weight, held.older_age = held.weight, 0.0
@@ -133,7 +133,7 @@ def looking(inner: Matcher, width: int) -> Looking:
 
 @routine
 def _log_distance(part: Looking, scene: Scene, track: Record, age: int, column: int) -> float:
-    cosine = dot(part.per_track_looks[track.slot, age], scene.looks[scene.detections[column].row])
+    cosine = dot(part.per_track_looks[track.slot, age], scene.embeddings[scene.detections[column].row])
     return math.log(max(1.0 - part.per_detection_scale[column] * cosine, 0.0) + 1e-4)
 
 

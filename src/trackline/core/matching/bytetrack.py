@@ -1,21 +1,26 @@
-"""ByteTrack's three passes, which BoT-SORT shares (Zhang et al. 2022; Aharon et al. 2022)."""
+"""ByteTrack's three passes (Zhang et al. 2022), and BoT-SORT's, which add appearance (Aharon et al. 2022)."""
 
 from typing import NamedTuple
 
+import numpy as np
+
 from trackline.core.compiler.jit import routine
+from trackline.core.embeddings import clear, dot, ema_update, inverse_norms
 from trackline.core.geometry import box_at, iou
 from trackline.core.scene import DELETED, TENTATIVE, Scene, box_of, set_offer
-from trackline.types import Box, Record, Records, layout
+from trackline.types import Box, Float32s, Floats, Record, Records, layout, record
 
 BYTE_SETTINGS = layout(f8="high_score match_cost weak_cost tentative_cost", flags="fuse_score")
 STRONG, WEAK, NEWCOMER = range(3)
 """The stages: confirmed tracks with high detections, those seen last frame with low ones, tentative with high."""
 
+_GATES = layout(f8="look_cost look_iou")
 _DUPLICATE_IOU = 0.85
+_EMA_SHARE = 0.1  # of the newest embedding
 
 
-class Byte(NamedTuple):
-    """A `Matcher` by overlap, in which low-scoring detections get a second chance."""
+class ByteTrackMatcher(NamedTuple):
+    """A `Matcher` with cost 1 - IoU, in which low-scoring detections get a second chance."""
 
     settings: Records
 
@@ -23,14 +28,57 @@ class Byte(NamedTuple):
         return box_of(track)
 
     def offer(self, scene: Scene) -> int:
-        return offer_by_overlap(scene, self.settings[0])
+        return _offer_by_overlap(scene, self.settings[0])
 
     def review(self, scene: Scene) -> None:
-        drop_duplicates(scene)
+        _drop_duplicates(scene)
+
+
+class BotSortMatcher(NamedTuple):
+    """ByteTrack's passes with ReID: a pair that is near and similar costs min(1 - IoU, (1 - cosine) / 2)."""
+
+    settings: Records
+    gates: Records
+    per_track_embedding: Float32s
+    per_detection_scale: Floats
+
+    def reach(self, track: Record) -> Box:
+        return box_of(track)
+
+    def offer(self, scene: Scene) -> int:
+        count, gates = _offer_by_overlap(scene, self.settings[0]), self.gates[0]
+        inverse_norms(scene, self.per_detection_scale)
+        for k in range(count):
+            offer = scene.offers[k]
+            track, scale = scene.tracks[offer.row], self.per_detection_scale[offer.column]
+            near = iou(box_of(track), box_at(scene.boxes, offer.column)) >= gates.look_iou
+            if near and scale > 0.0 and offer.stage != WEAK:
+                embedding = scene.embeddings[scene.detections[offer.column].row]
+                cosine = scale * dot(self.per_track_embedding[track.slot], embedding)
+                if cosine != 0.0 and (1.0 - cosine) / 2.0 <= gates.look_cost:
+                    offer.cost = min(offer.cost, (1.0 - cosine) / 2.0)
+        return count
+
+    def review(self, scene: Scene) -> None:
+        for column in range(scene.state[0].detections):
+            detection, scale = scene.detections[column], self.per_detection_scale[column]
+            if detection.track >= 0:
+                track = scene.tracks[detection.track]
+                if track.age == 0:
+                    clear(self.per_track_embedding[track.slot])
+                if scale > 0.0 and detection.score >= self.settings[0].high_score:
+                    ema_update(self.per_track_embedding[track.slot], scene.embeddings[detection.row], scale, _EMA_SHARE)
+        _drop_duplicates(scene)
+
+
+def botsort_matcher(passes: Records, look_cost: float, look_iou: float, width: int) -> BotSortMatcher:
+    """The matcher for embeddings of `width` values."""
+    gates = record(_GATES, look_cost=look_cost, look_iou=look_iou)
+    return BotSortMatcher(passes, gates, np.zeros((0, width), np.float32), np.zeros(0))
 
 
 @routine
-def offer_by_overlap(scene: Scene, settings: Record) -> int:
+def _offer_by_overlap(scene: Scene, settings: Record) -> int:
     """Offer each pair in the one pass that it belongs to, if any."""
     count = 0
     for k in range(scene.state[0].pairs):
@@ -47,8 +95,8 @@ def offer_by_overlap(scene: Scene, settings: Record) -> int:
 
 
 @routine
-def drop_duplicates(scene: Scene) -> None:
-    """Where a lost track lies on a matched one, delete the one with the shorter life."""
+def _drop_duplicates(scene: Scene) -> None:
+    """Where a lost track and a matched one have nearly the same box, delete the younger."""
     for k in range(scene.state[0].pairs):
         lost, rival = scene.tracks[scene.pairs[k].row], scene.detections[scene.pairs[k].column].track
         if lost.match < 0 and lost.id and rival >= 0:

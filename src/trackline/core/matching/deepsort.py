@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackline.core.compiler.jit import routine
-from trackline.core.embeddings import blend, dot, measure_looks
+from trackline.core.embeddings import blend, dot, inverse_norms
 from trackline.core.geometry import box_at, cxcywh_to_xyxy, enclosing_box, iou, xyxy_to_cxcywh
 from trackline.core.scene import TENTATIVE, Scene, box_of, set_offer
 from trackline.types import Box, Float32s, Floats, Ints, Record, Records, layout
@@ -19,8 +19,8 @@ _SLACK = 1e-5
 _OVERLAP_STAGE = 2**30  # after every level of the cascade
 
 
-class Cascade(NamedTuple):
-    """A `Matcher` by look, in which the tracks seen most recently choose first."""
+class DeepSortMatcher(NamedTuple):
+    """A `Matcher` by cosine distance to each track's ReID gallery. The tracks seen most recently choose first."""
 
     settings: Records
     per_track_gallery: Float32s
@@ -38,7 +38,7 @@ class Cascade(NamedTuple):
 
     def offer(self, scene: Scene) -> int:
         settings, offers, claims = self.settings[0], scene.offers, self.per_detection_claims
-        measure_looks(scene, self.per_detection_scale)
+        inverse_norms(scene, self.per_detection_scale)
         count = _offer_by_motion(scene, settings, claims)
         for k in range(count):
             offer = offers[k]
@@ -49,9 +49,9 @@ class Cascade(NamedTuple):
                 alone = (k == 0 or offers[k - 1].row != offer.row) and claims[offer.column] == 1
                 alone = alone and (k + 1 == count or offers[k + 1].row != offer.row)
                 enough = settings.max_look_distance if alone else -math.inf
-                look = scene.looks[scene.detections[offer.column].row]
-                distance = _nearest(self.per_track_gallery[track.slot], entries, look, scale, enough)
-            else:  # no look to compare: overlap stands in for it
+                embedding = scene.embeddings[scene.detections[offer.column].row]
+                distance = _nearest(self.per_track_gallery[track.slot], entries, embedding, scale, enough)
+            else:  # no embedding to compare: overlap stands in for it
                 distance = settings.max_look_distance * apart if apart <= settings.max_iou_distance else math.inf
             offer.cost = settings.iou_weight * apart + (1.0 - settings.iou_weight) * distance
             if not distance <= settings.max_look_distance:
@@ -66,14 +66,14 @@ class Cascade(NamedTuple):
             track, scale = scene.tracks[detection.track], self.per_detection_scale[column]
             gallery, entries = self.per_track_gallery[track.slot], self.per_track_entries[track.slot] * (track.age > 0)
             if scale > 0.0:
-                blend(gallery[entries % len(gallery)], 0.0, scene.looks[detection.row], scale)
+                blend(gallery[entries % len(gallery)], 0.0, scene.embeddings[detection.row], scale)
             self.per_track_entries[track.slot] = entries + (scale > 0.0)
 
 
-def cascade_matcher(settings: Records, gallery_size: int, width: int) -> Cascade:
+def deepsort_matcher(settings: Records, gallery_size: int, width: int) -> DeepSortMatcher:
     """The matcher for embeddings of `width` values."""
     gallery = np.zeros((0, gallery_size, width), np.float32)
-    return Cascade(settings, gallery, np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64))
+    return DeepSortMatcher(settings, gallery, np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64))
 
 
 @routine
@@ -97,7 +97,7 @@ def _offer_by_motion(scene: Scene, settings: Record, claims: Ints) -> int:
 
 @routine
 def _offer_by_overlap(scene: Scene, settings: Record, count: int) -> int:
-    """Add the last pass, for the tracks seen in the previous frame: the new ones, and those whose look changed."""
+    """Add the last pass, for the tracks seen in the previous frame: the new ones, and those whose embedding changed."""
     for k in range(scene.state[0].pairs):
         pair = scene.pairs[k]
         track = scene.tracks[pair.row]
@@ -118,12 +118,12 @@ def _mahalanobis(track: Record, box: Box, aspect: bool) -> float:
 
 
 @routine
-def _nearest(gallery: Float32s, entries: int, look: Float32s, scale: float, enough: float) -> float:
+def _nearest(gallery: Float32s, entries: int, embedding: Float32s, scale: float, enough: float) -> float:
     """The least cosine distance to the gallery, searched from the newest entry until one is near `enough`."""
     least, place = math.inf, entries % len(gallery)
     for _ in range(min(entries, len(gallery))):
         place = (place if place else len(gallery)) - 1
-        least = min(least, 1.0 - scale * dot(gallery[place], look))
+        least = min(least, 1.0 - scale * dot(gallery[place], embedding))
         if least <= enough:
             break
     return least

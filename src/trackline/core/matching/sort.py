@@ -16,8 +16,8 @@ _SPAN = 3  # frames over which a heading is taken
 _FIRST, _RECOVERY = range(2)
 
 
-class Sort(NamedTuple):
-    """A `Matcher` that maximises total overlap and only then rejects the poor pairs."""
+class SortMatcher(NamedTuple):
+    """A `Matcher` that maximises the total IoU, and then rejects the pairs under `min_iou`."""
 
     settings: Records
     per_detection: Ints
@@ -78,10 +78,10 @@ class Sort(NamedTuple):
             now[0], now[1], now[2] = float(track.age), xyxy_to_cxcywh(box)[0], xyxy_to_cxcywh(box)[1]
 
 
-def sort_matcher(min_iou: float, momentum: float = 0.0, *, recover: bool = False) -> Sort:
+def sort_matcher(min_iou: float, momentum: float = 0.0, *, recover: bool = False) -> SortMatcher:
     """SORT's matcher; with `momentum` and `recover`, OC-SORT's."""
     settings = record(_SETTINGS, min_iou=min_iou, momentum=momentum, recover=recover)
-    return Sort(settings, np.zeros((0, 2), np.int64), np.zeros(0, _HEADING), np.zeros((0, _SPAN + 1, 3)))
+    return SortMatcher(settings, np.zeros((0, 2), np.int64), np.zeros(0, _HEADING), np.zeros((0, _SPAN + 1, 3)))
 
 
 @routine

@@ -19,7 +19,7 @@ AREA_ASPECT, ASPECT_HEIGHT, WIDTH_HEIGHT = range(3)
 
 _AXIS = layout(f8="x v xx xv vv")
 _NOISE = layout(f8="start_x start_v step_x step_v measure", i8="unit")
-_FORM = layout(i8="coordinates", flags="replay")
+_FORM = layout(i8="coordinates", flags="re_update")
 _ONE, _WIDTH, _HEIGHT = range(3)
 _TINY = 1e-30
 
@@ -33,7 +33,7 @@ class Kalman(NamedTuple):
     per_track: Records
     """(tracks, 4) each coordinate's value, velocity and covariance."""
     per_track_saved: Records
-    """The same, as it stood at the last detection. Used only to replay a gap."""
+    """The same, as it stood at the last detection. Only OC-SORT's re-update uses it."""
 
     def start(self, track: Record, fps: float) -> None:
         box = xyxy_to_cxcywh(box_of(track))
@@ -51,7 +51,7 @@ class Kalman(NamedTuple):
             axes[3].v = 0.0
             if coordinates == WIDTH_HEIGHT:
                 axes[2].v = 0.0
-        _step(axes, self.noise, xyxy_to_cxcywh(box_of(track)), frames)
+        _kalman_predict(axes, self.noise, xyxy_to_cxcywh(box_of(track)), frames)
         box = _publish(coordinates, axes, track, fps)
         track.var_x = axes[0].xx + self.noise[0].measure * _unit(self.noise[0], box)
         track.var_y = axes[1].xx + self.noise[1].measure * _unit(self.noise[1], box)
@@ -61,7 +61,7 @@ class Kalman(NamedTuple):
     def warp(self, track: Record, affine: Affine) -> None:
         scale, coordinates = affine_scale(affine), self.form[0].coordinates
         scales = _measure(coordinates, (scale, scale, scale, scale))
-        for saved in range(1 + self.form[0].replay):
+        for saved in range(1 + self.form[0].re_update):
             axes = self.per_track_saved[track.slot] if saved else self.per_track[track.slot]
             x, y = axes[0], axes[1]
             x.x, y.x = moved(affine, x.x, y.x)
@@ -75,29 +75,24 @@ class Kalman(NamedTuple):
     def correct(self, track: Record, box: Box, fps: float) -> None:
         form, axes, saved = self.form[0], self.per_track[track.slot], self.per_track_saved[track.slot]
         size, seen, before = xyxy_to_cxcywh(box_of(track)), xyxy_to_cxcywh(box), xyxy_to_cxcywh(last_box(track))
-        gap = track.misses if form.replay else 0
+        gap = track.misses if form.re_update else 0
         for k in range(4 if gap else 0):
             axes[k] = saved[k]
         for remaining in range(gap, -1, -1):
             if gap:
-                _step(axes, self.noise, size, 1.0)
+                _kalman_predict(axes, self.noise, size, 1.0)
             values = _measure(form.coordinates, _between(seen, before, remaining / (gap + 1)))
             for k in range(4):
-                axis, noise = axes[k], self.noise[k]
-                weight = 1.0 / (axis.xx + noise.measure * _unit(noise, size))
-                gain_x, gain_v, error = axis.xx * weight, axis.xv * weight, values[k] - axis.x
-                axis.x, axis.v = axis.x + gain_x * error, axis.v + gain_v * error
-                axis.vv -= gain_v * axis.xv
-                axis.xx, axis.xv = axis.xx * (1.0 - gain_x), axis.xv * (1.0 - gain_x)
-        for k in range(4 if form.replay else 0):
+                _kalman_update(axes[k], values[k], self.noise[k].measure * _unit(self.noise[k], size))
+        for k in range(4 if form.re_update else 0):
             saved[k] = axes[k]
         _publish(form.coordinates, axes, track, fps)
 
 
-def sort_filter(*, replay: bool = False) -> Kalman:
-    """SORT's filter on centre, area and aspect. With `replay`, OC-SORT's re-update along a straight line over gaps."""
+def sort_filter(*, re_update: bool = False) -> Kalman:
+    """SORT's filter on centre, area and aspect. `re_update` is OC-SORT's ORU: it filters a gap again, as a line."""
     centre = (10, 1e4, 1, 1e-2, 1, _ONE)
-    return _filter(AREA_ASPECT, [centre, centre, (10, 1e4, 1, 1e-4, 10, _ONE), (10, 0, 1, 0, 10, _ONE)], replay)
+    return _filter(AREA_ASPECT, [centre, centre, (10, 1e4, 1, 1e-4, 10, _ONE), (10, 0, 1, 0, 10, _ONE)], re_update)
 
 
 def deepsort_filter() -> Kalman:
@@ -106,7 +101,7 @@ def deepsort_filter() -> Kalman:
     return _filter(ASPECT_HEIGHT, [length, length, (*np.square([1e-2, 1e-5, 1e-2, 1e-5, 1e-1]), _ONE), length])
 
 
-def size_filter(deviations: tuple[float, ...] = (1 / 10, 1 / 16, 1 / 20, 1 / 160, 1 / 20)) -> Kalman:
+def xywh_filter(deviations: tuple[float, ...] = (1 / 10, 1 / 16, 1 / 20, 1 / 160, 1 / 20)) -> Kalman:
     """A filter on centre, width and height; by default BoT-SORT's.
 
     `deviations` are shares of the box's size: position and velocity at birth, the same per step, and measurement.
@@ -114,8 +109,8 @@ def size_filter(deviations: tuple[float, ...] = (1 / 10, 1 / 16, 1 / 20, 1 / 160
     return _filter(WIDTH_HEIGHT, [(*np.square(deviations), unit) for unit in (_WIDTH, _HEIGHT, _WIDTH, _HEIGHT)])
 
 
-def _filter(coordinates: int, noise: list[tuple[float, ...]], replay: bool = False) -> Kalman:
-    form = record(_FORM, coordinates=coordinates, replay=replay)
+def _filter(coordinates: int, noise: list[tuple[float, ...]], re_update: bool = False) -> Kalman:
+    form = record(_FORM, coordinates=coordinates, re_update=re_update)
     return Kalman(form, np.array(noise, _NOISE), np.zeros((0, 4), _AXIS), np.zeros((0, 4), _AXIS))
 
 
@@ -146,7 +141,8 @@ def _measure(coordinates: int, box: Box) -> Box:
 
 
 @routine
-def _step(axes: Records, noises: Records, box: Box, frames: float) -> None:
+def _kalman_predict(axes: Records, noises: Records, box: Box, frames: float) -> None:
+    """x ← F x and P ← F P Fᵀ + Q for each coordinate, with F = [[1, frames], [0, 1]]."""
     for k in range(4):
         axis, noise = axes[k], noises[k]
         if k >= 2 and axis.x + frames * axis.v <= 0.0:
@@ -156,6 +152,16 @@ def _step(axes: Records, noises: Records, box: Box, frames: float) -> None:
         axis.xx += frames * (2.0 * axis.xv + frames * axis.vv) + noise.step_x * unit
         axis.xv += frames * axis.vv
         axis.vv += noise.step_v * unit
+
+
+@routine
+def _kalman_update(axis: Record, measured: float, variance: float) -> None:
+    """x ← x + K (z - H x) and P ← (I - K H) P for one coordinate, with H = [1, 0] and K = P Hᵀ / (H P Hᵀ + R)."""
+    weight = 1.0 / (axis.xx + variance)
+    gain_x, gain_v, innovation = axis.xx * weight, axis.xv * weight, measured - axis.x
+    axis.x, axis.v = axis.x + gain_x * innovation, axis.v + gain_v * innovation
+    axis.vv -= gain_v * axis.xv
+    axis.xx, axis.xv = axis.xx * (1.0 - gain_x), axis.xv * (1.0 - gain_x)
 
 
 @routine

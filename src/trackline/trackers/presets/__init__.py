@@ -9,11 +9,11 @@ PRESETS = {
     "auto": "auto.Auto",
     "sort": "sort.Sort",
     "deepsort": "deepsort.DeepSort",
-    "bytetrack": "byte.ByteTrack",
-    "botsort": "byte.BotSort",
+    "bytetrack": "bytetrack.ByteTrack",
+    "botsort": "bytetrack.BotSort",
     "ocsort": "sort.OcSort",
     "gnn": "gnn.Gnn",
-    "gnn-particle": "particle.GnnParticle",
+    "gnn-particle": "gnn.GnnParticle",
     "rnn": "rnn.Rnn",
 }
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from trackline.checks import Count, Score, Share
 from trackline.core.interfaces import Matcher, Motion
-from trackline.core.matching.deepsort import CASCADE_SETTINGS, cascade_matcher
+from trackline.core.matching.deepsort import CASCADE_SETTINGS, deepsort_matcher
 from trackline.core.motion.kalman import deepsort_filter
 from trackline.errors import InputError
 from trackline.trackers.settings import Settings
@@ -14,7 +14,7 @@ from trackline.types import Float32s, record
 
 @dataclass(frozen=True, kw_only=True)
 class DeepSort(Settings):
-    """Wojke, Bewley and Paulus 2017: a gallery of looks per track, matched in a cascade and then by overlap."""
+    """Wojke, Bewley and Paulus 2017: a gallery of embeddings per track, matched in a cascade and then by overlap."""
 
     min_score: Score = 0.3
     start_score: Score = 0.3
@@ -32,7 +32,7 @@ class DeepSort(Settings):
     """How many of a track's latest embeddings are kept."""
 
     name = "deepsort"
-    needs_looks = True
+    needs_embeddings = True
     """Given an image and no embeddings, `update` describes the colours in it."""
     search = {"start_score": (0.1, 0.9), "iou_weight": (0.0, 0.9), "max_look_distance": (0.05, 0.6)}
     life = {"warmup_frames": 0}
@@ -50,10 +50,10 @@ class DeepSort(Settings):
             mahalanobis=gated,
             aspect=self.motion == "own",
         )
-        return cascade_matcher(settings, self.gallery_size, look_width)
+        return deepsort_matcher(settings, self.gallery_size, look_width)
 
-    def check_looks(self, count: int, looks: Float32s) -> None:
-        if count and not looks.size:
+    def check_embeddings(self, count: int, embeddings: Float32s) -> None:
+        if count and not embeddings.size:
             raise InputError(
                 "deepsort matches by appearance and has nothing to look at: give it the video (image=) or "
                 "--embeddings (embeddings=), or choose another tracker"

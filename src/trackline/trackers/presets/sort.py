@@ -46,7 +46,7 @@ class OcSort(Sort):
     search = {**Sort.search, "momentum": (0.0, 0.6)}
 
     def own_motion(self) -> Motion:
-        return sort_filter(replay=True)
+        return sort_filter(re_update=True)
 
     def matcher(self, look_width: int) -> Matcher:
         return sort_matcher(self.min_iou, self.momentum, recover=True)

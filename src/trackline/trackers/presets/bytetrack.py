@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from trackline.checks import Score, Share
 from trackline.core.interfaces import Matcher, Motion
-from trackline.core.matching.byte_looks import byte_looks_matcher
-from trackline.core.matching.bytetrack import BYTE_SETTINGS, Byte
-from trackline.core.motion.kalman import deepsort_filter, size_filter
+from trackline.core.matching.bytetrack import BYTE_SETTINGS, ByteTrackMatcher, botsort_matcher
+from trackline.core.motion.kalman import deepsort_filter, xywh_filter
 from trackline.trackers.settings import Settings
 from trackline.types import Records, record
 
@@ -41,7 +40,7 @@ class ByteTrack(Settings):
         return deepsort_filter()
 
     def matcher(self, look_width: int) -> Matcher:
-        return Byte(self.passes())
+        return ByteTrackMatcher(self.passes())
 
     def passes(self) -> Records:
         """The settings of the three passes, as the matcher reads them."""
@@ -63,9 +62,9 @@ class BotSort(ByteTrack):
     uses_camera = True
 
     def own_motion(self) -> Motion:
-        return size_filter()
+        return xywh_filter()
 
     def matcher(self, look_width: int) -> Matcher:
         if not look_width:
-            return Byte(self.passes())
-        return byte_looks_matcher(self.passes(), self.look_cost, self.look_iou, look_width)
+            return ByteTrackMatcher(self.passes())
+        return botsort_matcher(self.passes(), self.look_cost, self.look_iou, look_width)
