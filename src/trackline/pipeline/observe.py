@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from trackline.io.inputs import as_looks, as_rows, six_columns
 from trackline.pipeline.frame_range import Stretch, times_in
 from trackline.pipeline.options import Options
 from trackline.pipeline.recording import Recording, appearance_of
 from trackline.progress import progress
 from trackline.tables import Detections, Footage
-from trackline.trackers.inputs import as_looks, as_rows, six_columns
 from trackline.types import Float32s, Floats
 
 if TYPE_CHECKING:

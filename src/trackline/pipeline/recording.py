@@ -142,7 +142,7 @@ def _read(pixels: Path | None, detections: Any, embeddings: Any, camera: Any, op
         recording = replace(recording, detections=table)
         if embeddings is not None:
             from trackline.appearance.choose import read_embeddings
-            from trackline.trackers.inputs import as_looks
+            from trackline.io.inputs import as_looks
 
             looks = read_embeddings(embeddings, len(table)) if is_path(embeddings) else embeddings
             recording = replace(recording, embeddings=as_looks(looks, len(table), 0))

@@ -8,9 +8,9 @@ import numpy as np
 
 from trackline.boxes import areas, clip
 from trackline.errors import InputError
+from trackline.io.inputs import as_rows, six_columns
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.tables import DEFAULT_FPS, Detections, Source, Tracks
-from trackline.trackers.inputs import as_rows, six_columns
 from trackline.types import Bools, Floats
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from trackline.boxes import as_points
 from trackline.core.scene import CORNERS, STEP, TRACE
 from trackline.errors import unknown
 from trackline.indexing import frames_to_run
+from trackline.io.inputs import as_embeddings, check_affines
 from trackline.progress import progress
 from trackline.tables import Detections, Evidence, Source, Tracks
 from trackline.trackers.clock import Clock, frame_intervals
 from trackline.trackers.engine import NO_EMBEDDINGS
-from trackline.trackers.inputs import as_embeddings, check_affines
 from trackline.trackers.tracker import Tracker
 from trackline.trackers.views import columns
 from trackline.types import Float32s, Floats, Ints, Records

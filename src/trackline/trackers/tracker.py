@@ -14,13 +14,13 @@ from trackline.core.points import size_points
 from trackline.core.scene import STEP
 from trackline.errors import InputError
 from trackline.io.archive import read_archive, write_archive
+from trackline.io.inputs import as_affine, as_embeddings, as_rows
 from trackline.io.output import PathLike
 from trackline.tables import DEFAULT_FPS
 from trackline.trackers import saving
 from trackline.trackers.clock import Clock
 from trackline.trackers.engine import MAX_DETECTIONS, NO_EMBEDDINGS, NO_TRACE, Engine
 from trackline.trackers.image_cues import ImageCues
-from trackline.trackers.inputs import as_affine, as_embeddings, as_rows
 from trackline.trackers.presets import find_preset
 from trackline.trackers.settings import Settings
 from trackline.trackers.views import Cost, LiveTracks, apply_cost, live_tracks

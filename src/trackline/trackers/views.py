@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from trackline.boxes import as_points
 from trackline.core.scene import Scene
 from trackline.errors import InputError
-from trackline.trackers.inputs import numbers
+from trackline.io.inputs import numbers
 from trackline.types import Bools, Floats, Ints, Records
 
 _STATUS = np.array(["tentative", "confirmed", "lost"])
