@@ -33,8 +33,9 @@ def load_embedder(appearance: PathLike | Embedder, *, sparing: bool = False) -> 
     require("cv2")
     from trackline.appearance.neural import from_hub, from_onnx
     from trackline.appearance.selective import SelectiveEmbedder
+    from trackline.detect.neural.models import load_once
 
-    embedder = from_hub(name.removeprefix("hf:")) if name.startswith("hf:") else from_onnx(name)
+    embedder = load_once(from_hub, name.removeprefix("hf:")) if name.startswith("hf:") else load_once(from_onnx, name)
     return SelectiveEmbedder(embedder) if sparing else embedder
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from trackline.checks import Share, check, checked, listed
-from trackline.detect.neural.models import Model, ModelUnavailableError, find_model
+from trackline.detect.neural.models import Model, ModelUnavailableError, find_model, load_once
 from trackline.errors import InputError, require, unknown
 from trackline.io.output import PathLike
 from trackline.types import Image
@@ -36,9 +36,13 @@ _log = logging.getLogger(__name__)
 
 @checked
 def load_detector(
-    detector: PathLike | Detector, *, classes: str | Iterable[str | int] | None = None, min_score: Share | None = None
+    detector: PathLike | Detector,
+    *,
+    classes: str | Iterable[str | int] | None = None,
+    min_score: Share | None = None,
+    threads: int = 0,
 ) -> Detector:
-    """The detector that `detector` names.
+    """The detector that `detector` names. A model is loaded once, however often it is asked for.
 
     Parameters
     ----------
@@ -49,9 +53,14 @@ def load_detector(
         Keep only these classes, by name or number; a string may list several, with commas.
     min_score
         Drop weaker detections. By default each model's own floor, which is low.
+    threads
+        CPU threads for one call of an ONNX model; by default one per core.
     """
     options = {} if min_score is None else {"min_score": min_score}
-    found = detector if callable(detector) else _by_name(check("detector", detector, str), options)
+    if callable(detector):
+        found = detector
+    else:
+        found = load_once(_by_name, check("detector", detector, str), threads=threads, **options)
     if classes is None and not (callable(detector) and options):
         return found
     return _Filtered(found, classes, min_score or 0.0)
@@ -84,6 +93,7 @@ class _Filtered:
     def __init__(self, detector: Detector, classes: str | Iterable[str | int] | None, min_score: float) -> None:
         self._detector, self._min_score = detector, min_score
         self.class_names = tuple(getattr(detector, "class_names", ()))
+        self.thread_safe = getattr(detector, "thread_safe", False)
         self._classes = None if classes is None else class_numbers(classes, self.class_names)
 
     def __call__(self, image: Image) -> Any:
@@ -96,7 +106,7 @@ class _Filtered:
         return rows[kept if self._classes is None else kept & np.isin(rows[:, 5], self._classes)]
 
 
-def _by_name(name: str, options: dict[str, Any]) -> Detector:
+def _by_name(name: str, threads: int, **options: Any) -> Detector:
     require("cv2")
     from trackline.detect.neural.faces import FaceDetector
     from trackline.detect.neural.hub import PREFIX, HubDetector
@@ -105,32 +115,32 @@ def _by_name(name: str, options: dict[str, Any]) -> Detector:
     if name.startswith(PREFIX):
         return HubDetector(name.removeprefix(PREFIX), **options)
     if name == "objects":
-        return _objects(options)
+        return _objects(threads, options)
     if name in ("faces", "plates"):
-        return (FaceDetector if name == "faces" else PlateDetector)(**options)
+        return (FaceDetector if name == "faces" else PlateDetector)(threads=threads, **options)
     if Path(name).suffix.lower() == ".onnx":
-        return _from_file(Path(name), options)
+        return _from_file(Path(name), threads, options)
     if Path(name).is_file() or Path(name).suffix.lower() in (".pt", ".pth"):
         raise InputError(f"{name} is not an .onnx file: export the model to ONNX, or pass a Python function")
     raise unknown("detector", name, (*NAMES, "FILE.onnx", "hf:NAME"))
 
 
-def _from_file(path: Path, options: dict[str, Any]) -> Detector:
+def _from_file(path: Path, threads: int, options: dict[str, Any]) -> Detector:
     from trackline.detect.neural.faces import FaceDetector, is_yunet
     from trackline.detect.neural.network import Network
     from trackline.detect.neural.onnx_detector import OnnxDetector
 
-    network = Network(path)
-    return FaceDetector(path, **options) if is_yunet(network) else OnnxDetector(network, **options)
+    network = Network(path, threads=threads)
+    return FaceDetector(path, threads=threads, **options) if is_yunet(network) else OnnxDetector(network, **options)
 
 
-def _objects(options: dict[str, Any]) -> Detector:
+def _objects(threads: int, options: dict[str, Any]) -> Detector:
     try:
         path = find_model("everyday objects", _YOLOX, _FASTEST_DET)
     except ModelUnavailableError as error:
         if not (find_spec("transformers") and find_spec("torch")):
             raise
         _log.warning("%s. Trying the slower %s instead.", error, _DETR.partition("@")[0])
-        return _by_name(f"hf:{_DETR}", options)
+        return _by_name(f"hf:{_DETR}", threads, **options)
     _log.info("Detecting objects with %s.", path.name)
-    return _from_file(path, options)
+    return _from_file(path, threads, options)

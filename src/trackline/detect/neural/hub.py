@@ -1,6 +1,5 @@
 """Models on the Hugging Face hub, or in a folder saved from it, run through Transformers."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ PREFIX = "hf:"
 _RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 
 
-@lru_cache(2)  # a batch loads its detector and its embedder once
 def load_pretrained(name: str, kind: str) -> tuple[Any, Any]:
     """The image processor and the model, of the Transformers auto class `kind`, for ``NAME`` or ``NAME@REVISION``.
 

@@ -4,9 +4,13 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from trackline.errors import InputError, require
+
+T = TypeVar("T")
 
 FOLDER_VARIABLE = "TRACKLINE_MODELS"
 _LARGEST_INSPECTED = 64 * 2**20
@@ -69,6 +73,20 @@ def find_model(purpose: str, *models: Model, recognise: Callable[[Path], bool] |
     raise ModelUnavailableError(
         f"no model for {purpose}: {reason}. Get {(published or models[0]).url} and put it {place}"
     )
+
+
+def load_once(load: Callable[..., T], name: str, **options: Any) -> T:
+    """``load(name, **options)``, cached, so that a batch loads a model once and not for each file.
+
+    The model is loaded again if its file or ``TRACKLINE_MODELS`` has changed.
+    """
+    file = (Path(name).resolve(), Path(name).stat().st_mtime_ns) if Path(name).is_file() else None
+    return cast(T, _cached(load, name, (file, os.environ.get(FOLDER_VARIABLE)), **options))
+
+
+@lru_cache(maxsize=4)  # faces, plates, a user's detector and an embedder
+def _cached(load: Callable[..., Any], name: str, version: object, **options: Any) -> Any:
+    return load(name, **options)
 
 
 def first_line(error: Exception) -> str:

@@ -21,6 +21,8 @@ class OnnxDetector:
         Weaker detections are dropped. By default the layout's floor.
     """
 
+    thread_safe = True
+
     def __init__(
         self,
         network: Network,

@@ -190,7 +190,7 @@ class Video:
         width, height = self.orientation.turn(self.size)
         if (native.width, native.height) != (width, height):  # calls and broadcasts change size; players stretch
             native = native.reformat(width, height)
-        return Frame(number, self._seconds(native.pts or 0), native, self.orientation)
+        return Frame(number, self._seconds(native.pts or 0), native, self.orientation, float(self.pixel_aspect))
 
     def _seconds(self, pts: Any) -> Any:
         return (pts - self._first_pts) * self._tick.numerator / self._tick.denominator
@@ -199,7 +199,7 @@ class Video:
         path = self.pictures[number - 1]
         native = self._first_of(path, read=number - 1)
         native.pts, native.duration, native.time_base = number - 1, 1, 1 / self.rate
-        frame = Frame(number, (number - 1) / float(self.rate), native, Orientation.of(native))
+        frame = Frame(number, (number - 1) / float(self.rate), native, Orientation.of(native), float(self.pixel_aspect))
         if frame.size != self.size:
             raise InputError(
                 f"{path} is {frame.size[0]} x {frame.size[1]} pixels, but {self.pictures[0].name} is "

@@ -78,6 +78,8 @@ class Frame:
     native: av.VideoFrame
     """The picture as decoded."""
     orientation: Orientation = field(default_factory=Orientation)
+    pixel_aspect: float = 1.0
+    """The width of a stored pixel over its height."""
 
     @classmethod
     def from_bgr(cls, image: Image, number: int, time: float) -> Frame:
@@ -98,6 +100,19 @@ class Frame:
         converted = self.native.reformat(width, height, "bgr24", interpolation="AREA" if size else EXACT, threads=1)
         image = converted.to_ndarray()
         return self.orientation.upright(image.copy() if converted is self.native else np.ascontiguousarray(image))
+
+    def shown(self) -> Image:
+        """A new upright BGR image as a player shows it: pixels that are not square are stretched."""
+        return self.bgr(self._shown_size())
+
+    def shown_to_frame(self) -> tuple[Floats, Floats]:
+        """The (2,) scale and (2,) shift that take a point of `shown` to this frame: ``point * scale + shift``."""
+        return np.divide(self.size, self._shown_size()), np.zeros(2)
+
+    def _shown_size(self) -> Size:
+        aspect = min(max(self.pixel_aspect, 0.25), 4)
+        width, height = self.native.width * max(aspect, 1), self.native.height / min(aspect, 1)
+        return self.orientation.turn((round(width), round(height)))
 
     def grey(self, size: Size | None = None) -> Image:
         """The upright (H, W) brightness, scaled to `size` if given. Never write to it.

@@ -1,0 +1,125 @@
+"""From a video to detections. Decoding, colour conversion, the detector and the caller's own work overlap."""
+
+from array import array
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackline.detect.choose import Detector
+from trackline.io.inputs import as_rows, six_columns
+from trackline.io.video import Frame, Video
+from trackline.progress import progress
+from trackline.tables import Detections
+from trackline.types import Floats, Image
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class FrameDetections:
+    """What a detector found in one frame."""
+
+    rows: Floats = field(default_factory=lambda: np.zeros((0, 6)))
+    """(N, 6) x1, y1, x2, y2, score, class, in the frame's upright pixels."""
+    points: bool = False
+    """Whether the detector gave points, which are boxes with no extent."""
+    extra: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """Keypoints, masks or oriented boxes, a row for each detection, named as in `Detections.extra`."""
+    image: Image | None = None
+    """The BGR picture that the detector saw. It is `Frame.shown`, whose size may differ from the frame's."""
+
+
+def detect_frame(frame: Frame, detector: Detector, image: Image | None = None, **options: Any) -> FrameDetections:
+    """Run `detector(image, **options)` on the picture as a player shows it, since detectors miss what is squeezed."""
+    image = frame.shown() if image is None else image
+    found, points = as_rows(detector(image, **options), None, None, "xyxy")
+    rows = six_columns(found)
+    scale, shift = frame.shown_to_frame()
+    rows[:, :4] = rows[:, :4] * np.tile(scale, 2) + np.tile(shift, 2)
+    return FrameDetections(rows, points, {}, image)
+
+
+def scan(
+    video: Video,
+    detector: Detector | None,
+    *,
+    start: int = 1,
+    end: int | None = None,
+    every: int = 1,
+    options: Callable[[Frame], Mapping[str, Any]] | None = None,
+    visit: Callable[[Frame, FrameDetections], object] | None = None,
+    threads: int | None = None,
+    label: str = "Detecting",
+) -> Detections:
+    """The detections in a video, in frame order, with the video's `footage` and the detector's `class_names`.
+
+    Parameters
+    ----------
+    detector
+        A function from a BGR image to detections. With None, the frames are only visited.
+    start, end, every
+        The frames to read: one in `every` from `start` to `end`, counted from 1, both included.
+    options
+        Gives the keyword arguments of the detector's call for each frame.
+    visit
+        Called with each of those frames and its detections, in order, on the calling thread.
+    threads
+        How many frames are detected at once. With 0, the detector runs on the calling thread. The default is 2 for a
+        detector whose `thread_safe` attribute is true, and 0 for any other.
+    label
+        The text beside the progress bar.
+    """
+    if threads is None:
+        threads = 2 if getattr(detector, "thread_safe", False) else 0
+
+    def detect(frame: Frame, image: Image | None = None) -> FrameDetections:
+        if detector is None:
+            return FrameDetections()
+        return detect_frame(frame, detector, image, **(options(frame) if options else {}))
+
+    numbers, values, points = array("q"), array("d"), False
+    last = end or video.expected_length
+    prepare: Callable[[Frame], Any] = detect if threads or detector is None else Frame.shown
+    with closing(video.frames(start, end)) as frames:
+        wanted = (frame for frame in frames if (frame.number - start) % every == 0)
+        with closing(map_in_order(prepare, wanted, max(threads, 1))) as prepared:
+            for frame, result in progress(prepared, label, last and (last - start) // every + 1):
+                found = result if isinstance(result, FrameDetections) else detect(frame, result)
+                numbers.extend([frame.number] * len(found.rows))
+                values.frombytes(found.rows.tobytes())
+                points |= found.points
+                if visit is not None:
+                    visit(frame, found)
+    rows = np.frombuffer(values).reshape(-1, 6)
+    return Detections.of(
+        numbers,
+        rows[:, :4],
+        score=rows[:, 4],
+        class_id=np.nan_to_num(rows[:, 5], nan=-1),
+        points=points,
+        class_names=tuple(getattr(detector, "class_names", ())),
+        footage=video.footage,
+    )
+
+
+def map_in_order(
+    work: Callable[[Frame], T], frames: Iterable[Frame], threads: int
+) -> Generator[tuple[Frame, T], None, None]:
+    """Each frame with `work(frame)`, in order. The work runs on other threads, at most two frames ahead on each."""
+    pending: deque[tuple[Frame, Future[T]]] = deque()
+    pool = ThreadPoolExecutor(threads, "trackline-detect")
+    try:
+        for frame in frames:
+            pending.append((frame, pool.submit(work, frame)))
+            if len(pending) > 2 * threads:
+                first, result = pending.popleft()
+                yield first, result.result()
+        yield from ((frame, result.result()) for frame, result in pending)
+    finally:
+        pool.shutdown(cancel_futures=True)
