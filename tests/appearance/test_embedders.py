@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from trackline.appearance.choose import load_embedder, read_embeddings
-from trackline.appearance.selective import SelectiveEmbedder
+from trackline.appearance.choose import SelectiveEmbedder, load_embedder, read_embeddings
 from trackline.errors import InputError
 
 RED, BLUE, GREEN, GREY = (30, 30, 200), (200, 60, 30), (40, 160, 40), (128, 128, 128)
@@ -24,7 +23,7 @@ def test_colours_know_a_figure_on_another_ground_and_at_another_size():
     assert own @ embed(figure(BLUE, RED), BOX)[0] < 0.5
 
 
-def test_boxes_without_pixels_have_no_look():
+def test_boxes_without_pixels_have_no_embedding():
     boxes = [[200, 0, 300, 50], [9, 9, 9, 20], [np.nan, 0, 5, 5], [0, 0, np.inf, 5], [-20, -10, 30, 60]]
     looks = load_embedder("colour")(figure(RED, BLUE)[:, :, 2], boxes)
     np.testing.assert_allclose(np.linalg.norm(looks, axis=1), [0, 0, 0, 0, 1], atol=1e-5)

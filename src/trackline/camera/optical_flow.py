@@ -1,4 +1,7 @@
-"""Camera motion between frames: corners followed by optical flow, and a robust fit."""
+"""Global motion compensation (GMC) from images, as in BoT-SORT (Aharon et al., 2022).
+
+Background corners are followed by Lucas-Kanade optical flow, and a similarity transform is fitted to them by RANSAC.
+"""
 
 from typing import Any
 
@@ -10,13 +13,12 @@ from trackline.types import Floats, Image
 
 _WORKING_SIDE = 400
 """Pictures are shrunk until their longer side is at most this. The distances below are in those pixels."""
-_CORNERS = 150
-_TOLERANCE = 0.7
-_STILL = 0.05
-_MIN_INLIERS = 20
-_MIN_SHARE = 0.3
-_MIN_SPREAD = 0.1
-_MAX_ZOOM = 1.5
+_CORNERS = 150  # the most that are followed
+_TOLERANCE = 0.7  # RANSAC's limit on an inlier's error
+_STILL = 0.05  # the mean displacement under which the camera counts as still
+_MIN_INLIERS, _MIN_SHARE = 20, 0.3  # the fewest inliers, as a number and as a share of the corners
+_MIN_SPREAD = 0.1  # the least standard deviation of the inliers' positions, as a share of the picture
+_MAX_ZOOM = 1.5  # between two frames
 _FLOW: dict[str, Any] = {
     "winSize": (11, 11),
     "maxLevel": 4,
@@ -28,8 +30,8 @@ _FLOW: dict[str, Any] = {
 class CameraEstimator:
     """Call it with each frame in turn to get the picture's motion since the one before.
 
-    The motion is a rotation, zoom and shift. It is exactly the identity for a still camera, and wherever the pictures
-    do not say: on the first frame, a featureless one, a cut, or a change of size.
+    The motion is a rotation, zoom and shift. It is exactly the identity for a still camera, and wherever it cannot be
+    measured: on the first frame, a featureless one, a cut, or a change of size.
 
     Attributes
     ----------
@@ -63,7 +65,7 @@ class CameraEstimator:
         inliers = before[agreeing.ravel() == 1]
         if len(inliers) < max(_MIN_INLIERS, _MIN_SHARE * len(before)):
             return None
-        # Corners that agree but huddle together are one undetected object on a plain background.
+        # Inliers that lie close together are one undetected object on a plain background.
         if (inliers.std(axis=0) / grey.shape[::-1]).max() < _MIN_SPREAD:
             return None
         travel = np.abs(inliers @ motion[:, :2].T + motion[:, 2] - inliers).mean()

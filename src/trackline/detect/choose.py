@@ -1,4 +1,4 @@
-"""From what a user names to a detector."""
+"""Load the detector that a user names, and filter its results by class and score."""
 
 import logging
 from collections.abc import Callable, Iterable

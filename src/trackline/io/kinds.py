@@ -1,4 +1,4 @@
-"""What kind of thing an input or output is."""
+"""What kind of thing an input or output is: a video, picture, table, folder or live stream."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeGuard
 
+from trackline.errors import InputError
 from trackline.io.output import PathLike
 
 PICTURE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
@@ -16,14 +17,14 @@ _VIDEOS = (
 VIDEO_SUFFIXES = frozenset(_VIDEOS.split())
 TABLE_SUFFIXES = (".txt", ".csv", ".parquet", ".kitti", ".tsv", ".jsonl", ".pq")
 UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".json", ".npy", ".npz", ".pkl", ".zip", ".gz", ".h5", ".xml")
-"""Of tables in formats that are refused by name."""
+"""The extensions of table formats that are not read. The error names the format."""
 
 FORMATS = {".txt": "mot", ".kitti": "kitti", ".csv": "csv", ".parquet": "parquet", ".jsonl": "jsonl"}
 """The format that tracks are written in, by extension."""
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
-"""The same for video."""
+"""The container that video is written in, by extension."""
 STILL_SUFFIXES = tuple(suffix for suffix in PICTURE_SUFFIXES if suffix != ".pgm")
-"""Of the pictures that are written."""
+"""The extensions of the picture formats that are written."""
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 
@@ -101,3 +102,22 @@ def public_name(source: Any) -> str:
     # An unescaped password may hold any of these marks, and then what looks like the host is part of it.
     sure = not any("@" in part for part in tail) and re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?", host)
     return f"{scheme}://{host if sure else '...'}"
+
+
+def list_pictures(folder: Path) -> list[Path]:
+    """The pictures in a folder, or in its ``img1`` (MOT's layout), with ``2.png`` before ``10.png``."""
+    if (folder / "img1").is_dir():
+        folder = folder / "img1"
+    if not (pictures := pictures_in(folder)):
+        raise InputError(f"{folder} holds no pictures: looked for {', '.join(PICTURE_SUFFIXES)}")
+    return sorted(pictures, key=_natural_order)
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """The visible files that have a picture's extension, by name."""
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in PICTURE_SUFFIXES)
+
+
+def _natural_order(path: Path) -> tuple[list[int | str], str]:
+    parts = re.split(r"(\d+)", path.stem.lower())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], path.name

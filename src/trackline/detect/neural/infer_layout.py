@@ -1,13 +1,11 @@
 """Tell an ONNX detector's layout and class names from its tensors, its metadata and its answer to a test picture."""
 
-import ast
-import json
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.detect.neural import coco
+from trackline.detect.class_names import COCO_NAMES, COCO_NAMES_BY_ID, Names, coco_names, stated_names
 from trackline.detect.neural.layouts import (
     Detr,
     EndToEnd,
@@ -25,15 +23,12 @@ from trackline.detect.neural.preprocess import IMAGENET, UNIT_RGB
 from trackline.errors import InputError
 from trackline.types import Size
 
-Names = tuple[str, ...]
-MAX_CLASSES = 100_000
 
-
-def recognise(network: Network) -> tuple[Layout, Names]:
+def infer_layout(network: Network) -> tuple[Layout, Names]:
     """The layout of a detector, and its class names if they can be known."""
     size = network.size or (320, 320)
     outputs = network(np.random.default_rng(0).random((1, 3, size[1], size[0]), np.float32))
-    names = _stated_names(network)
+    names = stated_names(network)
     found = None
     if network.metadata.get("task") not in ("obb", "classify") and all(isinstance(o, np.ndarray) for o in outputs):
         labels = list(network.output_shapes)
@@ -45,7 +40,7 @@ def recognise(network: Network) -> tuple[Layout, Names]:
             "export it in one of those, or pass a Python function as the detector"
         )
     layout, class_count = found
-    return layout, names or coco.names_for(class_count)
+    return layout, names or coco_names(class_count)
 
 
 def _faster_rcnn(outputs: Outputs, labels: list[str]) -> tuple[Layout, int] | None:
@@ -61,7 +56,7 @@ def _faster_rcnn(outputs: Outputs, labels: list[str]) -> tuple[Layout, int] | No
         boxes, classes, scores = corners[0], whole[0], real[0]
     if outputs[boxes].size != 4 * outputs[scores].size or outputs[classes].size != outputs[scores].size:
         return None
-    return FasterRcnn(order=(boxes, classes, scores)), len(coco.NAMES_BY_ID)
+    return FasterRcnn(order=(boxes, classes, scores)), len(COCO_NAMES_BY_ID)
 
 
 def _detr(outputs: Outputs, labels: list[str]) -> tuple[Layout, int] | None:
@@ -76,10 +71,10 @@ def _detr(outputs: Outputs, labels: list[str]) -> tuple[Layout, int] | None:
         return None
     # In noise nearly every query finds nothing: a softmax says so by its last class, and a sigmoid by low logits.
     softmax = bool(np.median(logits[0, :, -1] - logits[0, :, :-1].max(axis=1, initial=0)) > 0)
-    softmax |= logits.shape[2] == len(coco.NAMES_BY_ID) + 1
+    softmax |= logits.shape[2] == len(COCO_NAMES_BY_ID) + 1
     class_count = logits.shape[2] - softmax
     # RT-DETR and D-FINE take plain values. The other sigmoid models keep DETR's normalisation along with its 91 ids.
-    normalised = softmax or class_count == len(coco.NAMES_BY_ID)
+    normalised = softmax or class_count == len(COCO_NAMES_BY_ID)
     return Detr(order=order, softmax=softmax, pixels=IMAGENET if normalised else UNIT_RGB), class_count
 
 
@@ -95,7 +90,7 @@ def _single_tensor(output: NDArray[Any], size: Size, named: int) -> tuple[Layout
     if table.shape[1] < 6 or not _are_fractions(table[:, 4]):
         return None
     if len(table) < cells and (table[:, 5] % 1 == 0).all():
-        return EndToEnd(), len(coco.NAMES)
+        return EndToEnd(), len(COCO_NAMES)
     classes = _class_columns(table, 5, named)
     if len(table) < cells or classes is None:
         return None
@@ -115,27 +110,3 @@ def _class_columns(rows: NDArray[Any], first: int, named: int) -> slice | None:
 
 def _are_fractions(values: NDArray[Any]) -> bool:
     return bool(((values >= -1e-3) & (values <= 1.001)).all())
-
-
-def _stated_names(network: Network) -> Names:
-    """Names from the model's `names` metadata (Ultralytics), or from the ``config.json`` beside it (Transformers)."""
-    config = network.path.with_name("config.json")
-    try:
-        if "names" in network.metadata:
-            names = ast.literal_eval(network.metadata["names"])
-        elif "pred_boxes" in network.output_shapes and config.is_file():
-            names = json.loads(config.read_bytes()).get("id2label", ())
-        else:
-            return ()
-        return names_in_order(names if isinstance(names, dict) else dict(enumerate(names)))
-    except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError) as error:
-        source = f"the metadata of {network.path}" if "names" in network.metadata else config
-        raise InputError(f"cannot read the class names in {source}: write them as {{0: 'name', ...}}") from error
-
-
-def names_in_order(names: dict[Any, Any]) -> Names:
-    """A mapping from class number to name, as a tuple. A number with no name is called by its digits."""
-    by_number = {int(number): str(name) for number, name in names.items()}
-    if max(by_number, default=0) >= MAX_CLASSES:
-        raise InputError(f"class {max(by_number)} is past the limit of {MAX_CLASSES} classes: renumber the classes")
-    return tuple(by_number.get(number, str(number)) for number in range(max(by_number, default=-1) + 1))

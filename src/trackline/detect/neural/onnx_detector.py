@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trackline.detect.neural.infer_layout import recognise
+from trackline.detect.neural.infer_layout import infer_layout
 from trackline.detect.neural.layouts import Layout
 from trackline.detect.neural.network import Network
 from trackline.detect.neural.preprocess import in_colour
@@ -32,7 +32,7 @@ class OnnxDetector:
         min_score: float | None = None,
     ) -> None:
         self.network = network
-        self.layout, self.class_names = (layout, class_names) if layout else recognise(network)
+        self.layout, self.class_names = (layout, class_names) if layout else infer_layout(network)
         self.min_score = self.layout.floor if min_score is None else min_score
 
     def __call__(self, image: Image) -> Float32s:

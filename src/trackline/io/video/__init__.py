@@ -17,6 +17,7 @@ import numpy as np
 from trackline.checks import Fps, FrameNumber, check_stretch, checked
 from trackline.errors import InputError, require
 from trackline.indexing import snap
+from trackline.io.kinds import list_pictures
 from trackline.io.output import PathLike
 from trackline.tables import Footage
 from trackline.types import Size
@@ -27,10 +28,9 @@ import av  # noqa: E402
 import cv2  # noqa: E402
 
 import trackline.io.video.decode as decode  # noqa: E402
-from trackline.io.video.folder import list_pictures  # noqa: E402
 from trackline.io.video.frame import Frame, Orientation, fit  # noqa: E402
 
-__all__ = ["Frame", "Orientation", "Video", "ahead", "fit"]
+__all__ = ["Frame", "Orientation", "Video", "fit"]
 
 T = TypeVar("T")
 
@@ -93,7 +93,7 @@ class Video:
         start = 1 if start is None else start
         check_stretch(start, end)
         batch = int(np.clip(_BATCH_PIXELS // (self.size[0] * self.size[1]), 1, 16))
-        return ahead(self._read(start, end), batch=batch)
+        return read_ahead(self._read(start, end), batch=batch)
 
     def pick(self, numbers: Iterable[int]) -> Iterator[Frame]:
         """Just these frames, in ascending order, by seeking where possible. Those past the end are left out."""
@@ -235,7 +235,7 @@ def _folder_fps(folder: Path) -> float | None:
     return Sequence(folder.parent if folder.name == "img1" else folder).footage.fps
 
 
-def ahead(items: Generator[T, None, None], *, batch: int = 1, depth: int = 2) -> Generator[T, None, None]:
+def read_ahead(items: Generator[T, None, None], *, batch: int = 1, depth: int = 2) -> Generator[T, None, None]:
     """Run a generator on another thread, at most `depth` batches ahead of its reader. Errors reach the reader."""
     with closing(items):
         pool = ThreadPoolExecutor(1, "trackline-read")

@@ -1,4 +1,4 @@
-"""One decoded picture, and the ways to look at it: upright colour, upright grey, or the stored planes."""
+"""One decoded picture, and its views: upright colour, upright grey, or the stored planes."""
 
 from __future__ import annotations
 

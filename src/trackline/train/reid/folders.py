@@ -9,7 +9,7 @@ import numpy as np
 
 from trackline.detect.neural.preprocess import resize
 from trackline.errors import InputError
-from trackline.io.video.folder import pictures_in
+from trackline.io.kinds import pictures_in
 from trackline.progress import progress
 from trackline.train.reid.crops import SIZE, Crops, thin
 
