@@ -1,5 +1,7 @@
 """Encode frames into a video file, with the timing, geometry, colour and sound of their source."""
 
+from __future__ import annotations
+
 import logging
 from collections import deque
 from collections.abc import Iterable
