@@ -12,7 +12,7 @@ from benchmarks.animal_scenes import Species, film, ground, paint
 from tests.blobs.scenes import BUG, FLOOR, SIZE, assert_one_id_each, clip, followers, line, loop, pictures
 from trackline.blobs.detector import MotionDetector
 from trackline.detect.background.initial import sort_pixels
-from trackline.detect.background.mog import Mixture
+from trackline.detect.background.mog import MixtureOfGaussians
 from trackline.detect.background.settings import MotionSettings
 from trackline.errors import InputError
 from trackline.io.video import Frame, Video
@@ -34,8 +34,8 @@ def test_the_sorting_network_sorts(count):
 
 def test_the_mixture_learns_a_second_mode_except_under_shelter():
     light, dark = np.full((4, 8), 200, np.uint8), np.full((4, 8), 90, np.uint8)
-    mixture = Mixture(light, 2.0, np.zeros_like(light), np.full((2, 256), 20, np.int16))
-    mixture.shelter[:, :4] = 1
+    mixture = MixtureOfGaussians(light, 2.0, np.zeros_like(light), np.full((2, 256), 20, np.int16))
+    mixture.no_update_mask[:, :4] = 1
     for lesson in range(40):
         mixture.learn(dark if lesson % 2 else light, 0.5)
     assert not mixture.compare(light).any()

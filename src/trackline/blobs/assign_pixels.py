@@ -1,15 +1,15 @@
-"""Giving each body its pixels: a blob of its own, several pieces, or a share of a blob."""
+"""The measurement step: each track gets a whole blob, several fragments, or a share of a blob."""
 
 import math
 
-from trackline.blobs.association import agility, on_axes, take_places, zoom_at
-from trackline.blobs.split_em import divide_afresh, expect, fit
-from trackline.blobs.swap_check import note_meeting
+from trackline.blobs.association import agility, on_axes, take_slots, zoom_at
+from trackline.blobs.split_em import fit_parts, init_part, split_without_prior
+from trackline.blobs.swap_check import note_contact
 from trackline.core.compiler.jit import lean_kernel, routine
-from trackline.detect.background.moments import add_sums, axes, centre, clear, spread
+from trackline.detect.background.components import add_sums, axes, centre, clear, covariance
 from trackline.types import Record, Records
 
-MOST_AFRESH = 8
+MAX_SPLIT = 8
 """The most bodies into which a blob is divided with no prediction."""
 
 # How much a prediction counts against a body's pixels in a shared blob.
@@ -18,68 +18,72 @@ _LOST_PULL = 1.5  # inside a far larger body the pixels say nothing
 
 
 @lean_kernel
-def measure(
-    herds: Records, bodies: Records, blobs: Records, pixels: Records, near: Records, offers: Records, parts: Records
+def assign_pixels(
+    states: Records, bodies: Records, blobs: Records, pixels: Records, near: Records, pairs: Records, parts: Records
 ) -> None:
-    """Fill each matched body's sums, and start bodies in what is left. `bodies` must have room for those."""
-    herd = herds[0]
-    take_places(herd, bodies, blobs, offers)
-    for index in range(herd.size):
+    """Fill each matched track's moments, and start tracks in the other blobs. `bodies` must have room for those."""
+    state = states[0]
+    take_slots(state, bodies, blobs, pairs)
+    for index in range(state.size):
         body = bodies[index]
         clear(body)
-        body.shared = body.pieced = False
+        body.shared = body.fragmented = False
     for blob in blobs:
-        if blob.tenants == 1:
-            add_sums(bodies[blob.tenant], blob)
-        elif blob.tenants:
-            _share(herd, bodies, blob, pixels, parts)
-    _join_pieces(herd, bodies, blobs, near)
+        if blob.members == 1:
+            add_sums(bodies[blob.member], blob)
+        elif blob.members:
+            _share(state, bodies, blob, pixels, parts)
+    _join_fragments(state, bodies, blobs, near)
     for index in range(len(blobs)):
         blob = blobs[index]
-        if blob.tenants == 0 and herd.size < len(bodies):
-            blob.tenant, blob.tenants = herd.size, 1
-            _start(herd, bodies, blob, index, blob.arena)
-            herd.missing -= herd.opening and blob.mass > 0.4 * herd.usual
+        if blob.members == 0 and state.size < len(bodies):
+            blob.member, blob.members = state.size, 1
+            _start(state, bodies, blob, index, blob.arena)
+            state.missing -= state.opening and blob.mass > 0.4 * state.mean_area
     for index in range(len(blobs)):
-        if blobs[index].tenants == 1:
-            _divide_if_several(herd, bodies, blobs[index], index, pixels, parts)
+        if blobs[index].members == 1:
+            _split_if_several(state, bodies, blobs[index], index, pixels, parts)
 
 
 @routine
-def _share(herd: Record, bodies: Records, blob: Record, pixels: Records, parts: Records) -> None:
-    tenant, expected, usual, tags = blob.tenant, 0.0, 0.0, 0
-    for index in range(blob.tenants):
-        body = bodies[tenant]
-        pull = _STEADY_PULL + (_AGILE_PULL - _STEADY_PULL) * agility(herd)
-        if body.usual < 0.12 * blob.mass / (blob.tenants - 1):
+def _share(state: Record, bodies: Records, blob: Record, pixels: Records, parts: Records) -> None:
+    member, expected, usual, tags = blob.member, 0.0, 0.0, 0
+    for index in range(blob.members):
+        body = bodies[member]
+        pull = _STEADY_PULL + (_AGILE_PULL - _STEADY_PULL) * agility(state)
+        if body.mean_area < 0.12 * blob.mass / (blob.members - 1):
             pull = _LOST_PULL
-        expect(parts[index], body, 1.0, body.x, body.y, body.angle, pull)
-        tenant, expected, usual = body.next, expected + _claim(herd, body), usual + body.usual
+        init_part(parts[index], body, 1.0, body.x, body.y, body.angle, pull)
+        member, expected, usual = body.next, expected + _claim(state, body), usual + body.mean_area
         tags |= body.tag
-    plainly_several = fit(parts, blob.tenants, blob, pixels, herd.cell) > 0.15
-    tenant = blob.tenant
-    for index in range(blob.tenants):
-        body, part = bodies[tenant], parts[index]
-        if part.mass > 0.05 * body.usual:
+    plainly_several = fit_parts(parts, blob.members, blob, pixels, state.cell) > 0.15
+    member = blob.member
+    for index in range(blob.members):
+        body, part = bodies[member], parts[index]
+        if part.mass > 0.05 * body.mean_area:
             _adopt(body, part)
-        note_meeting(body, tags, blob.mass / usual)
-        claim = _claim(herd, body)
+        note_contact(body, tags, blob.mass / usual)
+        claim = _claim(state, body)
         spare = blob.mass - (expected - claim)
-        shows = claim > 0.12 * blob.mass / blob.tenants and spare > (0.25 if plainly_several else 0.45) * claim
-        body.carried = max(body.carried + (-2.0 if shows else 1.0) * herd.step, 0.0)
-        tenant = body.next
+        shows = claim > 0.12 * blob.mass / blob.members and spare > (0.25 if plainly_several else 0.45) * claim
+        body.seconds_unsupported = max(body.seconds_unsupported + (-2.0 if shows else 1.0) * state.step, 0.0)
+        member = body.next
 
 
 @routine
-def _claim(herd: Record, body: Record) -> float:
-    """The mass that a body needs in a blob. One hardly seen alone may be a piece, so it needs a whole's."""
-    whole = herd.usual * zoom_at(herd, body.y) ** 2
-    return float(body.usual if body.credit > 2.0 and body.usual < 0.2 * whole else max(body.usual, 0.9 * whole))
+def _claim(state: Record, body: Record) -> float:
+    """The area that a track needs in a blob. A young track may be a fragment, so it needs that of a whole object."""
+    whole = state.mean_area * zoom_at(state, body.y) ** 2
+    return float(
+        body.mean_area
+        if body.seconds_alone > 2.0 and body.mean_area < 0.2 * whole
+        else max(body.mean_area, 0.9 * whole)
+    )
 
 
 @routine
 def _adopt(body: Record, part: Record) -> None:
-    """Give a body the sums of a part's fitted ellipse."""
+    """Give a track the moments of a fitted ellipse."""
     mass, body.shared = part.mass, True
     body.mass, body.sum_strength, body.sum_grey = mass, part.sum_strength, part.sum_grey
     body.sum_x, body.sum_y, body.sum_xy = mass * part.x, mass * part.y, mass * (part.xy + part.x * part.y)
@@ -87,69 +91,73 @@ def _adopt(body: Record, part: Record) -> None:
 
 
 @routine
-def _join_pieces(herd: Record, bodies: Records, blobs: Records, near: Records) -> None:
+def _join_fragments(state: Record, bodies: Records, blobs: Records, near: Records) -> None:
     """Add to a body the unclaimed blobs that lie where it should be, while it lacks their mass."""
     for pair in near:
         body, blob = bodies[pair.row], blobs[pair.column]
-        if body.blob < 0 or body.blob == pair.column or blob.tenants > 1 or body.arena != blob.arena:
+        if body.blob < 0 or body.blob == pair.column or blob.members > 1 or body.arena != blob.arena:
             continue
-        if body.gone or blob.tenants < 0:
+        if body.gone or blob.members < 0:
             continue
-        if blob.tenants and (bodies[blob.tenant].id or (not body.id and blob.mass >= body.mass)):
+        if blob.members and (bodies[blob.member].id or (not body.id and blob.mass >= body.mass)):
             continue
-        zoom = zoom_at(herd, body.y)
-        whole = herd.usual * zoom * zoom
+        zoom = zoom_at(state, body.y)
+        whole = state.mean_area * zoom * zoom
         along, across = on_axes(body, blob.x - body.x, blob.y - body.y)
         outside = math.hypot(along / (2.0 * body.major + body.along), across / (2.0 * body.minor + body.across))
-        if 0.25 * whole < body.usual < 0.75 * whole and body.credit < 2.0:  # it may itself be a piece
-            outside = min(outside, math.hypot(along / (2.5 * zoom * herd.major), across / (2.5 * zoom * herd.minor)))
-        full = max(min(body.usual, 1.15 * herd.largest * zoom * zoom) if herd.measured else body.usual, 0.85 * whole)
+        if 0.25 * whole < body.mean_area < 0.75 * whole and body.seconds_alone < 2.0:  # it may itself be a piece
+            outside = min(outside, math.hypot(along / (2.5 * zoom * state.major), across / (2.5 * zoom * state.minor)))
+        full = max(
+            min(body.mean_area, 1.15 * state.largest * zoom * zoom) if state.measured else body.mean_area, 0.85 * whole
+        )
         if outside < 1.2 and not body.shared and body.mass < 0.92 * full and body.mass + blob.mass < 1.3 * full:
             add_sums(body, blob)
-            if blob.tenants:
-                bodies[blob.tenant].gone = True
-            body.pieced, blob.tenants = True, -1
+            if blob.members:
+                bodies[blob.member].gone = True
+            body.fragmented, blob.members = True, -1
             continue
-        crumb = blob.mass < (0.7 if outside < 1.2 else 0.4) * min(max(body.usual, body.mass), whole) and outside < 1.8
-        faint = blob.sum_strength / blob.mass < 0.72 * body.strength and blob.mass < 2.0 * body.usual
+        crumb = (
+            blob.mass < (0.7 if outside < 1.2 else 0.4) * min(max(body.mean_area, body.mass), whole) and outside < 1.8
+        )
+        faint = blob.sum_strength / blob.mass < 0.72 * body.strength and blob.mass < 2.0 * body.mean_area
         if body.id and (crumb or faint):
-            blob.host = pair.row
+            blob.parent = pair.row
 
 
 @routine
-def _start(herd: Record, bodies: Records, sums: Record, blob: int, arena: int) -> None:
-    body = bodies[herd.size]
-    herd.size, herd.serials = herd.size + 1, herd.serials + 1
+def _start(state: Record, bodies: Records, sums: Record, blob: int, arena: int) -> None:
+    body = bodies[state.size]
+    state.size, state.serials = state.size + 1, state.serials + 1
     clear(body)
     add_sums(body, sums)
     body.birth_x, body.birth_y = body.x, body.y = centre(body)
-    body.major, body.minor, body.angle = axes(spread(body, herd.cell))
-    body.usual, body.grey, body.strength = body.mass, body.sum_grey / body.mass, body.sum_strength / body.mass
-    body.vx = body.vy = body.travel = body.carried = 0.0
-    body.tag = 1 << herd.serials % 62
-    body.credit, body.met, body.alone, body.overdue, body.known = 3.0 * herd.opening, 0, 0, 0, False
-    body.serial, body.id, body.arena, body.blob, body.hits, body.misses = herd.serials, 0, arena, blob, 0, 0
-    body.birth_time, body.founder = herd.time, herd.opening
-    body.shared = body.pieced = body.evicted = body.at_border = body.gone = False
+    body.major, body.minor, body.angle = axes(covariance(body, state.cell))
+    body.mean_area, body.grey, body.strength = body.mass, body.sum_grey / body.mass, body.sum_strength / body.mass
+    body.vx = body.vy = body.travel = body.seconds_unsupported = 0.0
+    body.tag = 1 << state.serials % 62
+    body.seconds_alone, body.met, body.alone, body.frames_swapped, body.known = 3.0 * state.opening, 0, 0, 0, False
+    body.serial, body.id, body.arena, body.blob, body.hits, body.misses = state.serials, 0, arena, blob, 0, 0
+    body.birth_time, body.initial = state.time, state.opening
+    body.shared = body.fragmented = body.released = body.at_border = body.gone = False
 
 
 @routine
-def _divide_if_several(
-    herd: Record, bodies: Records, blob: Record, index: int, pixels: Records, parts: Records
+def _split_if_several(
+    state: Record, bodies: Records, blob: Record, index: int, pixels: Records, parts: Records
 ) -> None:
-    """Replace one body by several, if its blob is too large for one and several usual bodies fit it better."""
-    old = bodies[blob.tenant]
-    zoom = zoom_at(herd, blob.y)
-    usual, large = herd.usual * zoom * zoom, blob.mass > 1.35 * herd.largest * zoom * zoom
+    """Replace one track by several, if its blob is too large and several typical ellipses fit it better."""
+    old = bodies[blob.member]
+    zoom = zoom_at(state, blob.y)
+    usual, large = state.mean_area * zoom * zoom, blob.mass > 1.35 * state.largest * zoom * zoom
     count = int(blob.mass / usual + 0.55)
-    lacking = herd.missing > 0
-    if herd.count:
-        count = min(count, herd.missing + 1)
-    if not herd.measured or old.pieced or not 2 <= count <= min(MOST_AFRESH, len(bodies) - herd.size):
+    lacking = state.missing > 0
+    if state.count:
+        count = min(count, state.missing + 1)
+    if not state.measured or old.fragmented or not 2 <= count <= min(MAX_SPLIT, len(bodies) - state.size):
         return
-    if (old.hits and (herd.frames + old.serial) % 4) or not (lacking or large):
+    if (old.hits and (state.frames + old.serial) % 4) or not (lacking or large):
         return
-    if divide_afresh(parts, count, blob, pixels, herd, zoom) < (0.02 if large and lacking else 0.08):
+    if split_without_prior(parts, count, blob, pixels, state, zoom) < (0.02 if large and lacking else 0.08):
         return
     heir, faintest, boldest = 0, math.inf, 0.0
     for place in range(count):
@@ -157,21 +165,26 @@ def _divide_if_several(
         if part.mass < 0.5 * usual:
             return
         faintest, boldest = min(faintest, part.sum_strength / part.mass), max(boldest, part.sum_strength / part.mass)
-        if _title(old, part) > _title(old, parts[heir]):
+        if _claim_to_id(old, part) > _claim_to_id(old, parts[heir]):
             heir = place
     if faintest < 0.72 * boldest:  # an animal and its shadow or reflection
         return
     for place in range(count):
-        _start(herd, bodies, parts[place], index, blob.arena)
-        body = bodies[herd.size - 1]
-        body.shared, body.vx, body.vy, body.founder = True, old.vx, old.vy, old.founder and old.usual > 0.8 * blob.mass
+        _start(state, bodies, parts[place], index, blob.arena)
+        body = bodies[state.size - 1]
+        body.shared, body.vx, body.vy, body.initial = (
+            True,
+            old.vx,
+            old.vy,
+            old.initial and old.mean_area > 0.8 * blob.mass,
+        )
         if place == heir:
-            body.serial, body.id, body.travel, body.credit = old.serial, old.id, old.travel, old.credit
-            body.founder = old.founder
-    old.gone, herd.missing = True, herd.missing - (count - 1)
+            body.serial, body.id, body.travel, body.seconds_alone = old.serial, old.id, old.travel, old.seconds_alone
+            body.initial = old.initial
+    old.gone, state.missing = True, state.missing - (count - 1)
 
 
 @routine
-def _title(old: Record, part: Record) -> float:
-    """A part's claim to the id of the body that was divided: the bolder and the nearer, the better."""
-    return float(part.sum_strength / (math.sqrt(old.usual) + math.hypot(part.x - old.x, part.y - old.y)))
+def _claim_to_id(old: Record, part: Record) -> float:
+    """Which part keeps the id of a track that is split: the nearest one with the most contrast."""
+    return float(part.sum_strength / (math.sqrt(old.mean_area) + math.hypot(part.x - old.x, part.y - old.y)))

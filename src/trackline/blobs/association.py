@@ -1,9 +1,13 @@
-"""Which blob each body is in. A blob has several places, and its later places are cheap only if it has the mass."""
+"""Prediction, and the cost of matching a track to a blob.
+
+Several tracks may match one blob, which has a slot for each. An extra slot costs more unless the blob's area can
+hold one more object. Costs are negative log likelihoods, in nats.
+"""
 
 import math
 
 from trackline.core.compiler.jit import lean_kernel, routine
-from trackline.detect.background.moments import Spread, from_axes
+from trackline.detect.background.components import Covariance, from_axes
 from trackline.detect.background.sizes import ZOOMS
 from trackline.types import Floats, Record, Records
 
@@ -18,20 +22,20 @@ _CROWDED = 1.45  # a blob this many times a body's mass may hold others too
 
 
 @lean_kernel
-def predict(herds: Records, bodies: Records, reach: Floats, blobs: Records, extents: Floats) -> None:
-    """Move the bodies on, and fill in the boxes that the bodies can reach and that the blobs cover."""
-    herd = herds[0]
-    for index in range(herd.size):
+def predict(states: Records, bodies: Records, reach: Floats, blobs: Records, extents: Floats) -> None:
+    """Constant-velocity prediction. Fills (N, 4) boxes: the tracks' gates (`reach`) and the blobs' `extents`."""
+    state = states[0]
+    for index in range(state.size):
         body = bodies[index]
         if body.misses:
-            slowing = math.exp(-herd.step / (0.5 * COAST))
+            slowing = math.exp(-state.step / (0.5 * COAST))
             body.vx, body.vy = body.vx * slowing, body.vy * slowing
-        body.x += body.vx * herd.step
-        body.y += body.vy * herd.step
-        size = math.sqrt(body.usual)
-        doubt = stride(herd, body) * (1.0 + min(body.misses, 30)) ** 0.6 * (1.5 if body.shared else 1.0)
+        body.x += body.vx * state.step
+        body.y += body.vy * state.step
+        size = math.sqrt(body.mean_area)
+        doubt = stride(state, body) * (1.0 + min(body.misses, 30)) ** 0.6 * (1.5 if body.shared else 1.0)
         novelty = 0.6 * size / body.hits**2
-        body.along, body.across = herd.along * doubt + novelty, herd.across * doubt + novelty
+        body.along, body.across = state.along * doubt + novelty, state.across * doubt + novelty
         radius = 2.0 * (size + body.major) + 4.0 * max(body.along, body.across)
         reach[index, 0], reach[index, 1] = body.x - radius, body.y - radius
         reach[index, 2], reach[index, 3] = body.x + radius, body.y + radius
@@ -39,29 +43,29 @@ def predict(herds: Records, bodies: Records, reach: Floats, blobs: Records, exte
     for index in range(len(blobs)):
         blob = blobs[index]
         extents[index, 0], extents[index, 1], extents[index, 2], extents[index, 3] = blob.x1, blob.y1, blob.x2, blob.y2
-        blob.tenants, blob.tenant, blob.host = 0, -1, -1
+        blob.members, blob.member, blob.parent = 0, -1, -1
 
 
 @routine
-def stride(herd: Record, body: Record) -> float:
-    """The length in which a body's errors of prediction are measured: fast bodies are less predictable."""
-    return float(math.sqrt(body.usual) + 2.0 * math.hypot(body.vx, body.vy) * herd.step)
+def stride(state: Record, body: Record) -> float:
+    """The unit of a track's prediction error, in pixels: its size plus twice its step."""
+    return float(math.sqrt(body.mean_area) + 2.0 * math.hypot(body.vx, body.vy) * state.step)
 
 
 @routine
-def agility(herd: Record) -> float:
+def agility(state: Record) -> float:
     """From 0 for bodies that hold their course, like walkers, to 1 for those that dart about, like fish."""
-    return float(min(max((max(herd.along, herd.across) - 0.07) / 0.04, 0.0), 1.0))
+    return float(min(max((max(state.along, state.across) - 0.07) / 0.04, 0.0), 1.0))
 
 
 @routine
-def zoom_at(herd: Record, y: float) -> float:
+def zoom_at(state: Record, y: float) -> float:
     """How much larger than usual perspective makes a body in this row."""
-    return float(min(max(1.0 + herd.perspective * (y - herd.middle), ZOOMS[0]), ZOOMS[1]))
+    return float(min(max(1.0 + state.perspective * (y - state.middle), ZOOMS[0]), ZOOMS[1]))
 
 
 @routine
-def hidden_offset(body: Record, x: float, y: float, shape: Spread) -> tuple[float, float]:
+def hidden_offset(body: Record, x: float, y: float, shape: Covariance) -> tuple[float, float]:
     """The least that a body must move to hold a piece of it, seen at x, y, when the rest is hidden."""
     along, across = on_axes(body, x - body.x, y - body.y)
     cos, sin = math.cos(body.angle), math.sin(body.angle)
@@ -81,76 +85,80 @@ def on_axes(body: Record, dx: float, dy: float) -> tuple[float, float]:
 
 
 @routine
-def too_far(herd: Record, body: Record, x: float, y: float, time: float) -> bool:
-    """Whether the maximum speed keeps a body from being at a place at that time."""
-    return bool(math.hypot(x - body.seen_x, y - body.seen_y) > herd.max_speed * (time - body.seen_time) + body.minor)
+def too_far(state: Record, body: Record, x: float, y: float, time: float) -> bool:
+    """Whether the maximum speed keeps a body from being at a slot at that time."""
+    return bool(math.hypot(x - body.seen_x, y - body.seen_y) > state.max_speed * (time - body.seen_time) + body.minor)
 
 
 @lean_kernel
-def offer_places(
-    herds: Records, bodies: Records, blobs: Records, pixels: Records, near: Records, offers: Records
+def list_candidates(
+    states: Records, bodies: Records, blobs: Records, pixels: Records, near: Records, pairs: Records
 ) -> int:
-    """For each `near` body and blob, offer the blob's places, as far as `offers` has room; return their number."""
-    herd, count, places = herds[0], 0, 0
+    """Write the gain of each slot for each `near` track and blob, while `pairs` has room. Returns their number."""
+    state, count, slots = states[0], 0, 0
     for blob in blobs:
-        blob.suitors = 0
+        blob.candidates = 0
     for pair in near:
-        blobs[pair.column].suitors += 1
+        blobs[pair.column].candidates += 1
     for blob in blobs:
-        blob.place, places = places, places + blob.suitors
+        blob.slot, slots = slots, slots + blob.candidates
     for pair in near:
         body, blob = bodies[pair.row], blobs[pair.column]
         if body.arena != blob.arena:
             continue
         x, y = _nearest_pixel(body, blob, pixels)
-        if too_far(herd, body, x, y, herd.time):
+        if too_far(state, body, x, y, state.time):
             continue
-        room = blob.mass / body.usual
-        gain = _TENTATIVE if not body.id else _COASTING if body.misses or body.evicted else _CONFIRMED
+        room = blob.mass / body.mean_area
+        gain = _TENTATIVE if not body.id else _COASTING if body.misses or body.released else _CONFIRMED
         inside = _position_cost(body, x, y)
-        alone = _position_cost(body, blob.x, blob.y) + looks_cost(herd, body, blob)
+        alone = _position_cost(body, blob.x, blob.y) + appearance_cost(state, body, blob)
         if body.id and 0.1 < room < PARTLY_HIDDEN:
             dx, dy = hidden_offset(body, blob.x, blob.y, from_axes(blob.major, blob.minor, blob.angle))
             # Well away from the prediction, so small a blob is more likely a piece of someone else.
             alone = 1.5 * _position_cost(body, body.x + dx, body.y + dy) + 1.5 - 1.5 * math.log(room)
-        for place in range(min(blob.suitors, int(room) + 2) if body.id and not body.evicted else 1):
-            if place:
-                cost = inside + 5.5 + 6.5 * min(max(place + 0.7 - room, 0.0), 1.0)
+        for slot in range(min(blob.candidates, int(room) + 2) if body.id and not body.released else 1):
+            if slot:
+                cost = inside + 5.5 + 6.5 * min(max(slot + 0.7 - room, 0.0), 1.0)
             elif room > _CROWDED:
                 cost = min(alone, inside + 3.0)
             else:
-                cost = math.inf if too_far(herd, body, blob.x, blob.y, herd.time) else alone
+                cost = math.inf if too_far(state, body, blob.x, blob.y, state.time) else alone
             if cost < gain:
-                offer = offers[min(count, len(offers) - 1)]
-                offer.row, offer.column, offer.gain = pair.row, blob.place + place, gain - cost
+                candidate = pairs[min(count, len(pairs) - 1)]
+                candidate.row, candidate.column, candidate.gain = pair.row, blob.slot + slot, gain - cost
                 count += 1
     return count
 
 
 @routine
-def take_places(herd: Record, bodies: Records, blobs: Records, offers: Records) -> None:
-    """Link each blob to the bodies that won a place in it. An unproven body shares one only if it is whole."""
+def take_slots(state: Record, bodies: Records, blobs: Records, pairs: Records) -> None:
+    """List the members of each blob. A tentative track shares a blob only if it has the size of a whole object."""
     for proven in (True, False):
-        for offer in offers:
-            body = bodies[offer.row]
-            if not offer.chosen or proven != (body.id > 0 and not body.evicted):
+        for candidate in pairs:
+            body = bodies[candidate.row]
+            if not candidate.chosen or proven != (body.id > 0 and not body.released):
                 continue
             low, high = 0, len(blobs)
             while high - low > 1:
                 middle = (low + high) // 2
-                low, high = (middle, high) if blobs[middle].place <= offer.column else (low, middle)
-            blob, whole = blobs[low], herd.usual * zoom_at(herd, body.y) ** 2
-            if proven or not blob.tenants or (body.usual > 0.6 * whole and blob.mass > (blob.tenants + 0.6) * whole):
-                body.blob, body.next = low, blob.tenant
-                blob.tenant, blob.tenants = offer.row, blob.tenants + 1
+                low, high = (middle, high) if blobs[middle].slot <= candidate.column else (low, middle)
+            blob, whole = blobs[low], state.mean_area * zoom_at(state, body.y) ** 2
+            if (
+                proven
+                or not blob.members
+                or (body.mean_area > 0.6 * whole and blob.mass > (blob.members + 0.6) * whole)
+            ):
+                body.blob, body.next = low, blob.member
+                blob.member, blob.members = candidate.row, blob.members + 1
 
 
 @routine
-def looks_cost(herd: Record, body: Record, blob: Record) -> float:
+def appearance_cost(state: Record, body: Record, blob: Record) -> float:
     """Minus the log likelihood of a blob's mass, grey level and direction, if it is this body alone."""
     slack = 1.0 + 3.0 / body.hits + (3.0 if body.at_border else 0.0)
-    mass = math.log(blob.mass / body.usual) / (herd.mass_error * slack)
-    grey = (blob.sum_grey / blob.mass - body.grey) / (herd.grey_error * slack)
+    mass = math.log(blob.mass / body.mean_area) / (state.mass_error * slack)
+    grey = (blob.sum_grey / blob.mass - body.grey) / (state.grey_error * slack)
     slender = min(1.0 - body.minor / body.major, 1.0 - blob.minor / blob.major)
     turn = 6.0 * slender * math.sin(blob.angle - body.angle) ** 2 / (1.0 + 0.3 * body.misses)
     return float(1.2 * math.log1p(mass * mass / 4.0) + 1.5 * math.log1p(grey * grey / 4.0) + turn)
@@ -160,7 +168,7 @@ def looks_cost(herd: Record, body: Record, blob: Record) -> float:
 def _position_cost(body: Record, x: float, y: float) -> float:
     """Student's t, whose heavy tail allows for darts and jumps."""
     along, across = on_axes(body, x - body.x, y - body.y)
-    vagueness = max(0.5 * math.log(body.along * body.across / (0.02 * body.usual)), 0.0)
+    vagueness = max(0.5 * math.log(body.along * body.across / (0.02 * body.mean_area)), 0.0)
     return 2.2 * math.log1p(((along / body.along) ** 2 + (across / body.across) ** 2) / 4.0) + vagueness
 
 

@@ -1,4 +1,4 @@
-"""`MotionDetector`: surveys a view, watches it, and starts again when the view changes."""
+"""`MotionDetector`: background subtraction and blob tracking, for a file or a stream from a fixed camera."""
 
 from __future__ import annotations
 
@@ -11,10 +11,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trackline.blobs.results import Sighting, to_sighting, to_tracks
-from trackline.detect.background.samples import MOVING_CAMERA, Picture, Recording
+from trackline.blobs.results import FrameResult, to_frame_result, to_tracks
 from trackline.detect.background.settings import MotionSettings
-from trackline.detect.background.views import Reservoir, Sample, sort_into_views, survey_cell
+from trackline.detect.background.views import (
+    MOVING_CAMERA,
+    GreyFrame,
+    Reservoir,
+    Sample,
+    SampledVideo,
+    sample_cell,
+    sort_into_views,
+)
 from trackline.io.output import PathLike
 from trackline.io.video import Frame, Video
 from trackline.progress import progress
@@ -23,11 +30,11 @@ from trackline.tables import Tracks
 from trackline.types import Records, Size
 
 if TYPE_CHECKING:
-    from trackline.blobs.frame_processor import Watcher
+    from trackline.blobs.frame_processor import FrameProcessor
 
-_BRISK = 5e-5  # seconds; at Python's usual 5 ms, imports keep the decoder waiting for the GIL at every frame
+_SWITCH_INTERVAL = 5e-5  # seconds; at Python's usual 5 ms, imports keep the decoder waiting for the GIL at every frame
 _PATIENCE = 10  # frames that may fail to fit a stream's view before it is given up
-_FIRST_SURVEY, _LATER_SURVEY = 8, 64  # frames of a stream: at its start, and after its view has changed
+_FIRST_CALIBRATION, _LATER_CALIBRATION = 8, 64  # frames of a stream: at its start, and after its view has changed
 
 _log = logging.getLogger(__name__)
 
@@ -60,96 +67,96 @@ class MotionDetector:
     ) -> None:
         self.settings, self.arenas = settings or MotionSettings(), tuple(arenas)
         self._count, self._max_speed, self._fps = count, max_speed, fps
-        self._watcher: Watcher | None = None
-        self._reservoir: Reservoir | None = Reservoir(1 if self.settings.background else _FIRST_SURVEY)
+        self._processor: FrameProcessor | None = None
+        self._reservoir: Reservoir | None = Reservoir(1 if self.settings.background else _FIRST_CALIBRATION)
         self._misfits = 0
 
     def track(self, video: Video, start: int | None = None, end: int | None = None) -> Tracks:
         """The tracks in frames `start` to `end`. Raises `InputError` if the camera moves."""
-        recording, watcher = self._open(video, start, end)
-        total = recording.end - recording.start + 1
+        sampled, processor = self._open(video, start, end)
+        total = sampled.end - sampled.start + 1
         rows = bytearray()
-        for found in progress(self._watch(recording, watcher), f"Tracking {video.path.name}", total):
+        for found in progress(self._process_all(sampled, processor), f"Tracking {video.path.name}", total):
             rows += found.data
         footage = video.footage if self._fps is None else replace(video.footage, fps=self._fps, times=None)
-        return to_tracks(np.frombuffer(rows, watcher.nothing.dtype), self.arenas, footage)
+        return to_tracks(np.frombuffer(rows, processor.nothing.dtype), self.arenas, footage)
 
     def preview(self, video: Video, out: PathLike, start: int | None = None, end: int | None = None) -> None:
         """Write one picture of the background and of what stands out from it in a few frames."""
         from trackline.blobs.preview import check_preview, write_preview
 
         check_preview(out, [video.path, *video.pictures, self.settings.background or video.path])
-        recording, watcher = self._open(video, start, end)
-        view = recording.take_view()
-        watcher.survey(view, complete=True)
-        watcher.report()
-        write_preview(out, watcher, view)
+        sampled, processor = self._open(video, start, end)
+        view = sampled.take_view()
+        processor.calibrate(view, complete=True)
+        processor.report()
+        write_preview(out, processor, view)
 
     def warm_up(self) -> None:
         """Load, or compile, the detector's kernels now rather than on a stream's first frames."""
-        blank, watcher = np.zeros((8, 8), np.uint8), MotionDetector()._new_watcher((8, 8))
-        watcher.survey([Sample(1, blank)], complete=True)
-        watcher.watch(Picture(1, 0.0, blank))
+        blank, processor = np.zeros((8, 8), np.uint8), MotionDetector()._new_processor((8, 8))
+        processor.calibrate([Sample(1, blank)], complete=True)
+        processor.process(GreyFrame(1, 0.0, blank))
 
-    def detect(self, frame: Frame) -> Sighting:
-        """The bodies in a stream's next frame. The background is learnt on the way, from the first few frames on."""
-        watcher = self._watcher = self._watcher or self._new_watcher(frame.size)
-        picture = Picture(frame.number, frame.time, frame.grey())
-        if self._reservoir is not None and self._reservoir.add(frame.number, picture.grey, watcher.survey_cell):
-            self._survey_stream(watcher, self._reservoir)
-        rows = watcher.watch(picture)
-        self._misfits = self._misfits + 1 if rows is None and watcher.scene else 0
+    def detect(self, frame: Frame) -> FrameResult:
+        """The objects in the next frame of a stream. The background is learned from the frames so far."""
+        processor = self._processor = self._processor or self._new_processor(frame.size)
+        picture = GreyFrame(frame.number, frame.time, frame.grey())
+        if self._reservoir is not None and self._reservoir.add(frame.number, picture.grey, processor.sample_cell):
+            self._calibrate_stream(processor, self._reservoir)
+        rows = processor.process(picture)
+        self._misfits = self._misfits + 1 if rows is None and processor.calibration else 0
         if self._misfits > _PATIENCE:
             _log.warning("Frame %d: the view has changed. Learning the background again.", frame.number)
-            watcher.forget()
-            self._reservoir = Reservoir(_LATER_SURVEY)
-        return to_sighting(watcher.nothing if rows is None else rows, self.arenas)
+            processor.forget()
+            self._reservoir = Reservoir(_LATER_CALIBRATION)
+        return to_frame_result(processor.nothing if rows is None else rows, self.arenas)
 
-    def _survey_stream(self, watcher: Watcher, reservoir: Reservoir) -> None:
+    def _calibrate_stream(self, processor: FrameProcessor, reservoir: Reservoir) -> None:
         views = sort_into_views(reservoir.samples)
         if views and 2 * len(views[-1]) > len(reservoir.samples):
-            known = watcher.scene is not None and watcher.scene.sizes.measured
-            watcher.survey(views[-1], complete=self.settings.background is not None)
-            if watcher.scene is not None and watcher.scene.sizes.measured:
+            known = processor.calibration is not None and processor.calibration.sizes.measured
+            processor.calibrate(views[-1], complete=self.settings.background is not None)
+            if processor.calibration is not None and processor.calibration.sizes.measured:
                 self._reservoir = None if reservoir.full else reservoir
                 if reservoir.full or not known:
-                    watcher.report()
-        elif watcher.scene is None:
+                    processor.report()
+        elif processor.calibration is None:
             _log.warning("Nothing is tracked while %s.", MOVING_CAMERA)
-            self._reservoir = Reservoir(4 * _LATER_SURVEY)
+            self._reservoir = Reservoir(4 * _LATER_CALIBRATION)
 
-    def _open(self, video: Video, start: int | None, end: int | None) -> tuple[Recording, Watcher]:
+    def _open(self, video: Video, start: int | None, end: int | None) -> tuple[SampledVideo, FrameProcessor]:
         # On a short clip, loading the compiled code takes as long as decoding, so the two overlap.
-        with ThreadPoolExecutor(1, "trackline-survey") as pool:
-            recording = pool.submit(Recording, video, start, end, survey_cell(video.size, self.settings.body_size))
+        with ThreadPoolExecutor(1, "trackline-sample") as pool:
+            sampled = pool.submit(SampledVideo, video, start, end, sample_cell(video.size, self.settings.body_size))
             interval = sys.getswitchinterval()
-            sys.setswitchinterval(_BRISK)
+            sys.setswitchinterval(_SWITCH_INTERVAL)
             try:
                 self.warm_up()
             finally:
                 sys.setswitchinterval(interval)
-            watcher = self._new_watcher(video.size, video.footage.fps)
-            return recording.result(), watcher
+            processor = self._new_processor(video.size, video.footage.fps)
+            return sampled.result(), processor
 
-    def _new_watcher(self, size: Size, stamped_fps: float | None = None) -> Watcher:
-        from trackline.blobs.frame_processor import Watcher
+    def _new_processor(self, size: Size, stamped_fps: float | None = None) -> FrameProcessor:
+        from trackline.blobs.frame_processor import FrameProcessor
 
-        return Watcher(size, self.settings, self._count, self.arenas, self._max_speed, self._fps, stamped_fps)
+        return FrameProcessor(size, self.settings, self._count, self.arenas, self._max_speed, self._fps, stamped_fps)
 
-    def _watch(self, recording: Recording, watcher: Watcher) -> Iterator[Records]:
+    def _process_all(self, sampled: SampledVideo, processor: FrameProcessor) -> Iterator[Records]:
         view_end, unseen = 0, []
-        for picture in recording:
-            rows = watcher.watch(picture)
-            if rows is None and picture.number > view_end and recording.views:
-                view = recording.take_view()
+        for picture in sampled:
+            rows = processor.process(picture)
+            if rows is None and picture.number > view_end and sampled.views:
+                view = sampled.take_view()
                 view_end = view[-1].number
-                watcher.forget()
-                watcher.survey(view, complete=True)
-                watcher.report(f"From frame {picture.number}: " if picture.number > recording.start else "")
-                rows = watcher.watch(picture)
+                processor.forget()
+                processor.calibrate(view, complete=True)
+                processor.report(f"From frame {picture.number}: " if picture.number > sampled.start else "")
+                rows = processor.process(picture)
             if rows is None:
                 unseen.append(picture.number)
-            yield watcher.nothing if rows is None else rows
+            yield processor.nothing if rows is None else rows
         if unseen:
             _log.warning(
                 "Nothing was tracked in %d frames between %d and %d, in which the camera moves, the view differs or "

@@ -1,146 +1,161 @@
-"""Deciding which bodies are animals, which have left, and where the background must not learn."""
+"""The life cycle of blob tracks: confirmation, deletion, and the mask that keeps them out of the background."""
 
 import math
 
 from trackline.blobs.association import COAST, too_far, zoom_at
-from trackline.blobs.swap_check import review
+from trackline.blobs.swap_check import check_swap
 from trackline.blobs.update import correct
 from trackline.core.compiler.jit import lean_kernel, routine
-from trackline.detect.background.moments import Spread
+from trackline.detect.background.components import Covariance
 from trackline.types import Image, Record, Records
 
-_ROVING = 1.5  # body sizes from its birthplace, beyond which a thing is no patch of bedding and no leaf
+_MOVED = 1.5  # body sizes from its birthplace, beyond which a thing is no patch of bedding and no leaf
 _MARGIN = 0.15  # of a body's half width, round its box
 
 
 @lean_kernel
-def conclude(herds: Records, bodies: Records, blobs: Records, rows: Records, shelter: Image) -> int:
-    """Update every body from its sums, write a row for each one seen and return their number."""
-    herd, count = herds[0], 0
-    for index in range(herd.size):
+def update_tracks(states: Records, bodies: Records, blobs: Records, rows: Records, no_update_mask: Image) -> int:
+    """Correct, confirm and delete tracks. Writes a row for each one seen, and returns their number."""
+    state, count = states[0], 0
+    for index in range(state.size):
         body = bodies[index]
         if body.gone:
             continue
         if body.mass == 0.0:
             body.misses += 1
             patience = COAST if body.id and not body.at_border else 0.15 * COAST if body.id else 0.0
-            body.gone = body.misses > 2 and herd.time - body.seen_time > patience
+            body.gone = body.misses > 2 and state.time - body.seen_time > patience
             continue
-        shape = correct(herd, body, blobs[body.blob])
-        if not body.id and _is_animal(herd, body, blobs[body.blob]):
-            body.id = _identity(herd, bodies, body)
-        if body.shared and (herd.missing < 0 or not herd.count) and body.carried > _patience(body, blobs[body.blob]):
-            _evict(bodies, blobs[body.blob])
-            herd.missing += 1
-        _describe(herd, body, shape, rows[count])
+        shape = correct(state, body, blobs[body.blob])
+        if not body.id and _should_confirm(state, body, blobs[body.blob]):
+            body.id = _assign_id(state, bodies, body)
+        if (
+            body.shared
+            and (state.missing < 0 or not state.count)
+            and body.seconds_unsupported > _patience(body, blobs[body.blob])
+        ):
+            _release(bodies, blobs[body.blob])
+            state.missing += 1
+        _write_row(state, body, shape, rows[count])
         count += 1
 
-    for index in range(herd.size):
-        review(herd, bodies, bodies[index])
+    for index in range(state.size):
+        check_swap(state, bodies, bodies[index])
     kept = animals = 0
-    for index in range(herd.size):
+    for index in range(state.size):
         if not bodies[index].gone:
             bodies[kept] = bodies[index]
-            animals += _is_settled(bodies[kept]) and bodies[kept].misses < 3
+            animals += _is_established(bodies[kept]) and bodies[kept].misses < 3
             kept += 1
-    herd.size, herd.missing, herd.opening, herd.frames = kept, herd.count - animals, False, herd.frames + 1
-    _shelter(herd, bodies, shelter)
+    state.size, state.missing, state.opening, state.frames = kept, state.count - animals, False, state.frames + 1
+    _mask_tracks(state, bodies, no_update_mask)
     return count
 
 
 @routine
-def _looks_usual(herd: Record, body: Record) -> bool:
-    sized = 0.4 * herd.usual < body.usual / zoom_at(herd, body.y) ** 2 < 2.5 * herd.largest or not herd.measured
-    return bool(sized and _is_solid(herd, body))
+def _is_typical(state: Record, body: Record) -> bool:
+    sized = (
+        0.4 * state.mean_area < body.mean_area / zoom_at(state, body.y) ** 2 < 2.5 * state.largest or not state.measured
+    )
+    return bool(sized and _is_solid(state, body))
 
 
 @routine
-def _is_solid(herd: Record, body: Record) -> bool:
+def _is_solid(state: Record, body: Record) -> bool:
     """Whether a body stands out more than noise and shadows do, which barely pass the threshold."""
-    return bool(body.strength > 1.0 + 0.25 * (herd.strength - 1.0))
+    return bool(body.strength > 1.0 + 0.25 * (state.strength - 1.0))
 
 
 @routine
-def _is_animal(herd: Record, body: Record, blob: Record) -> bool:
-    """What is there at the start must look like an animal. What appears later must move, farther if it is odd."""
-    if blob.host >= 0 or (herd.measured and body.usual > 30.0 * herd.largest):
+def _should_confirm(state: Record, body: Record, blob: Record) -> bool:
+    """A track of the first frame must have a typical size. A later one must also move, farther if it is atypical."""
+    if blob.parent >= 0 or (state.measured and body.mean_area > 30.0 * state.largest):
         return False
-    usual = _looks_usual(herd, body)
-    if body.founder and not herd.count and body.strength > 0.75 * herd.strength:  # of a smaller kind, if sampled
-        usual |= herd.smallest > 20.0 * herd.cell**2 and 0.6 * herd.smallest < body.usual < herd.usual
-    if body.shared or (usual and (body.founder or (herd.missing > 0 and body.hits >= 5))):
+    usual = _is_typical(state, body)
+    if body.initial and not state.count and body.strength > 0.75 * state.strength:  # of a smaller kind, if sampled
+        usual |= state.smallest > 20.0 * state.cell**2 and 0.6 * state.smallest < body.mean_area < state.mean_area
+    if body.shared or (usual and (body.initial or (state.missing > 0 and body.hits >= 5))):
         return True
     if usual:
         return bool(body.hits >= 3 and body.travel > 0.4)
-    return bool(body.hits >= 5 and _is_solid(herd, body) and body.travel > _ROVING and body.usual > 0.3 * herd.smallest)
+    return bool(
+        body.hits >= 5 and _is_solid(state, body) and body.travel > _MOVED and body.mean_area > 0.3 * state.smallest
+    )
 
 
 @routine
-def _identity(herd: Record, bodies: Records, body: Record) -> int:
+def _assign_id(state: Record, bodies: Records, body: Record) -> int:
     """The id of the nearest like animal that vanished in mid-picture just before this one appeared; else a new one."""
-    nearest, least = -1, 12.0 * math.sqrt(body.usual)
-    for index in range(herd.size):
+    nearest, least = -1, 12.0 * math.sqrt(body.mean_area)
+    for index in range(state.size):
         lost = bodies[index]
         if lost.gone or not lost.id or lost.at_border or lost.seen_time >= body.birth_time or lost.mass:
             continue
         distance = math.hypot(body.birth_x - lost.seen_x, body.birth_y - lost.seen_y)
-        alike = lost.arena == body.arena and abs(math.log(body.usual / lost.usual)) < 0.7
-        if alike and distance < least and not too_far(herd, lost, body.birth_x, body.birth_y, body.birth_time):
+        alike = lost.arena == body.arena and abs(math.log(body.mean_area / lost.mean_area)) < 0.7
+        if alike and distance < least and not too_far(state, lost, body.birth_x, body.birth_y, body.birth_time):
             nearest, least = index, distance
-    edge = min(body.birth_x, body.birth_y, herd.width - body.birth_x, herd.height - body.birth_y)
+    edge = min(body.birth_x, body.birth_y, state.width - body.birth_x, state.height - body.birth_y)
     if nearest < 0 or edge < body.major:
-        herd.ids += 1
-        return int(herd.ids)
+        state.ids += 1
+        return int(state.ids)
     bodies[nearest].gone, body.travel = True, max(body.travel, bodies[nearest].travel)
     return int(bodies[nearest].id)
 
 
 @routine
 def _patience(body: Record, blob: Record) -> float:
-    """Seconds for which a body may be in a blob that shows no sign of it. A very small one would show none anyway."""
-    return float(0.2 + min(body.credit, 10.0 if body.usual < 0.12 * blob.mass else 0.1 if body.at_border else 0.6))
+    """Seconds for which a track may stay in a blob whose area is too small to include it."""
+    return float(
+        0.2 + min(body.seconds_alone, 10.0 if body.mean_area < 0.12 * blob.mass else 0.1 if body.at_border else 0.6)
+    )
 
 
 @routine
-def _evict(bodies: Records, blob: Record) -> None:
-    """Of the bodies that a blob shows no sign of, put the least proven out. The others then have room."""
-    tenant, weakest = blob.tenant, -1
-    for _ in range(blob.tenants):
-        body = bodies[tenant]
-        if body.carried and (weakest < 0 or (body.credit, -body.id) < (bodies[weakest].credit, -bodies[weakest].id)):
-            weakest = tenant
-        body.carried, tenant = 0.0, body.next
-    bodies[weakest].evicted = True
+def _release(bodies: Records, blob: Record) -> None:
+    """Release the youngest of the tracks that a blob is too small to hold."""
+    member, weakest = blob.member, -1
+    for _ in range(blob.members):
+        body = bodies[member]
+        if body.seconds_unsupported and (
+            weakest < 0 or (body.seconds_alone, -body.id) < (bodies[weakest].seconds_alone, -bodies[weakest].id)
+        ):
+            weakest = member
+        body.seconds_unsupported, member = 0.0, body.next
+    bodies[weakest].released = True
 
 
 @routine
-def _describe(herd: Record, body: Record, shape: Spread, row: Record) -> None:
+def _write_row(state: Record, body: Record, shape: Covariance, row: Record) -> None:
     margin = 2.0 * _MARGIN * body.minor
     half_width, half_height = 2.0 * math.sqrt(shape[0]) + margin, 2.0 * math.sqrt(shape[2]) + margin
     row.box[0], row.box[1] = body.x - half_width, body.y - half_height
     row.box[2], row.box[3] = body.x + half_width, body.y + half_height
-    row.score = (0.9 if body.id else 0.45) if _looks_usual(herd, body) else (0.8 if body.id else 0.2)
+    row.score = (0.9 if body.id else 0.45) if _is_typical(state, body) else (0.8 if body.id else 0.2)
     row.area, row.angle, row.grey = body.mass, math.degrees(body.angle), body.sum_grey / body.mass
     row.serial, row.id, row.arena, row.shared = body.serial, body.id or -1, body.arena, body.shared
-    row.partner, row.overdue, body.overdue = body.partner, body.overdue, 0
+    row.partner, row.frames_swapped, body.frames_swapped = body.partner, body.frames_swapped, 0
 
 
 @routine
-def _is_settled(body: Record) -> bool:
-    return bool(body.id and (body.founder or body.travel > _ROVING))
+def _is_established(body: Record) -> bool:
+    return bool(body.id and (body.initial or body.travel > _MOVED))
 
 
 @routine
-def _shelter(herd: Record, bodies: Records, shelter: Image) -> None:
-    """Keep the background from learning animals at rest. Whatever has never roved is learnt, unless one is missing."""
-    height, width = shelter.shape
+def _mask_tracks(state: Record, bodies: Records, no_update_mask: Image) -> None:
+    """Keep the background from learning objects at rest.
+
+    Objects that never moved join the background, unless fewer than `count` are found.
+    """
+    height, width = no_update_mask.shape
     for y in range(height):
         for x in range(width):
-            shelter[y, x] = 0
-    for index in range(herd.size):
+            no_update_mask[y, x] = 0
+    for index in range(state.size):
         body = bodies[index]
-        if body.misses == 0 and _is_solid(herd, body) and (_is_settled(body) or herd.missing > 0):
-            x, y, radius = int(body.x / herd.cell), int(body.y / herd.cell), int(3.0 * body.major / herd.cell) + 2
+        if body.misses == 0 and _is_solid(state, body) and (_is_established(body) or state.missing > 0):
+            x, y, radius = int(body.x / state.cell), int(body.y / state.cell), int(3.0 * body.major / state.cell) + 2
             for v in range(max(y - radius, 0), min(y + radius + 1, height)):
                 for u in range(max(x - radius, 0), min(x + radius + 1, width)):
-                    shelter[v, u] = 1
+                    no_update_mask[v, u] = 1

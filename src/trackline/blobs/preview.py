@@ -6,7 +6,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from trackline.blobs.frame_processor import Watcher
+from trackline.blobs.frame_processor import FrameProcessor
 from trackline.detect.background.views import Sample, shrink
 from trackline.io.output import PathLike, check_output, check_suffix
 from trackline.io.pictures import write_picture
@@ -23,15 +23,15 @@ def check_preview(out: PathLike, inputs: Sequence[PathLike]) -> None:
     check_output(out, inputs)
 
 
-def write_preview(out: PathLike, watcher: Watcher, view: Sequence[Sample]) -> None:
+def write_preview(out: PathLike, processor: FrameProcessor, view: Sequence[Sample]) -> None:
     """Tile the background and a few of a view's samples, with their foreground tinted and their bodies boxed."""
-    assert watcher.scene is not None
-    size = fit((watcher.size[0] * _TILE, watcher.size[1] * _TILE), _TILE)
-    zoom, factor = size[0] / watcher.size[0], watcher.scene.cell // watcher.survey_cell
-    tiles = [_tile(watcher.scene.backdrop, size)]
+    assert processor.calibration is not None
+    size = fit((processor.size[0] * _TILE, processor.size[1] * _TILE), _TILE)
+    zoom, factor = size[0] / processor.size[0], processor.calibration.cell // processor.sample_cell
+    tiles = [_tile(processor.calibration.background, size)]
     captions = ["background"]
     for index in np.unique(np.linspace(0, len(view) - 1, _FRAMES).round().astype(int)):
-        foreground, rows = watcher.glance(shrink(view[index].picture, factor))
+        foreground, rows = processor.process_alone(shrink(view[index].picture, factor))
         tile = _tile(view[index].picture, size)
         tinted = cv2.resize(foreground.astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0.2
         tile[tinted] = (tile[tinted] + np.array(_FOREGROUND)) // 2
@@ -40,7 +40,9 @@ def write_preview(out: PathLike, watcher: Watcher, view: Sequence[Sample]) -> No
         tiles.append(tile)
         captions.append(f"frame {view[index].number}: {np.count_nonzero(rows['id'] > 0)} found")
     for tile, caption in zip(tiles, captions):
-        cv2.polylines(tile, [(arena.outline * zoom).round().astype(np.int32) for arena in watcher.arenas], True, _ARENA)
+        cv2.polylines(
+            tile, [(arena.outline * zoom).round().astype(np.int32) for arena in processor.arenas], True, _ARENA
+        )
         tile[:26, :230] //= 4
         cv2.putText(tile, caption, (6, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (255, 255, 255), 1, cv2.LINE_AA)
     tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % _COLUMNS)

@@ -1,4 +1,4 @@
-"""The detector's rows as the tables that the rest of trackline takes."""
+"""Converts the blob tracker's `ROW` records to tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from trackline.types import Floats, Ints, Records
 
 
 @dataclass(frozen=True)
-class Sighting:
+class FrameResult:
     """The bodies in one frame."""
 
     rows: Floats
@@ -26,19 +26,19 @@ class Sighting:
     """``area`` in pixels, the long axis's ``angle`` in degrees, the mean ``grey`` level and, with arenas, ``arena``."""
 
 
-def to_sighting(rows: Records, arenas: Sequence[Region]) -> Sighting:
+def to_frame_result(rows: Records, arenas: Sequence[Region]) -> FrameResult:
     """One frame's `ROW`s, or any number of frames', as columns."""
     extra = {name: rows[name].astype(np.float64).round(1) for name in ("area", "angle", "grey")}
     if arenas:
         extra["arena"] = np.array([arena.name for arena in arenas])[rows["arena"]]
     boxes = np.column_stack([rows["box"], rows["score"].astype(np.float64).round(2), np.full(len(rows), -1.0)])
     source = np.where(rows["shared"], Source.PREDICTED, Source.DETECTED).astype(np.int8)
-    return Sighting(boxes, rows["id"].astype(np.int64), source, extra)
+    return FrameResult(boxes, rows["id"].astype(np.int64), source, extra)
 
 
 def to_tracks(rows: Records, arenas: Sequence[Region], footage: Footage) -> Tracks:
     """The rows that have an id, with all rows as their evidence."""
-    seen = to_sighting(rows, arenas)
+    seen = to_frame_result(rows, arenas)
     columns = {"score": seen.rows[:, 4], "extra": seen.extra, "footage": footage}
     detections = Detections.of(rows["frame"], rows["box"], **columns)
     tracks = Tracks.of(rows["frame"], rows["box"], id=seen.id, row=np.arange(len(rows)), source=seen.source, **columns)
@@ -59,8 +59,10 @@ def to_tracks(rows: Records, arenas: Sequence[Region], footage: Footage) -> Trac
 def _backdate_exchanges(rows: Records, chain: Ints) -> Ints:
     """Two animals get their right ids back a few frames after parting. Their chains can be right from the start."""
     frames = np.ascontiguousarray(rows["frame"])
-    for row in rows[rows["overdue"] > 0]:
-        first, stop = np.searchsorted(frames, np.array([row["frame"] - row["overdue"], row["frame"]], frames.dtype))
+    for row in rows[rows["frames_swapped"] > 0]:
+        first, stop = np.searchsorted(
+            frames, np.array([row["frame"] - row["frames_swapped"], row["frame"]], frames.dtype)
+        )
         late = chain[first:stop]
         late += (row["id"] - row["partner"]) * ((late == row["partner"]).astype(np.int64) - (late == row["id"]))
     return chain

@@ -1,28 +1,28 @@
-"""Dividing a blob among several bodies: expectation-maximisation of ellipses that keep their shape."""
+"""Splits a blob among several tracks: expectation-maximisation (EM) of a Gaussian mixture with shape priors."""
 
 import math
 
 import numpy as np
 
 from trackline.core.compiler.jit import routine
-from trackline.detect.background.moments import (
-    SUMS,
+from trackline.detect.background.components import (
+    MOMENTS,
     add_pixel,
     axes,
     centre,
     clear,
+    covariance,
     determinant,
     from_axes,
     mahalanobis,
-    spread,
 )
 from trackline.types import Record, Records
 
 PART = np.dtype(
     [
-        *SUMS,
+        *MOMENTS,
         *[(name, "f8") for name in ("x", "y", "xx", "xy", "yy", "height", "density")],  # the ellipse being fitted
-        *[(name, "f8") for name in ("usual", "major", "minor", "prior_x", "prior_y", "prior_angle", "pull")],
+        *[(name, "f8") for name in ("mean_area", "major", "minor", "prior_x", "prior_y", "prior_angle", "pull")],
     ],
     align=True,
 )
@@ -33,15 +33,20 @@ _RIGIDITY = 0.6  # how far a part keeps its usual length and width against the p
 
 
 @routine
-def expect(part: Record, like: Record, zoom: float, x: float, y: float, angle: float, pull: float) -> None:
+def init_part(part: Record, like: Record, zoom: float, x: float, y: float, angle: float, pull: float) -> None:
     """Start a part with the mass and shape of `like`. `pull` weighs this place against the pixels, which weigh 1."""
-    part.usual, part.major, part.minor, part.pull = like.usual * zoom**2, like.major * zoom, like.minor * zoom, pull
+    part.mean_area, part.major, part.minor, part.pull = (
+        like.mean_area * zoom**2,
+        like.major * zoom,
+        like.minor * zoom,
+        pull,
+    )
     part.x, part.y, part.prior_x, part.prior_y, part.prior_angle = x, y, x, y, angle
     part.xx, part.xy, part.yy = from_axes(part.major, part.minor, angle)
 
 
 @routine
-def fit(parts: Records, count: int, blob: Record, pixels: Records, cell: float) -> float:
+def fit_parts(parts: Records, count: int, blob: Record, pixels: Records, cell: float) -> float:
     """Fit ``parts[:count]`` to a blob and leave each one's share in its sums.
 
     Returns by how much, in nats a pixel, they explain the blob better than one ellipse does.
@@ -49,23 +54,23 @@ def fit(parts: Records, count: int, blob: Record, pixels: Records, cell: float) 
     step = 1 + (blob.stop - blob.first) // (_PIXELS_PER_PART * count)
     likelihood = -math.inf
     for _ in range(_ROUNDS):
-        before, likelihood = likelihood, _share_out(parts, count, blob, pixels, step)
+        before, likelihood = likelihood, _expectation(parts, count, blob, pixels, step)
         for index in range(count):
-            _refit(parts[index], cell)
+            _maximisation(parts[index], cell)
         if abs(likelihood - before) < 5e-4:
             break
     return likelihood + 1.0 + math.log(2.0 * math.pi * blob.major * blob.minor)
 
 
 @routine
-def _share_out(parts: Records, count: int, blob: Record, pixels: Records, step: int) -> float:
+def _expectation(parts: Records, count: int, blob: Record, pixels: Records, step: int) -> float:
     total = 0.0
     for index in range(count):
-        total += parts[index].usual
+        total += parts[index].mean_area
     for index in range(count):
         part = parts[index]
         clear(part)
-        part.height = part.usual / total / (2.0 * math.pi * math.sqrt(determinant((part.xx, part.xy, part.yy))))
+        part.height = part.mean_area / total / (2.0 * math.pi * math.sqrt(determinant((part.xx, part.xy, part.yy))))
     stray = 0.002 / total  # a leg or a wing belongs to no ellipse
     likelihood = mass = 0.0
     for row in range(blob.first, blob.stop, step):
@@ -84,13 +89,13 @@ def _share_out(parts: Records, count: int, blob: Record, pixels: Records, step: 
 
 
 @routine
-def _refit(part: Record, cell: float) -> None:
-    if part.mass < 1e-3 * part.usual:
+def _maximisation(part: Record, cell: float) -> None:
+    if part.mass < 1e-3 * part.mean_area:
         return
-    trust = part.mass / (part.mass + part.pull * part.usual)
+    trust = part.mass / (part.mass + part.pull * part.mean_area)
     x, y = centre(part)
     part.x, part.y = part.prior_x + trust * (x - part.prior_x), part.prior_y + trust * (y - part.prior_y)
-    seen, prior = spread(part, cell), from_axes(part.major, part.minor, part.prior_angle)
+    seen, prior = covariance(part, cell), from_axes(part.major, part.minor, part.prior_angle)
     major, minor, angle = axes(
         (
             prior[0] + trust * (seen[0] - prior[0]),
@@ -103,8 +108,8 @@ def _refit(part: Record, cell: float) -> None:
 
 
 @routine
-def divide_afresh(parts: Records, count: int, blob: Record, pixels: Records, herd: Record, zoom: float) -> float:
-    """Fit `count` usual bodies to a blob with no prediction. Returns what `fit` does."""
+def split_without_prior(parts: Records, count: int, blob: Record, pixels: Records, state: Record, zoom: float) -> float:
+    """Fit `count` typical ellipses to a blob, from several starts. Returns the best gain of `fit_parts`."""
     starts, best, best_start = 6, -math.inf, 0
     for attempt in range(starts + 1):
         start = attempt if attempt < starts else best_start
@@ -116,8 +121,8 @@ def divide_afresh(parts: Records, count: int, blob: Record, pixels: Records, her
                 u, v = 1.2 * math.cos(turn), 1.2 * math.sin(turn)
             cos, sin = math.cos(blob.angle), math.sin(blob.angle)
             x, y = u * blob.major * cos - v * blob.minor * sin, u * blob.major * sin + v * blob.minor * cos
-            expect(parts[index], herd, zoom, blob.x + x, blob.y + y, blob.angle + 0.5 * math.pi * (start % 2), 0.0)
-        likelihood = fit(parts, count, blob, pixels, herd.cell)
+            init_part(parts[index], state, zoom, blob.x + x, blob.y + y, blob.angle + 0.5 * math.pi * (start % 2), 0.0)
+        likelihood = fit_parts(parts, count, blob, pixels, state.cell)
         if likelihood > best:
             best, best_start = likelihood, start
     return best

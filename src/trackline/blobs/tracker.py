@@ -1,60 +1,133 @@
-"""From each frame's blobs to one ellipse per animal."""
+"""`BlobTracker`: one ellipse per object, followed from frame to frame through blobs that merge and split."""
 
 import math
 
 import numpy as np
 
-from trackline.blobs.assign_pixels import MOST_AFRESH, measure
-from trackline.blobs.association import offer_places, predict
-from trackline.blobs.lifecycle import conclude
+from trackline.blobs.assign_pixels import MAX_SPLIT, assign_pixels
+from trackline.blobs.association import list_candidates, predict
+from trackline.blobs.lifecycle import update_tracks
 from trackline.blobs.split_em import PART
-from trackline.blobs.state import BODY, HERD, ROW
 from trackline.core.assignment import NODE, PAIR, assign
 from trackline.core.gating import SPACE_PER_ITEM, find_overlaps
+from trackline.detect.background.components import MOMENTS
 from trackline.detect.background.sizes import Sizes
 from trackline.types import Image, Records, Size
 
 
-class Herd:
-    """The bodies in view. It follows each from frame to frame, because only a prediction can divide a merged blob."""
+def _fields(kind: str, names: str) -> list[tuple[str, str]]:
+    return [(name, kind) for name in names.split()]
+
+
+ELLIPSE_TRACK = np.dtype(
+    [
+        *MOMENTS,  # of this frame's pixels
+        *_fields("f8", "x y vx vy angle"),  # predicted, then corrected; velocity per second
+        *_fields("f8", "along across"),  # the prediction's standard deviations, on the body's axes
+        *_fields("f8", "mean_area major minor grey strength"),  # running means over the frames alone
+        *_fields("f8", "birth_x birth_y birth_time travel"),  # travel: farthest from birth, in body sizes
+        *_fields("f8", "seen_x seen_y seen_time"),
+        *_fields("f8", "seconds_alone seconds_unsupported"),  # unsupported: in a blob too small to include it
+        ("before", "f8", 5),  # the swap check's cues in the last window, if `known`
+        ("after", "f8", 5),  # and in the current one
+        ("cover", "f8"),  # the least ratio of a shared blob's area to that of its members
+        *_fields("i8", "tag met alone"),  # its own bit; the bits of the tracks that it touched; frames since
+        *_fields("i8", "partner frames_swapped"),  # the id that it has just given back, and for how long it had it
+        *_fields("i8", "serial id arena hits misses"),  # id is 0 until it is confirmed
+        *_fields("i8", "blob next"),  # this frame's blob and the next member of it, or -1
+        *_fields("?", "initial known shared fragmented released at_border gone"),
+    ],
+    align=True,
+)
+"""One track, called `body` in the kernels. An `initial` track was there in the first frame."""
+
+TRACKER_STATE = np.dtype(
+    [
+        *_fields("f8", "cell width height time step max_speed"),
+        *_fields("f8", "mean_area smallest largest major minor strength middle perspective"),  # as in `Sizes`
+        *_fields("f8", "along across mass_error grey_error"),  # running scales of the prediction errors
+        ("drift", "f8", 5),  # of the swap check's cues, from one window to the next
+        *_fields("i8", "count size serials ids frames missing"),  # count is 0 if unknown
+        *_fields("?", "opening measured"),
+    ],
+    align=True,
+)
+"""What all tracks share. `size` is their number, and `missing` is how many of `count` objects have no track."""
+
+ROW = np.dtype(
+    [
+        ("box", "f8", 4),
+        *_fields("f4", "score area angle grey"),
+        *_fields("i4", "frame serial id arena partner frames_swapped"),
+        ("shared", "?"),
+    ],
+    align=True,
+)
+"""One track in one frame."""
+
+
+class BlobTracker:
+    """Tracks objects as ellipses. Unlike the box tracker, it lets several tracks share one detection (a blob).
+
+    Parameters
+    ----------
+    size
+        Width and height of the video, in pixels.
+    count
+        The number of objects, if known.
+    max_speed
+        Pixels per second that no object exceeds, if known.
+    """
 
     def __init__(self, size: Size, count: int | None, max_speed: float | None) -> None:
-        self._herds = np.zeros(1, HERD)
+        self._states = np.zeros(1, TRACKER_STATE)
         self._set(width=size[0], height=size[1], count=count or 0, missing=count or 0, max_speed=max_speed or math.inf)
         self._set(along=0.15, across=0.12, mass_error=0.12, grey_error=5.0, drift=(0.1, 0.1, 6.0, 0.2, 0.2))
-        self._bodies, self._near, self._offers = np.zeros(0, BODY), np.zeros(64, PAIR), np.zeros(64, PAIR)
+        self._bodies, self._near, self._pairs = np.zeros(0, ELLIPSE_TRACK), np.zeros(64, PAIR), np.zeros(64, PAIR)
         self._reserve(16)
 
-    def expect(self, sizes: Sizes, cell: int, *, new_view: bool, complete: bool) -> None:
-        """Take a survey's sizes. With a `complete` background, what the next frame shows needs no trial period."""
+    def set_sizes(self, sizes: Sizes, cell: int, *, new_view: bool, complete: bool) -> None:
+        """Take the calibrated sizes. If the background is `complete`, the next blobs are confirmed at once."""
         self._set(**vars(sizes), cell=cell, opening=complete)
         if new_view:
-            self._set(size=0, missing=self._herds["count"][0])
+            self._set(size=0, missing=self._states["count"][0])
 
-    def update(self, blobs: Records, pixels: Records, shelter: Image, time: float, step: float) -> Records:
-        """The `ROW`s of the bodies in a frame at `time`, `step` seconds after the last. Paints the `shelter`."""
-        herds, herd = self._herds, self._herds[0]
-        herd["time"], herd["step"] = time, step
-        size = int(herd["size"])
-        if (needed := size + len(blobs) + MOST_AFRESH) > len(self._bodies):
+    def update(self, blobs: Records, pixels: Records, no_update_mask: Image, time: float, step: float) -> Records:
+        """Predict, associate, measure and update. Returns one `ROW` record per track seen.
+
+        Parameters
+        ----------
+        blobs, pixels
+            The `BLOB` and `PIXEL` records of this frame.
+        no_update_mask
+            (H, W) output: set to 1 where the background model must not learn.
+        time, step
+            The time of this frame and the time since the last, in seconds.
+        """
+        states, state = self._states, self._states[0]
+        state["time"], state["step"] = time, step
+        size = int(state["size"])
+        if (needed := size + len(blobs) + MAX_SPLIT) > len(self._bodies):
             self._reserve(2 * needed)
         bodies, reach, extents = self._bodies, self._reach[:size], self._extents[: len(blobs)]
-        predict(herds, bodies, reach, blobs, extents)
-        while (pairs := find_overlaps(reach, extents, self._near, self._space)) >= len(self._near):
-            self._near = np.zeros(2 * pairs, PAIR)
-        near = self._near[:pairs]
-        while (offers := offer_places(herds, bodies, blobs, pixels, near, self._offers)) >= len(self._offers):
-            self._offers = np.zeros(2 * offers, PAIR)
-        assign(self._offers, offers, np.empty(max(size, pairs), NODE))
-        measure(herds, bodies, blobs, pixels, near, self._offers[:offers], self._parts)
-        return self._rows[: conclude(herds, bodies, blobs, self._rows, shelter)].copy()
+        predict(states, bodies, reach, blobs, extents)
+        while (overlaps := find_overlaps(reach, extents, self._near, self._space)) >= len(self._near):
+            self._near = np.zeros(2 * overlaps, PAIR)
+        near = self._near[:overlaps]
+        while (pairs := list_candidates(states, bodies, blobs, pixels, near, self._pairs)) >= len(self._pairs):
+            self._pairs = np.zeros(2 * pairs, PAIR)
+        assign(self._pairs, pairs, np.empty(max(size, overlaps), NODE))
+        assign_pixels(states, bodies, blobs, pixels, near, self._pairs[:pairs], self._parts)
+        return self._rows[: update_tracks(states, bodies, blobs, self._rows, no_update_mask)].copy()
 
     def _set(self, **values: object) -> None:
         for name, value in values.items():
-            self._herds[name] = value
+            self._states[name] = value
 
     def _reserve(self, room: int) -> None:
-        self._bodies = np.concatenate([self._bodies, np.zeros(room - len(self._bodies), BODY)], dtype=BODY)
+        self._bodies = np.concatenate(
+            [self._bodies, np.zeros(room - len(self._bodies), ELLIPSE_TRACK)], dtype=ELLIPSE_TRACK
+        )
         self._rows, self._parts = np.zeros(room, ROW), np.zeros(room, PART)
         self._reach, self._extents = np.zeros((room, 4)), np.zeros((room, 4))
         self._space = np.zeros(SPACE_PER_ITEM * (room + 1), np.int64)

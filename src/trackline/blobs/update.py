@@ -1,22 +1,22 @@
-"""Moving a body to its pixels, and learning its velocity and looks from them."""
+"""The correction step: a track takes the position, velocity and shape of its pixels."""
 
 import math
 
 from trackline.blobs.association import PARTLY_HIDDEN, agility, hidden_offset, on_axes, stride, zoom_at
 from trackline.blobs.swap_check import note_alone
 from trackline.core.compiler.jit import routine
-from trackline.detect.background.moments import Spread, axes, centre, from_axes, spread
+from trackline.detect.background.components import Covariance, axes, centre, covariance, from_axes
 from trackline.types import Record
 
 
 @routine
-def correct(herd: Record, body: Record, blob: Record) -> Spread:
-    """Move a body to its pixels and learn from them. Returns its shape in this frame."""
-    (x, y), shape = centre(body), spread(body, herd.cell)
+def correct(state: Record, body: Record, blob: Record) -> Covariance:
+    """Update a track from the moments of its pixels. Returns the covariance of its ellipse in this frame."""
+    (x, y), shape = centre(body), covariance(body, state.cell)
     major, minor, angle = axes(shape)
-    body.at_border = min(blob.x1, blob.y1, herd.width - blob.x2, herd.height - blob.y2) < 2.0 * herd.cell
-    body.at_border &= min(x, y, herd.width - x, herd.height - y) < 2.0 * body.major
-    hidden = body.id > 0 and body.mass < PARTLY_HIDDEN * body.usual and not (body.shared or body.at_border)
+    body.at_border = min(blob.x1, blob.y1, state.width - blob.x2, state.height - blob.y2) < 2.0 * state.cell
+    body.at_border &= min(x, y, state.width - x, state.height - y) < 2.0 * body.major
+    hidden = body.id > 0 and body.mass < PARTLY_HIDDEN * body.mean_area and not (body.shared or body.at_border)
     if hidden:
         dx, dy = hidden_offset(body, x, y, shape)
         x, y = body.x + dx + 0.2 * (x - body.x - dx), body.y + dy + 0.2 * (y - body.y - dy)
@@ -24,39 +24,41 @@ def correct(herd: Record, body: Record, blob: Record) -> Spread:
         shape = from_axes(body.major, body.minor, angle)
     if body.hits:
         if body.id and body.hits > 3 and not (body.shared or body.misses or hidden):
-            _learn_errors(herd, body, x, y, body.sum_grey / body.mass)
-        zoom = zoom_at(herd, y) / zoom_at(herd, body.seen_y)
-        body.usual, body.major, body.minor = body.usual * zoom * zoom, body.major * zoom, body.minor * zoom
-        blend = max(0.08 + 0.17 * agility(herd) if body.shared or body.pieced or hidden else 0.5, 1.0 / body.hits)
-        body.vx += blend * ((x - body.seen_x) / (herd.time - body.seen_time) - body.vx)
-        body.vy += blend * ((y - body.seen_y) / (herd.time - body.seen_time) - body.vy)
+            _learn_errors(state, body, x, y, body.sum_grey / body.mass)
+        zoom = zoom_at(state, y) / zoom_at(state, body.seen_y)
+        body.mean_area, body.major, body.minor = body.mean_area * zoom * zoom, body.major * zoom, body.minor * zoom
+        blend = max(0.08 + 0.17 * agility(state) if body.shared or body.fragmented or hidden else 0.5, 1.0 / body.hits)
+        body.vx += blend * ((x - body.seen_x) / (state.time - body.seen_time) - body.vx)
+        body.vy += blend * ((y - body.seen_y) / (state.time - body.seen_time) - body.vy)
     body.x, body.y, body.angle = x, y, angle
-    body.seen_x, body.seen_y, body.seen_time = x, y, herd.time
+    body.seen_x, body.seen_y, body.seen_time = x, y, state.time
     body.hits, body.misses = body.hits + 1, 0
     if not body.shared:
-        _learn_alone(herd, body, blob, major, minor, hidden)
+        _learn_alone(state, body, blob, major, minor, hidden)
     return shape
 
 
 @routine
-def _learn_alone(herd: Record, body: Record, blob: Record, major: float, minor: float, hidden: bool) -> None:
+def _learn_alone(state: Record, body: Record, blob: Record, major: float, minor: float, hidden: bool) -> None:
     x, y, grey = body.x, body.y, body.sum_grey / body.mass
-    if blob.host >= 0 and not body.id:  # it must prove itself away from its host
+    if blob.parent >= 0 and not body.id:  # it must prove itself away from its host
         body.birth_x, body.birth_y, body.travel = x, y, 0.0
-    body.carried, body.evicted = 0.0, False
-    body.credit += herd.step if blob.host < 0 and not hidden else 0.0
-    if not (hidden or body.pieced or min(blob.x1, blob.y1, herd.width - blob.x2, herd.height - blob.y2) < herd.cell):
-        note_alone(herd, body, major, zoom_at(herd, y))
+    body.seconds_unsupported, body.released = 0.0, False
+    body.seconds_alone += state.step if blob.parent < 0 and not hidden else 0.0
+    if not (
+        hidden or body.fragmented or min(blob.x1, blob.y1, state.width - blob.x2, state.height - blob.y2) < state.cell
+    ):
+        note_alone(state, body, major, zoom_at(state, y))
     moved = math.hypot(x - body.birth_x, y - body.birth_y)
-    body.travel = max(body.travel, moved / math.sqrt(max(body.usual, body.mass, 0.3 * herd.usual)))
+    body.travel = max(body.travel, moved / math.sqrt(max(body.mean_area, body.mass, 0.3 * state.mean_area)))
     # A sudden change of mass is more often a stranger or an obstacle than growth.
-    steady = abs(math.log(body.mass / body.usual)) < 0.35 and not body.pieced
+    steady = abs(math.log(body.mass / body.mean_area)) < 0.35 and not body.fragmented
     rate = max(0.1 if steady else 0.015 if hidden else 0.03, 1.0 / body.hits)
-    if body.at_border or body.credit < 0.5:
-        rate = max(rate, 0.5 if body.mass > body.usual else 0.0)
-    if body.pieced and body.usual > 0.75 * herd.usual * zoom_at(herd, y) ** 2:
+    if body.at_border or body.seconds_alone < 0.5:
+        rate = max(rate, 0.5 if body.mass > body.mean_area else 0.0)
+    if body.fragmented and body.mean_area > 0.75 * state.mean_area * zoom_at(state, y) ** 2:
         rate = 0.0  # or its outline would stretch to hold two things that drift apart
-    body.usual += rate * (body.mass - body.usual)
+    body.mean_area += rate * (body.mass - body.mean_area)
     body.major += rate * (major - body.major)
     body.minor += rate * (minor - body.minor)
     body.grey += rate * (grey - body.grey)
@@ -64,13 +66,13 @@ def _learn_alone(herd: Record, body: Record, blob: Record, major: float, minor: 
 
 
 @routine
-def _learn_errors(herd: Record, body: Record, x: float, y: float, grey: float) -> None:
-    """Fish err along their length and walkers across theirs; some outlines are constant and some are not."""
+def _learn_errors(state: Record, body: Record, x: float, y: float, grey: float) -> None:
+    """Update the running scales of the prediction errors, which all tracks share."""
     along, across = on_axes(body, x - body.x, y - body.y)
-    herd.along = _towards(herd.along, along / stride(herd, body), 0.06)
-    herd.across = _towards(herd.across, across / stride(herd, body), 0.06)
-    herd.mass_error = _towards(herd.mass_error, math.log(body.mass / body.usual), 0.04)
-    herd.grey_error = _towards(herd.grey_error, grey - body.grey, 2.0)
+    state.along = _towards(state.along, along / stride(state, body), 0.06)
+    state.across = _towards(state.across, across / stride(state, body), 0.06)
+    state.mass_error = _towards(state.mass_error, math.log(body.mass / body.mean_area), 0.04)
+    state.grey_error = _towards(state.grey_error, grey - body.grey, 2.0)
 
 
 @routine

@@ -1,19 +1,106 @@
-"""Connected patches of foreground."""
+"""Connected components of the foreground (blobs), and the image moments that describe them as ellipses."""
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.core.compiler.jit import lean_kernel
+from trackline.core.compiler.jit import lean_kernel, routine
 from trackline.detect.background.mog import STRENGTH_AT_LIMIT
-from trackline.detect.background.moments import PIXEL, SUMS, add_pixel, axes, centre, clear, spread
-from trackline.types import Image, Records
+from trackline.types import Image, Record, Records
+
+PIXEL = np.dtype([(name, "f4") for name in ("x", "y", "weight", "strength", "grey")], align=True)
+"""One foreground pixel of the working picture. Its position and weight are in the video's own pixels."""
+
+MOMENTS = [
+    (name, "f8") for name in ("mass", "sum_x", "sum_y", "sum_xx", "sum_xy", "sum_yy", "sum_strength", "sum_grey")
+]
+
+Covariance = tuple[float, float, float]
+"""A covariance: xx, xy, yy."""
+
+
+@routine
+def clear(sums: Record) -> None:
+    """Start from no pixels."""
+    sums.mass = sums.sum_x = sums.sum_y = sums.sum_xx = sums.sum_xy = sums.sum_yy = 0.0
+    sums.sum_strength = sums.sum_grey = 0.0
+
+
+@routine
+def add_pixel(sums: Record, pixel: Record, share: float) -> None:
+    """Add a share of one pixel."""
+    weight = share * pixel.weight
+    sums.mass += weight
+    sums.sum_x += weight * pixel.x
+    sums.sum_y += weight * pixel.y
+    sums.sum_xx += weight * pixel.x * pixel.x
+    sums.sum_xy += weight * pixel.x * pixel.y
+    sums.sum_yy += weight * pixel.y * pixel.y
+    sums.sum_strength += weight * pixel.strength
+    sums.sum_grey += weight * pixel.grey
+
+
+@routine
+def add_sums(sums: Record, other: Record) -> None:
+    """Add all of another's pixels."""
+    sums.mass += other.mass
+    sums.sum_x += other.sum_x
+    sums.sum_y += other.sum_y
+    sums.sum_xx += other.sum_xx
+    sums.sum_xy += other.sum_xy
+    sums.sum_yy += other.sum_yy
+    sums.sum_strength += other.sum_strength
+    sums.sum_grey += other.sum_grey
+
+
+@routine
+def centre(sums: Record) -> tuple[float, float]:
+    """The centre of mass."""
+    return sums.sum_x / sums.mass, sums.sum_y / sums.mass
+
+
+@routine
+def covariance(sums: Record, cell: float) -> Covariance:
+    """The covariance about the centre, given the side of a working pixel."""
+    x, y = centre(sums)
+    own = cell * cell / 12.0
+    return sums.sum_xx / sums.mass - x * x + own, sums.sum_xy / sums.mass - x * y, sums.sum_yy / sums.mass - y * y + own
+
+
+@routine
+def axes(shape: Covariance) -> tuple[float, float, float]:
+    """The standard deviations along and across an ellipse, each a quarter of its extent, and its angle."""
+    mean, gap = (shape[0] + shape[2]) / 2.0, math.hypot((shape[0] - shape[2]) / 2.0, shape[1])
+    angle = 0.5 * math.atan2(2.0 * shape[1], shape[0] - shape[2])
+    return math.sqrt(max(mean + gap, 0.01)), math.sqrt(max(mean - gap, 0.01)), angle
+
+
+@routine
+def from_axes(major: float, minor: float, angle: float) -> Covariance:
+    """The reverse of `axes`."""
+    cos, sin, excess = math.cos(angle), math.sin(angle), major * major - minor * minor
+    return minor * minor + excess * cos * cos, excess * cos * sin, minor * minor + excess * sin * sin
+
+
+@routine
+def determinant(shape: Covariance) -> float:
+    """Held above zero, so that a line of pixels can be divided by it."""
+    return max(shape[0] * shape[2] - shape[1] * shape[1], 1e-4)
+
+
+@routine
+def mahalanobis(shape: Covariance, dx: float, dy: float) -> float:
+    """The squared length of an offset in standard deviations; 4 on the ellipse's outline."""
+    return (shape[2] * dx * dx - 2.0 * shape[1] * dx * dy + shape[0] * dy * dy) / determinant(shape)
+
 
 BLOB = np.dtype(
     [
-        *SUMS,
+        *MOMENTS,
         *[(name, "f8") for name in ("x", "y", "major", "minor", "angle", "x1", "y1", "x2", "y2")],
         *[(name, "i8") for name in ("first", "stop", "arena")],  # its pixels
-        *[(name, "i8") for name in ("suitors", "place", "tenant", "tenants", "host")],  # for matching
+        *[(name, "i8") for name in ("candidates", "slot", "member", "members", "parent")],  # for matching
     ],
     align=True,
 )
@@ -33,9 +120,11 @@ class BlobFinder:
         self._blobs = np.empty(min(MOST_BLOBS, arenas.size), BLOB)
         self.arenas, self._cell, self._least_mass = arenas, float(cell), float(least_mass)
 
-    def find(self, strength: Image, picture: Image, backdrop: Image) -> Records:
-        """The blobs of a `Mixture.compare` result, which is wiped."""
-        count = _find(strength, picture, backdrop, self.arenas, self._cell, self._least_mass, self.pixels, self._blobs)
+    def find(self, strength: Image, picture: Image, background: Image) -> Records:
+        """The blobs of a `MixtureOfGaussians.compare` result, which is wiped."""
+        count = _find(
+            strength, picture, background, self.arenas, self._cell, self._least_mass, self.pixels, self._blobs
+        )
         return self._blobs[:count]
 
 
@@ -43,7 +132,7 @@ class BlobFinder:
 def _find(
     strength: Image,
     picture: Image,
-    backdrop: Image,
+    background: Image,
     arenas: ArenaMap,
     cell: float,
     least_mass: float,
@@ -74,7 +163,7 @@ def _find(
                     for u in range(max(x - 1, 0), min(x + 2, width)):
                         if strength[v, u] == 0:
                             edge_now += abs(float(picture[v, u]) - float(picture[y, x]))
-                            edge_before += abs(float(backdrop[v, u]) - float(backdrop[y, x]))
+                            edge_before += abs(float(background[v, u]) - float(background[y, x]))
                         elif strength[v, u] > 1 and arenas[v, u] == blob.arena:
                             pixels[stop].x, pixels[stop].y, pixels[stop].strength = u, v, strength[v, u]
                             strength[v, u], stop = 1, stop + 1
@@ -85,7 +174,7 @@ def _find(
             # An outline that only the background has is the ghost of something that left.
             if blob.mass >= least_mass and edge_before <= 2 * edge_now:
                 blob.x, blob.y = centre(blob)
-                blob.major, blob.minor, blob.angle = axes(spread(blob, cell))
+                blob.major, blob.minor, blob.angle = axes(covariance(blob, cell))
                 blob.x1, blob.y1, blob.x2, blob.y2 = left * cell, top * cell, (right + 1) * cell, (bottom + 1) * cell
                 blob.stop, used, count = stop, stop, count + 1
     return count

@@ -14,7 +14,7 @@ _BLIND_THRESHOLD = 25.0  # when no animal was seen
 
 
 @dataclass(frozen=True)
-class Side:
+class Contrast:
     """How the animals darker, or lighter, than the background differ from it."""
 
     contrast: float
@@ -23,11 +23,11 @@ class Side:
     threshold: float
 
 
-def measure_side(pictures: Sequence[Image], backdrop: Image, least: Image, floor: float, dark: bool) -> Side:
+def measure_contrast(pictures: Sequence[Image], background: Image, least: Image, floor: float, dark: bool) -> Contrast:
     """Measure the differences above `least`, per pixel. `floor` is the largest difference that noise makes."""
     contrasts, levels, differences = [], [], []
     for picture in pictures:
-        high, low = (backdrop, picture) if dark else (picture, backdrop)
+        high, low = (background, picture) if dark else (picture, background)
         difference = np.maximum(high, low) - low
         pixels = np.flatnonzero(difference > least)
         if len(pixels) >= 6:
@@ -38,12 +38,12 @@ def measure_side(pictures: Sequence[Image], backdrop: Image, least: Image, floor
             levels.append(np.mean(picture.take(pixels[values >= contrasts[-1]])))
             differences.append(np.bincount(values, minlength=256))
     if not contrasts or max(contrasts) < 2 * floor:
-        return Side(0.0, 128.0, max(floor, _BLIND_THRESHOLD))
+        return Contrast(0.0, 128.0, max(floor, _BLIND_THRESHOLD))
     # Pictures with no animal in them say nothing.
     clear = np.flatnonzero(np.array(contrasts) >= max(0.5 * np.percentile(contrasts, 85), 2 * floor))
     contrast = float(np.median(np.take(contrasts, clear)))
     cut = _clear_of_shadows(np.sum(np.take(differences, clear, axis=0), axis=0), contrast)
-    return Side(contrast, float(np.median(np.take(levels, clear))), max(floor, cut * contrast))
+    return Contrast(contrast, float(np.median(np.take(levels, clear))), max(floor, cut * contrast))
 
 
 def _clear_of_shadows(histogram: NDArray[Any], contrast: float) -> float:
@@ -58,7 +58,7 @@ def _clear_of_shadows(histogram: NDArray[Any], contrast: float) -> float:
     return float(shares[peak + np.argmax(density[peak:] <= 1.5 * density[valley])])
 
 
-def limits_of(side: Side, floor: float) -> NDArray[Any]:
+def limits_of(side: Contrast, floor: float) -> NDArray[Any]:
     """The threshold at each background level: lower where the background is closer to the animals' own grey."""
     if not side.contrast:
         return np.full(256, round(side.threshold))
@@ -66,7 +66,7 @@ def limits_of(side: Side, floor: float) -> NDArray[Any]:
     return np.asarray(np.maximum(side.threshold * np.clip(room, 0.5, 1.0), floor)).round()
 
 
-def choose_polarity(blobs: Sequence[Sequence[Records]], sides: Sequence[Side]) -> str:
+def choose_polarity(blobs: Sequence[Sequence[Records]], sides: Sequence[Contrast]) -> str:
     """The side with more to show; both if the other also has solid bodies, not just glints and afterimages."""
     biggest = [
         np.array([found["mass"].max(initial=0.0) for found in pictures]) * side.contrast

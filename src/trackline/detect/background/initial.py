@@ -1,4 +1,4 @@
-"""The empty scene, from steadied pictures in which animals move, rest or fidget."""
+"""The initial background, from stabilised frames in which objects move or rest."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.detect.background.contrast import Side
+from trackline.detect.background.contrast import Contrast
 from trackline.types import Bools, Floats, Image
 
 _SQUARE = np.ones((3, 3), np.uint8)
@@ -32,17 +32,17 @@ def sort_pixels(pictures: Sequence[Image]) -> list[Image]:
     return ranks
 
 
-def remove_resting(ranks: Sequence[Image], floor: float) -> Image:
+def estimate_background(ranks: Sequence[Image], floor: float) -> Image:
     """The median picture, less the animals that rest in one place for most of the time.
 
     Such an animal differs from the darkest or the brightest value that its pixels ever have, and so does any passing
     one. Of two pictures that differ in a patch, the one with an edge along the patch's outline holds the object.
     """
     median = ranks[len(ranks) // 2]
-    backdrop = median.copy()
+    background = median.copy()
     span = ranks[-1] - ranks[0]
     if not len(strong := span[span > int(floor)]):
-        return backdrop
+        return background
     contrast = float(np.percentile(strong[:: len(strong) // 5000 + 1], 90))
     for extreme in (ranks[0], ranks[-1]):
         patches = cast(Image, (cv2.absdiff(extreme, median) > int(max(floor, 0.25 * contrast))).view(np.uint8))
@@ -59,32 +59,32 @@ def remove_resting(ranks: Sequence[Image], floor: float) -> Image:
         was, would_be = (_means(labels.take(inside), picture.take(inside), count) for picture in (median, extreme))
         resting = ((in_median > 1.5 * in_extreme) & (np.abs(would_be - ground) < np.abs(was - ground))).view(np.uint8)
         np.copyto(
-            backdrop, extreme, where=cv2.dilate(resting[labels.astype(np.intp)], _SQUARE, iterations=2).view(np.bool_)
+            background, extreme, where=cv2.dilate(resting[labels.astype(np.intp)], _SQUARE, iterations=2).view(np.bool_)
         )
-    return backdrop
+    return background
 
 
 class Spots:
-    """The distinct spots of the animals' own grey in a backdrop: animals that never uncover the ground, or debris."""
+    """The distinct spots of the animals' own grey in a background: animals that never uncover the ground, or debris."""
 
-    def __init__(self, backdrop: Image, allowed: Bools, side: Side, dark: bool) -> None:
+    def __init__(self, background: Image, allowed: Bools, side: Contrast, dark: bool) -> None:
         self._flip: Callable[[Image], Image] = np.asarray if dark else np.invert  # so that animals are always dark
-        self._backdrop = self._flip(backdrop)
+        self._background = self._flip(background)
         self._threshold = side.threshold
-        self._all = cv2.subtract(_close(self._backdrop), self._backdrop) > side.threshold
+        self._all = cv2.subtract(_close(self._background), self._background) > side.threshold
         count, self._labels, self._boxes, _ = cv2.connectedComponentsWithStats(self._all.view(np.uint8))
         level = (side.level if dark else 255 - side.level) + 0.7 * side.threshold
-        deep = np.bincount(self._labels[self._all & allowed & (self._backdrop < level)], minlength=count)
-        compact = self._boxes[:, 2:4].max(axis=1) < max(backdrop.shape) / 3
+        deep = np.bincount(self._labels[self._all & allowed & (self._background < level)], minlength=count)
+        compact = self._boxes[:, 2:4].max(axis=1) < max(background.shape) / 3
         spots = np.flatnonzero((deep >= 4) & (deep > 0.2 * self._boxes[:, 4]) & compact)
         self._spots = spots[np.argsort(-deep[spots])][:200].tolist()
 
-    def fidgeting(self, pictures: Sequence[Image]) -> list[int]:
-        """The spots that have something stirring at their edge in nearly every picture."""
+    def with_moving_edges(self, pictures: Sequence[Image]) -> list[int]:
+        """The spots with movement at their edge in nearly every picture, such as the legs of a resting animal."""
         found = []
         for spot in self._spots:
             window, near, ground = self._surroundings(spot)
-            limit = np.minimum(self._backdrop[window][near], ground) - 1.5 * self._threshold
+            limit = np.minimum(self._background[window][near], ground) - 1.5 * self._threshold
             stirring = np.sum(np.array([self._flip(picture[window])[near] for picture in pictures]) < limit, axis=1)
             if np.mean(stirring >= max(2, 0.02 * self._boxes[spot, 4])) >= 0.8:
                 found.append(spot)
@@ -96,26 +96,26 @@ class Spots:
         return sorted((spot for spot in misfit if misfit[spot] < 0.5), key=misfit.__getitem__)[:most]
 
     def without(self, spots: Sequence[int]) -> Image:
-        """The backdrop with these spots painted over in the grey of the ground round them."""
-        cleared = self._backdrop.copy()
+        """The background with these spots painted over in the grey of the ground round them."""
+        cleared = self._background.copy()
         for spot in spots:
             window, near, ground = self._surroundings(spot)
-            cleared[window][near] = np.maximum(self._backdrop[window][near], ground)
+            cleared[window][near] = np.maximum(self._background[window][near], ground)
         return self._flip(cleared)
 
     def _surroundings(self, spot: int) -> tuple[Any, Bools, float]:
         x, y, width, height, _ = self._boxes[spot]
         window = np.s_[max(y - 3, 0) : y + height + 3, max(x - 3, 0) : x + width + 3]
         near = cv2.dilate((self._labels[window] == spot).view(np.uint8), _SQUARE, iterations=2).view(np.bool_)
-        rim = np.sort(self._backdrop[window][near & ~self._all[window]])
+        rim = np.sort(self._background[window][near & ~self._all[window]])
         return window, near, float(rim[len(rim) * 7 // 10])
 
 
-def find_restless(pictures: Sequence[Image], backdrop: Image, threshold: float) -> Bools:
+def find_dynamic(pictures: Sequence[Image], background: Image, threshold: float) -> Bools:
     """Where the scene itself keeps changing back and forth, like leaves or ripples."""
-    flips, before = np.zeros_like(backdrop), None
+    flips, before = np.zeros_like(background), None
     for picture in pictures:
-        changed = cv2.absdiff(picture, backdrop) > threshold
+        changed = cv2.absdiff(picture, background) > threshold
         if before is not None:
             flips += changed ^ before
         before = changed
@@ -128,9 +128,9 @@ def find_restless(pictures: Sequence[Image], backdrop: Image, threshold: float) 
     return np.asarray((busy > 0.35 * touched)[labels.astype(np.intp)])
 
 
-def edge_slack(backdrop: Image, cell: float) -> Image:
+def edge_tolerance(background: Image, cell: float) -> Image:
     """How much each pixel changes when the picture trembles by half a pixel of the video."""
-    return cast(Image, cv2.convertScaleAbs(_edges(backdrop), alpha=0.3 / cell))
+    return cast(Image, cv2.convertScaleAbs(_edges(background), alpha=0.3 / cell))
 
 
 def _means(labels: NDArray[Any], values: Image, count: int) -> Floats:

@@ -18,31 +18,31 @@ _MEAN, _VARIANCE, _WEIGHT = 0, 1, 2
 _DEVIATIONS = 3.5  # a pixel within this many of a background mode is background
 _ESTABLISHED = 0.2  # the weight from which a mode is background
 _MEMORY = 12.0  # seconds; a thing that stays put is background after a fifth of this
-_LESSONS = 2.0  # times a second that each pixel learns
+_UPDATES_PER_SECOND = 2.0  # times a second that each pixel learns
 
 Limits = NDArray[np.int16]
 """(2, 256): per background grey level, how much darker and how much lighter an animal must be; or `NO_LIMIT`."""
 
 
-class Mixture:
+class MixtureOfGaussians:
     """Each pixel's modes, heaviest first, and the range of grey levels that the heaviest accounts for.
 
     `noise` is a pixel's standard deviation, and `slack` a difference per pixel that is background all the same.
     """
 
-    def __init__(self, backdrop: Image, noise: float, slack: Image, limits: Limits) -> None:
-        self.backdrop = backdrop.copy()
+    def __init__(self, background: Image, noise: float, slack: Image, limits: Limits) -> None:
+        self.background = background.copy()
         """The mean of each pixel's heaviest mode."""
-        self.shelter = np.zeros_like(backdrop)
+        self.no_update_mask = np.zeros_like(background)
         """Nothing is learnt where this is not 0."""
-        self.strength = np.zeros_like(backdrop)
+        self.strength = np.zeros_like(background)
         """The result of `compare`."""
         self._limits, self._noise, self._turn = limits, noise, 0
-        self._modes = np.zeros((_MODES, 3, *backdrop.shape), np.float32)
-        self._modes[0, _MEAN], self._modes[0, _WEIGHT] = backdrop, 1.0
+        self._modes = np.zeros((_MODES, 3, *background.shape), np.float32)
+        self._modes[0, _MEAN], self._modes[0, _WEIGHT] = background, 1.0
         self._modes[0, _VARIANCE] = cv2.LUT(slack, (noise**2 + (np.arange(256) / _DEVIATIONS) ** 2).astype(np.float32))
-        darker, lighter = (np.maximum(cv2.LUT(backdrop, side.astype(np.uint8)), slack) for side in limits)
-        self._range = np.array([cv2.subtract(backdrop, darker), cv2.add(backdrop, lighter)], np.uint8)
+        darker, lighter = (np.maximum(cv2.LUT(background, side.astype(np.uint8)), slack) for side in limits)
+        self._range = np.array([cv2.subtract(background, darker), cv2.add(background, lighter)], np.uint8)
 
     def add_modes(self, where: Bools, darkest: Image, brightest: Image) -> None:
         """Accept, at some pixels, everything between two grey levels as background."""
@@ -58,11 +58,11 @@ class Mixture:
 
     def learn(self, picture: Image, seconds: float) -> None:
         """Learn from a picture taken `seconds` after the last. Rows take turns, since backgrounds change slowly."""
-        turns = min(max(round(1 / (_LESSONS * seconds)), 1), 128)
+        turns = min(max(round(1 / (_UPDATES_PER_SECOND * seconds)), 1), 128)
         self._turn = (self._turn + 1) % turns
         rate = min(turns * seconds / _MEMORY, 0.06)
-        state = self._modes, self._range, self.backdrop
-        _learn(picture, self.shelter, *state, self._limits, self._turn, turns, rate, self._noise**2)
+        state = self._modes, self._range, self.background
+        _learn(picture, self.no_update_mask, *state, self._limits, self._turn, turns, rate, self._noise**2)
 
 
 @lean_kernel
@@ -87,10 +87,10 @@ def _compare(picture: Image, usual: Image, modes: Float32s, strength: Image) -> 
 @lean_kernel
 def _learn(
     picture: Image,
-    shelter: Image,
+    no_update_mask: Image,
     modes: Float32s,
     usual: Image,
-    backdrop: Image,
+    background: Image,
     limits: Limits,
     first_row: int,
     step: int,
@@ -100,18 +100,18 @@ def _learn(
     for y in range(first_row, picture.shape[0], step):
         for x in range(picture.shape[1]):
             seen = picture[y, x]
-            if shelter[y, x] or (seen == backdrop[y, x] and modes[0, _WEIGHT, y, x] > 0.97):
+            if no_update_mask[y, x] or (seen == background[y, x] and modes[0, _WEIGHT, y, x] > 0.97):
                 continue
-            level = backdrop[y, x]
-            _teach(modes, y, x, seen, 0.6 * min(limits[0, level], limits[1, level]), rate, new_variance)
-            level = backdrop[y, x] = int(modes[0, _MEAN, y, x] + 0.5)
+            level = background[y, x]
+            _update_modes(modes, y, x, seen, 0.6 * min(limits[0, level], limits[1, level]), rate, new_variance)
+            level = background[y, x] = int(modes[0, _MEAN, y, x] + 0.5)
             spread = int(_DEVIATIONS * math.sqrt(modes[0, _VARIANCE, y, x]))
             usual[0, y, x] = max(level - max(limits[0, level], spread), 0)
             usual[1, y, x] = min(level + max(limits[1, level], spread), 255)
 
 
 @routine
-def _teach(modes: Float32s, y: int, x: int, seen: float, reach: float, rate: float, new_variance: float) -> None:
+def _update_modes(modes: Float32s, y: int, x: int, seen: float, reach: float, rate: float, new_variance: float) -> None:
     """Move the first mode that fits towards `seen`, or start one in place of the lightest; keep them sorted."""
     fit = -1
     for mode in range(_MODES):

@@ -18,7 +18,7 @@ class Sizes:
 
     measured: bool
     """Whether any animal was seen, or the user gave a size. If not, the rest is a guess."""
-    usual: float
+    mean_area: float
     smallest: float
     largest: float
     """The mass of the largest single animal."""

@@ -1,4 +1,4 @@
-"""Undoing changes of light and small movements of the camera, so that a picture compares with a reference."""
+"""Stabilisation: undoes changes of light and small movements of the camera, against a reference picture."""
 
 import math
 from collections.abc import Sequence
@@ -16,14 +16,14 @@ _CELLS = 16  # along each side, each giving its sharpest pixel as a landmark
 _GAINS = (0.35, 2.8)  # beyond these the picture is too dark or too bright to mend
 _FARTHEST = 0.08  # of the picture's side: a longer shift is another view
 _SATURATED = 250
-_LOST_SLIP = 0.85  # pixels
+_LOST_ERROR = 0.85  # pixels
 _DIFFERENT = 12  # grey levels
 
 STILL = np.eye(2, 3)
 """The warp of a camera that has not moved."""
 
 
-class Steadier:
+class Stabiliser:
     """Maps pictures onto the light and position of `reference`, which its owner may keep updating in place.
 
     A correction is kept for as long as a few probe pixels agree with it, so a steady video costs next to nothing.
@@ -40,36 +40,39 @@ class Steadier:
         self._landmarks, self._slope = _find_landmarks(reference)
         self._steepness = np.hypot(*self._slope.T)
         self._light: tuple[float, Float32s] | None = None
-        self._usual_unrest = self._usual_slip = 0.0
+        self._usual_changed = self._usual_error = 0.0
 
-    def steady(self, picture: Image) -> Image | None:
+    def stabilise(self, picture: Image) -> Image | None:
         """The picture as the reference's camera and light would show it; None if it shows something else."""
-        steadied = self._relit(self._moved(picture, self.warp))
-        unrest, slip = self._misfit(steadied)
-        if unrest <= self._usual_unrest + 0.02 and slip <= 1.5 * self._usual_slip + 0.25:
-            self._usual_unrest, self._usual_slip = min(self._usual_unrest, unrest + 0.01), min(self._usual_slip, slip)
-            return steadied
+        stabilised = self._relit(self._moved(picture, self.warp))
+        changed, shift_error = self._misfit(stabilised)
+        if changed <= self._usual_changed + 0.02 and shift_error <= 1.5 * self._usual_error + 0.25:
+            self._usual_changed, self._usual_error = (
+                min(self._usual_changed, changed + 0.01),
+                min(self._usual_error, shift_error),
+            )
+            return stabilised
         before = self.warp, self._light
-        steadied = self._adapt(picture)
-        unrest, slip = self._misfit(steadied)
-        if self._shows_another_view(steadied, slip):
+        stabilised = self._adapt(picture)
+        changed, shift_error = self._misfit(stabilised)
+        if self._shows_another_view(stabilised, shift_error):
             self.warp, self._light = before
             return None
-        self._usual_unrest, self._usual_slip = unrest, slip
-        return steadied
+        self._usual_changed, self._usual_error = changed, shift_error
+        return stabilised
 
-    def _shows_another_view(self, steadied: Image, slip: float) -> bool:
+    def _shows_another_view(self, stabilised: Image, shift_error: float) -> bool:
         # A crowd is all darker or all lighter than the ground. Another view is both, and its edges are elsewhere.
-        residual = self._residual(steadied, self._probes)
+        residual = self._residual(stabilised, self._probes)
         shares = np.mean(residual > _DIFFERENT), np.mean(residual < -_DIFFERENT)
         if max(shares) > 0.6 or min(shares) > 0.2:
             return True
-        if slip <= _LOST_SLIP or min(shares) <= 0.02 or sum(shares) <= 0.08:
+        if shift_error <= _LOST_ERROR or min(shares) <= 0.02 or sum(shares) <= 0.08:
             return False
         # The landmarks of a plain floor are on whatever stood there, but the floor's own faint grain stays in place.
         now, then = (
             np.array(_slopes(image), np.float32).reshape(2, -1)[:, self._probes]
-            for image in (steadied, self._reference)
+            for image in (stabilised, self._reference)
         )
         lengths = np.hypot(*now) * np.hypot(*then)
         return bool(np.mean(((now * then).sum(axis=0) > 0.5 * lengths)[lengths > 0]) < 0.7)
@@ -77,10 +80,10 @@ class Steadier:
     def _adapt(self, picture: Image) -> Image:
         moved = self._moved(picture, self.warp)
         self._light = self._measure_light(moved)
-        steadied = self._relit(moved)
-        slip = self._misfit(steadied)[1]
+        stabilised = self._relit(moved)
+        shift_error = self._misfit(stabilised)[1]
         for far in (False, True):
-            if slip <= self._usual_slip + (0.6 if far else 0.15):
+            if shift_error <= self._usual_error + (0.6 if far else 0.15):
                 break
             lit = self._relit(picture)
             warp = self._refine(lit, self._search(lit) if far else self.warp)
@@ -88,12 +91,14 @@ class Steadier:
                 continue
             moved = self._moved(picture, warp)
             lit = self._relit(moved)
-            new_slip = self._misfit(lit)[1]
+            new_error = self._misfit(lit)[1]
             # The landmarks may lie on something that moves, so the rest of the picture must not fit worse.
-            if new_slip < min(0.7 * slip, _LOST_SLIP) and self._roughness(lit) <= 1.02 * self._roughness(steadied):
-                self.warp, self._light, slip = warp, self._measure_light(moved), new_slip
-                steadied = self._relit(moved)
-        return steadied
+            if new_error < min(0.7 * shift_error, _LOST_ERROR) and self._roughness(lit) <= 1.02 * self._roughness(
+                stabilised
+            ):
+                self.warp, self._light, shift_error = warp, self._measure_light(moved), new_error
+                stabilised = self._relit(moved)
+        return stabilised
 
     def _residual(self, picture: Image, pixels: Ints) -> NDArray[np.int16]:
         return picture.take(pixels).astype(np.int16) - self._reference.take(pixels).astype(np.int16)
@@ -103,10 +108,10 @@ class Steadier:
 
     def _misfit(self, picture: Image) -> tuple[float, float]:
         """The share of probes that differ, and the shift in pixels that the landmarks' differences suggest."""
-        unrest = np.count_nonzero(np.abs(self._residual(picture, self._probes)) > self._tolerance) / len(self._probes)
+        changed = np.count_nonzero(np.abs(self._residual(picture, self._probes)) > self._tolerance) / len(self._probes)
         if not len(self._landmarks):
-            return unrest, 0.0
-        return unrest, _quantile(np.abs(self._residual(picture, self._landmarks)) / self._steepness, 0.65)
+            return changed, 0.0
+        return changed, _quantile(np.abs(self._residual(picture, self._landmarks)) / self._steepness, 0.65)
 
     def _moved(self, picture: Image, warp: Floats) -> Image:
         if warp is STILL:
@@ -178,9 +183,9 @@ class Steadier:
         for _ in range(6):
             at = (points @ warp.T).astype(np.float32)[None]
             seen = cv2.remap(picture, at[..., 0], at[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
-            slip = (self._reference.take(self._landmarks).astype(np.float64) - seen) / self._steepness
-            weighted = effect.T / (1 + (slip / max(2 * _quantile(np.abs(slip), 0.65), 0.1)) ** 2)
-            shift_x, shift_y, zoom, turn = np.linalg.solve(weighted @ effect + caution, weighted @ slip)
+            shift_error = (self._reference.take(self._landmarks).astype(np.float64) - seen) / self._steepness
+            weighted = effect.T / (1 + (shift_error / max(2 * _quantile(np.abs(shift_error), 0.65), 0.1)) ** 2)
+            shift_x, shift_y, zoom, turn = np.linalg.solve(weighted @ effect + caution, weighted @ shift_error)
             linear = np.array([[zoom, -turn], [turn, zoom]]) / span
             warp = warp + np.column_stack([linear, (shift_x, shift_y) - linear @ centre])
         return STILL if np.abs(points @ (warp - STILL).T).max() < 0.4 else warp

@@ -1,4 +1,4 @@
-"""A known number of animals: exactly that many identities, chosen over the whole sequence."""
+"""A known number of objects: exactly that many identities, chosen over the whole sequence."""
 
 import logging
 import math
@@ -9,7 +9,7 @@ import numpy as np
 from trackline.checks import Animals, checked
 from trackline.errors import InputError
 from trackline.offline.count.flow import find_paths
-from trackline.offline.count.tracklets import cut_into_pieces
+from trackline.offline.count.tracklets import split_tracks
 from trackline.tables import Source, Tracks
 from trackline.tracklets.interpolate import fill_gaps
 from trackline.types import Floats
@@ -43,8 +43,10 @@ def solve_count(tracks: Tracks, count: Animals, max_speed: float | None = None, 
                 f"{count} animals in each of frames {first} to {last} make over {MAX_ROWS:,} rows: "
                 "check the frame numbers, or track a stretch at a time with --start and --end"
             )
-        pieces = cut_into_pieces(table, belief, max_speed or math.inf)
-        ids = np.repeat(find_paths(table, pieces, count, max_speed or math.inf) + 1, pieces.last - pieces.first + 1)
+        segments = split_tracks(table, belief, max_speed or math.inf)
+        ids = np.repeat(
+            find_paths(table, segments, count, max_speed or math.inf) + 1, segments.last - segments.first + 1
+        )
         order = np.lexsort((table.frame, ids))
         table = _complete(replace(table, id=ids).take(order[ids[order] > 0]), first, last)
     _warn_of_absences(table, count)

@@ -1,4 +1,4 @@
-"""Tracks cut into pieces at every moment at which an identity might pass from one to another."""
+"""Splits tracks into segments (short tracklets) at every moment at which an identity might switch."""
 
 from dataclasses import dataclass
 
@@ -10,22 +10,22 @@ from trackline.tables import Source, Tracks
 from trackline.tracklets.lines import finite_difference
 from trackline.types import Bools, Floats, Ints
 
-_RECENT = 3  # rows over which a piece's velocity is measured
+_RECENT = 3  # rows over which a segment's velocity is measured
 _LONG_REST = 30  # rows
 _CLEAR = 5  # rows alone that end an encounter
-_STILL_WORTH = 8.0  # the most that a thing is worth which turns up late and never moves: less than a detour to it
+_STILL_REWARD = 8.0  # the most that a thing earns that turns up late and never moves: less than a detour to it
 
 
 @dataclass(frozen=True)
-class Pieces:
-    """One entry per piece, in order of track and then time."""
+class Segments:
+    """One entry per segment, in order of track and then time."""
 
     first: Ints
     last: Ints
     """Its rows."""
     follows: Bools
-    """Whether it continues the piece before it, on the same track."""
-    worth: Floats
+    """Whether it continues the segment before it, on the same track."""
+    reward: Floats
     """What an identity gains by passing through it, in nats."""
     arena: Ints
     size: Floats
@@ -35,13 +35,13 @@ class Pieces:
     """(P, 2) pixels a frame."""
     speed: Floats
     """Its track's usual step, in pixels a frame."""
-    looks: Floats
-    """(P, L) means, while alone, of what tells animals apart, each in units of its scatter within a piece."""
+    appearance: Floats
+    """(P, L) means, while alone, of what tells animals apart, each in units of its scatter within a segment."""
     alone: Floats
-    """The number of rows behind `looks`."""
+    """The number of rows behind `appearance`."""
 
 
-def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
+def split_tracks(table: Tracks, belief: Floats, max_speed: float) -> Segments:
     """Cut `table`, which is sorted by id and then frame. `belief` is the probability that each row is real."""
     centre, size, alone = table.centre, _sizes(table), table.source == Source.DETECTED
     arena = np.unique(table.extra.get("arena", np.zeros(len(table))).astype(str), return_inverse=True)[1]
@@ -55,24 +55,24 @@ def cut_into_pieces(table: Tracks, belief: Floats, max_speed: float) -> Pieces:
     cut = born | (gap > 1) | (step > 2 * size) | (_beside(table, size, parted) & ~np.roll(clear, 1))
     cut |= _beside(table, size, born) | np.roll(_beside(table, size, np.roll(born, -1)), 1)
     first = np.flatnonzero(cut)
-    last, piece, track = np.append(first[1:], len(table)) - 1, np.cumsum(cut) - 1, np.cumsum(born) - 1
+    last, segment, track = np.append(first[1:], len(table)) - 1, np.cumsum(cut) - 1, np.cumsum(born) - 1
 
     weights = _weights(table, size, cut, born | (step > 2 * size))
     steps = np.where(born, 0.0, step / np.maximum(gap, 1))
-    looks, counted = _looks(table, size, piece, clear & _whole(table))
-    # A piece that is never alone keeps the looks of the last one on its track that was.
+    appearance, counted = _appearance(table, size, segment, clear & _whole(table))
+    # A segment that is never alone keeps the appearance of the last one on its track that was.
     latest = np.maximum.accumulate(np.where((counted > 0) | born[first], np.arange(len(first)), 0))
-    return Pieces(
+    return Segments(
         first=first,
         last=last,
         follows=~born[first],
-        worth=np.add.reduceat(belief * np.where(alone, 1.0, 0.6) * weights, first),
+        reward=np.add.reduceat(belief * np.where(alone, 1.0, 0.6) * weights, first),
         arena=arena[first],
-        size=_mean(size, piece),
+        size=_mean(size, segment),
         velocity_in=finite_difference(table.frame, centre, first, np.minimum(first + _RECENT, last)),
         velocity_out=finite_difference(table.frame, centre, np.maximum(last - _RECENT, first), last),
         speed=_mean(steps, track)[track[first]],
-        looks=looks[latest],
+        appearance=appearance[latest],
         alone=counted[latest],
     )
 
@@ -96,7 +96,7 @@ def _beside(table: Tracks, size: Floats, chosen: Bools) -> Bools:
 
 
 def _weights(table: Tracks, size: Floats, cut: Bools, arrived: Bools) -> Floats:
-    """How much each row counts: less in a piece that goes nowhere, and little if it has been still since it came."""
+    """How much each row counts: less in a segment that goes nowhere, and little if it has been still since it came."""
 
     def still(starts: Bools) -> Bools:
         first, group = np.flatnonzero(starts), np.cumsum(starts) - 1
@@ -105,9 +105,9 @@ def _weights(table: Tracks, size: Floats, cut: Bools, arrived: Bools) -> Floats:
 
     stay = np.cumsum(arrived) - 1
     planted = still(arrived) & (table.frame[arrived] > table.frame.min())[stay]
-    piece = np.cumsum(cut) - 1
-    resting = still(cut) & (np.bincount(piece)[piece] > _LONG_REST)
-    return np.where(planted, np.minimum(_STILL_WORTH / np.bincount(stay)[stay], 0.5), np.where(resting, 0.5, 1.0))
+    segment = np.cumsum(cut) - 1
+    resting = still(cut) & (np.bincount(segment)[segment] > _LONG_REST)
+    return np.where(planted, np.minimum(_STILL_REWARD / np.bincount(stay)[stay], 0.5), np.where(resting, 0.5, 1.0))
 
 
 def _whole(table: Tracks) -> Bools:
@@ -118,15 +118,15 @@ def _whole(table: Tracks) -> Bools:
     return np.asarray(((table.box[:, :2] + inset > 0) & (table.box[:, 2:] - inset < table.footage.size)).all(axis=1))
 
 
-def _looks(table: Tracks, size: Floats, piece: Ints, alone: Bools) -> tuple[Floats, Floats]:
+def _appearance(table: Tracks, size: Floats, segment: Ints, alone: Bools) -> tuple[Floats, Floats]:
     measured = [table.extra.get(name) for name in ("area", "grey")]
     area, grey = (c if c is not None and c.dtype.kind == "f" and np.isfinite(c).all() else None for c in measured)
     cues = [(np.log(size**2 if area is None else np.maximum(area, 1e-12)), 0.03)]
     cues += [] if grey is None else [(grey, 1.0)]
-    counted, means = np.bincount(piece, alone), []
+    counted, means = np.bincount(segment, alone), []
     for values, least in cues:
-        mean = np.bincount(piece, values * alone) / np.maximum(counted, 1)
-        misses = np.abs(values - mean[piece])[alone & (counted[piece] >= 5)]
+        mean = np.bincount(segment, values * alone) / np.maximum(counted, 1)
+        misses = np.abs(values - mean[segment])[alone & (counted[segment] >= 5)]
         means.append(mean / max(1.25 * misses.mean() if len(misses) else 5 * least, least))
     return np.column_stack(means), counted.astype(np.float64)
 
