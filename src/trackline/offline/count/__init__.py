@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,9 @@ _log = logging.getLogger(__name__)
 
 
 @checked
-def solve_count(tracks: Tracks, count: Animals, max_speed: float | None = None, *, start: int | None = None) -> Tracks:
+def solve_count(
+    tracks: Tracks, count: Animals, max_speed: float | None = None, *, start: int | None = None, arenas: Any = ()
+) -> Tracks:
     """Tracks with ids 1 to `count`, each with a row in every frame.
 
     Debris and reflections are dropped, broken tracks joined, and animals that part after touching are told apart by
