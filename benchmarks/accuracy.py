@@ -10,8 +10,8 @@ from trackline.io.tables.files import read_camera_motion
 from trackline.metrics.scores import Scores
 from trackline.metrics.truth import Truth
 from trackline.trackers.sequence import track_detections
-from trackline.train.association.detector import detect
-from trackline.train.association.worlds import crowd
+from trackline.train.simulation.detector import detect
+from trackline.train.simulation.perspective import crowd
 
 SORT_SEQUENCES = ("TUD-Campus", "ETH-Sunnyday", "ETH-Pedcross2", "ADL-Rundle-8", "Venice-2", "KITTI-17")
 CLASSIC = ("sort", "bytetrack", "botsort", "ocsort", "gnn")

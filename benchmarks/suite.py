@@ -19,6 +19,14 @@ SUITE = (
     ("kitti-car", "rrc"),
     ("kitti-ped", "rrc"),
 )
+WIDER_SUITE = (
+    ("sportsmot-val", "posetrack-tracked"),
+    ("bdd100k", "qdtrack-tracked"),
+    ("sompt22", "public"),
+    ("zef-heads", "yolox"),
+    ("bee24", "simulated"),
+    ("uavdt", "simulated"),
+)
 OTHER_DETECTORS = (
     ("mot17-val", "frcnn"),
     ("mot17-val", "sdp"),

@@ -15,12 +15,13 @@ from trackline.io.tables.dataset import Sequence, find_sequences, list_tables
 from trackline.io.tables.files import read_detections, read_truth
 from trackline.metrics.rules import choose_rules, select_truth
 from trackline.tables import DEFAULT_FPS, Detections, Footage, Tracks
-from trackline.train.association.detector import detect
-from trackline.train.association.worlds import WORLDS, between
+from trackline.train.simulation import draw_world
+from trackline.train.simulation.detector import detect
+from trackline.train.simulation.noise import camera_path, log_uniform
 from trackline.types import Bools, Floats, Ints
 
 FALSE, UNKNOWN = 0, -1
-_CLIP_ROWS = 5000
+_CLIP_ROWS = 6000
 
 Table = TypeVar("Table", bound=Detections)
 
@@ -91,17 +92,17 @@ def draw_clip(sources: list[list[Recording]], simulated: float, rng: Generator) 
 
 def simulated_clip(rng: Generator) -> Clip:
     """A simulated world through a simulated detector."""
-    while len(truth := WORLDS[rng.integers(len(WORLDS))](rng)) < 50:
-        pass
+    truth = draw_world(rng)
     return _varied(truth, np.ones(len(truth), bool), None, rng)
 
 
 def real_clip(recording: Recording, rng: Generator) -> Clip:
     """A stretch of a recording, mostly through one of its own detectors and else through a simulated one."""
     truth, choice = recording.truth, rng.integers(max(len(recording.detections), 1))
-    if recording.detections and rng.random() < 0.8:
+    if recording.detections and rng.random() < 0.75:
         return _varied(truth, recording.scored, recording.detections[choice], rng)
-    truth = replace(truth.take(recording.scored), score=np.ones(recording.scored.sum()))
+    truth = truth.take(recording.scored)
+    truth = replace(truth, score=np.ones(len(truth)), class_id=np.zeros(len(truth), np.int64))
     return _varied(truth, np.ones(len(truth), bool), None, rng)
 
 
@@ -122,11 +123,11 @@ def labelled(truth: Tracks, scored: Bools, detections: Detections) -> Clip:
 
 
 def _varied(truth: Tracks, scored: Bools, found: Detections | None, rng: Generator) -> Clip:
-    """A random stretch at a random frame rate, perhaps backwards, with other scores, noise and misses."""
+    """A random stretch at a random frame rate, perhaps backwards, mirrored or shaken, with other scores and misses."""
     fps = truth.footage.fps or DEFAULT_FPS
-    stride = min(int(rng.choice([1, 1, 1, 1, 1, 2, 3, 4, 5])), max(int(fps / 2.4), 1))
+    stride = min(int(rng.choice([1] * 9 + [2, 2, 3, 4, 6])), max(int(min(fps / 2.4, 0.5 / _usual_step(truth))), 1))
     length = int(truth.frame[-1])
-    span = min(length, stride * max(int(_CLIP_ROWS * length / scored.sum()), 100))
+    span = min(length, stride * max(int(_CLIP_ROWS * length / scored.sum()), 150))
     frames = np.arange(span)[::stride] + rng.integers(length - span + 1) + 1
     numbers = np.zeros(max(length, 0 if found is None else int(found.frame.max(initial=0))) + 1, np.int64)
     numbers[frames[:: -1 if rng.random() < 0.25 else 1]] = np.arange(len(frames)) + 1
@@ -144,38 +145,55 @@ def _varied(truth: Tracks, scored: Bools, found: Detections | None, rng: Generat
         found = _degraded(cut(found)[0], rng)
     elif len(truth):
         objects = np.unique(truth.id, return_inverse=True)[1]
-        impostor = (rng.random(objects.max() + 1) < rng.uniform(0, 0.35))[objects]
+        impostor = (rng.random(objects.max() + 1) < rng.uniform(-0.3, 0.3))[objects]
         found = detect(truth, impostor, rng)
         truth, scored = truth.take(~impostor), scored[~impostor]
     else:
         found = Detections.of([], [], footage=footage)
-    clip = labelled(truth, scored, found)
-    return replace(clip, detections=replace(found, score=_recalibrated(found.score, rng)))
+    found = _recalibrated(found, rng)
+    zoom, shift = np.ones((len(frames) + 1, 1)), np.zeros((len(frames) + 1, 2))
+    if len(truth) and rng.random() < 0.12:
+        zoom, shift = camera_path(rng, len(frames) + 1, fps / stride, 0.5 * float(np.median(extents(truth.box))))
+    zoom = zoom * [rng.choice([-1, 1]), 1]
+
+    def moved(table: Table) -> Table:
+        corners = (table.box.reshape(-1, 2, 2) - middle + shift[table.frame, None]) * zoom[table.frame, None] + middle
+        return replace(table, box=np.sort(corners, axis=1).reshape(-1, 4))
+
+    middle = np.array(footage.size or (0, 0)) / 2
+    return labelled(moved(truth), scored, moved(found))
+
+
+def _usual_step(truth: Tracks) -> float:
+    """How far the objects move in a frame, in their own sizes: the median, and never 0."""
+    order = np.argsort(truth.id, kind="stable")
+    steps = np.abs(np.diff(truth.centre[order], axis=0)) / extents(truth.box)[order[1:], :2]
+    return float(np.median(np.append(steps.max(axis=1), 0))) + 1e-6
 
 
 def _degraded(found: Detections, rng: Generator) -> Detections:
     if rng.random() < 0.25:
         size = extents(found.box)
-        found = replace(found, box=found.box + size * between(rng, 0.005, 0.04) * rng.standard_normal(size.shape))
+        found = replace(found, box=found.box + size * log_uniform(rng, 0.005, 0.04) * rng.standard_normal(size.shape))
     if rng.random() < 0.25:
-        found = found.take(rng.random(len(found)) > between(rng, 0.01, 0.2))
+        found = found.take(rng.random(len(found)) > log_uniform(rng, 0.01, 0.2))
     if rng.random() < 0.25:
         found = found.take(_ranks(found.score) > rng.uniform(0, 0.25))
     return _with_area(found)
 
 
-def _recalibrated(score: Floats, rng: Generator) -> Floats:
-    """The same order on another scale, or no scores at all."""
-    kind = rng.random()
-    if kind < 0.75 or not len(score):
-        return score
-    if kind < 0.8:
-        return np.full(len(score), rng.choice([1.0, 0.9, rng.uniform(0.25, 1)]))
-    if kind < 0.88:  # margins rather than probabilities
-        margin: Floats = 2 - 30 * np.log(1.02 - _ranks(score)) * rng.uniform(0.6, 1.5)
-        return margin
-    bent: Floats = np.clip(score / max(score.max(), 1), 0, 1) ** between(rng, 0.6, 1.8) * rng.uniform(0.7, 1)
-    return bent
+def _recalibrated(found: Detections, rng: Generator) -> Detections:
+    """Scores in the same order on another scale, or the same score for all that pass a threshold."""
+    kind, score = rng.random(), found.score
+    if kind < 0.72 or not len(score):
+        return found
+    if kind < 0.81:
+        found = found.take(score >= rng.uniform(0.2, 0.6) * score.max())
+        return replace(found, score=np.full(len(found), rng.choice([1.0, 0.9, rng.uniform(0.25, 1)])))
+    if kind < 0.86:  # margins rather than probabilities
+        return replace(found, score=2 - 30 * np.log(1.02 - _ranks(score)) * rng.uniform(0.6, 1.5))
+    bent = np.clip(score / max(score.max(), 1), 0, 1) ** log_uniform(rng, 0.6, 1.8)
+    return replace(found, score=bent * rng.uniform(0.5, 1))
 
 
 def _ranks(score: Floats) -> Floats:

@@ -20,7 +20,7 @@ from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.trackers.sequence import track_detections
 from trackline.trackers.tracker import Tracker
 from trackline.train.association.clips import FALSE, UNKNOWN, Clip
-from trackline.train.association.worlds import between
+from trackline.train.simulation.noise import log_uniform
 from trackline.types import Bools, Float32s, Floats, Ints
 
 _PRESETS = {"auto": 0.7, "bytetrack": 0.1, "botsort": 0.1, "ocsort": 0.1}
@@ -87,7 +87,7 @@ def with_strangers(clip: Clip, rng: Generator) -> Clip:
     found = clip.detections
     hidden = np.diff(found.time[rows], prepend=0) - 1 / (found.footage.fps or DEFAULT_FPS)
     new = (np.diff(clip.identity[rows], prepend=0) != 0) | (
-        rng.exponential(between(rng, *_PATIENCE), len(rows)) < hidden - 0.15
+        rng.exponential(log_uniform(rng, *_PATIENCE), len(rows)) < hidden - 0.15
     )
     identity = clip.identity.copy()
     identity[rows] = np.cumsum(new)
