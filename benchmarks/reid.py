@@ -6,8 +6,7 @@ import numpy as np
 
 from benchmarks.harness import DATA, table
 from trackline.io.tables.files import read_truth
-from trackline.train.reid.crops import thin
-from trackline.train.reid.ranking import rank
+from trackline.train.reid.crops import rank, thin
 from trackline.train.reid.recipe import Loss, Recipe
 
 STEPS = 40
@@ -18,7 +17,7 @@ UNSEEN = (2, 13, 4, 12, 5, 9, 6, 10, 7)
 def run():
     import torch
 
-    from trackline.train.reid.from_video import cut_crops
+    from trackline.train.reid.sources import cut_crops
     from trackline.train.reid.trainer import Trainer
 
     truth = read_truth(DATA / "video/pets09/gt/gt.txt")
@@ -28,7 +27,7 @@ def run():
     training, unseen = crops.take(~held), crops.take(held)
 
     def ranking(trainer):
-        trainer.settle()
+        trainer.recalibrate_batch_norm()
         features = trainer.embed(unseen)
         return [f"{figure:.1f}" for figure in rank(unseen, features, unseen, features)[:2]]
 

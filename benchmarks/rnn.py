@@ -18,8 +18,8 @@ from trackline.metrics.scores import Scores
 from trackline.trackers.presets.rnn import Rnn
 from trackline.trackers.sequence import track_detections
 from trackline.trackers.views import columns
-from trackline.train.rnn.frames import count_nodes, log_offers, make_lessons, solve
-from trackline.train.rnn.statistics import GENERAL
+from trackline.train.rnn.assignments import count_nodes, log_offers, make_examples, solve
+from trackline.train.rnn.simulate import GENERAL
 
 TRACKERS = {
     "`sort`": ("sort", {}),
@@ -61,7 +61,10 @@ class Twin:
         self.tracker = trackline.Tracker("rnn", fps=fps, association="hungarian", weights=weights, cost=self._see)
         header, layers = self.tracker.settings.load()
         self.networks, self.slots = Networks(header), header["slots"]
-        self.networks.adopt(layers)
+        for block, parameter in self.networks.blocks(layers):
+            parameter.data.copy_(torch.tensor(block.T))
+        for cell in self.networks.lstm.cells:
+            cell.bias_hh.data.zero_()
         self.networks.double().requires_grad_(False)
         self.tensor = lambda values: torch.tensor(np.ascontiguousarray(values), dtype=torch.float64)
         self.fps, self.seconds, self.gaps = self.tensor([[fps]]), 0.0, {"box": 0, "existence": 0, "association": 0}
@@ -111,14 +114,14 @@ class Twin:
         offers = self.tracker.engine.scene.offers[: len(pairs)]
         decided = lstm_choices(offers, self.tracker.settings)
         chosen = decided["cost"] < 1
-        lessons = make_lessons(offers, chosen, self.slots)
-        if len(lessons.labels):
-            group = np.cumsum(lessons.opens) - 1
-            turn = np.arange(len(group)) - np.flatnonzero(lessons.opens)[group]
-            windows = np.zeros((turn.max() + 1, group[-1] + 1, lessons.windows.shape[1]))
-            windows[turn, group] = lessons.windows
+        examples = make_examples(offers, chosen, self.slots)
+        if len(examples.labels):
+            group = np.cumsum(examples.opens) - 1
+            turn = np.arange(len(group)) - np.flatnonzero(examples.opens)[group]
+            windows = np.zeros((turn.max() + 1, group[-1] + 1, examples.windows.shape[1]))
+            windows[turn, group] = examples.windows
             scores = self._timed(self.networks.lstm, self.tensor(windows), self.tensor(windows[..., 0] * 0).bool())
-            taken = scores.exp().numpy()[turn, group, lessons.labels][lessons.labels < self.slots]
+            taken = scores.exp().numpy()[turn, group, examples.labels][examples.labels < self.slots]
             compiled = np.sort(1 - decided["cost"][chosen])[: len(taken)]  # the rest were alone, and certain
             self._compare("association", compiled - np.sort(taken))
         return np.where(chosen, pairs.cost, np.inf)

@@ -4,8 +4,7 @@ import pytest
 import trackline
 from benchmarks.rnn import Twin
 from trackline.tables import Tracks
-from trackline.train.rnn.simulate import simulate
-from trackline.train.rnn.statistics import GENERAL, measure
+from trackline.train.rnn.simulate import GENERAL, measure_motion, simulate
 
 SMALL = {"steps": 8, "batch": 16, "frames": 8}
 
@@ -31,7 +30,7 @@ def test_statistics_are_in_box_sizes_per_second(tmp_path):
     left = 2.0 * frame * ids
     boxes = np.column_stack([left, 0 * left, left + 20 * ids, 50 * ids])
     trackline.write_tracks(Tracks.of(frame, boxes, id=ids), tmp_path / "gt.txt")
-    statistics = measure(tmp_path / "gt.txt")
+    statistics = measure_motion(tmp_path / "gt.txt")
     assert np.exp(statistics.mean) == pytest.approx([3, 0, 0, 0, 0, 0, 0, 0], abs=0.01)
     assert statistics.rates.tolist() == [30]
 

@@ -28,28 +28,13 @@ def command(
     jobs: Annotated[int | None, Option(min=1, help="Sequences tracked at once. By default one per core.")] = None,
 ) -> None:
     """Fit a tracker's settings to your own sequences, and report the gain on held-out ones."""
+    options = dict(locals())
     from trackline.io.output import check_output
     from trackline.pipeline.config import parse_assignments
     from trackline.train.tune import tune
 
     check_output(out, dataset.glob("*/[gd]*t/*"))
-    tuning = tune(
-        dataset,
-        tracker,
-        trials=trials,
-        held_out=held_out,
-        validate=validate,
-        seed=seed,
-        jobs=jobs,
-        config=config,
-        rules=rules,
-        distance=distance,
-        detector=detector,
-        boxes=boxes,
-        offline=offline or None,
-        camera_motion=camera_motion,
-        fps=fps,
-        settings=parse_assignments(fixed or []),
-    )
+    del options["out"], options["fixed"]
+    tuning = tune(**options | {"offline": offline or None}, settings=parse_assignments(fixed or []))
     tuning.save(out)
     print(tuning)

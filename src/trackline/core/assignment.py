@@ -1,4 +1,7 @@
-"""Exact sparse assignment in which any row or column may stay unmatched."""
+"""The linear assignment problem (Hungarian matching), solved exactly on sparse costs.
+
+The method is Jonker and Volgenant's shortest augmenting path, extended so that any row or column may stay unmatched.
+"""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Which boxes of one set touch which of another, in time that grows with the answer."""
+"""Gating by a spatial hash grid: the pairs of boxes from two sets that touch, in time proportional to their number."""
 
 import math
 
@@ -26,7 +26,7 @@ def find_overlaps(queries: Floats, items: Floats, pairs: Records, space: Ints) -
     """List every (query, item) whose (N, 4) finite boxes touch, as `row` and `column` of `pairs`, by rising row.
 
     Returns their number. If that is not less than ``len(pairs)``, the list is incomplete: call again with more room.
-    Counting stops some millions past the room, so that a hopeless pile can be refused quickly.
+    Counting stops some millions past the room, so that far too many pairs can be refused quickly.
     """
     size, count, room = len(items), 0, len(pairs) - 1
     grid = _fill_grid(queries, items, space)

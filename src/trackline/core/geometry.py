@@ -71,6 +71,6 @@ def warped(affine: Affine, box: Box) -> Box:
 
 @routine
 def distance(a: Box, b: Box) -> float:
-    """How far the edges of two boxes lie apart, in box sizes, with the top and bottom counting double."""
+    """(|Δx1| + |Δx2|) / (sum of widths) + 2 (|Δy1| + |Δy2|) / (sum of heights). It is 0 for equal boxes."""
     across = (abs(a[0] - b[0]) + abs(a[2] - b[2])) / (a[2] - a[0] + b[2] - b[0])
     return across + 2.0 * (abs(a[1] - b[1]) + abs(a[3] - b[3])) / (a[3] - a[1] + b[3] - b[1])

@@ -6,7 +6,8 @@ from trackline.core.compiler.jit import lean_kernel, routine
 from trackline.types import Floats, Records, layout
 
 GAUGE = layout(f8="size stride spacing", i8="strides spacings samples")
-"""The size in use, with the running means and counts behind it."""
+"""The side of the squares, and the running means that it comes from: `stride` is the distance moved per frame, and
+`spacing` the distance between neighbours. The integers count their samples."""
 
 SAMPLES = 16
 _MEMORY = 100  # frames

@@ -11,8 +11,8 @@ from trackline.core.geometry import area, box_at, intersection, iou
 from trackline.types import Bools, Floats, Ints, Records
 
 TOUCH, OVERLAP, COVER, NEARNESS = range(4)
-"""Similarities: IoU, even where it is 0; IoU; the second box's share that is inside the first; 1 at the first box's
-centre, falling to 0 at its side."""
+"""Measures of similarity. TOUCH: IoU, and pairs where it is 0 are kept. OVERLAP: IoU. COVER: the share of the second
+box that is inside the first. NEARNESS: 1 at the first box's centre, falling to 0 at its side."""
 
 
 def overlapping_pairs(frame_a: Ints, a: Floats, frame_b: Ints, b: Floats) -> Records:

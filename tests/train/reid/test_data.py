@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 
 from trackline import InputError, Tracks
-from trackline.train.reid.crops import Crops, thin
-from trackline.train.reid.ranking import rank
+from trackline.train.reid.crops import Crops, rank, thin
 
 cv2 = pytest.importorskip("cv2")
 
-from trackline.train.reid.folders import read_folder  # noqa: E402
+from trackline.train.reid.sources import read_folder  # noqa: E402
 
 
 def table(identity, camera=0, span=(0, 0)):
@@ -52,7 +51,7 @@ def test_an_unreadable_picture_is_named(tmp_path, content):
 
 def test_crops_are_cut_where_no_other_track_covers_them(tmp_path):
     pytest.importorskip("av")
-    from trackline.train.reid.from_video import cut_crops
+    from trackline.train.reid.sources import cut_crops
 
     for frame in range(1, 11):
         cv2.imwrite(str(tmp_path / f"{frame:02}.png"), np.full((40, 80, 3), 10 * frame, np.uint8))

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from trackline import InputError
-from trackline.train.reid.crops import Crops
-from trackline.train.reid.ranking import rank
+from trackline.train.reid.crops import Crops, rank
 from trackline.train.reid.recipe import Loss, Recipe
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
@@ -34,7 +33,7 @@ def test_each_loss_teaches_the_network_to_ignore_the_ground(loss):
     trainer = Trainer(crops, Recipe(loss=loss), CPU)
 
     def mean_ap():
-        trainer.settle()
+        trainer.recalibrate_batch_norm()
         features = trainer.embed(crops)
         return rank(crops, features, crops, features).mean_ap
 
@@ -62,7 +61,7 @@ def test_the_command_resumes_exactly_and_exports_what_it_trained(tmp_path, cli, 
     unbroken = Trainer(crops, Recipe(pictures=2), CPU)
     for step in range(2):
         unbroken.step(step, 2)
-    unbroken.settle()
+    unbroken.recalibrate_batch_norm()
     boxes = [[0, 128 * row, 64, 128 * (row + 1)] for row in range(len(crops))]
     np.testing.assert_allclose(load_embedder(out)(np.vstack(crops.images), boxes), unbroken.embed(crops), atol=1e-4)
 

@@ -30,7 +30,7 @@ def _swap(typing: Any, array: Any, value: Any) -> Any:
 
 @routine
 def enter(flag: Ints) -> None:
-    """Say that the GIL has just been released."""
+    """Tell waiting threads that this one has just released the GIL."""
     _swap(flag, 0)
 
 

@@ -52,7 +52,7 @@ class Kalman(NamedTuple):
             if coordinates == WIDTH_HEIGHT:
                 axes[2].v = 0.0
         _kalman_predict(axes, self.noise, xyxy_to_cxcywh(box_of(track)), frames)
-        box = _publish(coordinates, axes, track, fps)
+        box = _write_track(coordinates, axes, track, fps)
         track.var_x = axes[0].xx + self.noise[0].measure * _unit(self.noise[0], box)
         track.var_y = axes[1].xx + self.noise[1].measure * _unit(self.noise[1], box)
         track.var_w = axes[2].xx + self.noise[2].measure * _unit(self.noise[2], box)
@@ -86,7 +86,7 @@ class Kalman(NamedTuple):
                 _kalman_update(axes[k], values[k], self.noise[k].measure * _unit(self.noise[k], size))
         for k in range(4 if form.re_update else 0):
             saved[k] = axes[k]
-        _publish(form.coordinates, axes, track, fps)
+        _write_track(form.coordinates, axes, track, fps)
 
 
 def sort_filter(*, re_update: bool = False) -> Kalman:
@@ -165,7 +165,7 @@ def _kalman_update(axis: Record, measured: float, variance: float) -> None:
 
 
 @routine
-def _publish(coordinates: int, axes: Records, track: Record, fps: float) -> Box:
+def _write_track(coordinates: int, axes: Records, track: Record, fps: float) -> Box:
     """Set the track's box and velocity from the filter, and return the box as centre and size."""
     width, height, vw, vh = max(axes[2].x, _TINY), max(axes[3].x, _TINY), axes[2].v, axes[3].v
     if coordinates == AREA_ASPECT:

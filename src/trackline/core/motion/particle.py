@@ -64,7 +64,7 @@ class Particles(NamedTuple):
             _add(cloud[X + axis], cloud[VX + axis], frames)
             _add(cloud[X + axis], pool[_place(self) :], 0.5 * kick)
             _add(cloud[VX + axis], pool[_place(self) :], kick)
-        _publish(cloud, track, box, fps)
+        _write_track(cloud, track, box, fps)
         track.var_w, track.var_h = (model.jitter * box[2]) ** 2, (model.jitter * box[3]) ** 2
         track.var_x = track.var_w + _mean_square(cloud[X], cloud[WEIGHT])
         track.var_y = track.var_h + _mean_square(cloud[Y], cloud[WEIGHT])
@@ -84,7 +84,7 @@ class Particles(NamedTuple):
             cloud[WEIGHT, k] = max(weights[k] * share, _LEAST_WEIGHT)
         (x, y, width, height), seen = xyxy_to_cxcywh(box_of(track)), xyxy_to_cxcywh(box)
         size = width + _SIZE_GAIN * (seen[2] - width), height + _SIZE_GAIN * (seen[3] - height)
-        _publish(cloud, track, (x, y, size[0], size[1]), fps)
+        _write_track(cloud, track, (x, y, size[0], size[1]), fps)
         if _mean(cloud[WEIGHT], cloud[WEIGHT]) * len(weights) > 2.0:  # under half the particles are effective
             _resample(cloud, self.spare, _uniform(self))
 
@@ -189,7 +189,7 @@ def _resample(cloud: Float32s, spare: Float32s, offset: float) -> None:
 
 
 @routine
-def _publish(cloud: Float32s, track: Record, box: Box, fps: float) -> None:
+def _write_track(cloud: Float32s, track: Record, box: Box, fps: float) -> None:
     """Move a centred box to the cloud's mean, and make it the track's."""
     x, y = _mean(cloud[X], cloud[WEIGHT]), _mean(cloud[Y], cloud[WEIGHT])
     for k in range(cloud.shape[1]):

@@ -61,7 +61,7 @@ class RecurrentMotion(NamedTuple):
         for k in range(4):
             inputs[k] = abs(_squash(axes[k].velocity / (fps * _unit(box, k)), axes[k].spread))
             inputs[4 + k] = math.log(axes[k].spread / FIRST_SPREAD)
-        inputs[8], inputs[9] = tempo(fps), math.log(min(max(frames, 1.0), MOST_FRAMES))
+        inputs[8], inputs[9] = log_interval(fps), math.log(min(max(frames, 1.0), MOST_FRAMES))
         inputs[10], inputs[11] = history.missed, 1.0 / history.hits
         step_cell(self.predict_cell, self.predict_head, inputs, self.per_track_hidden[track.slot], self.outputs)
         for k in range(4):
@@ -71,7 +71,7 @@ class RecurrentMotion(NamedTuple):
             change = axis.velocity * seconds
             self.values[k] = change if k < 2 else min(max(change, -MOST_GROWTH), MOST_GROWTH)
         history.missed = True
-        width, height = _publish(track, box, self.values, axes)
+        width, height = _write_track(track, box, self.values, axes)
         track.var_x, track.var_y = _square(axes[0].spread * width), _square(axes[1].spread * height)
         track.var_w, track.var_h = _square(axes[2].spread * width), _square(axes[3].spread * height)
 
@@ -97,7 +97,7 @@ class RecurrentMotion(NamedTuple):
             axes[k].velocity += sigmoid(self.outputs[4 + k]) * self.values[k] / max(track.unseen, 0.5 / fps)
             self.values[k] *= sigmoid(self.outputs[k])
         history.hits, history.missed = history.hits + 1.0, False
-        _publish(track, predicted, self.values, axes)
+        _write_track(track, predicted, self.values, axes)
 
 
 def recurrent_motion(weights: dict[str, Float32s]) -> RecurrentMotion:
@@ -127,8 +127,8 @@ def step_cell(cell: Float32s, head: Float32s, inputs: Float32s, hidden: Float32s
 
 
 @routine
-def tempo(fps: float) -> float:
-    """The frame rate as an input."""
+def log_interval(fps: float) -> float:
+    """The frame rate as a network input: ln(seconds between frames / USUAL)."""
     return math.log(min(max(1.0 / fps, SHORTEST), LONGEST) / USUAL)
 
 
@@ -148,7 +148,7 @@ def _square(value: float) -> float:
 
 
 @routine
-def _publish(track: Record, box: Box, change: Floats, axes: Records) -> tuple[float, float]:
+def _write_track(track: Record, box: Box, change: Floats, axes: Records) -> tuple[float, float]:
     """Set the track's velocity, and its box to a centred one after a change. Return the new size."""
     width, height = box[2] * math.exp(change[2]), box[3] * math.exp(change[3])
     set_box(track, cxcywh_to_xyxy(box[0] + change[0], box[1] + change[1], width, height))

@@ -1,13 +1,13 @@
-"""A table of small pictures with identities, and the ways to draw from it."""
+"""A table of ReID crops with identities: batches for training, and rank-1 and mAP by Market-1501's protocol."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.types import Bools, Image, Ints
+from trackline.types import Bools, Float32s, Image, Ints
 
 SIZE = (64, 128)
 """Width and height of a crop."""
@@ -77,3 +77,30 @@ def thin(groups: Ints, most: int) -> Ints:
     _, starts, counts = np.unique(groups[order], return_index=True, return_counts=True)
     rank, size = np.arange(len(order)) - starts.repeat(counts), counts.repeat(counts)
     return np.sort(order[rank * most % size < most])
+
+
+class Ranking(NamedTuple):
+    """Percentages, over the queries that have a true match."""
+
+    rank1: float
+    mean_ap: float
+    queries: int
+
+
+def rank(queries: Crops, query_features: Float32s, gallery: Crops, gallery_features: Float32s) -> Ranking | None:
+    """Order the gallery by cosine for each query. None if no query has a match.
+
+    Pictures of the query's identity from its own camera are left out, and so are identities not known to differ from
+    it. A wrong picture that ties with a right one ranks ahead of it.
+    """
+    firsts, precisions = [], []
+    for row in range(len(queries)):
+        same = gallery.identity == queries.identity[row]
+        similarity = gallery_features @ query_features[row]
+        right = np.sort(-similarity[same & (gallery.camera != queries.camera[row])])
+        wrong = np.sort(-similarity[~same & overlap(queries.span[row : row + 1], gallery.span)[0]])
+        if len(right) and len(wrong):
+            ahead, found = np.searchsorted(wrong, right, side="right"), np.arange(1, len(right) + 1)
+            firsts.append(ahead[0] == 0)
+            precisions.append(np.mean(found / (found + ahead)))
+    return Ranking(100 * float(np.mean(firsts)), 100 * float(np.mean(precisions)), len(firsts)) if firsts else None

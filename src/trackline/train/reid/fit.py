@@ -14,8 +14,7 @@ from trackline.errors import InputError, require
 from trackline.io.output import PathLike, check_output, check_suffix
 from trackline.progress import progress
 from trackline.tables import Tracks
-from trackline.train.reid.crops import Crops, thin
-from trackline.train.reid.ranking import Ranking, rank
+from trackline.train.reid.crops import Crops, Ranking, rank, thin
 from trackline.train.reid.recipe import Recipe
 
 require("torch", "onnx", "onnxscript")
@@ -24,7 +23,7 @@ require("cv2")
 import torch  # noqa: E402
 
 from trackline.train.device import find_device  # noqa: E402
-from trackline.train.reid.folders import read_folder  # noqa: E402
+from trackline.train.reid.sources import cut_crops, read_folder  # noqa: E402
 from trackline.train.reid.storage import export, load_checkpoint, save_checkpoint  # noqa: E402
 from trackline.train.reid.trainer import Trainer  # noqa: E402
 
@@ -56,7 +55,7 @@ def train_reid(
     overwrite: bool = False,
     **options: Any,
 ) -> Outcome:
-    """Train the re-identification network and write it to the ONNX file `out`, with a checkpoint beside it.
+    """Train the re-identification (ReID) network and write it to the ONNX file `out`, with a checkpoint beside it.
 
     Parameters
     ----------
@@ -110,7 +109,7 @@ def _train(trainer: Trainer, steps: int, checkpoint: Path, notes: dict[str, Any]
 
 
 def _rank(trainer: Trainer, test: Test | None) -> Ranking | None:
-    trainer.settle()
+    trainer.recalibrate_batch_norm()
     if test is None:
         return None
     queries, gallery = test
@@ -123,7 +122,6 @@ def _gather(source: Path, tracks: PathLike | Tracks | None, recipe: Recipe) -> t
         raise InputError(f"{source} does not exist: give a folder of labelled pictures, or a video with --tracks")
     if tracks is not None:
         from trackline.io.tables.files import read_tracks
-        from trackline.train.reid.from_video import cut_crops
 
         crops, test = cut_crops(source, read_tracks(tracks)), None
     elif source.is_dir():

@@ -1,18 +1,21 @@
-"""A network, its loss and its optimiser, stepping over one table of crops."""
+"""One step of ReID training: draw a batch of crops, augment it, and follow the loss's gradient."""
+
+import math
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.functional import affine_grid, grid_sample
 
+from trackline.detect.neural.preprocess import IMAGENET
 from trackline.progress import progress
-from trackline.train.reid.augment import as_input, augment
 from trackline.train.reid.crops import Crops
 from trackline.train.reid.losses import make_loss
 from trackline.train.reid.network import WIDTH, wide_residual_network
 from trackline.train.reid.recipe import Recipe
-from trackline.types import Float32s
+from trackline.types import Float32s, Image
 
-_SETTLING_CROPS = 512
+_CALIBRATION_CROPS = 512
 
 
 class Trainer:
@@ -26,8 +29,11 @@ class Trainer:
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
         # At the others' rate the cosine softmax's one scale would need ten thousand steps to reach its level.
         groups = [
-            {"params": [part for part in self.model.parameters() if (part.ndim == 0) == scalar], "haste": haste}
-            for scalar, haste in ((False, 1), (True, 30))
+            {
+                "params": [part for part in self.model.parameters() if (part.ndim == 0) == scalar],
+                "boost": boost,
+            }
+            for scalar, boost in ((False, 1), (True, 30))
         ]
         self.optimiser = torch.optim.Adam(groups, weight_decay=1e-8)
 
@@ -36,7 +42,7 @@ class Trainer:
         recipe, random = self._recipe, np.random.default_rng([self._recipe.seed, number])
         torch.manual_seed(int(random.integers(2**62)))
         for group in self.optimiser.param_groups:
-            group["lr"] = group["haste"] * recipe.learning_rate * min(1, 3 * (1 - number / steps))
+            group["lr"] = group["boost"] * recipe.learning_rate * min(1, 3 * (1 - number / steps))
         rows, classes = self._crops.draw_batch(recipe.identities, recipe.pictures, random)
         batch = augment(as_input(self._crops.images[rows], self._device), turn=recipe.turn)
         labels = (torch.from_numpy(part).to(self._device) for part in (classes, self._crops.rivals(classes)))
@@ -48,14 +54,14 @@ class Trainer:
         return loss.detach()
 
     @torch.no_grad()
-    def settle(self) -> None:
+    def recalibrate_batch_norm(self) -> None:
         """Measure batch normalisation's statistics afresh, without dropout or augmentation, as tracking will run it."""
         self.network.eval()
         for layer in self.network.modules():
             if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
                 layer.reset_running_stats()
                 layer.train().momentum = None
-        rows = np.random.default_rng(self._recipe.seed).permutation(len(self._crops))[:_SETTLING_CROPS]
+        rows = np.random.default_rng(self._recipe.seed).permutation(len(self._crops))[:_CALIBRATION_CROPS]
         for part in np.array_split(rows, -(-len(rows) // 64)):
             self.network(as_input(self._crops.images[part], self._device))
         self.network.eval()
@@ -67,3 +73,31 @@ class Trainer:
         starts = progress(range(0, len(crops), 32), "Ranking", -(-len(crops) // 32))
         features = [self.network(as_input(crops.images[start : start + 32], self._device)) for start in starts]
         return np.asarray(nn.functional.normalize(torch.cat(features)).cpu())
+
+
+def as_input(images: Image, device: torch.device) -> Tensor:
+    """(N, height, width, 3) BGR as the normalised RGB that every appearance model gets."""
+    pixels = torch.from_numpy(images).to(device).flip(3).float()
+    return ((pixels - pixels.new_tensor(IMAGENET.mean)) / pixels.new_tensor(IMAGENET.deviation)).permute(0, 3, 1, 2)
+
+
+def augment(batch: Tensor, *, turn: bool) -> Tensor:
+    """Mirror, shift, zoom, relight and partly cover each picture; with `turn`, also rotate it by any angle."""
+    count, _, height, width = batch.shape
+
+    def within(reach: float) -> Tensor:
+        return reach * (2 * torch.rand(count, device=batch.device) - 1)
+
+    angle, zoom_y = within(math.pi * turn), 1 + within(0.08)
+    zoom_x = (1 + within(0.1)) * torch.where(within(1) < 0, -1, 1)
+    top = [zoom_x * angle.cos(), -zoom_y * angle.sin(), within(0.15)]
+    bottom = [zoom_x * angle.sin(), zoom_y * angle.cos(), within(0.1)]
+    grid = affine_grid(torch.stack(top + bottom, dim=1).view(count, 2, 3), list(batch.shape), align_corners=False)
+    batch = grid_sample(batch, grid, padding_mode="border", align_corners=False)
+    batch = batch * (1 + within(0.1)).view(-1, 1, 1, 1) + within(0.1).view(-1, 1, 1, 1)
+
+    down, across = (torch.linspace(-1, 1, size, device=batch.device) for size in (height, width))
+    rows = (down - within(1)[:, None]).abs() < (0.3 + within(0.2))[:, None]
+    columns = (across - within(1)[:, None]).abs() < (0.5 + within(0.3))[:, None]
+    covered = rows[:, :, None] & columns[:, None, :] & (within(1) < 0)[:, None, None]
+    return batch.masked_fill(covered[:, None], 0).contiguous(memory_format=torch.channels_last)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,12 +19,11 @@ from trackline.io.weights import save_weights
 from trackline.progress import progress
 from trackline.trackers.presets.rnn import MODEL
 from trackline.train.device import find_device
-from trackline.train.rnn.frames import Lessons, log_offers, make_lessons, solve
+from trackline.train.rnn.assignments import Examples, log_offers, make_examples, solve
 from trackline.train.rnn.losses import Terms, existence_terms, motion_terms
 from trackline.train.rnn.networks import AssociationLstm, Networks
 from trackline.train.rnn.settings import Training
-from trackline.train.rnn.simulate import simulate
-from trackline.train.rnn.statistics import GENERAL, measure
+from trackline.train.rnn.simulate import GENERAL, measure_motion, simulate
 
 Curves = dict[str, list[float]]
 """Each term of the loss at each step."""
@@ -54,7 +54,7 @@ def train_rnn(
     check_names(Training, settings, "setting")
     training = Training(**settings)
     check_outputs([out, curve], [truth] if truth else [])
-    statistics = measure(truth) if truth else GENERAL
+    statistics = measure_motion(truth) if truth else GENERAL
     rng, header = np.random.default_rng(training.seed), asdict(training)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(training.seed)
@@ -68,10 +68,11 @@ def train_rnn(
     with TemporaryDirectory() as folder:
         save_weights(draft := Path(folder) / "draft.npz", MODEL, networks.export(), **header)
         offers = log_offers(statistics, rng, min(training.steps // 3 + 2, _MOST_SCENES), draft)
-    lessons = make_lessons(offers, solve(offers), training.slots)
-    if not len(lessons.labels):
+    examples = make_examples(offers, solve(offers), training.slots)
+    if not len(examples.labels):
         raise InputError("the RNN learned too little to match anything: raise steps, or lower learning_rate")
-    curves |= optimise([networks.lstm], lambda: _recite(networks.lstm, lessons, rng, training.batch), {}, training)
+    loss = partial(_association_loss, networks.lstm, examples, rng, training.batch)
+    curves |= optimise([networks.lstm], loss, {}, training)
     save_weights(out, MODEL, networks.export(), **header)
     if curve:
         _plot(curves, curve)
@@ -101,10 +102,10 @@ def optimise(
     return curves
 
 
-def _recite(lstm: AssociationLstm, lessons: Lessons, rng: Generator, batch: int) -> Terms:
+def _association_loss(lstm: AssociationLstm, examples: Examples, rng: Generator, batch: int) -> Terms:
     """The negative log-likelihood of the optimal choices, over random runs of turns."""
-    turns = (rng.integers(len(lessons.labels), size=batch) + np.arange(_TURNS)[:, None]) % len(lessons.labels)
-    arrays = lessons.windows, lessons.opens, lessons.labels
+    turns = (rng.integers(len(examples.labels), size=batch) + np.arange(_TURNS)[:, None]) % len(examples.labels)
+    arrays = examples.windows, examples.opens, examples.labels
     windows, opens, labels = (torch.as_tensor(array[turns], device=lstm.head.weight.device) for array in arrays)
     return {"association": torch.nn.functional.nll_loss(lstm(windows, opens).flatten(0, 1), labels.flatten())}
 

@@ -51,7 +51,7 @@ class MotionRnn(nn.Module):
         """Move on by so many frame intervals."""
         with torch.no_grad():
             pace = _squash(last.velocity / (fps * units(last.state)), last.spread).abs()
-            clock = tempo(fps), frames.clamp(1.0, motion.MOST_FRAMES).log(), missed, 1.0 / hits
+            clock = log_interval(fps), frames.clamp(1.0, motion.MOST_FRAMES).log(), missed, 1.0 / hits
         inputs = pace, (last.spread / motion.FIRST_SPREAD).log(), *clock, last.hidden
         hidden = self.predict_cell(torch.cat(inputs, 1)).tanh()
         keep, widen = self.predict_head(hidden).chunk(2, 1)
@@ -88,7 +88,7 @@ class ExistenceRnn(nn.Module):
         """The inputs that do not depend on the network. `unseen` and `hits` are from before this frame's match."""
         waits = [unseen / (unseen + wait) for wait in WAITS]
         sure = confidence * seen
-        return torch.cat([tempo(fps).expand_as(seen), seen, sure, sure**8, *waits, 1.0 / (1.0 + hits)], -1)
+        return torch.cat([log_interval(fps).expand_as(seen), seen, sure, sure**8, *waits, 1.0 / (1.0 + hits)], -1)
 
     def forward(self, described: Tensor, existence: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self.cell(torch.cat([described, existence, hidden], 1)).tanh()
@@ -132,18 +132,11 @@ class Networks(nn.Module):
     def export(self) -> Weights:
         """The layers as `trackline.core.compiler.dense` lays them out."""
         weights = {name: np.zeros(shape, np.float32) for name, shape in self.shapes.items()}
-        for block, parameter in self._blocks(weights):
+        for block, parameter in self.blocks(weights):
             block += parameter.detach().cpu().numpy().T
         return weights
 
-    def adopt(self, weights: Weights) -> None:
-        """The reverse of `export`."""
-        for block, parameter in self._blocks(weights):
-            parameter.data.copy_(torch.tensor(block.T))
-        for cell in self.lstm.cells:
-            cell.get_parameter("bias_hh").data.zero_()
-
-    def _blocks(self, weights: Weights) -> list[tuple[np.ndarray, Tensor]]:
+    def blocks(self, weights: Weights) -> list[tuple[np.ndarray, Tensor]]:
         """Each parameter, with the view that holds its transpose. An LSTM layer's two biases share one."""
         linear = dict(self.motion.named_children()) | {"lstm_head": self.lstm.head}
         linear |= {f"existence_{name}": layer for name, layer in self.existence.named_children()}
@@ -164,8 +157,8 @@ def units(state: Tensor) -> Tensor:
     return nn.functional.pad(state[..., 2:].exp(), (0, 2), value=1.0)
 
 
-def tempo(fps: Tensor) -> Tensor:
-    """The frame rate as an input."""
+def log_interval(fps: Tensor) -> Tensor:
+    """As `trackline.core.motion.recurrent.log_interval`."""
     return ((1.0 / fps).clamp(motion.SHORTEST, motion.LONGEST) / motion.USUAL).log()
 
 

@@ -1,21 +1,81 @@
 """Simulated trajectories, and what a detector makes of them: noise, misses and clutter.
 
-Arrays are (frames, trajectories, ...). A state is centre x, centre y, log width and log height; each trajectory
+Arrays are (frames, trajectories, ...). A state is centre x, centre y, log width and log height. Each trajectory
 starts as a unit square at the origin, with a detection.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
-from trackline.train.rnn.statistics import Statistics
+from trackline.errors import InputError
+from trackline.io.output import PathLike
+from trackline.io.tables.dataset import find_sequences
+from trackline.io.tables.files import read_tracks
+from trackline.tables import DEFAULT_FPS, Tracks
 from trackline.types import Bools, Floats
+
+_SPAN = 0.2  # seconds over which a velocity is taken, so that an annotator's jitter does not pass for motion
+_STILL = 0.003
+_BROADEN = 0.25  # variance added to what was measured, since the next video will differ
+
 
 _DARTING, _POINTS = 0.2, 0.1  # shares of small quick objects, and of the points among them, whose size is fixed
 _NOISE = np.array([0.05, 0.025, 0.09, 0.045])  # a usual detector's, in box sizes
 _CLUTTER = 0.4  # the share of births
 _DEPARTURES, _OCCLUSIONS, _TURNS = 0.25, 0.4, 0.5  # per second
+
+
+@dataclass(frozen=True, eq=False)
+class MotionStatistics:
+    """A Gaussian over the logarithms of eight numbers per trajectory, and the frame rates in use.
+
+    For centre x, centre y, width and height, four are the magnitude of the mean velocity, and four the standard
+    deviation of the velocity about that mean. All are in box sizes per second.
+    """
+
+    mean: Floats
+    covariance: Floats
+    rates: Floats
+
+
+GENERAL = MotionStatistics(
+    mean=np.log([0.7, 0.05, 0.04, 0.04, 0.6, 0.1, 0.15, 0.08]),
+    covariance=0.6 * np.eye(8) + 0.6,
+    rates=np.array([5.0, 7, 10, 10, 15, 15, 20, 25, 30, 30, 30, 60]),
+)
+"""Set by hand around a walking person, and wide enough for anything from standing to dancing."""
+
+
+def measure_motion(source: PathLike) -> MotionStatistics:
+    """The statistics of a ground truth file, or of all in a data set folder."""
+    files = [sequence.truth for sequence in find_sequences(source)] if Path(source).is_dir() else [Path(source)]
+    described: list[Floats] = []
+    rates = []
+    for truth in (read_tracks(file) for file in files if file):
+        rates.append(truth.footage.fps or DEFAULT_FPS)
+        described += _describe(truth.take((truth.score != 0) & (truth.box[:, 2:] > truth.box[:, :2]).all(1)), rates[-1])
+    if len(described) < 2:
+        raise InputError(
+            f"{source} has fewer than two annotated trajectories of boxes that last long enough to measure: "
+            "give a ground truth file, or a folder of sequences with gt/gt.txt"
+        )
+    logs = np.log(np.array(described) + _STILL)
+    return MotionStatistics(logs.mean(0), np.cov(logs.T) + _BROADEN * np.eye(8), np.array(rates))
+
+
+def _describe(truth: Tracks, fps: float) -> Iterator[Floats]:
+    lag, order = max(round(_SPAN * fps), 1), np.lexsort((truth.frame, truth.id))
+    centres, sizes = truth.centre, truth.box[:, 2:] - truth.box[:, :2]
+    for rows in np.split(order, np.flatnonzero(np.diff(truth.id[order])) + 1):
+        if len(rows) > lag + 1:
+            early, late = rows[:-lag], rows[lag:]
+            change = np.hstack([(centres[late] - centres[early]) / sizes[early], np.log(sizes[late] / sizes[early])])
+            velocity = change * fps / np.maximum(truth.frame[late] - truth.frame[early], 1)[:, None]
+            yield np.concatenate([np.abs(velocity.mean(0)), velocity.std(0)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +99,7 @@ class Trajectories:
     """False after a departure, and throughout for clutter."""
 
 
-def simulate(statistics: Statistics, rng: Generator, length: int, count: int) -> Trajectories:
+def simulate(statistics: MotionStatistics, rng: Generator, length: int, count: int) -> Trajectories:
     """Sample so many trajectories of this length."""
     fps = rng.choice(statistics.rates, count)
     dropping = rng.random(count) < 0.1
@@ -59,7 +119,7 @@ def simulate(statistics: Statistics, rng: Generator, length: int, count: int) ->
     return Trajectories(fps, frames, truth, truth + error, visible, detected, confidence, there & ~clutter)
 
 
-def _move(statistics: Statistics, rng: Generator, seconds: Floats, fps: Floats, darting: Bools) -> Floats:
+def _move(statistics: MotionStatistics, rng: Generator, seconds: Floats, fps: Floats, darting: Bools) -> Floats:
     """A mean velocity that now and then turns, and a wander about it."""
     length, count = seconds.shape
     sample = np.exp(rng.multivariate_normal(statistics.mean, statistics.covariance, count, method="cholesky"))

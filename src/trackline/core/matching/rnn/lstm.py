@@ -61,14 +61,14 @@ def decide(lstm: Lstm, offers: Records, nodes: Records, links: Ints) -> None:
     The limit becomes 1. With p its probability, a chosen offer costs 1 - p and any other 2 - p.
     """
     slots, scores = lstm.slots, lstm.outputs
-    turns = line_up(offers, nodes, links)
+    turns = order_tracks(offers, nodes, links)
     for turn in range(turns):
         row = nodes[turn].order
         node, choice = nodes[row], 0
         if is_alone(row, offers, nodes, links):
             offers[node.first].cost, offers[node.first].limit = 0.0, 1.0
             continue
-        describe(row, offers, nodes, links, slots, lstm.inputs)
+        fill_window(row, offers, nodes, links, slots, lstm.inputs)
         _step(lstm, node.opens)
         for slot in range(1, len(slots) + 1):
             if (slot == len(slots) or slots[slot] >= 0) and (slots[0] < 0 or scores[slot] > scores[choice]):
@@ -86,7 +86,7 @@ def decide(lstm: Lstm, offers: Records, nodes: Records, links: Ints) -> None:
 
 
 @routine
-def line_up(offers: Records, nodes: Records, links: Ints) -> int:
+def order_tracks(offers: Records, nodes: Records, links: Ints) -> int:
     """Give each track that has offers a turn, group by group and breadth first, and return the number of turns.
 
     `links` chains the offers of each detection.
@@ -130,7 +130,7 @@ def is_alone(row: int, offers: Records, nodes: Records, links: Ints) -> bool:
 
 
 @routine
-def describe(row: int, offers: Records, nodes: Records, links: Ints, slots: Ints, window: Float32s) -> None:
+def fill_window(row: int, offers: Records, nodes: Records, links: Ints, slots: Ints, window: Float32s) -> None:
     """Begin a track's turn: fill `slots` with its nearest free offers, and `window` with the network's inputs."""
     nodes[row].waiting = False
     for slot in range(len(slots)):
@@ -150,12 +150,12 @@ def describe(row: int, offers: Records, nodes: Records, links: Ints, slots: Ints
             continue
         offer = offers[slots[slot]]
         nearest, second = _rivals(offer.column, offers, nodes, links)
-        loss, fallback = _loss(nearest, offers, nodes)
+        loss, fallback = _regret(nearest, offers, nodes)
         inputs[0], inputs[1] = 1.0, _gain(offer) / _UNIT
         inputs[2] = (_gain(offers[slots[0]]) - _gain(offer)) / _UNIT
-        inputs[3], inputs[4] = loss / _UNIT, _loss(second, offers, nodes)[0] / _UNIT
+        inputs[3], inputs[4] = loss / _UNIT, _regret(second, offers, nodes)[0] / _UNIT
         if fallback >= 0:
-            inputs[5] = _pressure(fallback, offers, nodes, links) / _UNIT
+            inputs[5] = _second_regret(fallback, offers, nodes, links) / _UNIT
 
 
 @routine
@@ -179,7 +179,7 @@ def _rivals(column: int, offers: Records, nodes: Records, links: Ints) -> tuple[
 
 
 @routine
-def _loss(denied: int, offers: Records, nodes: Records) -> tuple[float, int]:
+def _regret(denied: int, offers: Records, nodes: Records) -> tuple[float, int]:
     """What a track loses if it is denied an offer, and the free offer that it would fall back on, or -1."""
     if denied < 0:
         return 0.0, -1
@@ -191,10 +191,10 @@ def _loss(denied: int, offers: Records, nodes: Records) -> tuple[float, int]:
 
 
 @routine
-def _pressure(fallback: int, offers: Records, nodes: Records, links: Ints) -> float:
+def _second_regret(fallback: int, offers: Records, nodes: Records, links: Ints) -> float:
     """What a third track loses in turn if a rival falls back on this offer."""
     nearest, second = _rivals(offers[fallback].column, offers, nodes, links)
-    loss = _loss(second if nearest == fallback else nearest, offers, nodes)[0]
+    loss = _regret(second if nearest == fallback else nearest, offers, nodes)[0]
     return min(max(loss, 0.0), _gain(offers[fallback]))
 
 
@@ -202,7 +202,7 @@ def _pressure(fallback: int, offers: Records, nodes: Records, links: Ints) -> fl
 def _step(lstm: Lstm, fresh: bool) -> None:
     """From the window in `inputs` to a score per slot, and then for "missed", in `outputs`."""
     size, gates = lstm.hidden.shape[1], lstm.outputs
-    admit, keep, offer, show = gates, gates[size:], gates[2 * size :], gates[3 * size :]
+    input_gate, forget_gate, candidate, output_gate = gates, gates[size:], gates[2 * size :], gates[3 * size :]
     for depth in range(len(lstm.hidden)):
         hidden, cells = lstm.hidden[depth], lstm.cells[depth]
         layer = lstm.deeper[depth - 1] if depth else lstm.first
@@ -211,8 +211,8 @@ def _step(lstm: Lstm, fresh: bool) -> None:
         copy_into(hidden, lstm.inputs, len(layer) - 1 - size)
         dense(layer, lstm.inputs, gates, -math.inf)
         for k in range(size):
-            cells[k] = sigmoid(keep[k]) * cells[k] + sigmoid(admit[k]) * tanh(offer[k])
+            cells[k] = sigmoid(forget_gate[k]) * cells[k] + sigmoid(input_gate[k]) * tanh(candidate[k])
         for k in range(size):
-            hidden[k] = sigmoid(show[k]) * tanh(cells[k])
+            hidden[k] = sigmoid(output_gate[k]) * tanh(cells[k])
         copy_into(hidden, lstm.inputs, 0)
     dense(lstm.head, lstm.inputs, gates, -math.inf)

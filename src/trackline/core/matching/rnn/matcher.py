@@ -11,7 +11,7 @@ import numpy as np
 from trackline.core.compiler.jit import routine
 from trackline.core.geometry import box_at, cxcywh_to_xyxy, xyxy_to_cxcywh
 from trackline.core.matching.rnn.lstm import WALK, Lstm, decide, lstm_of
-from trackline.core.motion.recurrent import step_cell, tempo
+from trackline.core.motion.recurrent import log_interval, step_cell
 from trackline.core.scene import DELETED, Scene, box_of, set_offer
 from trackline.types import Box, Float32s, Floats, Ints, Record, Records, layout, record
 
@@ -66,7 +66,7 @@ class RecurrentMatcher(NamedTuple):
 
     def review(self, scene: Scene) -> None:
         rules, inputs, outputs = scene.rules[0], self.inputs, self.outputs
-        inputs[0], lowest = tempo(rules.fps), min(max(rules.min_score, 0.0), 0.9)
+        inputs[0], lowest = log_interval(rules.fps), min(max(rules.min_score, 0.0), 0.9)
         for index in range(scene.state[0].tracks):
             track = scene.tracks[index]
             hidden, seen = self.per_track_hidden[track.slot], track.match >= 0

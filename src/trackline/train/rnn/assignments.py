@@ -6,14 +6,13 @@ import numpy as np
 from numpy.random import Generator
 
 from trackline.core.compiler.jit import lean_kernel
-from trackline.core.matching.rnn.lstm import SLOT_FEATURES, WALK, describe, is_alone, line_up
+from trackline.core.matching.rnn.lstm import SLOT_FEATURES, WALK, fill_window, is_alone, order_tracks
 from trackline.core.scene import STEP
 from trackline.core.table_matching import best_matches
 from trackline.io.output import PathLike
 from trackline.trackers.engine import Engine
 from trackline.trackers.presets.rnn import Rnn
-from trackline.train.rnn.simulate import Trajectories, simulate
-from trackline.train.rnn.statistics import Statistics
+from trackline.train.rnn.simulate import MotionStatistics, Trajectories, simulate
 from trackline.types import Bools, Float32s, Floats, Ints, Records, record
 
 UNREACHABLE = -100
@@ -23,15 +22,15 @@ _LENGTH, _OBJECTS = 40, 60
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
-    """The turns of all contested tracks, in order."""
+class Examples:
+    """The LSTM's training data: for each track that has rivals, its inputs and the optimal choice."""
 
     windows: Float32s
     opens: Bools
     labels: Ints
 
 
-def log_offers(statistics: Statistics, rng: Generator, scenes: int, weights: PathLike | None = None) -> Records:
+def log_offers(statistics: MotionStatistics, rng: Generator, scenes: int, weights: PathLike | None = None) -> Records:
     """Every frame's offers, renumbered so that together they are one assignment problem."""
     settings, used = Rnn.of({"association": "hungarian", "weights": weights}), 0
     logged: list[Records] = []
@@ -46,7 +45,7 @@ def log_offers(statistics: Statistics, rng: Generator, scenes: int, weights: Pat
 
     for _ in range(scenes):
         fps = rng.choice(statistics.rates, 1)
-        scene = simulate(Statistics(statistics.mean, statistics.covariance, fps), rng, _LENGTH, _OBJECTS)
+        scene = simulate(MotionStatistics(statistics.mean, statistics.covariance, fps), rng, _LENGTH, _OBJECTS)
         engine = Engine(settings, fps[0])
         for rows in _crowd(scene, rng):
             engine.run(rows, record(STEP, frames=1, stop=len(rows)), np.empty(len(rows), np.int64), on_offers=log)
@@ -63,7 +62,7 @@ def count_nodes(offers: Records) -> int:
     return int(max(offers["row"].max(initial=0), offers["column"].max(initial=0))) + 1
 
 
-def make_lessons(offers: Records, chosen: Bools, slots: int) -> Lessons:
+def make_examples(offers: Records, chosen: Bools, slots: int) -> Examples:
     """What the LSTM would read at each turn if every earlier turn took the `chosen` offer, and the slot to take."""
     size = count_nodes(offers)
     windows, opens, labels = (
@@ -72,12 +71,12 @@ def make_lessons(offers: Records, chosen: Bools, slots: int) -> Lessons:
         np.zeros(size, int),
     )
     scratch = np.zeros(size, WALK), np.zeros(len(offers), np.int64), np.zeros(slots, np.int64)
-    count = _teach(offers, chosen, *scratch, windows, opens, labels)
-    return Lessons(windows[:count], opens[:count], labels[:count])
+    count = _label_turns(offers, chosen, *scratch, windows, opens, labels)
+    return Examples(windows[:count], opens[:count], labels[:count])
 
 
 @lean_kernel
-def _teach(
+def _label_turns(
     offers: Records,
     chosen: Bools,
     nodes: Records,
@@ -88,11 +87,11 @@ def _teach(
     labels: Ints,
 ) -> int:
     count = 0
-    for turn in range(line_up(offers, nodes, links)):
+    for turn in range(order_tracks(offers, nodes, links)):
         row = nodes[turn].order
         if is_alone(row, offers, nodes, links):
             continue
-        describe(row, offers, nodes, links, slots, windows[count])
+        fill_window(row, offers, nodes, links, slots, windows[count])
         opens[count], labels[count] = nodes[row].opens, len(slots)
         for k in range(nodes[row].first, nodes[row].stop):
             if chosen[k]:
