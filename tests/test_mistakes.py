@@ -64,15 +64,6 @@ def test_a_sequence_s_own_files_are_never_replaced(cli, folder, name):
     assert (folder / "walk" / name).read_text() == "1,1,10,10,20,40,1\n"
 
 
-def test_a_batch_keeps_a_corrected_file_that_it_replaces(cli, folder):
-    cli("track", "boxes.csv", "-o", "out/")
-    written = (folder / "out/boxes.csv").read_text()
-    (folder / "out/boxes.csv").write_text("corrected")
-    assert "That version is kept as" in cli("track", "boxes.csv", "-o", "out/").err
-    assert (folder / "out/boxes.csv").read_text() == written
-    assert [path.read_text() for path in folder.glob("out/.trackline/*.csv")] == ["corrected"]
-
-
 @pytest.mark.parametrize(
     ("command", "extra"),
     [

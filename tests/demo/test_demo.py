@@ -17,8 +17,8 @@ def test_the_demo_tracks_its_video_and_prints_the_true_score(cli, tmp_path):
     scores = evaluate(tmp_path / "insects-truth.txt", tmp_path / "insects-tracks.csv")
     assert printed(outcome, "IDF1") == pytest.approx(scores["IDF1"], abs=0.1)
     assert scores["IDF1"] > 90
-    assert len(list(tmp_path.iterdir())) == 6
-    assert all(str(path) in outcome.out for path in tmp_path.iterdir())
+    assert len(list(tmp_path.glob("[!.]*"))) == 6
+    assert all(str(path) in outcome.out for path in tmp_path.glob("[!.]*"))
 
 
 def test_a_plain_install_tracks_boxes_and_says_how_to_get_video(cli, tmp_path, monkeypatch):

@@ -22,14 +22,15 @@ def shout(source, out, mark="!"):
         tried.write_text(str(os.getpid()))
         time.sleep(60 * (text == "hang once"))
         os.kill(os.getpid(), signal.SIGKILL)
-    out.write_text(text.upper() + mark)
+    out.write_text(os.environ.get("TRACKLINE_MODELS", "") if text == "models" else text.upper() + mark)
 
 
 def shout_all(folder, mark="!", **options):
     from tests.pipeline import jobs  # as a script, this module has another name
 
     sources = sorted(Path(folder).glob("*.txt"))
-    run_batch([Job(jobs.shout, path, (Path(folder, "out", path.name),), {"mark": mark}) for path in sources], **options)
+    batch = [Job(jobs.shout, path, {"out": Path(folder, "out", path.name)}, {"mark": mark}) for path in sources]
+    run_batch("shout", batch, **options)
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ def test_a_second_run_redoes_only_what_changed(tmp_path):
     assert redone(tmp_path, "?") == redone(tmp_path, "?", overwrite=True) == ["a", "b", "c", "d"]
     (tmp_path / "out/.trackline/d.txt.done").write_text("{")
     assert redone(tmp_path, "?") == ["d"]
-    assert results(tmp_path) == {"a": "LONGER?", "b": "TWO?", "c": "THREE?", "d": "FOUR?"}
+    assert results(tmp_path) == {"a": "LONGER?", "b": "TWO?", "c": "THREE?", "d": "FOUR?", "c.txt.1.bak": "THR"}
 
 
 def test_a_corrected_output_is_protected(tmp_path):
@@ -108,16 +108,17 @@ def test_ray_gives_the_same_output_and_retries_a_lost_worker(tmp_path, mot_text,
     pytest.importorskip("ray", reason="needs the cluster extra")
     from benchmarks.loopback import ray_cluster
 
-    write(tmp_path, a="crash once", b="fine")
+    write(tmp_path, a="crash once", b="fine", c="models")
     (tmp_path / "boxes").mkdir()
     write(tmp_path / "boxes", one=mot_text, two=mot_text[: mot_text.index("30,-1")])
     arguments = ["track", tmp_path / "boxes", "--tracker", "bytetrack", "-o"]
     assert cli(*arguments, tmp_path / "here").status == 0
     with ray_cluster(ROOT) as (address, environment):
-        subprocess.run([*SCRIPT, tmp_path, address], cwd=ROOT, env=environment, check=True)
+        models = {"TRACKLINE_MODELS": str(tmp_path / "boxes")}  # which the workers were not started with
+        subprocess.run([*SCRIPT, tmp_path, address], cwd=ROOT, env=environment | models, check=True)
         command = [sys.executable, "-m", "trackline", *arguments, "there", "--ray", address]
         subprocess.run(command, cwd=tmp_path, env=environment, check=True)
-    assert results(tmp_path) == {"a": "CRASH ONCE!", "b": "FINE!"}
+    assert results(tmp_path) == {"a": "CRASH ONCE!", "b": "FINE!", "c": str(tmp_path / "boxes")}
     for name in ("one.txt", "two.txt"):
         assert (tmp_path / "there" / name).read_text() == (tmp_path / "here" / name).read_text() != ""
 

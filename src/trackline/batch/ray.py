@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from trackline.batch.job import Job
+from trackline.batch.job import MODELS_VARIABLE, Job
 from trackline.batch.workers import ATTEMPTS, LOST, Outcome, Task, attempt_quietly
 from trackline.errors import InputError, require
+from trackline.io.guard import Guard
 
 _IN_FLIGHT = 2000  # jobs handed to Ray at one time
 _PATIENCE = 10  # seconds
@@ -35,8 +36,8 @@ def run_on_ray(tasks: Sequence[Task], address: str, *, gpu: bool, most: int | No
         waiting = list(reversed(tasks))
         while waiting or running:
             while waiting and len(running) < (most or _IN_FLIGHT):
-                job, key = waiting.pop()
-                running[remote.remote(Path.cwd(), job, key)] = job
+                job, guard = waiting.pop()
+                running[remote.remote(Path.cwd(), os.environ.get(MODELS_VARIABLE), job, guard)] = job
             [done], _ = ray.wait(list(running))
             job = running.pop(done)
             try:
@@ -67,6 +68,13 @@ def _connect(ray: Any, address: str) -> None:
         ) from error
 
 
-def _attempt_in(folder: Path, job: Job, key: str) -> Outcome:
-    os.chdir(folder)  # the user's paths may be relative
-    return attempt_quietly(job, key)
+def _attempt_in(folder: Path, models: str | None, job: Job, guard: Guard) -> Outcome:
+    """Run a job in the user's working folder, and with the user's folder of models if there is one."""
+    os.chdir(folder)
+    environment = dict(os.environ)
+    os.environ.update({} if models is None else {MODELS_VARIABLE: models})
+    try:
+        return attempt_quietly(job, guard)
+    finally:  # the worker may serve another run next
+        os.environ.pop(MODELS_VARIABLE, None)
+        os.environ.update(environment)

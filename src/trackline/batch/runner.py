@@ -12,6 +12,7 @@ from trackline.batch.workers import Outcome, Task, about, run_here, run_on_worke
 from trackline.checks import Jobs, check
 from trackline.cpus import usable_cores
 from trackline.errors import InputError
+from trackline.io.guard import Guard
 from trackline.progress import progress
 
 __all__ = ["Input", "Job", "find_inputs", "run_batch"]
@@ -22,12 +23,14 @@ _log = logging.getLogger(__name__)
 
 
 def run_batch(
+    command: str,
     jobs: Sequence[Job],
     *,
     workers: int | None = None,
     ray: str | None = None,
     overwrite: bool = False,
     protect: bool = False,
+    discard: bool = False,
     gpu: bool = False,
     light: bool = False,
 ) -> None:
@@ -35,14 +38,18 @@ def run_batch(
 
     Parameters
     ----------
+    command
+        The command's name, for the records.
     workers
         Jobs at a time; by default one per core.
     ray
         The address of a Ray cluster to run them on.
     overwrite
-        Redo every job, and replace whatever is there.
+        Redo every job.
     protect
-        Fail a job whose output exists but is not as a batch left it, such as a file corrected since.
+        Fail a job, rather than set aside a file that is in its way, such as one corrected since it was written.
+    discard
+        Delete such a file instead.
     gpu
         Whether the jobs can use a GPU.
     light
@@ -53,11 +60,13 @@ def run_batch(
     tasks: list[Task] = []
     failures = []
     for job in jobs:
-        key, recorded = job.key(), None if overwrite else job.recorded_key()
-        if recorded is None and protect and not overwrite and (there := [out for out in job.outputs if out.exists()]):
-            failures.append(Outcome(job, f"{there[0]} exists: choose another folder, or pass --overwrite", True))
-        elif recorded != key:
-            tasks.append((job, key))
+        guard = Guard(command, (job.source,), job.key(), discard)
+        if not overwrite and all(map(guard.is_finished, job.outputs.values())):
+            continue
+        if protect and not overwrite and not job.has_format_1_record() and (why := guard.refusal(job.outputs.values())):
+            failures.append(Outcome(job, why, True))
+        else:
+            tasks.append((job, guard))
     skipped, said, warned = len(jobs) - len(tasks) - len(failures), set(), []
     try:
         with closing(_start(tasks, workers, ray, gpu, light)) as outcomes:
@@ -83,8 +92,8 @@ def run_batch(
 def _start(
     tasks: list[Task], workers: int | None, ray: str | None, gpu: bool, light: bool
 ) -> Generator[Outcome, None, None]:
-    sizes = {job.outputs: job.size() for job, _ in tasks}
-    tasks = sorted(tasks, key=lambda task: -sizes[task[0].outputs])  # a long file started last would leave cores idle
+    sizes = {job.source: job.size() for job, _ in tasks}
+    tasks = sorted(tasks, key=lambda task: -sizes[task[0].source])  # a long file started last would leave cores idle
     if ray is not None and tasks:
         from trackline.batch.ray import run_on_ray
 
@@ -96,7 +105,7 @@ def _start(
 
 
 def _check_outputs(jobs: Sequence[Job]) -> None:
-    outputs = [out for job in jobs for out in job.outputs]
+    outputs = [out for job in jobs for out in job.outputs.values()]
     sources = {_identity(job.source) for job in jobs if job.source.exists()}
     for out in outputs:
         if out.exists() and _identity(out) in sources:

@@ -19,6 +19,7 @@ from typing import Any
 from trackline.batch.job import Job
 from trackline.cpus import LIMIT_VARIABLE, usable_cores
 from trackline.errors import InputError, MissingExtraError
+from trackline.io.guard import Guard
 
 ATTEMPTS = 3
 """How often a job is started if its worker dies."""
@@ -26,8 +27,7 @@ LOST = f"its worker died {ATTEMPTS} times, perhaps for lack of memory: try fewer
 
 _THREAD_LIMITS = (LIMIT_VARIABLE, "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS", "OPENCV_FOR_THREADS_NUM")
 
-Task = tuple[Job, str]
-"""A job and its key."""
+Task = tuple[Job, Guard]
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,13 @@ class Outcome:
     warned: bool = False
 
 
-def attempt(job: Job, key: str) -> Outcome:
+def attempt(job: Job, guard: Guard) -> Outcome:
     """Run a job. Its failure is part of the outcome, unless every other job would fail alike."""
     log, warnings = logging.getLogger("trackline"), BufferingHandler(sys.maxsize)
     warnings.setLevel(logging.WARNING)
     log.addHandler(warnings)
     try:
-        job.run(key)
+        job.run(guard)
     except MissingExtraError:
         raise
     except (InputError, OSError) as error:
@@ -61,7 +61,7 @@ def attempt(job: Job, key: str) -> Outcome:
     return Outcome(job, warned=bool(warnings.buffer))
 
 
-def attempt_quietly(job: Job, key: str) -> Outcome:
+def attempt_quietly(job: Job, guard: Guard) -> Outcome:
     """`attempt` in a worker, whose messages go back with the outcome."""
     log, said = logging.getLogger("trackline"), io.StringIO()
     handler = logging.StreamHandler(said)
@@ -69,7 +69,7 @@ def attempt_quietly(job: Job, key: str) -> Outcome:
     log.addHandler(handler)
     try:
         with redirect_stderr(said):
-            outcome = attempt(job, key)
+            outcome = attempt(job, guard)
     finally:
         log.removeHandler(handler)
     return replace(outcome, messages=(*said.getvalue().splitlines(), *outcome.messages))
@@ -77,7 +77,7 @@ def attempt_quietly(job: Job, key: str) -> Outcome:
 
 def run_here(tasks: Sequence[Task]) -> Generator[Outcome, None, None]:
     """One job after another, in this process."""
-    for job, key in tasks:
+    for job, guard in tasks:
 
         def name(record: logging.LogRecord, source: object = job.source) -> bool:
             if record.name != "trackline.core.compiler.jit":
@@ -88,7 +88,7 @@ def run_here(tasks: Sequence[Task]) -> Generator[Outcome, None, None]:
         for handler in handlers:
             handler.addFilter(name)
         try:
-            outcome = attempt(job, key)
+            outcome = attempt(job, guard)
         finally:
             for handler in handlers:
                 handler.removeFilter(name)

@@ -6,19 +6,33 @@ Command modules import the library inside their functions, so that ``--help`` st
 import gc
 import io
 import logging
+import os
 import signal
 import sys
 import warnings
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from trackline import __version__
 from trackline.errors import InputError, MissingExtraError
+from trackline.io.guard import protecting
 
 _COMMANDS = ("track", "eval", "refine", "masks", "anonymize", "render", "report", "measure", "edit", "tune", "demo")
 _TRAINERS = ("association", "refinement", "reid", "rnn")
+
+
+class _Command(TyperCommand):
+    """A command that destroys no file, and whose output on stdout is whole. Its positional arguments are its inputs."""
+
+    def invoke(self, ctx: Any) -> None:
+        values = [ctx.params[each.name] for each in self.params if each.param_type_name == "argument"]
+        inputs = [one for value in values for one in (value if isinstance(value, list | tuple) else [value])]
+        with protecting(ctx.command_path.removeprefix("trackline "), inputs):
+            super().invoke(ctx)
+        sys.stdout.flush()
 
 
 def _show_version(wanted: bool) -> None:
@@ -38,7 +52,7 @@ def _group(names: tuple[str, ...], prefix: str = "") -> typer.Typer:
         no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
     for name in names:
-        group.command(name)(import_module(f"trackline.cli.{prefix}{name}").command)
+        group.command(name, cls=_Command)(import_module(f"trackline.cli.{prefix}{name}").command)
     return group
 
 
@@ -65,9 +79,18 @@ def run() -> None:
     """The program. A command is short-lived, so it spends little time collecting garbage, and none on its way out."""
     gc.set_threshold(200_000, 20, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):
+        if isinstance(sys.stdout.buffer, io.RawIOBase):  # unbuffered, so it would ignore a write that is cut short
+            sys.stdout = io.TextIOWrapper(io.BufferedWriter(sys.stdout.detach()), line_buffering=True)
         sys.stdout.reconfigure(encoding="utf-8")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that no partial output is left
     try:
         main()
+    except SystemExit as stop:
+        try:
+            sys.stdout.flush()
+        except OSError:  # Python would try again as it ends, and print a traceback
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(stop.code or 1)
+        raise
     finally:
         gc.freeze()

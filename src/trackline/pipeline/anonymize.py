@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
+from trackline.io.guard import protecting
 from trackline.io.kinds import CONTAINERS, STILL_SUFFIXES, VIDEO_SUFFIXES, is_live, names_folder
 from trackline.io.output import PathLike
 from trackline.privacy.files import write_anonymized, write_masks
@@ -33,6 +34,7 @@ def mask_files(
     With several, `review`, `masks` and `detections` name folders too, which hold a file for each input.
     """
     work: Any = write_anonymized if painted else write_masks
+    command, discard = "anonymize" if painted else "masks", painted and overwrite
     options = {name: value for name, value in options.items() if value is not None}
     if any(map(is_live, inputs)):
         raise InputError("this command takes files: for a camera or stream, use trackline.LiveMasker from Python")
@@ -40,7 +42,8 @@ def mask_files(
     if out is None or not names_folder(out, inputs, (".csv", *VIDEO_SUFFIXES, *STILL_SUFFIXES), spread=spread):
         if len(inputs) > 1 or ray is not None:
             raise InputError("with several inputs or --ray, the output is a folder: give one, as in -o results/")
-        work(inputs[0], out, review, overwrite=overwrite, **options)
+        with protecting(command, inputs, discard=discard):
+            work(inputs[0], out, review, overwrite=overwrite, **options)
         return
     from trackline.batch.runner import Job, find_inputs, run_batch
 
@@ -51,16 +54,24 @@ def mask_files(
         raise InputError(f"with a folder of outputs --review names a folder, as in --review {Path(review).stem}")
     batch = []
     for item in found:
-        outputs = [
-            item.output(out, _ending(item) if painted else ".csv"),
-            *([item.output(review, ".html")] if review else []),
-        ]
+        outputs = {"out": item.output(out, _ending(item) if painted else ".csv")}
+        outputs |= {"review": item.output(review, ".html")} if review else {}
         own = {
             name: _own_table(item, Path(options[name]), len(found)) for name in {"masks", "detections"} & set(options)
         }
-        batch.append(Job(work, _source(item, painted), tuple(outputs), options | own))
+        batch.append(Job(work, _source(item, painted), outputs, options | own))
     light = all(item.kind == "table" for item in found)
-    run_batch(batch, workers=jobs, ray=ray, overwrite=overwrite, protect=True, gpu=not light, light=light)
+    run_batch(
+        command,
+        batch,
+        workers=jobs,
+        ray=ray,
+        overwrite=overwrite,
+        protect=True,
+        discard=discard,
+        gpu=not light,
+        light=light,
+    )
 
 
 def _ending(item: Input) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from trackline.checks import checked
 from trackline.errors import InputError, unknown
+from trackline.io.guard import protecting
 from trackline.io.kinds import FORMATS, TABLE_SUFFIXES, VIDEO_SUFFIXES, is_live, is_path, names_folder, paths_among
 from trackline.io.output import PathLike, check_output, check_outputs
 from trackline.pipeline.config import gather_options, write_config
@@ -56,7 +57,7 @@ def track_files(
         from trackline.pipeline.live import write_live
 
         _refuse("to a live input", jobs=jobs, ray=ray, preview=preview, detections=detections, embeddings=embeddings)
-        _save(save_config, chosen)
+        _save(save_config, chosen, sources)
         write_live(sources[0], out, chosen, format=format, render=render, style=style, overwrite=overwrite)
         return
     files = {"detections": detections, "embeddings": embeddings}
@@ -65,19 +66,21 @@ def track_files(
     if out is not None and names_folder(out, sources, (*TABLE_SUFFIXES, *VIDEO_SUFFIXES), spread=spread):
         check_outputs([save_config], read)
         _refuse("to several inputs: give one", preview=preview)
-        _save(save_config, chosen)
+        _save(save_config, chosen, sources)
         chosen = chosen.without_defaults()  # so that a saved settings file resumes the run that saved it
         _track_batch(sources, out, render, jobs, ray, overwrite, options=chosen, format=format, style=style, **files)
         return
     only = _only_input(sources)
     check_outputs([out, render, preview, save_config], read)
     _refuse("to a single output file: leave it out, or make the output a folder", jobs=jobs, ray=ray)
-    if preview is not None:
-        _refuse("to --preview, which tracks nothing: run them apart", out=out, render=render, format=format, **files)
-        _preview(only, preview, chosen)
-    else:
-        track_file(only, out, render, options=chosen, format=format, style=style, **files)
-    _save(save_config, chosen)
+    with protecting("track", [only]):
+        if preview is not None:
+            reason = "to --preview, which tracks nothing: run them apart"
+            _refuse(reason, out=out, render=render, format=format, **files)
+            _preview(only, preview, chosen)
+        else:
+            track_file(only, out, render, options=chosen, format=format, style=style, **files)
+    _save(save_config, chosen, sources)
 
 
 def track_file(
@@ -165,11 +168,11 @@ def _track_batch(
         suffix = SUFFIXES.get(arguments["format"], ".txt" if item.kind == "sequence" else ".csv")
         if item.kind == "table" and arguments["format"] is None and item.path.suffix.lower() in FORMATS:
             suffix = item.path.suffix.lower()
-        outputs = (item.output(out, suffix), *([item.output(render, ".mp4")] if render else []))
+        outputs = {"out": item.output(out, suffix)} | ({"render": item.output(render, ".mp4")} if render else {})
         jobs.append(Job(track_file, item.path, outputs, arguments))
     light = not (render or options.appearance) and all(_is_boxes(item.path, item.kind, options) for item in found)
     gpu = not light and not (uses_motion(options) and options.appearance in (None, "colour"))
-    run_batch(jobs, workers=workers, ray=ray, overwrite=overwrite, gpu=gpu, light=light)
+    run_batch("track", jobs, workers=workers, ray=ray, overwrite=overwrite, gpu=gpu, light=light)
 
 
 def _is_boxes(path: Path, kind: str, options: Options) -> bool:
@@ -183,9 +186,10 @@ def _preview(source: Path, out: PathLike, options: Options) -> None:
     motion_detector(options).preview(recording.video, out, options.start, options.end)
 
 
-def _save(path: PathLike | None, options: Options) -> None:
+def _save(path: PathLike | None, options: Options, sources: list[Any]) -> None:
     if path is not None:
-        write_config(path, options)
+        with protecting("track", sources):
+            write_config(path, options)
 
 
 def _refuse(reason: str, **given: object) -> None:

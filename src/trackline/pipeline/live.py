@@ -6,14 +6,16 @@ import logging
 import signal
 import sys
 import threading
+import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
+from trackline.io.guard import protecting
 from trackline.io.kinds import is_live
-from trackline.io.output import PathLike, check_output
+from trackline.io.output import PathLike, atomic, check_output
 from trackline.pipeline.config import gather_options
 from trackline.pipeline.options import Options
 from trackline.pipeline.recording import check_options, keeps_detectors_ids
@@ -65,6 +67,7 @@ def write_live(
         overlay = Overlay(style or "auto", zones=options.arenas + options.zones, lines=options.lines)
     with ExitStack() as cleanup:
         cleanup.enter_context(_stopping_on_signals(stop))
+        cleanup.enter_context(protecting(f"track from {time.time_ns()}", []))  # no other run has the same input
         file = video = None
         for frame, tracks in cleanup.enter_context(closing(_follow(stream, options))):
             if file is None:
@@ -109,7 +112,10 @@ def _follow(stream: Stream, options: Options) -> Generator[tuple[Frame, Tracks],
 
 
 def _create(path: Path) -> Any:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Open a file that is written as the frames come, once whatever had its name is out of the way."""
+    if not path.exists() or path.stat().st_size:
+        with atomic(path):
+            pass
     return path.open("w", encoding="utf-8", newline="")
 
 
