@@ -15,7 +15,7 @@ def to_corners(sized: Floats, *, centred: bool) -> Floats:
 
 
 def centres(box: Floats) -> Floats:
-    """(N, 2) x, y."""
+    """(N, 2) x, y of each box's centre."""
     return (box[:, :2] + box[:, 2:]) / 2
 
 
@@ -24,10 +24,14 @@ def as_points(box: Floats) -> Floats:
     return np.tile(centres(box), 2)
 
 
+def sizes(box: Floats) -> Floats:
+    """(N, 2) width, height."""
+    return box[:, 2:] - box[:, :2]
+
+
 def extents(box: Floats) -> Floats:
-    """(N, 4) the width or height of each box, whichever its left, top, right and bottom edges move along."""
-    size = box[:, 2:] - box[:, :2]
-    return np.hstack([size, size])
+    """(N, 4) width, height, width, height: the scale of each of a box's four coordinates."""
+    return np.tile(sizes(box), 2)
 
 
 def areas(box: Floats) -> Floats:
@@ -67,7 +71,7 @@ def clip(box: Floats, size: Size | None) -> Floats:
 
 
 def hull(a: Floats, b: Floats) -> Floats:
-    """The smallest boxes that hold both."""
+    """Row by row, the smallest box that encloses the box of `a` and that of `b`."""
     return np.asarray(np.maximum(a * OUTWARD, b * OUTWARD) * OUTWARD)
 
 

@@ -6,13 +6,13 @@ from trackline.types import Bools, Ints
 
 
 def expand(counts: Ints) -> tuple[Ints, Ints]:
-    """Each index repeated by its count, and beside it which repeat that is, from 0."""
+    """Repeat each index by its count, and number the repeats: [2, 0, 1] gives [0, 0, 2] and [0, 1, 0]."""
     index = np.repeat(np.arange(len(counts)), counts)
     return index, np.arange(len(index)) - (np.cumsum(counts) - counts)[index]
 
 
 def frames_to_run(busy: Ints, last: int, wait: int) -> Ints:
-    """The rising `busy` frames, each followed by up to `wait` empty ones, but none after `last`."""
+    """The sorted `busy` frames, each followed by up to `wait` of the empty frames after it, up to frame `last`."""
     index, step = expand(np.minimum(np.diff(busy, append=last + 1), wait + 1))
     return busy[index] + step
 
@@ -25,7 +25,7 @@ def runs(flags: Bools, joined: Bools) -> tuple[Ints, Ints]:
 
 
 def number_pieces(following: Ints) -> Ints:
-    """The number, from 0, of the chain that each row is in, given each row's next one or -1."""
+    """Number linked lists from 0, and give each row its list's number. `following` is each row's next row, or -1."""
     breaks = following != np.arange(1, len(following) + 1)
     run, lasts = np.cumsum(breaks) - breaks, following[breaks]
     root = np.where(lasts < 0, np.arange(len(lasts)), run[lasts])
@@ -45,3 +45,15 @@ def snap(values: Ints, anchors: Ints, reach: float) -> Ints:
     """Each value moved to the nearest of the rising `anchors`, if that is within `reach`."""
     nearest = anchors[np.searchsorted((anchors[1:] + anchors[:-1]) / 2, values)]
     return np.where(np.abs(nearest - values) <= reach, nearest, values)
+
+
+def distinct(keys: Ints) -> tuple[Ints, Ints]:
+    """``np.unique(keys, return_inverse=True)``, without the sort where the keys are small."""
+    if not len(keys) or keys.min() < 0 or keys.max() > 16 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    present = np.zeros(keys.max() + 1, bool)
+    present[keys] = True
+    values = np.flatnonzero(present)
+    place = np.empty(len(present), np.int64)
+    place[values] = np.arange(len(values))
+    return values, place[keys]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trackline.boxes import centres
+from trackline.boxes import centres, sizes
 from trackline.types import Float32s, Floats, Ints, Size
 
 if TYPE_CHECKING:
@@ -27,6 +27,10 @@ class Source(IntEnum):
     """Carried forward by the motion model, or estimated inside a blob that several animals share."""
     FILLED = 2
     """Interpolated afterwards, between frames in which the object was seen."""
+
+
+SOURCE_NAMES = [source.name.lower() for source in Source]
+"""How files spell each `Source`."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -102,10 +106,31 @@ class Detections:
         return replace(self, **picked, extra={name: column[rows] for name, column in self.extra.items()})
 
     def to_polars(self) -> polars.DataFrame:
-        """The table as a Polars data frame, with the columns that a CSV file of it has."""
-        from trackline.io.tables.frames import to_frame
+        """The table as a Polars data frame, with the columns that a CSV file of it has.
 
-        return to_frame(self)
+        They are frame, time, id, x, y, w, h, score, class, source and row, then the user's own. x, y is a box's top
+        left corner, and points have no w and h. Time and class are left out where they are unknown.
+        """
+        import polars
+
+        columns: dict[str, Any] = {"frame": self.frame}
+        footage = self.footage
+        if footage.fps or footage.times is not None or (self.time != footage.time_of(self.frame)).any():
+            columns["time"] = self.time
+        if isinstance(self, Tracks):
+            columns["id"] = self.id
+        with np.errstate(invalid="ignore"):
+            columns |= zip("xy" if self.points else "xywh", (*self.box[:, :2].T, *sizes(self.box).T))
+        columns["score"] = self.score
+        if self.class_names or (self.class_id >= 0).any():
+            columns["class"] = class_labels(self) if self.class_names else self.class_id
+        if isinstance(self, Tracks):
+            columns |= {"source": polars.Series(SOURCE_NAMES).gather(self.source), "row": self.row}
+        for name, values in self.extra.items():
+            while name in columns:
+                name = f"input_{name}"
+            columns[name] = to_series(name, values)
+        return polars.DataFrame(columns)
 
     def to_pandas(self) -> pandas.DataFrame:
         """The table as a pandas data frame, with the columns that a CSV file of it has."""
@@ -119,7 +144,10 @@ class Detections:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Evidence:
-    """All that the online tracker saw and linked, reported or not. The offline pass starts from it."""
+    """The online tracker's record of every detection, including those to which it gave no id.
+
+    `refine` and the known count use it to bring back weak detections that later frames confirm.
+    """
 
     detections: Detections
     chain: Ints
@@ -144,11 +172,36 @@ class Tracks(Detections):
     source: NDArray[np.int8]
     """A `Source` per row."""
     evidence: Evidence | None = None
+    """What the tracker saw. Only a tracker's whole result has it: files do not hold it, and `take` drops it."""
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
         """The picked rows. If some are left out the evidence is too, so that `refine` does not bring them back."""
         picked = super().take(rows)
         return picked if len(picked) == len(self) else replace(picked, evidence=None)
+
+
+def class_labels(table: Detections) -> polars.Series:
+    """Each row's class as text: its name, else its number, else null."""
+    import polars
+
+    ids, index = np.unique(table.class_id, return_inverse=True)
+    names = table.class_names
+    labels = [None if id < 0 else names[id] if id < len(names) else str(id) for id in ids]
+    return polars.Series("class", labels, polars.String).gather(index)
+
+
+def to_series(name: str, cells: Any) -> polars.Series:
+    """Any column as a Polars series that files can hold: NaN becomes null, and Python objects become text."""
+    import polars
+
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "O":
+        cells = cells.tolist()
+    elif isinstance(cells, np.ndarray) and cells.dtype.kind in "mM":
+        cells = cells if np.datetime_data(cells.dtype)[0] in ("ms", "ns") else cells.astype(f"{cells.dtype.kind}8[us]")
+    series = polars.Series("", cells, strict=False, nan_to_null=True)
+    if series.dtype == polars.Object:
+        series = polars.Series("", [None if cell is None else str(cell) for cell in cells], polars.String)
+    return series.alias(name)
 
 
 _COLUMNS: dict[str, tuple[type, float]] = {

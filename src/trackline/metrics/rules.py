@@ -1,4 +1,4 @@
-"""The benchmarks' rules: which true rows are scored, and which found rows are let off."""
+"""The benchmarks' rules: which true rows are scored, and which found rows are ignored."""
 
 import logging
 from dataclasses import dataclass

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trackline.boxes import as_points, centres
+from trackline.boxes import as_points, centres, sizes
 from trackline.checks import Positive, checked
 from trackline.core.table_matching import NEARNESS, OVERLAP
 from trackline.errors import InputError
@@ -15,9 +15,9 @@ from trackline.io.kinds import name_of
 from trackline.io.tables.files import read_tracks, read_truth
 from trackline.io.tables.rows import classes_named
 from trackline.metrics.counts import count
+from trackline.metrics.pairs import Comparison, TrackRows
 from trackline.metrics.rules import Selection, choose_rules, excused_by_kitti, of_class, select_truth
 from trackline.metrics.scores import Scores, Switch, pooled
-from trackline.metrics.task import Side, Task
 from trackline.tables import Tracks
 from trackline.types import Floats
 
@@ -49,7 +49,7 @@ class Truth:
         self.rules = rules.lower() if rules else choose_rules(self.table, self.name, wanted)
         self.distance = distance
         self._selections = select_truth(self.table, self.origin, self.rules, wanted)
-        self._sides = [self._side(selection) for selection in self._selections]
+        self._rows = [self._true_rows(selection) for selection in self._selections]
 
     def score(self, tracks: Any, *, hota_only: bool = False) -> Scores:
         """Score a result: `Tracks`, or anything `read_tracks` takes. `hota_only` skips CLEAR and Identity."""
@@ -58,37 +58,39 @@ class Truth:
         self._check_fit(found, origin, quiet=hota_only)
         by_distance = self.distance is not None or self.table.points or found.points
         parts = {}
-        for selection, side in zip(self._selections, self._sides):
+        for selection, side in zip(self._selections, self._rows):
             try:
-                counts, switches = count(self._task(selection, side, found, by_distance), hota_only=hota_only)
+                counts, switches = count(self._comparison(selection, side, found, by_distance), hota_only=hota_only)
             except InputError as error:
                 raise InputError(f"{origin}: {error}") from error
             listed = [Switch(self.name, *switch) for switch in switches.tolist()]
             parts[selection.name or ""] = Scores(counts, self.rules, "nearness" if by_distance else "overlap", listed)
         return pooled(parts.values(), classes=parts if self.rules == "kitti" else {})
 
-    def _side(self, selection: Selection) -> Side:
+    def _true_rows(self, selection: Selection) -> TrackRows:
         table, rows = self.table, selection.matched
-        side = Side.of(table.frame[rows], table.box[rows], table.id[rows], selection.scored[rows])
+        side = TrackRows.of(table.frame[rows], table.box[rows], table.id[rows], selection.scored[rows])
         try:
             side.refuse_repeats(side.scored)
         except InputError as error:
             raise InputError(f"{self.origin}: {error}") from error
         return side
 
-    def _task(self, selection: Selection, true: Side, found: Tracks, by_distance: bool) -> Task:
+    def _comparison(self, selection: Selection, true: TrackRows, found: Tracks, by_distance: bool) -> Comparison:
         if not (rows := of_class(found, selection.name) & (found.id >= 0)).all():
             found = found.take(rows)
         excused = excused_by_kitti(self.table, found) if self.rules == "kitti" else np.zeros(len(found), bool)
         if by_distance:
-            true = Side(true.frame, self._reach(true.box), true.ids, true.track, true.scored)
-        side = Side.of(found.frame, as_points(found.box) if by_distance else found.box, found.id, ~excused)
+            true = TrackRows(true.frame, self._match_squares(true.box), true.ids, true.track, true.scored)
+        side = TrackRows.of(found.frame, as_points(found.box) if by_distance else found.box, found.id, ~excused)
         side.refuse_repeats(np.ones(len(found), bool))
-        return Task(true, side, NEARNESS if by_distance else OVERLAP, selection.distractor[selection.matched], excused)
+        return Comparison(
+            true, side, NEARNESS if by_distance else OVERLAP, selection.distractor[selection.matched], excused
+        )
 
-    def _reach(self, box: Floats) -> Floats:
-        """Squares around the true centres at whose sides nearness is 0: twice the distance of a match away."""
-        centre, size = centres(box), box[:, 2:] - box[:, :2]
+    def _match_squares(self, box: Floats) -> Floats:
+        """A square around each true centre. Nearness is 1 at the centre, 0.5 at the match distance, 0 at the side."""
+        centre, size = centres(box), sizes(box)
         reach = size.max(axis=1, keepdims=True) if self.distance is None else 2 * self.distance
         return np.hstack([centre - reach, centre + reach])
 

@@ -1,5 +1,6 @@
 """What a table's columns mean: by name where there is a header, and by position in MOT and KITTI files."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from trackline.errors import InputError
-from trackline.io.tables.frames import SOURCE_NAMES
 from trackline.io.tables.sheet import FRAME_KEYS, Sheet, key
+from trackline.tables import SOURCE_NAMES
 
 KITTI_COLUMNS = (
     *("frame", "id", "class", "truncated", "occluded", "alpha", "x1", "y1", "x2", "y2"),
@@ -17,7 +18,7 @@ KITTI_COLUMNS = (
 )
 _MOT_COLUMNS = ("frame", "id", "x", "y", "w", "h", "score")
 
-_ROLES: tuple[str, ...] = ("frame", "time", "id", "score", "class", "source", "row")
+_ROLES: tuple[str, ...] = ("frame", "time", "id", "score", "class", "source", "row", "sequence")
 _KEYS = {
     "frame": " ".join(FRAME_KEYS),
     "time": "time times timesec timeseconds seconds timems",
@@ -26,6 +27,7 @@ _KEYS = {
     "class": "class classid cls classname label category categoryid",
     "source": "source",
     "row": "row",
+    "sequence": "video sequence videoname videoid camera cameraid",
     "left": "x1 xmin left bbleft bboxleft xtl",
     "top": "y1 ymin top bbtop bboxtop ytl",
     "right": "x2 xmax right bbright bboxright xbr",
@@ -53,7 +55,7 @@ class Layout:
 
     sheet: Sheet
     roles: dict[str, str]
-    """Column names by role: frame, and whichever of time, id, score, class, source and row are there."""
+    """Column names by role: frame, and whichever others of `_ROLES` are there."""
     shape: str
     """What `coordinates` are: two "corners", a "corner" or "centre" and a size, or a "point"."""
     coordinates: list[str]
@@ -75,17 +77,19 @@ def find_layout(sheet: Sheet) -> Layout:
 
 @lru_cache(maxsize=16)
 def name_roles(names: tuple[Any, ...]) -> tuple[str, list[str], dict[str, str]]:
-    """`Layout`'s shape, coordinates and roles, as far as these column names say. An unknown shape is empty."""
+    """`Layout`'s shape, coordinates and roles, from column names alone. The shape is empty if it is unknown."""
+    shape, coordinates, roles = _match_names(names)
+    return shape, coordinates, {role: name for role, name in roles.items() if role != "sequence"}
+
+
+def _match_names(names: Iterable[Any]) -> tuple[str, list[str], dict[str, str]]:
+    """The one place where a column's name is given a meaning. In `_KEYS`, earlier names win."""
     by_key = {key(name): name for name in names if isinstance(name, str)}
     found = {role: by_key[word] for role, keys in _KEYS.items() for word in keys.split()[::-1] if word in by_key}
-    return *_shape_of(found), {role: found[role] for role in _ROLES if role in found}
-
-
-def _shape_of(found: dict[str, str]) -> tuple[str, list[str]]:
     shape, parts = next(((shape, parts) for shape, parts in _SHAPES if found.keys() >= set(parts)), ("", ()))
     if shape == "point" and found.keys() & {"width", "height", "right", "bottom"}:
-        return "", []
-    return shape, [found[part] for part in parts]
+        shape, parts = "", ()
+    return shape, [found[part] for part in parts], {role: found[role] for role in _ROLES if role in found}
 
 
 def _name_mot(sheet: Sheet) -> pl.DataFrame:
@@ -115,17 +119,17 @@ def _name_mot(sheet: Sheet) -> pl.DataFrame:
 
 
 def _by_name(sheet: Sheet) -> Layout:
-    found = {role: name for role, keys in _KEYS.items() if (name := sheet.find(*keys.split()))}
+    shape, coordinates, roles = _match_names(sheet.cells.columns)
+    for name in (*roles.values(), *coordinates):
+        sheet.find(key(name))  # refuses two columns of one name
     listing = ", ".join(map(repr, sheet.cells.columns[:20]))
-    if "frame" not in found:
+    if "frame" not in roles:
         raise InputError(f"{sheet.origin} has no column named frame: its columns are {listing}")
-    shape, coordinates = _shape_of(found)
     if not shape:
         raise InputError(
             f"{sheet.origin} needs the columns x, y, w, h or x1, y1, x2, y2 or cx, cy, w, h, "
             f"or just x, y for points: its columns are {listing}"
         )
-    roles = {role: found[role] for role in _ROLES if role in found}
     scores = [name for name in sheet.cells.columns if key(name).endswith(("score", "conf", "confidence"))]
     if "score" not in roles and len(scores) == 1 and sheet.has_numbers(scores[0]):
         roles["score"] = scores[0]
@@ -136,7 +140,10 @@ def _by_name(sheet: Sheet) -> Layout:
         del roles["row"]
     if "time" in roles and not sheet.has_numbers(roles["time"]):
         del roles["time"]
+    if "time" not in roles and (clock := sheet.find("time")):
+        roles["clock"] = clock  # dates or text like 0:01:02.5
     if "score" in roles and key(roles["score"]) == "flag" and not sheet.is_numeric(roles["score"]):
         del roles["score"]
-    extra = [name for name in sheet.cells.columns if name not in (*roles.values(), *coordinates)]
+    used = {*coordinates, *(name for role, name in roles.items() if role not in ("clock", "sequence"))}
+    extra = [name for name in sheet.cells.columns if name not in used]
     return Layout(sheet, roles, shape, coordinates, extra)

@@ -12,9 +12,8 @@ from trackline.errors import InputError, unknown
 from trackline.io.kinds import FORMATS
 from trackline.io.output import PathLike
 from trackline.io.tables.columns import KITTI_COLUMNS
-from trackline.io.tables.frames import class_labels, to_frame
 from trackline.io.tables.text import dump_csv
-from trackline.tables import Detections, Tracks
+from trackline.tables import Detections, Tracks, class_labels
 from trackline.types import Ints
 
 _KITTI_UNKNOWN = {"alpha": -10, "x_3d": -1000, "y_3d": -1000, "z_3d": -1000, "rotation_y": -10}
@@ -36,11 +35,11 @@ def dump_tracks(table: Detections, file: IO[bytes], format: str, *, header: bool
     elif format == "kitti":
         dump_csv(_as_kitti(table), file, separator=" ", header=False)
     elif format == "csv":
-        dump_csv(_rounded(to_frame(table)), file, header=header)
+        dump_csv(_rounded(table.to_polars()), file, header=header)
     elif format == "jsonl":
-        _rounded(to_frame(table)).write_ndjson(file)
+        _rounded(table.to_polars()).write_ndjson(file)
     else:
-        to_frame(table).write_parquet(file)
+        table.to_polars().write_parquet(file)
 
 
 def encode_tracks(table: Detections, format: str, header: bool = True) -> bytes:

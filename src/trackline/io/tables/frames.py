@@ -1,4 +1,4 @@
-"""Data frames and arrays: a `Sheet` from any table, and a Polars frame from `Detections` or `Tracks`."""
+"""Opens any file, data frame or array as a `Sheet`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,9 +11,9 @@ from trackline.errors import InputError
 from trackline.io.kinds import PICTURE_SUFFIXES, UNREAD_SUFFIXES, VIDEO_SUFFIXES, is_path
 from trackline.io.tables.sheet import Sheet
 from trackline.io.tables.text import read_delimited
-from trackline.tables import Detections, Source, Tracks
-
-SOURCE_NAMES = [source.name.lower() for source in Source]
+from trackline.tables import SOURCE_NAMES as SOURCE_NAMES
+from trackline.tables import class_labels as class_labels
+from trackline.tables import to_series
 
 
 def to_sheet(source: Any) -> Sheet:
@@ -29,40 +29,6 @@ def to_sheet(source: Any) -> Sheet:
             f"this {type(source).__name__} is not a table ({error}): give a path, a data frame, "
             "or an array whose rows are frame, id, x, y, w, h and optionally score"
         ) from error
-
-
-def to_frame(table: Detections) -> pl.DataFrame:
-    """The columns frame, time, id, x, y, w, h, score, class, source and row, then the user's own.
-
-    x, y is a box's top left corner; points have no w and h. Time and class are left out where they are unknown.
-    """
-    columns: dict[str, Any] = {"frame": table.frame}
-    if table.footage.fps or table.footage.times is not None or (table.time != table.footage.time_of(table.frame)).any():
-        columns["time"] = table.time
-    if isinstance(table, Tracks):
-        columns["id"] = table.id
-    columns |= {"x": table.box[:, 0], "y": table.box[:, 1]}
-    if not table.points:
-        with np.errstate(invalid="ignore"):
-            columns |= {"w": table.box[:, 2] - table.box[:, 0], "h": table.box[:, 3] - table.box[:, 1]}
-    columns["score"] = table.score
-    if table.class_names or (table.class_id >= 0).any():
-        columns["class"] = class_labels(table) if table.class_names else table.class_id
-    if isinstance(table, Tracks):
-        columns |= {"source": pl.Series(SOURCE_NAMES).gather(table.source), "row": table.row}
-    for name, values in table.extra.items():
-        while name in columns:
-            name = f"input_{name}"
-        columns[name] = _to_series(name, values)
-    return pl.DataFrame(columns)
-
-
-def class_labels(table: Detections) -> pl.Series:
-    """Each row's class as text: its name, else its number, else null."""
-    ids, index = np.unique(table.class_id, return_inverse=True)
-    names = table.class_names
-    labels = [None if id < 0 else names[id] if id < len(names) else str(id) for id in ids]
-    return pl.Series("class", labels, pl.String).gather(index)
 
 
 def _read_file(path: Path) -> Sheet:
@@ -92,7 +58,7 @@ def _from_memory(source: Any) -> Sheet:
         if not all(isinstance(name, int) for name in source.columns):
             return Sheet("the table", pl.DataFrame([_from_pandas(str(name), cells) for name, cells in source.items()]))
     elif isinstance(source, Mapping):
-        return Sheet("the table", pl.DataFrame([_to_series(str(name), cells) for name, cells in source.items()]))
+        return Sheet("the table", pl.DataFrame([to_series(str(name), cells) for name, cells in source.items()]))
     elif isinstance(source, list) and source and isinstance(source[0], Mapping):
         return Sheet("the table", pl.DataFrame(source, infer_schema_length=None))
     elif isinstance(source, np.ndarray) and source.dtype.names:
@@ -106,16 +72,5 @@ def _from_memory(source: Any) -> Sheet:
 
 def _from_pandas(name: str, cells: Any) -> pl.Series:
     if isinstance(cells.dtype, np.dtype) and cells.dtype != object:
-        return _to_series(name, cells.to_numpy())
-    return _to_series(name, cells.to_numpy(dtype=object, na_value=None))
-
-
-def _to_series(name: str, cells: Any) -> pl.Series:
-    if isinstance(cells, np.ndarray) and cells.dtype.kind == "O":
-        cells = cells.tolist()
-    elif isinstance(cells, np.ndarray) and cells.dtype.kind in "mM":
-        cells = cells if np.datetime_data(cells.dtype)[0] in ("ms", "ns") else cells.astype(f"{cells.dtype.kind}8[us]")
-    series = pl.Series("", cells, strict=False, nan_to_null=True)
-    if series.dtype == pl.Object:  # no file format holds Python objects
-        series = pl.Series("", [None if cell is None else str(cell) for cell in cells], pl.String)
-    return series.alias(name)
+        return to_series(name, cells.to_numpy())
+    return to_series(name, cells.to_numpy(dtype=object, na_value=None))

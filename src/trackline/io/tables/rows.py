@@ -11,9 +11,8 @@ import polars as pl
 from trackline.boxes import to_corners
 from trackline.errors import InputError
 from trackline.io.tables.columns import Layout
-from trackline.io.tables.frames import SOURCE_NAMES
 from trackline.io.tables.sheet import Sheet, key
-from trackline.tables import Detections, Footage, Tracks
+from trackline.tables import SOURCE_NAMES, Detections, Footage, Tracks
 from trackline.types import Bools, Floats, Ints
 
 _log = logging.getLogger(__name__)
@@ -27,7 +26,7 @@ def detections_of(layout: Layout, footage: Footage, *, timed: bool = True) -> De
     sheet, roles = layout.sheet, layout.roles
     columns = _common_columns(layout, footage, timed)
     if "score" in columns:
-        sheet.refuse(~np.isfinite(columns["score"]) & _placed(columns["box"]), roles["score"], "a number is needed")
+        sheet.refuse(~np.isfinite(columns["score"]) & _is_finite(columns["box"]), roles["score"], "a number is needed")
     if "id" in roles and sheet.named and ((ids := sheet.values(roles["id"])) != -1).any():
         columns["extra"]["input_id"] = ids
     elif "id" in roles and not sheet.named:
@@ -47,7 +46,7 @@ def tracks_of(layout: Layout, footage: Footage, *, timed: bool = True, keep_regi
         names = sheet.text(roles["source"]).str.to_lowercase()
         columns["source"] = names.cast(pl.Enum(SOURCE_NAMES)).to_physical().to_numpy()
     tracks = Tracks.of(**columns)
-    placed, tracked = _placed(tracks.box), tracks.id >= 0
+    placed, tracked = _is_finite(tracks.box), tracks.id >= 0
     if not placed.all():
         absent = np.isnan(tracks.box).all(axis=1)
         for name in layout.coordinates:
@@ -79,11 +78,11 @@ def _common_columns(layout: Layout, footage: Footage, timed: bool) -> dict[str, 
         columns["score"] = score
     if "class" in roles:
         columns["class_id"], columns["class_names"] = _classes(sheet, roles["class"])
-    if timed and len(frame) and (name := roles.get("time") or sheet.find("time")):
+    if timed and len(frame) and (name := roles.get("time") or roles.get("clock")):
         time = _times(sheet, name, frame) if "time" in roles else _clock_times(sheet, name, frame)
         if time is not None:
             columns["time"], columns["footage"] = time, replace(footage, fps=_rate(sheet, frame, time) or footage.fps)
-    if name := sheet.find("video", "sequence", "videoname", "videoid", "camera", "cameraid"):
+    if name := roles.get("sequence"):
         pairs = pl.DataFrame({"frame": frame, "name": sheet.text(name)}).unique()
         if pairs["frame"].is_duplicated().any():
             raise InputError(f"{sheet.origin} mixes several sequences (see column {name!r}): give one at a time")
@@ -121,7 +120,7 @@ def _boxes(layout: Layout) -> Floats:
         return to_corners(np.column_stack(values), centred=layout.shape == "centre")
 
 
-def _placed(box: Floats) -> Bools:
+def _is_finite(box: Floats) -> Bools:
     finite = np.isfinite(box)
     return np.ones(len(box), bool) if finite.all() else np.asarray(finite.all(axis=1))
 
