@@ -78,3 +78,23 @@ def hull(a: Floats, b: Floats) -> Floats:
 def bounds(box: Floats) -> Floats:
     """(4,) the smallest box that holds all of these."""
     return np.array([box[:, 0].min(), box[:, 1].min(), box[:, 2].max(), box[:, 3].max()])
+
+
+def obb_corners(obb: Floats) -> Floats:
+    """(N, 4, 2) corners, in order around each oriented box of cx, cy, w, h and angle (radians, from +x towards +y)."""
+    cos, sin = np.cos(obb[:, 4]), np.sin(obb[:, 4])
+    half_sides = (
+        np.stack([np.column_stack([cos, sin]) * obb[:, 2:3], np.column_stack([-sin, cos]) * obb[:, 3:4]], 1) / 2
+    )
+    return np.asarray(obb[:, None, :2] + np.array([[-1.0, -1], [1, -1], [1, 1], [-1, 1]]) @ half_sides)
+
+
+def obb_hulls(obb: Floats) -> Floats:
+    """(N, 4) the upright box around each of (N, 5) oriented boxes."""
+    return keypoint_hulls(obb_corners(obb))
+
+
+def keypoint_hulls(keypoints: Floats) -> Floats:
+    """(N, 4) the box around each row of (N, K, 2 or 3) keypoints, less those that are NaN. NaN if all are."""
+    points = keypoints[:, :, :2]
+    return np.hstack([np.fmin.reduce(points, axis=1, initial=np.nan), np.fmax.reduce(points, axis=1, initial=np.nan)])

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from trackline.boxes import centres, sizes
+from trackline.errors import InputError
 from trackline.types import Float32s, Floats, Ints, Size
 
 if TYPE_CHECKING:
@@ -17,6 +19,10 @@ if TYPE_CHECKING:
     import polars
 
 DEFAULT_FPS = 30.0
+OBB_COLUMNS = ("obb_cx", "obb_cy", "obb_w", "obb_h", "obb_angle")
+MASK_SIZE_COLUMNS = ("mask_height", "mask_width")
+MAX_CELLS = 2**28
+"""The most frames x ids x values in a table that is laid out as one array."""
 
 
 class Source(IntEnum):
@@ -31,6 +37,15 @@ class Source(IntEnum):
 
 SOURCE_NAMES = [source.name.lower() for source in Source]
 """How files spell each `Source`."""
+
+
+class Skeleton(NamedTuple):
+    """What the keypoints of a table are. Pairs are indices into `names`."""
+
+    names: tuple[str, ...]
+    edges: tuple[tuple[int, int], ...] = ()
+    symmetries: tuple[tuple[int, int], ...] = ()
+    """Left and right of one body part."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -67,12 +82,14 @@ class Detections:
     class_id: Ints
     """The class; -1 where there is none."""
     extra: dict[str, NDArray[Any]] = field(default_factory=dict)
-    """The user's other columns, by name."""
+    """The user's other columns, by name, and the payloads `keypoints`, `obb` and `masks`."""
     class_names: tuple[str, ...] = ()
     """Names indexed by `class_id`, if the classes have names."""
     points: bool = False
     """Whether the rows are points rather than boxes."""
     footage: Footage = field(default_factory=Footage)
+    skeleton: Skeleton | None = None
+    """The keypoints' names and connections, if they are known."""
 
     @classmethod
     def of(cls, frame: ArrayLike, box: ArrayLike, **columns: Any) -> Self:
@@ -92,13 +109,41 @@ class Detections:
         return len(self.frame)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        """A column by name, built in or extra; ``table["class"]`` is `class_id`."""
-        return (self._columns() | {"class": self.class_id} | self.extra)[name]
+        """A column by name, built in or extra, as in ``table["nose.x"]``; ``table["class"]`` is `class_id`."""
+        columns = self._columns() | {"class": self.class_id} | self.extra
+        return columns[name] if name in columns else self._flat_extra()[name]
 
     @property
     def centre(self) -> Floats:
         """(N, 2) x, y of each box's centre."""
         return centres(self.box)
+
+    @property
+    def keypoints(self) -> Floats | None:
+        """(N, K, 3) x, y and confidence, with NaN for a missing point: ``extra["keypoints"]``, if there is one."""
+        points = self.extra.get("keypoints")
+        return points if points is not None and points.shape[2:] == (3,) else None
+
+    @property
+    def obb(self) -> Floats | None:
+        """(N, 5) oriented boxes of cx, cy, w, h and angle (radians, from +x towards +y): ``extra["obb"]``."""
+        obb = self.extra.get("obb")
+        return obb if obb is not None and obb.shape[1:] == (5,) else None
+
+    @property
+    def masks(self) -> NDArray[Any] | None:
+        """(N,) COCO run-length strings: ``extra["mask"]``, with (N, 2) height and width in ``extra["mask_size"]``.
+
+        A row with no mask has empty text or `None`. `trackline.rle.decode` gives a mask's pixels.
+        """
+        size = self.extra.get("mask_size")
+        return self.extra.get("mask") if size is not None and size.shape[1:] == (2,) else None
+
+    @property
+    def keypoint_names(self) -> tuple[str, ...]:
+        """The skeleton's names, or else kp0, kp1 and so on."""
+        count = 0 if self.keypoints is None else self.keypoints.shape[1]
+        return self.skeleton.names if self.skeleton and count else tuple(f"kp{place}" for place in range(count))
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
         """The rows picked by an index array, mask or slice."""
@@ -108,8 +153,9 @@ class Detections:
     def to_polars(self) -> polars.DataFrame:
         """The table as a Polars data frame, with the columns that a CSV file of it has.
 
-        They are frame, time, id, x, y, w, h, score, class, source and row, then the user's own. x, y is a box's top
-        left corner, and points have no w and h. Time and class are left out where they are unknown.
+        They are frame, time, id, x, y, w, h, score, class, source and row, then the user's own and the payloads, and
+        last a track's centre cx, cy. x, y is a box's top left corner. Points have only x and y. Time and class are
+        left out where they are unknown.
         """
         import polars
 
@@ -126,11 +172,12 @@ class Detections:
             columns["class"] = class_labels(self) if self.class_names else self.class_id
         if isinstance(self, Tracks):
             columns |= {"source": polars.Series(SOURCE_NAMES).gather(self.source), "row": self.row}
-        for name, values in self.extra.items():
-            while name in columns:
+        centre = dict(zip(("cx", "cy"), self.centre.T)) if isinstance(self, Tracks) and not self.points else {}
+        for name, values in self._flat_extra().items():
+            while name in columns or name in centre:
                 name = f"input_{name}"
             columns[name] = to_series(name, values)
-        return polars.DataFrame(columns)
+        return polars.DataFrame(columns | centre)
 
     def to_pandas(self) -> pandas.DataFrame:
         """The table as a pandas data frame, with the columns that a CSV file of it has."""
@@ -140,6 +187,20 @@ class Detections:
 
     def _columns(self) -> dict[str, NDArray[Any]]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    def _flat_extra(self) -> dict[str, NDArray[Any]]:
+        """`extra`, with a column for each value of a payload."""
+        names: dict[str, Any] = {}
+        if self.keypoints is not None:
+            names["keypoints"] = [f"{name}.{axis}" for name in self.keypoint_names for axis in ("x", "y", "score")]
+        if self.obb is not None:
+            names["obb"] = OBB_COLUMNS
+        if self.masks is not None:
+            names["mask_size"] = MASK_SIZE_COLUMNS
+        flat = {name: values for name, values in self.extra.items() if name not in names}
+        for name, parts in names.items():
+            flat |= zip(parts, self.extra[name].reshape(len(self), len(parts)).T)
+        return flat
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -175,9 +236,41 @@ class Tracks(Detections):
     """What the tracker saw. Only a tracker's whole result has it: files do not hold it, and `take` drops it."""
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
-        """The picked rows. If some are left out the evidence is too, so that `refine` does not bring them back."""
+        """The picked rows. If any is left out, so is `evidence`, from which `refine` would bring it back."""
         picked = super().take(rows)
-        return picked if len(picked) == len(self) else replace(picked, evidence=None)
+        if self.evidence is None or (len(picked) == len(self) and _picks_all(rows, len(self))):
+            return picked
+        return replace(picked, evidence=None)
+
+    def to_array(self, values: ArrayLike | None = None) -> Floats:
+        """The centres as one (frames, ids, 2) array of x, y, with NaN where an id has no row.
+
+        Parameters
+        ----------
+        values
+            Any (N, ...) column to lay out instead, such as `box` or `keypoints`. The result is (frames, ids, ...).
+
+        Returns
+        -------
+        Index 0 is frame 1, and the ids are those of ``np.unique(tracks.id)``.
+        """
+        column = self.centre if values is None else np.asarray(values, np.float64)
+        if column.shape[:1] != (len(self),):
+            raise InputError(f"values has shape {column.shape}: give one for each of the {len(self)} rows")
+        ids, place = np.unique(self.id, return_inverse=True)
+        shape = (max(self.footage.length or 0, int(self.frame.max(initial=0))), len(ids), *column.shape[1:])
+        if math.prod(shape) > MAX_CELLS:
+            raise InputError(
+                f"{shape[0]:,} frames of {len(ids):,} ids make over {MAX_CELLS:,} values: pick the ids that you need "
+                "with take(), or join the tracks with --offline or --count"
+            )
+        array = np.full(shape, np.nan)
+        array[self.frame - 1, place] = column
+        return array
+
+
+def _picks_all(rows: NDArray[Any] | slice, count: int) -> bool:
+    return bool(np.bincount(np.arange(count)[rows], minlength=count).all())
 
 
 def class_labels(table: Detections) -> polars.Series:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from trackline.errors import InputError
+from trackline.io.tables.payloads import Payloads, read_payloads
 from trackline.io.tables.sheet import FRAME_KEYS, Sheet, key
 from trackline.tables import SOURCE_NAMES
 
@@ -57,9 +58,11 @@ class Layout:
     roles: dict[str, str]
     """Column names by role: frame, and whichever others of `_ROLES` are there."""
     shape: str
-    """What `coordinates` are: two "corners", a "corner" or "centre" and a size, or a "point"."""
+    """What `coordinates` are: two "corners", a "corner" or "centre" and a size, or a "point". Empty for boxes that
+    come from `payloads`."""
     coordinates: list[str]
     extra: list[str] = field(default_factory=list)
+    payloads: Payloads = field(default_factory=Payloads)
     first_frame: int = 1
 
 
@@ -125,12 +128,14 @@ def _by_name(sheet: Sheet) -> Layout:
     listing = ", ".join(map(repr, sheet.cells.columns[:20]))
     if "frame" not in roles:
         raise InputError(f"{sheet.origin} has no column named frame: its columns are {listing}")
-    if not shape:
+    payloads = read_payloads(sheet, has_boxes=bool(shape))
+    if not shape and not payloads.arrays:
         raise InputError(
             f"{sheet.origin} needs the columns x, y, w, h or x1, y1, x2, y2 or cx, cy, w, h, "
             f"or just x, y for points: its columns are {listing}"
         )
-    scores = [name for name in sheet.cells.columns if key(name).endswith(("score", "conf", "confidence"))]
+    others = [name for name in sheet.cells.columns if name not in payloads.columns and name != "id_confidence"]
+    scores = [name for name in others if key(name).endswith(("score", "conf", "confidence"))]
     if "score" not in roles and len(scores) == 1 and sheet.has_numbers(scores[0]):
         roles["score"] = scores[0]
     # These names are common enough to mean something else in a user's table.
@@ -144,6 +149,12 @@ def _by_name(sheet: Sheet) -> Layout:
         roles["clock"] = clock  # dates or text like 0:01:02.5
     if "score" in roles and key(roles["score"]) == "flag" and not sheet.is_numeric(roles["score"]):
         del roles["score"]
-    used = {*coordinates, *(name for role, name in roles.items() if role not in ("clock", "sequence"))}
+    used = {
+        *coordinates,
+        *payloads.columns,
+        *(name for role, name in roles.items() if role not in ("clock", "sequence")),
+    }
+    if "row" in roles and shape == "corner":  # trackline wrote it, and works out the centres anew
+        used |= {name for name in (sheet.find("cx"), sheet.find("cy")) if name}
     extra = [name for name in sheet.cells.columns if name not in used]
-    return Layout(sheet, roles, shape, coordinates, extra)
+    return Layout(sheet, roles, shape, coordinates, extra, payloads)

@@ -55,6 +55,7 @@ def _rounded(frame: pl.DataFrame) -> pl.DataFrame:
     coordinates = [name for name in coordinates if frame[name].dtype == pl.Float64]
     largest = float(np.nan_to_num(np.abs(frame[coordinates[0]].to_numpy())).max(initial=0))
     decimals = min(max(6, 8 - math.floor(math.log10(largest or 1))), 20)
+    coordinates += ["cx", "cy"] if "row" in frame.columns and frame.columns[-2:] == ["cx", "cy"] else []
     others = [name for name in ("time", "score") if name in frame.columns and frame[name].dtype == pl.Float64]
     return frame.with_columns(pl.col(coordinates).round(decimals), pl.col(others).round(6))
 

@@ -73,7 +73,8 @@ def _common_columns(layout: Layout, footage: Footage, timed: bool) -> dict[str, 
     frame, box = _frames(layout, footage), _boxes(layout)
     points = layout.shape == "point" or (len(box) > 0 and np.array_equal(box[:, :2], box[:, 2:]))
     extra = {f"input_{name}" if name in _RESERVED else name: sheet.values(name) for name in layout.extra}
-    columns: dict[str, Any] = {"frame": frame, "box": box, "points": points, "extra": extra, "footage": footage}
+    columns: dict[str, Any] = {"frame": frame, "box": box, "points": points, "footage": footage}
+    columns |= {"extra": extra | layout.payloads.arrays, "skeleton": layout.payloads.skeleton}
     if "score" in roles and ((score := sheet.numbers(roles["score"], optional=True)) != -1).any():
         columns["score"] = score
     if "class" in roles:
@@ -100,6 +101,8 @@ def _frames(layout: Layout, footage: Footage) -> Ints:
 
 def _boxes(layout: Layout) -> Floats:
     sheet, names = layout.sheet, layout.coordinates
+    if not names:
+        return layout.payloads.boxes()
     values = [sheet.numbers(name, optional=True) for name in names]
     if sheet.separator and any(np.isnan(column).any() for column in values):
         absent = np.isnan(values).all(axis=0)

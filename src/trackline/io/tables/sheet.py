@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from trackline.errors import InputError
+from trackline.tables import Skeleton
 from trackline.types import Bools, Floats, Ints
 
 FORMULA = r"\s*[=+\-@]|[\t\r]"
@@ -41,6 +42,8 @@ class Sheet:
     lines: Ints | None = None
     """Each row's line in a text file."""
     separator: str | None = None
+    skeleton: Skeleton | None = None
+    """What a pose file says of its keypoints."""
 
     def __len__(self) -> int:
         return self.cells.height
@@ -102,7 +105,7 @@ class Sheet:
             column = column - column[:1]
         if column.dtype not in (pl.Duration, pl.Time):
             return np.full(len(self), np.nan)
-        return column.cast(pl.Duration("us")).dt.total_seconds(fractional=True).to_numpy()
+        return np.asarray(column.cast(pl.Duration("us")).dt.total_microseconds().to_numpy() / 1e6)
 
     def is_numeric(self, name: str) -> bool:
         """Whether every cell of a column is a number or empty."""
