@@ -21,7 +21,6 @@ def imports():
         names = {node.module for node in nodes if node.module.startswith("trackline.")}
         found[".".join(["trackline", *path.relative_to(ROOT).with_suffix("").parts]).removesuffix(".__init__")] = names
     del found["trackline"], found["trackline.__main__"]
-    found["trackline.tables"].discard("trackline.io.tables.frames")
     return found
 
 

@@ -157,7 +157,7 @@ def _parse(
     if separator != " " and '"' in body:
         body = re.sub(f'("[^"]*")|(?<=[{separator}]) +(?=")', r"\1", body)
     try:
-        cells = _read_cells(body.encode(), separator, names, numeric if separator in ", " else [])
+        cells = _read_cells(body, separator, names, numeric if separator in ", " else [])
     except pl.exceptions.PolarsError as error:
         raise _locate(origin, body, first_line, separator, len(names)) from error
     lines = np.arange(first_line, first_line + cells.height)
@@ -172,14 +172,16 @@ def _parse(
     return Sheet(origin, cells.drop(unused) if unused else cells, named, lines, separator)
 
 
-def _read_cells(data: bytes, separator: str, names: list[str], numeric: list[str]) -> pl.DataFrame:
+def _read_cells(body: str, separator: str, names: list[str], numeric: list[str]) -> pl.DataFrame:
     """Reading numbers directly halves time and memory. Strings are what lets a `Sheet` quote a bad cell."""
-    read = partial(pl.read_csv, data, has_header=False, separator=separator, missing_columns="insert")
-    strings = dict.fromkeys(names, pl.String)
+    header = separator.join(map(str, range(len(names)))) + "\n"  # Polars takes the width from the first line
+    read = partial(pl.read_csv, (header + body).encode(), separator=separator)
+    strings = {str(place): pl.String for place in range(len(names))}
     if numeric:
         with suppress(pl.exceptions.PolarsError):
-            return read(schema=strings | dict.fromkeys(numeric, pl.Float64))
-    return read(schema=strings)
+            numbers = {str(names.index(name)): pl.Float64 for name in numeric}
+            return read(schema=strings | numbers).rename(dict(zip(strings, names)))
+    return read(schema=strings).rename(dict(zip(strings, names)))
 
 
 def _locate(origin: str, body: str, first_line: int, separator: str, width: int) -> InputError:
