@@ -17,10 +17,10 @@ def weights_for(sequence):
     if (fold := suite.fold_of(sequence)) is None:
         return None
     if not (path := suite.CACHE / f"refinement{fold}.npz").exists():
-        from trackline.train.refinement.training import draw_lessons, fit_weights, write_weights
+        from trackline.train.refinement.training import fit_weights, track_clips, write_weights
 
-        lessons = draw_lessons(suite.training_sources(fold), association=suite.weights_for(sequence, "open"))
-        write_weights(path, fit_weights(lessons))
+        tracked = track_clips(suite.training_sources(fold), association=suite.weights_for(sequence, "open"))
+        write_weights(path, fit_weights(tracked))
     return path
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from trackline.indexing import number_pieces
-from trackline.offline.link import link_chances
+from trackline.offline.relink import link_probabilities
 
 
 def test_link_chances_are_exact_where_rivals_form_no_loop():
@@ -12,7 +12,7 @@ def test_link_chances_are_exact_where_rivals_form_no_loop():
     choices = [np.array(choice) for choice in product([False, True], repeat=4)]
     choices = [choice for choice in choices if len(set(tail[choice])) == len(set(head[choice])) == choice.sum()]
     exact = np.average(choices, axis=0, weights=[odds[choice].prod() for choice in choices])
-    assert link_chances(odds, tail, head, np.bincount) == pytest.approx(exact)
+    assert link_probabilities(odds, tail, head, np.bincount) == pytest.approx(exact)
 
 
 def test_pieces_are_numbered_through_their_links():

@@ -22,8 +22,8 @@ def command(
     require("torch")
     from trackline.io.output import check_output
     from trackline.train.association.clips import read_sources
-    from trackline.train.refinement.training import draw_lessons, fit_weights, write_weights
+    from trackline.train.refinement.training import fit_weights, track_clips, write_weights
 
     check_output(out)
-    lessons = draw_lessons(read_sources(datasets or ()), clips=clips, association=association, seed=seed)
-    write_weights(out, fit_weights(lessons, steps=steps, seed=seed), clips=clips, steps=steps, seed=seed)
+    tracked = track_clips(read_sources(datasets or ()), clips=clips, association=association, seed=seed)
+    write_weights(out, fit_weights(tracked, steps=steps, seed=seed), clips=clips, steps=steps, seed=seed)

@@ -1,13 +1,13 @@
-"""The offline pass's two small networks: one judges links, and one judges rows."""
+"""The offline pass's two small networks: one scores links, and one scores rows."""
 
 import numpy as np
 
 from trackline.io.archive import Header
 from trackline.io.output import PathLike
 from trackline.io.weights import SHIPPED, Shapes, Weights, layer_shapes, load_weights
-from trackline.offline.draft import ROW_FEATURES, ROW_OUTPUTS, Draft
-from trackline.offline.features import LINK_FEATURES
-from trackline.offline.link import Round
+from trackline.offline.link_features import LINK_FEATURES
+from trackline.offline.relink import Candidates
+from trackline.offline.row_features import ROW_FEATURES, ROW_OUTPUTS, FilledTracks
 from trackline.types import Float32s, Floats
 
 MODEL = "refinement"
@@ -22,14 +22,14 @@ def read_weights(path: PathLike | None) -> Weights:
     return load_weights(SHIPPED / f"{MODEL}.npz" if path is None else path, MODEL, _shapes)[1]
 
 
-def judge_links(weights: Weights, offered: Round) -> Floats:
+def score_links(weights: Weights, candidates: Candidates) -> Floats:
     """The log odds of each link, as if it had no rival."""
-    batches = (offered.describe(slice(start, start + _BATCH)) for start in range(0, len(offered.tail), _BATCH))
+    batches = (candidates.describe(slice(start, start + _BATCH)) for start in range(0, len(candidates.tail), _BATCH))
     return np.concatenate([_run(weights, "link", inputs)[:, 0] for inputs in batches], dtype=np.float64)
 
 
-def judge_rows(weights: Weights, rows: Draft) -> Float32s:
-    """(N, `ROW_OUTPUTS`) verdicts."""
+def score_rows(weights: Weights, rows: FilledTracks) -> Float32s:
+    """(N, `ROW_OUTPUTS`) the row network's outputs."""
     return np.concatenate([_run(weights, "row", inputs) for inputs in rows.batches()])
 
 

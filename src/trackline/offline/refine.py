@@ -7,28 +7,26 @@ from typing import Any
 
 import numpy as np
 
+from trackline.camera.motion import CameraMotion
 from trackline.checks import Fps, Seconds, checked
 from trackline.indexing import renumber
 from trackline.io.kinds import name_of
 from trackline.io.output import PathLike
 from trackline.io.tables.files import read_camera_motion, read_tracks
 from trackline.io.weights import Weights
-from trackline.offline.camera import Motion, follow_camera
-from trackline.offline.cut import safe_steps
-from trackline.offline.draft import Draft, draft
-from trackline.offline.features import Describer
-from trackline.offline.finish import blended_boxes, likely_gaps, real_stretches
-from trackline.offline.gather import gather, majority_classes
-from trackline.offline.link import Round, relink
-from trackline.offline.looks import Looks
-from trackline.offline.looks_rejoin import rejoin
-from trackline.offline.looks_space import embeddings_for
-from trackline.offline.networks import judge_links, judge_rows, read_weights
-from trackline.offline.survey import survey
+from trackline.offline.appearance import AppearanceModel, rejoin
+from trackline.offline.embeddings import embeddings_for
+from trackline.offline.link_features import LinkFeatures
+from trackline.offline.networks import read_weights, score_links, score_rows
+from trackline.offline.normalise import normalise
+from trackline.offline.prepare import majority_classes, prepare
+from trackline.offline.relink import Candidates, relink, safe_steps
+from trackline.offline.row_features import FilledTracks, fill_tracks
+from trackline.offline.row_filter import blended_boxes, likely_gaps, real_stretches
 from trackline.tables import Tracks
 from trackline.types import Bools, Float32s, Floats
 
-_LOYALTY = 0.6  # log odds
+_KEEP_LINK_BONUS = 0.6  # log odds
 
 
 @checked
@@ -78,20 +76,21 @@ def refine(
         In frame order, with ids from 1 in order of appearance. Added rows have `source` FILLED and `row` -1.
     """
     networks, given = read_weights(weights), read_tracks(tracks, fps=fps)
-    motion = None if given.evidence is None else (given.evidence.camera_frame, given.evidence.camera_motion)
-    motion = motion if camera_motion is None else read_camera_motion(camera_motion)
-    looks = embeddings_for(given, embeddings)
-    table, reported = gather(given, name_of(tracks, "the table"))
+    evidence = given.evidence
+    motion = CameraMotion(evidence.camera_frame, evidence.camera_motion) if evidence else CameraMotion.of()
+    motion = motion if camera_motion is None else CameraMotion(*read_camera_motion(camera_motion))
+    vectors = embeddings_for(given, embeddings)
+    table, reported = prepare(given, name_of(tracks, "the table"))
     if not len(table):
         return replace(table, evidence=None)
 
-    judge = partial(_judge, networks) if relink else None
-    rows = relinked(table, reported, judge, motion=motion, max_gap=max_gap, embeddings=looks, reentry=reentry)
-    verdicts = judge_rows(networks, rows)
-    keep = likely_gaps(rows, verdicts) if max_gap is None else np.ones(len(verdicts), bool)
+    score = partial(_score, networks) if relink else None
+    rows = relinked(table, reported, score, motion, max_gap=max_gap, embeddings=vectors, reentry=reentry)
+    outputs = score_rows(networks, rows)
+    keep = likely_gaps(rows, outputs) if max_gap is None else np.ones(len(outputs), bool)
     if drop:
-        keep &= real_stretches(rows, verdicts)
-    box = np.where(rows.filled[:, None] | smooth, blended_boxes(rows, verdicts), rows.tracks.box)
+        keep &= real_stretches(rows, outputs)
+    box = np.where(rows.filled[:, None] | smooth, blended_boxes(rows, outputs), rows.tracks.box)
     kept, ids = np.flatnonzero(keep), rows.tracks.id.copy()
     kept = kept[np.argsort(rows.tracks.frame[kept], kind="stable")]
     ids[kept] = renumber(ids[kept]) if relink else np.unique(table.id)[ids[kept]]
@@ -102,33 +101,35 @@ def refine(
 def relinked(
     table: Tracks,
     reported: Bools,
-    judge: Callable[[Round], Floats] | None,
+    score: Callable[[Candidates], Floats] | None,
+    motion: CameraMotion,
     *,
-    motion: Motion | None = None,
     max_gap: float | None = None,
     embeddings: Float32s | None = None,
     reentry: bool = False,
-) -> Draft:
-    """Cut a gathered table's tracks wherever they are in doubt, join the pieces as `judge` advises, and fill gaps."""
-    seen = survey(table, reported)
-    camera = follow_camera(motion, table.centre.mean(axis=0))
-    if judge is None:
-        ids, certainty = np.unique(table.id, return_inverse=True)[1], np.ones(len(table))
+) -> FilledTracks:
+    """Split a prepared table's tracks into tracklets, link them by the log odds from `score`, and fill the gaps."""
+    stats = normalise(table, reported)
+    camera = partial(motion.total_shift, table.centre.mean(axis=0))
+    if score is None:
+        ids, link_probability = np.unique(table.id, return_inverse=True)[1], np.ones(len(table))
     else:
-        describer = Describer(table.id, seen, camera(table.frame))
-        safe, classes = safe_steps(table, seen), majority_classes(table)
+        features = LinkFeatures(table.id, stats, camera(table.frame))
+        safe, classes = safe_steps(table, stats), majority_classes(table)
         if embeddings is None:
-            tracklets, certainty = relink(describer, safe, classes, judge)
+            tracklets, link_probability = relink(features, safe, classes, score)
         else:
-            looks = Looks(embeddings, table.row, table.id, seen, None if reentry else table.footage.size)
-            tracklets, certainty = relink(
-                describer, safe & looks.steady, classes, lambda on: judge(on) + looks.odds(on)
+            appearance = AppearanceModel(
+                embeddings, table.row, table.id, stats, None if reentry else table.footage.size
             )
-            tracklets = rejoin(looks, tracklets, classes)
+            tracklets, link_probability = relink(
+                features, safe & appearance.steady, classes, lambda on: score(on) + appearance.odds(on)
+            )
+            tracklets = rejoin(appearance, tracklets, classes)
         ids = tracklets.number
-    return draft(table, seen, camera, ids, certainty, max_gap)
+    return fill_tracks(table, stats, camera, ids, link_probability, max_gap)
 
 
-def _judge(networks: Weights, offered: Round) -> Floats:
+def _score(networks: Weights, candidates: Candidates) -> Floats:
     """In a close call the tracker's link stands. Its swaps often cancel out, and undoing one of two does harm."""
-    return judge_links(networks, offered) + _LOYALTY * offered.original
+    return score_links(networks, candidates) + _KEEP_LINK_BONUS * candidates.original

@@ -9,13 +9,14 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from trackline.boxes import as_points, padded
+from trackline.camera.motion import CameraMotion
 from trackline.core.table_matching import best_pairs, overlapping_pairs
 from trackline.io.weights import Weights
-from trackline.offline.draft import Draft
-from trackline.offline.gather import gather
-from trackline.offline.link import Round
-from trackline.offline.networks import judge_links
+from trackline.offline.networks import score_links
+from trackline.offline.prepare import prepare
 from trackline.offline.refine import relinked
+from trackline.offline.relink import Candidates
+from trackline.offline.row_features import FilledTracks
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.trackers.sequence import track_detections
 from trackline.trackers.tracker import Tracker
@@ -25,7 +26,7 @@ from trackline.types import Bools, Float32s, Floats, Ints
 
 _PRESETS = {"auto": 0.7, "bytetrack": 0.1, "botsort": 0.1, "ocsort": 0.1}
 _POINTS, _FLAWLESS, _NO_EVIDENCE = 0.07, 0.04, 0.1
-_MEMORY = 1.0  # seconds over which the end of a piece has its identity
+_MEMORY = 1.0  # seconds over which the end of a tracklet has its identity
 _PATIENCE = 0.7, 6.0  # seconds
 _ROWS_KEPT = 1200
 
@@ -41,10 +42,10 @@ class Links(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Rows of a draft."""
+    """Labelled rows, for the row network."""
 
     inputs: NDArray[np.float16]
-    pulls: Float32s
+    corrections: Float32s
     overlap: Float32s
     """The IoU with the object that the track follows."""
     errors: Float32s
@@ -52,20 +53,20 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrackedClip:
     """A clip, and a tracker's result on it."""
 
     clip: Clip
     tracks: Tracks
 
 
-def lesson(clip: Clip, rng: Generator, association: str) -> Lesson:
+def track_clip(clip: Clip, rng: Generator, association: str) -> TrackedClip:
     """Track a clip as users do: mostly with the default tracker, with these weights, and now and then as points."""
     found, kind = clip.detections, rng.random()
     if kind < _FLAWLESS:  # as a tracker that knows faces, or a person, would leave it
         rows = np.flatnonzero(clip.identity > 0)
         source = np.full(len(rows), Source.DETECTED, np.int8)
-        return Lesson(clip, Tracks(**vars(found.take(rows)), id=clip.identity[rows], row=rows, source=source))
+        return TrackedClip(clip, Tracks(**vars(found.take(rows)), id=clip.identity[rows], row=rows, source=source))
     preset = str(rng.choice(list(_PRESETS), p=list(_PRESETS.values())))
     if kind > 1 - _POINTS:
         found, preset = replace(found, box=as_points(found.box), points=True), "auto"
@@ -74,7 +75,7 @@ def lesson(clip: Clip, rng: Generator, association: str) -> Lesson:
         tracks = track_detections(found, Tracker(preset, **settings))
     if rng.random() < (_NO_EVIDENCE if preset == "auto" else 0.7):
         tracks = replace(tracks, evidence=None)
-    return Lesson(clip, tracks)
+    return TrackedClip(clip, tracks)
 
 
 def with_strangers(clip: Clip, rng: Generator) -> Clip:
@@ -105,34 +106,37 @@ def with_decoys(clip: Clip, rng: Generator) -> Clip:
     return replace(clip, truth=clip.truth.take(~decoy[index]), identity=np.where(real, clip.identity, FALSE))
 
 
-def collect(given: Lesson, weights: Weights, rng: Generator) -> tuple[list[Links], Rows]:
-    """Refine a lesson with these weights, or with none by the right answers, and note what was asked."""
-    (table, reported), rounds = gather(given.tracks, "a clip"), []
+def collect(given: TrackedClip, weights: Weights, rng: Generator) -> tuple[list[Links], Rows]:
+    """Refine a clip with these weights, or with none by the truth. Return the networks' inputs, labelled."""
+    (table, reported), rounds = prepare(given.tracks, "a clip"), []
     identity = np.maximum(given.clip.identity[table.row], 0)
 
-    def judge(offered: Round) -> Floats:
-        inputs = offered.describe(slice(None))
-        rounds.append(Links(inputs.astype(np.float16), *_right_links(offered, table, identity)))
+    def score(candidates: Candidates) -> Floats:
+        inputs = candidates.describe(slice(None))
+        rounds.append(Links(inputs.astype(np.float16), *_right_links(candidates, table, identity)))
         if not weights:
             return np.where(rounds[-1].right, rng.normal(3, 2, len(inputs)), -6.0)
-        return judge_links(weights, replace(offered, describe=inputs.__getitem__))
+        return score_links(weights, replace(candidates, describe=inputs.__getitem__))
 
-    rows = relinked(table, reported, judge)
+    rows = relinked(table, reported, score, CameraMotion.of())
     overlap, errors, known = _right_rows(rows, given.clip)
     picked = rng.permutation(np.flatnonzero(known))[:_ROWS_KEPT]
     return rounds, Rows(
-        np.vstack(list(rows.batches()))[picked].astype(np.float16), rows.pulls[picked], overlap[picked], errors[picked]
+        np.vstack(list(rows.batches()))[picked].astype(np.float16),
+        rows.corrections[picked],
+        overlap[picked],
+        errors[picked],
     )
 
 
-def _right_links(offered: Round, table: Tracks, identity: Ints) -> tuple[Ints, Ints, Bools, Float32s]:
-    """A link is right if it joins two pieces of one object with no other between. Long pieces weigh more."""
-    piece, fps = offered.tracklets.number, np.clip(table.footage.fps or DEFAULT_FPS, 5, 60)
-    a, b, lengths = piece[offered.tail], piece[offered.head], np.bincount(piece)
+def _right_links(candidates: Candidates, table: Tracks, identity: Ints) -> tuple[Ints, Ints, Bools, Float32s]:
+    """A link is right if it joins two tracklets of one object with no other between. Long tracklets weigh more."""
+    tracklet, fps = candidates.tracklets.number, np.clip(table.footage.fps or DEFAULT_FPS, 5, 60)
+    a, b, lengths = tracklet[candidates.tail], tracklet[candidates.head], np.bincount(tracklet)
     time = table.frame / max(_MEMORY * fps, 8)
-    before, after = _identity_at_end(piece, time, identity)[a], _identity_at_end(piece, -time, identity)[b]
+    before, after = _identity_at_end(tracklet, time, identity)[a], _identity_at_end(tracklet, -time, identity)[b]
     right = (before == after) & (before > 0)
-    gap = np.where(right, table.frame[offered.head] - table.frame[offered.tail], np.inf) - 1e-6 * (
+    gap = np.where(right, table.frame[candidates.head] - table.frame[candidates.tail], np.inf) - 1e-6 * (
         lengths[a] + lengths[b]
     )
     for side in (a, b):
@@ -145,20 +149,22 @@ def _right_links(offered: Round, table: Tracks, identity: Ints) -> tuple[Ints, I
     return tail, head, right, weight.astype(np.float32)
 
 
-def _identity_at_end(piece: Ints, time: Floats, identity: Ints) -> Ints:
-    """The object that each piece mostly follows in its latest rows; 0 for none."""
-    pieces, objects = piece.max() + 1, identity.max() + 1
-    end = np.full(pieces, -np.inf)
-    np.maximum.at(end, piece, time)
-    votes = np.exp(time - end[piece]) * np.where(identity > 0, 1, 0.5)
-    winners: Ints = np.bincount(piece * objects + identity, votes, pieces * objects).reshape(pieces, -1).argmax(axis=1)
+def _identity_at_end(tracklet: Ints, time: Floats, identity: Ints) -> Ints:
+    """The object that each tracklet mostly follows in its latest rows; 0 for none."""
+    tracklets, objects = tracklet.max() + 1, identity.max() + 1
+    end = np.full(tracklets, -np.inf)
+    np.maximum.at(end, tracklet, time)
+    votes = np.exp(time - end[tracklet]) * np.where(identity > 0, 1, 0.5)
+    winners: Ints = (
+        np.bincount(tracklet * objects + identity, votes, tracklets * objects).reshape(tracklets, -1).argmax(axis=1)
+    )
     return winners
 
 
-def _right_rows(rows: Draft, clip: Clip) -> tuple[Float32s, Float32s, Bools]:
+def _right_rows(rows: FilledTracks, clip: Clip) -> tuple[Float32s, Float32s, Bools]:
     """Each row's IoU with its object, its sides' errors, and whether they are known."""
     tracks, truth, seen = rows.tracks, clip.truth, np.flatnonzero(~rows.filled)
-    box = tracks.box + np.tile(rows.pulls[:, :2, 1] * rows.size, 2) / 2
+    box = tracks.box + np.tile(rows.corrections[:, :2, 1] * rows.size, 2) / 2
     if tracks.points:
         sizes = np.diff(clip.detections.box[tracks.row[seen]].reshape(-1, 2, 2), axis=1)[:, 0]
         box = padded(box, np.tile(sizes[np.cumsum(~rows.filled) - 1], 2))
@@ -172,7 +178,7 @@ def _right_rows(rows: Draft, clip: Clip) -> tuple[Float32s, Float32s, Bools]:
     overlap, errors, identity = np.zeros(len(box)), np.zeros(box.shape), np.full(len(box), -1)
     overlap[matched], identity[matched] = iou[pairs["tag"]], truth.id[pairs["column"]]
     errors[matched] = (truth.box[pairs["column"]] - box[matched]) / np.tile(rows.size[matched], 2)
-    errors += np.tile(rows.pulls[:, :2, 1], 2) / 2
+    errors += np.tile(rows.corrections[:, :2, 1], 2) / 2
 
     before, after = seen[np.cumsum(~rows.filled) - 1], seen[np.searchsorted(seen, np.arange(len(box)))]
     overlap *= ((identity == identity[before]) * 1.0 + (identity == identity[after])) / 2

@@ -1,4 +1,4 @@
-"""Tracks in terms that depend on neither the pixel scale, the frame rate nor the detector's scores."""
+"""Row statistics that depend on neither the pixel scale, the frame rate nor the scale of the detector's scores."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ _STRIDES_PER_SIZE, _SPACING_SHARE = 2.5, 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class RowStats:
     """Measurements of each row of a table that is sorted by id and then frame."""
 
     frame: Ints
@@ -36,7 +36,7 @@ class Survey:
     """The largest share of the box that one in front of it hides. Lower in the picture counts as in front."""
 
 
-def survey(tracks: Tracks, reported: Bools) -> Survey:
+def normalise(tracks: Tracks, reported: Bools) -> RowStats:
     """Measure a table that has rows, and is sorted by id and then frame."""
     rate, time = _clock(tracks)
     padding = _padding(tracks)
@@ -50,7 +50,7 @@ def survey(tracks: Tracks, reported: Bools) -> Survey:
         np.maximum.at(crowding, row, iou * ((row != other) & reported[other]))
         hidden = share_inside(iou, area[row], area[other])
         np.maximum.at(cover, row, hidden * ((box[other, 3] > box[row, 3]) & reported[other]))
-    return Survey(tracks.frame, rate, time, padding, box, reported, rank, crowding, cover)
+    return RowStats(tracks.frame, rate, time, padding, box, reported, rank, crowding, cover)
 
 
 def steps_of(tracks: Tracks) -> Bools:

@@ -1,4 +1,4 @@
-"""The state of an object at the end of a piece of track, and how two such ends differ."""
+"""The state of an object at the end of a tracklet, and how two such ends differ."""
 
 import math
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from trackline.tracklets.lines import Window, fit_lines
 from trackline.tracklets.table import Tracklets
 from trackline.types import Float32s, Floats, Ints
 
-X, LEFT, RIGHT, TOP, BOTTOM, WIDTH, HEIGHT, STATURE, RANK, CROWDING, COVER, REPORTED = range(12)
-"""The channels that describe a row. WIDTH, HEIGHT and STATURE are logarithms."""
+X, LEFT, RIGHT, TOP, BOTTOM, WIDTH, HEIGHT, RELATIVE_HEIGHT, RANK, CROWDING, COVER, REPORTED = range(12)
+"""The channels that describe a row. WIDTH, HEIGHT and RELATIVE_HEIGHT are logarithms."""
 
 LAST, SHORT, MIDDLE, LONG, WHOLE = range(5)
-"""How much of the piece an estimate draws on."""
+"""How much of the tracklet an estimate draws on."""
 
 OFFSET, MISS, TURN = range(3)
 """Ways to compare two ends: as they stand, after moving at their mean velocity, and by their velocities."""
@@ -25,7 +25,7 @@ _SECONDS = (0.0, 0.1, 0.4, 1.5, 6.0)
 _FRAMES = (0.01, 1.5, 3.5, 9.0, 30.0)
 
 
-class Ends(NamedTuple):
+class EndFits(NamedTuple):
     """Straight lines fitted to the rows nearest each of E ends."""
 
     time: Floats
@@ -42,9 +42,9 @@ class Ends(NamedTuple):
     size: Floats
 
 
-def describe_ends(
+def fit_ends(
     channels: Floats, weights: Floats, time: Floats, rate: float, tracklets: Tracklets, at: Ints, direction: int
-) -> Ends:
+) -> EndFits:
     """Fit lines over each span to the tails (`direction` 1) or heads (-1) at these rows."""
     fits = []
     for span, fade in enumerate(np.maximum(_SECONDS, np.divide(_FRAMES, rate))):
@@ -54,10 +54,10 @@ def describe_ends(
         fits.append(fit_lines(tracklets, time, channels, weights[int(span >= LONG)], at, window))
     level, slope, _, support, rows, farthest = (np.stack(part, axis=1) for part in zip(*fits))
     size = np.exp(level[:, SHORT, WIDTH] / 2 + level[:, SHORT, HEIGHT] / 2)
-    return Ends(time[at], level, slope, support, rows[:, WHOLE] * 1.0, farthest, size)
+    return EndFits(time[at], level, slope, support, rows[:, WHOLE] * 1.0, farthest, size)
 
 
-def endpoints(ends: Ends) -> Endpoints:
+def endpoints(ends: EndFits) -> Endpoints:
     """The ends as the candidate search takes them."""
     level, slope = ends.level[:, LAST], ends.slope[:, MIDDLE]
     centre, velocity = (np.column_stack([part[:, X], (part[:, TOP] + part[:, BOTTOM]) / 2]) for part in (level, slope))
@@ -65,7 +65,7 @@ def endpoints(ends: Ends) -> Endpoints:
 
 
 @kernel
-def compare_ends(tails: Ends, heads: Ends, earlier: Ints, later: Ints, comparisons: Ints) -> Float32s:
+def compare_ends(tails: EndFits, heads: EndFits, earlier: Ints, later: Ints, comparisons: Ints) -> Float32s:
     """(K, C) absolute differences between K pairs of ends, for C rows of (span, channel, way). Lengths are in sizes."""
     result = np.empty((len(earlier), len(comparisons)), np.float32)
     for pair in range(len(earlier)):

@@ -1,17 +1,16 @@
-"""Whole tracks with their gaps filled, and all that the row network is told about each of their rows.
+"""Whole tracks with their gaps filled, and the row network's inputs for each of their rows.
 
-The network says how likely a row is to lie on a real object, and how to blend its box with four ever smoother ones.
+The network predicts each row's IoU with its object, and how to blend its box with four ever smoother ones.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from trackline.boxes import areas, bounds, padded, share_inside
-from trackline.offline.camera import Camera
-from trackline.offline.survey import Survey
+from trackline.offline.normalise import RowStats
 from trackline.tables import Tracks
 from trackline.tracklets.candidates import overlaps
 from trackline.tracklets.interpolate import fill_gaps
@@ -29,7 +28,7 @@ _BATCH = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
+class FilledTracks:
     """A table sorted by id and then frame, with ids from 0."""
 
     tracks: Tracks
@@ -38,7 +37,7 @@ class Draft:
     rate: float
     size: Floats
     """(N, 2) padded width and height."""
-    pulls: Float32s
+    corrections: Float32s
     """(N, 4, bands) how each smoother would change x, y, width and height, as a share of `size`."""
     scores: Float32s
     """(N, 3) the score, its rank and whether the row was reported; 0 in filled rows."""
@@ -51,14 +50,21 @@ class Draft:
         for rows in _whole_tracks(ids):
             own, weight = ids[rows] - ids[rows.start], _weights(self.filled[rows])
             support = _support(own, self.scores[rows], weight, self.rate)
-            yield np.hstack([_roughness(own, self.pulls[rows], weight), support, self.context[rows]])
+            yield np.hstack([_roughness(own, self.corrections[rows], weight), support, self.context[rows]])
 
 
-def draft(tracks: Tracks, seen: Survey, camera: Camera, ids: Ints, certainty: Floats, max_gap: float | None) -> Draft:
-    """Give the surveyed rows new `ids`, and fill each gap of up to `max_gap` seconds, or any that might be wanted."""
+def fill_tracks(
+    tracks: Tracks,
+    stats: RowStats,
+    camera: Callable[[Ints], Floats],
+    ids: Ints,
+    link_probability: Floats,
+    max_gap: float | None,
+) -> FilledTracks:
+    """Give the rows new `ids`, and fill each gap of up to `max_gap` seconds, or by default any that might be kept."""
     order = np.lexsort((tracks.frame, ids))
     steady = replace(tracks, id=ids, box=tracks.box - np.tile(camera(tracks.frame), 2)).take(order)
-    time, longest = (seen.time[order], _LONGEST) if max_gap is None else (steady.time, max_gap)
+    time, longest = (stats.time[order], _LONGEST) if max_gap is None else (steady.time, max_gap)
     frames = np.maximum(np.diff(steady.frame), 1)
     wanted = (np.diff(time) * (frames - 1) / frames <= longest + 1e-9) & (np.diff(steady.id) == 0)
     counts = np.append(np.where(wanted, frames, 1), 1)
@@ -66,23 +72,28 @@ def draft(tracks: Tracks, seen: Survey, camera: Camera, ids: Ints, certainty: Fl
     step, span = full.frame - tracks.frame[before], np.repeat(counts, counts)
     filled = step > 0
 
-    size = full.box[:, 2:] - full.box[:, :2] + seen.padding
-    time = np.interp(np.arange(len(full)), np.flatnonzero(~filled), seen.time[order]) * seen.rate
-    pulls = _pulls(full, time, size, _weights(filled))
+    size = full.box[:, 2:] - full.box[:, :2] + stats.padding
+    time = np.interp(np.arange(len(full)), np.flatnonzero(~filled), stats.time[order]) * stats.rate
+    corrections = _corrections(full, time, size, _weights(filled))
     full.box[filled] += np.tile(camera(full.frame[filled]), 2)
     full.box[~filled] = tracks.box[order]
 
     graded = np.ptp(tracks.score) > 0
     probable = graded and tracks.score.min() >= 0 and tracks.score.max() <= 1
-    score = tracks.score if probable else np.sqrt(seen.rank)
-    whole = [np.log(seen.rate) - 3, probable, graded, *np.quantile(score, [0.02, 0.5])]
-    scores = np.column_stack([score, seen.rank, seen.reported]).astype(np.float32)[before] * ~filled[:, None]
-    gap = [filled, np.log(span) * filled / 2, np.log1p(np.minimum(step, span - step)) / 2, (1 - certainty[before]) * 2]
-    around = _surroundings(full, padded(full.box, seen.padding), filled, scores[:, 1].copy())
+    score = tracks.score if probable else np.sqrt(stats.rank)
+    whole = [np.log(stats.rate) - 3, probable, graded, *np.quantile(score, [0.02, 0.5])]
+    scores = np.column_stack([score, stats.rank, stats.reported]).astype(np.float32)[before] * ~filled[:, None]
+    gap = [
+        filled,
+        np.log(span) * filled / 2,
+        np.log1p(np.minimum(step, span - step)) / 2,
+        (1 - link_probability[before]) * 2,
+    ]
+    around = _surroundings(full, padded(full.box, stats.padding), filled, scores[:, 1].copy())
     context = np.concatenate(
         [around, np.transpose(gap), np.broadcast_to(whole, (len(full), len(whole)))], axis=1, dtype=np.float32
     )
-    return Draft(full, filled, seen.rate, size, pulls, scores, context)
+    return FilledTracks(full, filled, stats.rate, size, corrections, scores, context)
 
 
 def _whole_tracks(ids: Ints) -> list[slice]:
@@ -94,19 +105,22 @@ def _weights(filled: Bools) -> Floats:
     return np.where(filled, 1e-3, 1.0)
 
 
-def _pulls(tracks: Tracks, time: Floats, size: Floats, weight: Floats) -> Float32s:
-    pulls = np.empty((len(tracks), 4, len(BANDS)), np.float32)
+def _corrections(tracks: Tracks, time: Floats, size: Floats, weight: Floats) -> Float32s:
+    corrections = np.empty((len(tracks), 4, len(BANDS)), np.float32)
     values = np.hstack([tracks.centre, np.log(size)])
     for rows in _whole_tracks(tracks.id):
         curves = [spline(tracks.id[rows], time[rows], values[rows], weight[rows], frames**4) for frames in BANDS]
         change = (np.stack(curves, axis=2) - values[rows, :, None]).astype(np.float32)
-        pulls[rows, :2], pulls[rows, 2:] = change[:, :2] / size[rows, :, None], np.expm1(np.clip(change[:, 2:], -1, 1))
-    return pulls
+        corrections[rows, :2], corrections[rows, 2:] = (
+            change[:, :2] / size[rows, :, None],
+            np.expm1(np.clip(change[:, 2:], -1, 1)),
+        )
+    return corrections
 
 
-def _roughness(ids: Ints, pulls: Float32s, weight: Floats) -> Float32s:
+def _roughness(ids: Ints, corrections: Float32s, weight: Floats) -> Float32s:
     """How much each smoother takes out beyond the one before it: at this row, around it, and along the track."""
-    bands = np.minimum(np.abs(np.diff(pulls, prepend=np.float32(0))), 2).reshape(len(pulls), -1)
+    bands = np.minimum(np.abs(np.diff(corrections, prepend=np.float32(0))), 2).reshape(len(corrections), -1)
     near, far = (running_mean(ids, bands, weight, reach) for reach in (6, 150))
     return np.asarray(np.log(np.hstack([bands + 0.005, near + 0.002, far + 0.001])) / 1.5 + 2.7, np.float32)
 

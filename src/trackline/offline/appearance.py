@@ -1,19 +1,20 @@
-"""What appearance says of the links between pieces of track, calibrated on the sequence itself.
+"""What appearance says of the links between tracklets, calibrated on the sequence itself.
 
-The log distance between the mean looks of two stretches is modelled as normal: around one level for stretches of the
+The log distance between the mean embeddings of two runs of rows is normal in this model: around one level for the
 same track, and around another for tracks seen at the same time. Where the levels agree, appearance says nothing.
 """
 
 import numpy as np
 
-from trackline.offline.link import Round
-from trackline.offline.looks_space import compare, condense
-from trackline.offline.survey import Survey
-from trackline.tracklets.table import Tracklets
+from trackline.offline.embeddings import compare, reduce_dimensions
+from trackline.offline.normalise import RowStats
+from trackline.offline.relink import Candidates
+from trackline.tracklets.candidates import next_in_time
+from trackline.tracklets.table import Tracklets, link
 from trackline.types import Bools, Float32s, Floats, Ints, Size
 
 _SPAN, _MAX_ROWS = 3.0, 60
-"""A piece's look is the mean over this many seconds from its end, and at most this many rows."""
+"""A tracklet's embedding is the mean over this many seconds from its end, and at most this many rows."""
 _LONGEST_GAP = 6.0
 """Seconds. The calibration compares stretches up to this far apart."""
 _BRIEF = 1.0
@@ -21,14 +22,20 @@ _BRIEF = 1.0
 _HALF_CLEAR = 0.1
 """The IoU with another box at which a row counts half."""
 _BOUND = 4.0
-"""The log odds that a glimpse can give at most, and those against a step from which it is cut."""
+"""The most log odds that appearance gives for a link. A step with more than this against it is split."""
 _SAMPLES, _MIN_SAMPLES = 3000, 12
-_ECHO = 4
+_OVERLAP_FACTOR = 4
 """Samples overlap, so about this many count as one."""
+_NEIGHBOURS = 100
+"""A track is compared with this many of those that start after it does, and after it ends."""
+_MIN_WEIGHT = 4.0
+_MIN_ODDS = 4.0
+_MARGIN = np.log(2.0)
+"""The two must be twice as near each other as either is to any track that was seen along with it."""
 
 
-class Looks:
-    """The looks of a table that is sorted by id and then frame.
+class AppearanceModel:
+    """The appearance of the rows of a table that is sorted by id and then frame.
 
     Parameters
     ----------
@@ -40,35 +47,35 @@ class Looks:
     Attributes
     ----------
     steady
-        Whether the look stays the same from each row to the next.
+        Whether the appearance stays the same from each row to the next.
     """
 
-    def __init__(self, embeddings: Float32s, row: Ints, ids: Ints, seen: Survey, size: Size | None) -> None:
-        self.seen, self._span = seen, int(np.clip(_SPAN * seen.rate, 4, _MAX_ROWS))
-        self.at_border = np.zeros(len(ids), np.bool_) if size is None else _at_border(seen.box, size)
-        self._vectors, known = condense(embeddings, row)
-        self.weight: Floats = np.maximum(1 / (1 + (seen.crowding / _HALF_CLEAR) ** 2), 0.05) * known
+    def __init__(self, embeddings: Float32s, row: Ints, ids: Ints, stats: RowStats, size: Size | None) -> None:
+        self.stats, self._span = stats, int(np.clip(_SPAN * stats.rate, 4, _MAX_ROWS))
+        self.at_border = np.zeros(len(ids), np.bool_) if size is None else _at_border(stats.box, size)
+        self._vectors, known = reduce_dimensions(embeddings, row)
+        self.weight: Floats = np.maximum(1 / (1 + (stats.crowding / _HALF_CLEAR) ** 2), 0.05) * known
         joined = np.diff(ids) == 0
         self._levels, self._variance = self._calibrate(joined, _BRIEF / 2)  # few such steps span a swap
         self.steady = ~self._find_changes(joined)
         self._levels, self._variance = self._calibrate(joined & self.steady, _LONGEST_GAP)
-        # When most looks change at once it is the light or the exposure, and looks say nothing across that frame.
-        frames, place, present = np.unique(seen.frame, return_inverse=True, return_counts=True)
+        # When most objects change at once, the light changed, and appearance says nothing across that frame.
+        frames, place, present = np.unique(stats.frame, return_inverse=True, return_counts=True)
         changed = np.bincount(place[1:], ~self.steady, len(frames))
         relit = (changed >= 3) & (changed > present / 2)
         self.steady |= relit[place[1:]]
         self._lighting = np.cumsum(relit)[place]
 
-    def odds(self, offered: Round) -> Floats:
+    def odds(self, candidates: Candidates) -> Floats:
         """The log-likelihood ratio of each link on offer."""
-        tail, head = offered.tail, offered.head
-        odds = self._bounded_odds(*self._compare(offered.tracklets, tail, head, self._span))
+        tail, head = candidates.tail, candidates.head
+        odds = self._bounded_odds(*self._compare(candidates.tracklets, tail, head, self._span))
         odds *= self._lighting[tail] == self._lighting[head]
-        returns = self.at_border[tail] & self.at_border[head] & (self.seen.time[head] - self.seen.time[tail] > _BRIEF)
+        returns = self.at_border[tail] & self.at_border[head] & (self.stats.time[head] - self.stats.time[tail] > _BRIEF)
         return np.where(returns, np.minimum(odds, 0), odds)
 
     def compare_tracks(self, ids: Ints, a: Ints, b: Ints) -> tuple[Floats, Floats]:
-        """The log distance between the mean looks of tracks `a` and `b`, and its log-likelihood ratio, unbounded."""
+        """The log distance between the mean embeddings of tracks `a` and `b`, and its unbounded log odds."""
         weight = np.bincount(ids, self.weight)
         sums = np.column_stack([np.bincount(ids, self.weight * column) for column in self._vectors.T])
         alone = Tracklets(np.full(len(weight), -1))
@@ -85,17 +92,17 @@ class Looks:
 
     def _compare(self, links: Tracklets, tail: Ints, head: Ints, rows: int | Ints) -> tuple[Floats, Floats, Floats]:
         distance, noise, support = compare(self._vectors, self.weight, links, tail, head, rows)
-        return distance, _context(noise, self.seen.time[head] - self.seen.time[tail]), support
+        return distance, _context(noise, self.stats.time[head] - self.stats.time[tail]), support
 
     def _calibrate(self, joined: Bools, seconds: float) -> tuple[Floats, float]:
         """(same or other, 3) the usual log distance as a linear function of the context, and the variance about it."""
-        random, frame, silent = np.random.default_rng(0), self.seen.frame, (np.zeros((2, 3)), 1.0)
-        piece, links = np.append(0, np.cumsum(~joined)), Tracklets.of_steps(joined)
+        random, frame, silent = np.random.default_rng(0), self.stats.frame, (np.zeros((2, 3)), 1.0)
+        tracklet, links = np.append(0, np.cumsum(~joined)), Tracklets.of_steps(joined)
         tail = random.permutation(len(frame))[:_SAMPLES]
-        head = tail + np.exp(random.uniform(0, np.log(seconds * self.seen.rate), len(tail))).astype(np.int64)
-        head = np.minimum(head, np.searchsorted(piece, piece[tail], "right") - 1)
+        head = tail + np.exp(random.uniform(0, np.log(seconds * self.stats.rate), len(tail))).astype(np.int64)
+        head = np.minimum(head, np.searchsorted(tracklet, tracklet[tail], "right") - 1)
         # The rival is the head's neighbour from left to right: it shares the most background and light.
-        order = np.lexsort((self.seen.box[:, 0], frame))
+        order = np.lexsort((self.stats.box[:, 0], frame))
         place, side = np.argsort(order)[head], random.choice([-1, 1], len(head))
         one, other = (order[np.clip(place + step, 0, len(frame) - 1)] for step in (side, -side))
         rival = np.where((frame[one] == frame[head]) & (one != head), one, other)
@@ -108,7 +115,7 @@ class Looks:
                 return silent
             fits.append((*_robust_fit(context[valid], distance[valid]), valid.sum(), context[valid].mean(axis=0)))
         levels, variances, counts, contexts = (np.array(part) for part in zip(*fits))
-        by_chance = 3 * np.sqrt(_ECHO * (variances / counts).sum())
+        by_chance = 3 * np.sqrt(_OVERLAP_FACTOR * (variances / counts).sum())
         return (levels, float(variances.mean())) if (levels[1] - levels[0]) @ contexts[0] > by_chance else silent
 
     def _odds(self, distance: Floats, context: Floats) -> Floats:
@@ -117,7 +124,7 @@ class Looks:
         return np.asarray(apart / (self._variance + 0.01 * apart**2 + 1e-6) * ((same + other) / 2 - distance))
 
     def _bounded_odds(self, distance: Floats, context: Floats, support: Floats) -> Floats:
-        """Others may look alike however long they are seen, but a difference grows surer with every clear view."""
+        """Cap positive evidence at 4. Let the cap on negative evidence grow with the number of unoccluded rows."""
         odds = self._odds(distance, context)
         bound = _BOUND + (odds < 0) * np.minimum(support / 2, 12)
         return np.asarray(bound * np.tanh(odds / bound) * (support > 0))
@@ -141,3 +148,26 @@ def _robust_fit(context: Floats, values: Floats) -> tuple[Floats, float]:
         weighted = context.T / (1 + (errors / (3 * deviation)) ** 2)
         level = np.linalg.solve(weighted @ context + np.diag([1e-6, 3, 3]), weighted @ values)
     return level, deviation**2
+
+
+def rejoin(appearance: AppearanceModel, tracks: Tracklets, classes: Ints) -> Tracklets:
+    """Join tracks that look the same. No track is joined where it leaves or enters the picture."""
+    stats, ids, first, last = appearance.stats, tracks.number, tracks.first, tracks.last
+    solid = np.flatnonzero(tracks.total(appearance.weight) >= _MIN_WEIGHT)
+    starts, ends = stats.frame[first[solid]], stats.frame[last[solid]]
+
+    place = np.argsort(np.argsort(starts, kind="stable"))
+    a, b = (solid[side] for side in next_in_time(place, place, _NEIGHBOURS))
+    together = stats.frame[first[b]] <= stats.frame[last[a]]
+    a, b = a[together], b[together]
+    nearest_rival = np.full(len(first), np.inf)
+    np.minimum.at(nearest_rival, np.append(a, b), np.tile(appearance.compare_tracks(ids, a, b)[0], 2))
+
+    a, b = (solid[side] for side in next_in_time(ends, starts, _NEIGHBOURS))
+    inside = ~appearance.at_border[last[a]] & ~appearance.at_border[first[b]]
+    a, b = (part[inside & (classes[last[a]] == classes[first[b]])] for part in (a, b))
+    distance, odds = appearance.compare_tracks(ids, a, b)
+    sure = (odds > _MIN_ODDS + np.log(np.bincount(a)[a])) & (distance < np.minimum(*nearest_rival[[a, b]]) - _MARGIN)
+    a, b = a[sure], b[sure]
+    # Of an object's later tracks, the next one is the one to join.
+    return link(tracks, a, b, -1 - 1 / (1 + stats.time[first[b]] - stats.time[last[a]]))[0]

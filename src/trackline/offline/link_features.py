@@ -1,4 +1,4 @@
-"""What the link network is told about a pair of pieces.
+"""What the link network is told about a pair of tracklets.
 
 Each difference between their ends is measured against the same difference inside this sequence's own tracks, over the
 same stretch of time. That is how one network serves dancers, cars and insects.
@@ -10,9 +10,9 @@ from itertools import product
 import numpy as np
 
 from trackline.boxes import areas, bounds, share_inside, shared_areas
-from trackline.offline import ends as e
-from trackline.offline.ends import Ends, compare_ends, describe_ends
-from trackline.offline.survey import Survey
+from trackline.offline import endpoints as e
+from trackline.offline.endpoints import EndFits, compare_ends, fit_ends
+from trackline.offline.normalise import RowStats
 from trackline.tracklets.candidates import overlaps
 from trackline.tracklets.table import Tracklets
 from trackline.types import Bools, Float32s, Floats, Ints
@@ -25,7 +25,7 @@ _COMPARISONS = np.array(
         *product([e.SHORT, e.LONG], _PLACE, [e.MISS]),
         *product([e.SHORT, e.MIDDLE, e.LONG], _PLACE, [e.TURN]),
         *product([e.SHORT, e.MIDDLE, e.LONG, e.WHOLE], _SHAPE, [e.OFFSET]),
-        *product([e.LONG, e.WHOLE], [e.X, e.BOTTOM, e.STATURE], [e.OFFSET]),
+        *product([e.LONG, e.WHOLE], [e.X, e.BOTTOM, e.RELATIVE_HEIGHT], [e.OFFSET]),
         *product([e.SHORT], [e.RANK], [e.OFFSET]),
         *product([e.LAST, e.MIDDLE], [e.RANK, e.COVER], [e.OFFSET]),
         *product([e.LAST], [e.LEFT, e.RIGHT], [e.OFFSET]),
@@ -51,36 +51,36 @@ _STOPS = np.array([[0.25], [0.5], [0.75]])
 _SAMPLES, _FEWEST = 300, 8
 
 
-class Describer:
-    """Describes the ends of pieces, and pairs of them, in one table that is sorted by id and then frame."""
+class LinkFeatures:
+    """Describes the ends of tracklets, and pairs of them, in one table that is sorted by id and then frame."""
 
-    def __init__(self, ids: Ints, seen: Survey, camera: Floats) -> None:
-        self.ids, self.seen = ids, seen
-        x1, y1, x2, y2 = (seen.box - np.tile(camera, 2)).T
+    def __init__(self, ids: Ints, stats: RowStats, camera: Floats) -> None:
+        self.ids, self.stats = ids, stats
+        x1, y1, x2, y2 = (stats.box - np.tile(camera, 2)).T
         height = np.log(y2 - y1)
-        stature = height - _height_at(y2, y2 - y1)
-        geometry = [(x1 + x2) / 2, x1, x2, y1, y2, np.log(x2 - x1), height, stature]
-        self.channels = np.array([*geometry, seen.rank, seen.crowding, seen.cover, seen.reported]).T.copy()
-        self._weights = (0.25 + 0.75 * seen.reported) / (1 + np.outer([0, 25], seen.crowding**2))
-        self.picture = bounds(seen.box)
-        shown = np.flatnonzero(seen.reported)
-        shown = shown[np.argsort(seen.frame[shown], kind="stable")]
-        self._shown_frame, self._shown_box = seen.frame[shown], seen.box[shown]
+        relative_height = height - _height_at(y2, y2 - y1)
+        geometry = [(x1 + x2) / 2, x1, x2, y1, y2, np.log(x2 - x1), height, relative_height]
+        self.channels = np.array([*geometry, stats.rank, stats.crowding, stats.cover, stats.reported]).T.copy()
+        self._weights = (0.25 + 0.75 * stats.reported) / (1 + np.outer([0, 25], stats.crowding**2))
+        self.picture = bounds(stats.box)
+        shown = np.flatnonzero(stats.reported)
+        shown = shown[np.argsort(stats.frame[shown], kind="stable")]
+        self._shown_frame, self._shown_box = stats.frame[shown], stats.box[shown]
         self._shown_area = areas(self._shown_box)
-        self.lags = _LAGS / seen.rate
+        self.lags = _LAGS / stats.rate
         same = np.diff(ids) == 0
         self.usual = self._usual_differences(same)
         self.errors = np.minimum(np.hypot(*self.usual[:, _MISSED].T), np.hypot(*self.usual[:, _MOVED].T)).astype(float)
         lengths = np.diff(np.flatnonzero(np.concatenate([[True], ~same, [True]])))
-        self.lifetime = np.log(min(np.average(lengths, weights=lengths) / seen.rate, 60.0))
+        self.lifetime = np.log(min(np.average(lengths, weights=lengths) / stats.rate, 60.0))
 
-    def ends(self, tracklets: Tracklets, rows: Ints, direction: int) -> Ends:
+    def ends(self, tracklets: Tracklets, rows: Ints, direction: int) -> EndFits:
         """The tails (`direction` 1) or heads (-1) that the tracklets would have at these rows."""
-        return describe_ends(self.channels, self._weights, self.seen.time, self.seen.rate, tracklets, rows, direction)
+        return fit_ends(self.channels, self._weights, self.stats.time, self.stats.rate, tracklets, rows, direction)
 
-    def sides(self, ends: Ends, rows: Ints, direction: int) -> Float32s:
+    def sides(self, ends: EndFits, rows: Ints, direction: int) -> Float32s:
         """(E, 16) what can be said of each end alone. `direction` is 1 for tails and -1 for heads."""
-        box, slope = self.seen.box[rows], ends.slope[:, e.MIDDLE] * direction
+        box, slope = self.stats.box[rows], ends.slope[:, e.MIDDLE] * direction
         velocity = np.array([slope[:, e.X], (slope[:, e.TOP] + slope[:, e.BOTTOM]) / 2]) / ends.size
         room = np.abs(box - self.picture).T.copy() / ends.size
         outward = np.vstack([-velocity, velocity])
@@ -102,13 +102,13 @@ class Describer:
         ]
         return np.array(columns, np.float32).T.copy()
 
-    def pairs(self, tails: Ends, heads: Ends, earlier: Ints, later: Ints, rows: Ints, horizon: float) -> Float32s:
+    def pairs(self, tails: EndFits, heads: EndFits, earlier: Ints, later: Ints, rows: Ints, horizon: float) -> Float32s:
         """What can be said of each pair of ends together. `rows` is (2, K): the row of each tail and of each head."""
         gap = heads.time[later] - tails.time[earlier]
-        frames = np.clip(np.rint(gap * self.seen.rate), 1, _LAGS[-1]).astype(np.int64)
+        frames = np.clip(np.rint(gap * self.stats.rate), 1, _LAGS[-1]).astype(np.int64)
         usual = self._by_frame[frames]
         differences = compare_ends(tails, heads, earlier, later, _COMPARISONS)
-        a, b = self.seen.box.take(rows, 0)
+        a, b = self.stats.box.take(rows, 0)
         common = shared_areas(a, b)
         # Trackers often swap back by themselves, so their opinion of the rows far from the link counts too.
         before, after = self.ids[tails.farthest[earlier].T], self.ids[heads.farthest[later].T]
@@ -136,8 +136,8 @@ class Describer:
 
     def between(self, rows: Ints) -> Float32s:
         """(K, 3) what lies on the straight way across each gap: how well it hides an object, or could be it."""
-        apart = np.flatnonzero(np.diff(self.seen.frame[rows], axis=0)[0] > 1)
-        (first, last), (before, after) = self.seen.frame[rows[:, apart]], self.seen.box.take(rows[:, apart], 0)
+        apart = np.flatnonzero(np.diff(self.stats.frame[rows], axis=0)[0] > 1)
+        (first, last), (before, after) = self.stats.frame[rows[:, apart]], self.stats.box.take(rows[:, apart], 0)
         when = np.clip(np.rint(first + _STOPS * (last - first)), first + 1, last - 1).astype(np.int64).ravel()
         where = (before + _STOPS[..., None] * (after - before)).reshape(-1, 4)
         hidden, fit, area = np.zeros(len(when)), np.zeros(len(when)), areas(where)
@@ -160,10 +160,10 @@ class Describer:
     def _usual_differences(self, same: Bools) -> Float32s:
         """(lags, comparisons) the upper quartile of each difference between two moments of one track."""
         tracks = Tracklets.of_steps(same)
-        rows = np.flatnonzero(self.seen.reported)
+        rows = np.flatnonzero(self.stats.reported)
         rows = rows[np.linspace(0, len(rows) - 1, min(_SAMPLES, len(rows))).astype(np.int64)]
         tails = self.ends(tracks, rows, 1)
-        place = np.append(0, np.cumsum(np.where(same, np.diff(self.seen.frame), 4 * _LAGS[-1])))
+        place = np.append(0, np.cumsum(np.where(same, np.diff(self.stats.frame), 4 * _LAGS[-1])))
         _, channel, way = _COMPARISONS.T
         drifts = (channel <= e.BOTTOM) & (way != e.TURN)
         usual, last = [], np.full(len(_COMPARISONS), 0.05)
@@ -176,7 +176,7 @@ class Describer:
                 last = np.maximum(np.sort(differences, axis=0)[3 * len(found) // 4], last * (lag > 1))
             else:
                 last = last * np.where(drifts, 2.0, 1.1)
-            usual.append(last + 0.01 + 0.02 * drifts * lag / self.seen.rate)
+            usual.append(last + 0.01 + 0.02 * drifts * lag / self.stats.rate)
         return np.array(usual, np.float32)
 
 

@@ -1,17 +1,56 @@
-"""The detections that a tracker followed but did not report."""
+"""Prepares a tracker's result: restores the detections that it followed but did not report, checks and sorts."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
 
+from trackline.errors import InputError
 from trackline.tables import Evidence, Source, Tracks
 from trackline.tracklets.interpolate import blanked
-from trackline.types import Ints
+from trackline.types import Bools, Ints
 
+_log = logging.getLogger(__name__)
 _BELIEF, _LEAD_FRAMES = 0.55, 2
 
 
-def restore(tracks: Tracks, evidence: Evidence) -> Tracks:
+def prepare(tracks: Tracks, origin: str) -> tuple[Tracks, Bools]:
+    """The rows and those that their evidence adds, sorted by id and then frame; and which the tracker had reported.
+
+    Rows that are no box are left out.
+    """
+    table = tracks if tracks.evidence is None else _restore(tracks, tracks.evidence)
+    order = np.lexsort((table.frame, table.id))
+    repeated = np.append(False, (np.diff(table.id[order]) == 0) & (np.diff(table.frame[order]) == 0))[: len(order)]
+    if len(twice := order[repeated & (order < len(tracks))]):
+        raise InputError(
+            f"{origin} has id {table.id[twice[0]]} twice in frame {table.frame[twice[0]]}: give each object its own id"
+        )
+    sound = _are_boxes(table)
+    if not sound.all():
+        _log.warning("%s has %d rows that are no box, which are left out", origin, (~sound).sum())
+    order = order[~repeated & sound[order]]
+    return table.take(order), order < len(tracks)
+
+
+def majority_classes(tracks: Tracks) -> Ints:
+    """For each row of a prepared table, the class that its track has most often."""
+    classes, kind = np.unique(tracks.class_id, return_inverse=True)
+    track = np.cumsum(np.diff(tracks.id, prepend=tracks.id[:1]) != 0)
+    keys, counts = np.unique(track * len(classes) + kind, return_counts=True)
+    keys = keys[np.lexsort((counts, keys // len(classes)))]
+    winners = keys[np.diff(keys // len(classes), append=-1) != 0] % len(classes)
+    majority: Ints = classes[winners][track]
+    return majority
+
+
+def _are_boxes(table: Tracks) -> Bools:
+    width, height = (table.box[:, 2:] - table.box[:, :2]).T
+    sound: Bools = np.isfinite(width + height + table.score) & (width >= 0) & (height >= 0)
+    return sound
+
+
+def _restore(tracks: Tracks, evidence: Evidence) -> Tracks:
     """`tracks`, with the detector's own boxes, followed by the others that the tracker linked and believed in.
 
     A track's last rows before it was reported count as believed. The added rows take the id of their track, or a new

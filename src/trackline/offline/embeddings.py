@@ -1,4 +1,4 @@
-"""A sequence's embeddings as short vectors, and the distance between the mean looks of two stretches of rows."""
+"""A sequence's embeddings as short vectors, and the distance between the mean embeddings of two stretches of rows."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from trackline.appearance.choose import read_embeddings
 from trackline.core.compiler.jit import lean_kernel
-from trackline.core.embeddings import blend, dot, forget, unit_scale
+from trackline.core.embeddings import blend, clear, dot, unit_scale
 from trackline.errors import InputError
-from trackline.io.inputs import as_looks, numbers
+from trackline.io.inputs import as_embeddings, numbers
 from trackline.io.kinds import is_path
 from trackline.tables import Tracks
 from trackline.tracklets.table import Tracklets
@@ -30,10 +30,10 @@ def embeddings_for(tracks: Tracks, embeddings: Any) -> Float32s | None:
     if not needed:
         raise InputError("the tracks have no row numbers to match the embeddings to: refine the tracker's own output")
     # A file of tracks does not tell how many detections came after the last one that it uses.
-    return as_looks(array, needed if tracks.evidence or array.ndim != 2 else max(needed, len(array)), 0)
+    return as_embeddings(array, needed if tracks.evidence or array.ndim != 2 else max(needed, len(array)), 0)
 
 
-def condense(embeddings: Float32s, row: Ints) -> tuple[Float32s, Bools]:
+def reduce_dimensions(embeddings: Float32s, row: Ints) -> tuple[Float32s, Bools]:
     """Each `row`'s embedding, less their mean and along their principal axes; and whether it has a usable one."""
     batches = np.split(row, range(_BATCH, len(row), _BATCH))
     known = np.concatenate([_units(embeddings, part).any(axis=1) for part in batches])
@@ -83,7 +83,7 @@ def _distances(
     for pair in range(len(out)):
         for side in range(2):
             row, total = ends[side, pair], 0.0
-            forget(means[side])
+            clear(means[side])
             for _ in range(spans[side, pair]):
                 blend(means[side], 1.0, vectors[row], weight[row])
                 row, total = links[side, row], total + weight[row]

@@ -1,9 +1,9 @@
-"""Acts on the row network's verdicts: which rows stay, and where their boxes go."""
+"""Acts on the row network's outputs: which rows stay, and where their boxes go."""
 
 import numpy as np
 
 from trackline.core.compiler.jit import kernel
-from trackline.offline.draft import Draft
+from trackline.offline.row_features import FilledTracks
 from trackline.types import Bools, Float32s, Floats, Ints
 
 _KEEP, _FILL = 0.78, 0.5
@@ -12,10 +12,10 @@ _TRACK = 0.6
 """The merit above `_KEEP`, summed over its rows, that a track needs."""
 
 
-def blended_boxes(rows: Draft, verdicts: Float32s) -> Floats:
+def blended_boxes(rows: FilledTracks, outputs: Float32s) -> Floats:
     """Each box moved towards the smoother ones as far as the network advises."""
-    shares = np.exp(np.clip(verdicts[:, 1:], -30, 30)).reshape(len(verdicts), 4, -1)
-    change = np.einsum("ncb,ncb->nc", shares[..., 1:], rows.pulls) / np.einsum("ncb->nc", shares)
+    shares = np.exp(np.clip(outputs[:, 1:], -30, 30)).reshape(len(outputs), 4, -1)
+    change = np.einsum("ncb,ncb->nc", shares[..., 1:], rows.corrections) / np.einsum("ncb->nc", shares)
     box = rows.tracks.box
     shift = change[:, :2] * rows.size
     growth = np.maximum(change[:, 2:] * rows.size, -0.7 * (box[:, 2:] - box[:, :2])) * (not rows.tracks.points)
@@ -23,13 +23,13 @@ def blended_boxes(rows: Draft, verdicts: Float32s) -> Floats:
     return moved
 
 
-def real_stretches(rows: Draft, verdicts: Float32s) -> Bools:
+def real_stretches(rows: FilledTracks, outputs: Float32s) -> Bools:
     """The stretch of each track that is most surely real, if any is. It begins and ends with a detection.
 
-    Only a second's worth of detections at either end can go: what was followed for longer is for the user to judge.
+    Only a second's worth of detections at either end can go: what was followed for longer is for the user to score.
     """
     ids, detected = rows.tracks.id, ~rows.filled
-    gain = _merit(rows, verdicts) - _KEEP
+    gain = _merit(rows, outputs) - _KEEP
     confident = rows.scores[:, 1] >= 0.49  # from the median score up: a ball's boxes are poor, but it is there
     gain[confident] = np.maximum(gain[confident], _TRACK / rows.rate)
     counts = np.bincount(ids, detected)
@@ -40,16 +40,16 @@ def real_stretches(rows: Draft, verdicts: Float32s) -> Bools:
     )
 
 
-def likely_gaps(rows: Draft, verdicts: Float32s) -> Bools:
+def likely_gaps(rows: FilledTracks, outputs: Float32s) -> Bools:
     """The detected rows, and the filled ones of each gap in which the object was probably where they say."""
     gap = np.cumsum(~rows.filled)
-    keep: Bools = ~rows.filled | (np.bincount(gap, (_merit(rows, verdicts) - _FILL) * rows.filled)[gap] > 0)
+    keep: Bools = ~rows.filled | (np.bincount(gap, (_merit(rows, outputs) - _FILL) * rows.filled)[gap] > 0)
     return keep
 
 
-def _merit(rows: Draft, verdicts: Float32s) -> Floats:
+def _merit(rows: FilledTracks, outputs: Float32s) -> Floats:
     """Each row's expected IoU, as a share of what is usual here: small or noisy boxes are no less real."""
-    expected = 1 / (1 + np.exp(-np.clip(verdicts[:, 0].astype(np.float64), -30, 30)))
+    expected = 1 / (1 + np.exp(-np.clip(outputs[:, 0].astype(np.float64), -30, 30)))
     merit: Floats = expected / np.median(expected[~rows.filled])
     return merit
 
