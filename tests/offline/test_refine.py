@@ -152,6 +152,50 @@ def test_extra_columns_follow_their_rows():
     assert filled.select("depth", "serial", "well").unique().rows() == [(None, None, "A")]
 
 
+def test_a_column_with_more_axes_follows_its_rows_and_is_empty_in_a_gap():
+    given = broken()
+    joints = np.random.default_rng(0).normal(size=(len(given), 17, 3))
+    result = trackline.track(Detections.of(given.frame, given.box, extra={"joints": joints}), offline=True)
+    seen = result.row >= 0
+    assert (result["joints"][seen] == joints[result.row[seen]]).all()
+    assert np.isnan(result["joints"][~seen]).sum() == 8 * 17 * 3
+
+
+def test_keypoints_and_oriented_boxes_are_interpolated_and_masks_left_empty():
+    given = broken(noise=1)
+    rows, late = len(given), given.frame > 60
+    keypoints = np.dstack([given.centre[:, None] + [[0, -40], [5, 40]], np.outer(0.9 - 0.2 * late, [1, 1])])
+    keypoints[late, 1] = np.nan
+    obb = np.column_stack([given.centre, np.where(late[:, None], [100, 40, np.pi / 2 - 0.1], [40, 100, 0.1])])
+    extra = {
+        "keypoints": keypoints,
+        "obb": obb,
+        "mask": np.full(rows, "04", object),
+        "mask_size": np.full((rows, 2), 2),
+    }
+    result = refine(replace(given, extra=extra))
+    seen, gap = result.take(result.row >= 0), result.take(result.row < 0)
+    for name, column in extra.items():
+        np.testing.assert_array_equal(seen[name], column[seen.row])
+    assert gap.keypoints[:, 0] == pytest.approx(np.column_stack([gap.centre - (0, 40), np.full(8, 0.7)]))
+    assert np.isnan(gap.keypoints[:, 1]).all()
+    assert gap.obb == pytest.approx(np.column_stack([gap.centre, [[40, 100]] * 8, np.linspace(0.1, -0.1, 10)[1:-1]]))
+    assert (gap.masks.tolist(), gap["mask_size"].tolist()) == ([""] * 8, [[2, 2]] * 8)
+
+
+def test_a_heap_of_short_lived_random_boxes_is_refined():
+    rng = np.random.default_rng(0)
+    corner = rng.uniform(0, 1000, (20_000, 2))
+    found = Detections.of(
+        np.repeat(np.arange(1, 201), 100), np.hstack([corner, corner + rng.uniform(20, 200, (20_000, 2))])
+    )
+    given = Tracks.of(
+        found.frame, found.box, id=np.arange(20_000) % 100 + 100 * (found.frame // 2), row=np.arange(20_000)
+    )
+    result = refine(given, drop=False, max_gap=0)
+    assert sorted(result.row) == list(range(20_000))
+
+
 @pytest.mark.parametrize("first", [1, 50])
 @pytest.mark.parametrize("settings", [{}, {"confirm_frames": 6}])
 def test_offline_output_includes_the_frames_before_confirmation(first, settings):

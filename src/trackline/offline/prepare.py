@@ -73,7 +73,9 @@ def _restore(tracks: Tracks, evidence: Evidence) -> Tracks:
 
     extra = {}
     for name, column in tracks.extra.items():
-        added = more.extra[name] if name in more.extra else blanked(np.zeros(len(more), column.dtype), slice(None))
+        added = more.extra.get(name)
+        if added is None:
+            added = blanked(np.zeros((len(more), *column.shape[1:]), column.dtype), slice(None))
         extra[name] = np.concatenate([column, added])
     return replace(
         tracks,

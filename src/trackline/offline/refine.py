@@ -24,6 +24,7 @@ from trackline.offline.relink import Candidates, relink, safe_steps
 from trackline.offline.row_features import FilledTracks, fill_tracks
 from trackline.offline.row_filter import blended_boxes, likely_gaps, real_stretches
 from trackline.tables import Tracks
+from trackline.tracklets.interpolate import with_boxes
 from trackline.types import Bools, Float32s, Floats
 
 _KEEP_LINK_BONUS = 0.6  # log odds
@@ -95,7 +96,7 @@ def refine(
     kept = kept[np.argsort(rows.tracks.frame[kept], kind="stable")]
     ids[kept] = renumber(ids[kept]) if relink else np.unique(table.id)[ids[kept]]
     kept = kept[np.lexsort((ids[kept], rows.tracks.frame[kept]))]
-    return replace(rows.tracks, id=ids, box=box, evidence=None).take(kept)
+    return replace(with_boxes(rows.tracks, box), id=ids, evidence=None).take(kept)
 
 
 def relinked(

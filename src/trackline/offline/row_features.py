@@ -13,7 +13,7 @@ from trackline.boxes import areas, bounds, padded, share_inside
 from trackline.offline.normalise import RowStats
 from trackline.tables import Tracks
 from trackline.tracklets.candidates import overlaps
-from trackline.tracklets.interpolate import fill_gaps
+from trackline.tracklets.interpolate import fill_gaps, with_boxes
 from trackline.tracklets.smooth import running_mean, spline
 from trackline.types import Bools, Float32s, Floats, Ints
 
@@ -63,20 +63,23 @@ def fill_tracks(
 ) -> FilledTracks:
     """Give the rows new `ids`, and fill each gap of up to `max_gap` seconds, or by default any that might be kept."""
     order = np.lexsort((tracks.frame, ids))
-    steady = replace(tracks, id=ids, box=tracks.box - np.tile(camera(tracks.frame), 2)).take(order)
-    time, longest = (stats.time[order], _LONGEST) if max_gap is None else (steady.time, max_gap)
-    frames = np.maximum(np.diff(steady.frame), 1)
-    wanted = (np.diff(time) * (frames - 1) / frames <= longest + 1e-9) & (np.diff(steady.id) == 0)
+    linked = replace(tracks, id=ids).take(order)
+    time, longest = (stats.time[order], _LONGEST) if max_gap is None else (linked.time, max_gap)
+    frames = np.maximum(np.diff(linked.frame), 1)
+    wanted = (np.diff(time) * (frames - 1) / frames <= longest + 1e-9) & (np.diff(linked.id) == 0)
     counts = np.append(np.where(wanted, frames, 1), 1)
-    full, before = fill_gaps(steady, wanted), np.repeat(order, counts)
+    full, before = fill_gaps(linked, wanted), np.repeat(order, counts)
     step, span = full.frame - tracks.frame[before], np.repeat(counts, counts)
     filled = step > 0
 
     size = full.box[:, 2:] - full.box[:, :2] + stats.padding
-    time = np.interp(np.arange(len(full)), np.flatnonzero(~filled), stats.time[order]) * stats.rate
-    corrections = _corrections(full, time, size, _weights(filled))
-    full.box[filled] += np.tile(camera(full.frame[filled]), 2)
-    full.box[~filled] = tracks.box[order]
+    time_order = np.arange(len(full))
+    time = np.interp(time_order, np.flatnonzero(~filled), stats.time[order]) * stats.rate
+    # The camera's shift is not on a straight line across a gap, so filled boxes get what it differs from one by.
+    shift = camera(full.frame)
+    straight = np.column_stack([np.interp(time_order, time_order[~filled], axis[~filled]) for axis in shift.T])
+    full = with_boxes(full, full.box + np.tile(shift - straight, 2))
+    corrections = _corrections(replace(full, box=full.box - np.tile(shift, 2)), time, size, _weights(filled))
 
     graded = np.ptp(tracks.score) > 0
     probable = graded and tracks.score.min() >= 0 and tracks.score.max() <= 1

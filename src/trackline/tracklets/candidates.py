@@ -1,5 +1,6 @@
 """The search for pairs of tracklets that are worth scoring: near in space and time, or next in time."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -30,6 +31,10 @@ class Endpoints(NamedTuple):
 
 _REACH = 4.0
 """A candidate lies within one size and this many usual errors of its predicted place."""
+_MOST_COMPARED = 400
+"""An end is compared with about this many others at most, the nearest in time, so that a pile costs linear time."""
+_X, _Y, _VX, _VY, _SIZE, _LOG_HEIGHT, _TIME = range(7)
+_BACKWARDS = [_VX, _VY, _TIME]
 
 
 def nearby(
@@ -44,29 +49,20 @@ def nearby(
     horizon
         The longest gap, in seconds.
     lags, errors
-        How far from its predicted place, in sizes, an object usually is after each of these rising times in seconds.
+        How far from its predicted place, in sizes, an object usually is after each of two or more rising times.
 
     Returns
     -------
     (K,) indices into `tails`, sorted, and (K,) into `heads`.
     """
+    count = max(len(heads.time), 1)
     before, after = (np.column_stack([*ends[1:], ends.time]) for ends in (tails, heads))
-    error = np.interp(horizon, lags, errors)
-    areas = [_area(states, seconds, error) for states, seconds in ((before, horizon), (after, -horizon))]
-    blocks = [(ends.time // horizon).astype(np.int64) for ends in (tails, heads)]
-    costs = np.full((len(before) + len(after), kept), np.inf)
-    partners = np.full(costs.shape, -1)
-    for ahead in (0, 1):
-        for earlier, later, _ in overlaps(areas[0], blocks[0] + ahead, areas[1], blocks[1]):
-            gap = heads.time[later] - tails.time[earlier]
-            timely = (gap > 0) & (gap <= horizon)
-            expected = np.interp(gap[timely], lags, errors)
-            _keep_best(before, after, earlier[timely], later[timely], expected, costs, partners)
-    end, place = np.nonzero(partners >= 0)
-    partner, count = partners[end, place], len(before)
-    keys = np.sort(np.where(end < count, end * len(after) + partner, partner * len(after) + end - count))
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    return keys // len(after), keys % len(after)
+    tail, head = _search(before, after, horizon, lags, errors, kept)
+    before[:, _BACKWARDS] *= -1
+    after[:, _BACKWARDS] *= -1
+    later, earlier = _search(after, before, horizon, lags, errors, kept)
+    keys = np.sort(np.append(tail * count + head, earlier * count + later))
+    return np.divmod(keys[np.diff(keys, prepend=-1) > 0], count)
 
 
 def next_in_time(ends: Ints, starts: Ints, count: int) -> tuple[Ints, Ints]:
@@ -87,39 +83,76 @@ def overlaps(
             yield a[pairs.true], b[pairs.found], pairs.similarity
     except InputError as error:  # its message takes the group for a frame
         raise InputError(
-            f"over {MAX_PAIRS_PER_FRAME:,} pairs of boxes or of tracks' ends lie on one another at one time, which is "
+            f"over {MAX_PAIRS_PER_FRAME:,} pairs of boxes lie on one another at one time, which is "
             "the offline pass's limit: apply non-maximum suppression to the detections"
         ) from error
 
 
-def _area(states: Floats, seconds: float, error: float) -> Floats:
-    here, there = states[:, :2], states[:, :2] + states[:, 2:4] * seconds
-    margin = states[:, 4:5] * (0.5 + _REACH * error) / 2
-    return np.hstack([np.minimum(here, there) - margin, np.maximum(here, there) + margin])
+def _search(ends: Floats, others: Floats, horizon: float, lags: Floats, errors: Floats, kept: int) -> tuple[Ints, Ints]:
+    """Pairs of each of the (T, 7) `ends` with its `kept` likeliest later `others`."""
+    order = np.lexsort((others[:, _X], others[:, _TIME]))
+    others = others[order]
+    starts = np.flatnonzero(np.diff(others[:, _TIME], prepend=-np.inf, append=np.inf))
+    moment = np.searchsorted(others[starts[:-1], _TIME], ends[:, _TIME], "right")
+    costs, partners = np.full((len(ends), kept), np.inf), np.full((len(ends), kept), -1)
+    _keep_best(ends, others, starts, moment, float(horizon), np.array([lags, errors], np.float64), costs, partners)
+    end, place = np.nonzero(partners >= 0)
+    return end, order[partners[end, place]]
 
 
 @lean_kernel
 def _keep_best(
-    before: Floats, after: Floats, earlier: Ints, later: Ints, expected: Floats, costs: Floats, partners: Ints
+    ends: Floats,
+    others: Floats,
+    starts: Ints,
+    first: Ints,
+    horizon: float,
+    curve: Floats,
+    costs: Floats,
+    partners: Ints,
 ) -> None:
-    """Enter each pair in the sorted short lists of its tail and, after all the tails' lists, of its head."""
-    for pair in range(len(earlier)):
-        a, b = before[earlier[pair]], after[later[pair]]
-        gap, dx, dy = b[6] - a[6], b[0] - a[0], b[1] - a[1]
-        square = min(
-            dx * dx + dy * dy,
-            (dx - gap * a[2]) ** 2 + (dy - gap * a[3]) ** 2,
-            (dx - gap * b[2]) ** 2 + (dy - gap * b[3]) ** 2,
-        )
-        distance = np.sqrt(square / (a[4] * b[4]) + (a[5] - b[5]) ** 2)
-        if distance > 1.0 + _REACH * expected[pair]:
-            continue
-        cost = distance + expected[pair] + 0.1 * gap
-        for end, partner in ((earlier[pair], later[pair]), (len(before) + later[pair], earlier[pair])):
-            place = costs.shape[1]
-            while place and costs[end, place - 1] > cost:
-                if place < costs.shape[1]:
-                    costs[end, place], partners[end, place] = costs[end, place - 1], partners[end, place - 1]
-                place -= 1
-            if place < costs.shape[1]:
-                costs[end, place], partners[end, place] = cost, partner
+    """Fill each end's sorted short list, by cost = distance + usual error + gap / 10.
+
+    `others` are sorted by time and then x, `starts` are where each of their times begins, and `first` is the first of
+    those times after each end. `curve` holds the lags and the usual errors.
+    """
+    kept = costs.shape[1]
+    for end in range(len(ends)):
+        a, compared, lag = ends[end], 0, 0
+        for moment in range(first[end], len(starts) - 1):
+            gap = others[starts[moment], _TIME] - a[_TIME]
+            while lag + 2 < curve.shape[1] and curve[0, lag + 1] < gap:
+                lag += 1
+            share = min(max((gap - curve[0, lag]) / (curve[0, lag + 1] - curve[0, lag]), 0.0), 1.0)
+            error = curve[1, lag] + share * (curve[1, lag + 1] - curve[1, lag])
+            reach = min(1.0 + _REACH * error, costs[end, kept - 1] - error - 0.1 * gap)
+            if gap > horizon or reach <= 0.0 or compared > _MOST_COMPARED:
+                break
+            margin, moved = 1.5 * reach * a[_SIZE], gap * a[_VX]
+            low, high = starts[moment], starts[moment + 1]
+            while low < high:
+                middle = (low + high) // 2
+                if others[middle, _X] < a[_X] + min(moved, 0.0) - margin:
+                    low = middle + 1
+                else:
+                    high = middle
+            for other in range(low, starts[moment + 1]):
+                b = others[other]
+                dx, dy = b[_X] - a[_X], b[_Y] - a[_Y]
+                if dx > max(moved, 0.0) + margin:
+                    break
+                square = min(
+                    dx * dx + dy * dy,
+                    (dx - gap * a[_VX]) ** 2 + (dy - gap * a[_VY]) ** 2,
+                    (dx - gap * b[_VX]) ** 2 + (dy - gap * b[_VY]) ** 2,
+                )
+                square = square / (a[_SIZE] * b[_SIZE]) + (a[_LOG_HEIGHT] - b[_LOG_HEIGHT]) ** 2
+                if square > reach * reach:
+                    continue
+                cost, place, compared = math.sqrt(square) + error + 0.1 * gap, kept, compared + 1
+                while place and costs[end, place - 1] > cost:
+                    if place < kept:
+                        costs[end, place], partners[end, place] = costs[end, place - 1], partners[end, place - 1]
+                    place -= 1
+                if place < kept:
+                    costs[end, place], partners[end, place] = cost, other

@@ -56,8 +56,9 @@ class Tracklets:
     @cached_property
     def first(self) -> Ints:
         """(T,) each tracklet's first row, its head."""
-        rows = np.flatnonzero(self.previous < 0)
-        return rows[np.argsort(self.number[rows])]
+        rows, first = np.flatnonzero(self.previous < 0), np.empty(len(self), np.int64)
+        first[self.number[rows]] = rows
+        return first
 
     def total(self, values: Floats | Bools | None = None) -> Floats:
         """(T,) the sum over each tracklet of a value per row; by default the number of its rows."""
