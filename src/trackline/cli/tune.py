@@ -35,6 +35,7 @@ def command(
 
     check_output(out, dataset.glob("*/[gd]*t/*"))
     del options["out"], options["fixed"]
-    tuning = tune(**options | {"offline": offline or None}, settings=parse_assignments(fixed or []))
+    options.update(offline=offline or None, settings=parse_assignments(fixed or []))
+    tuning = tune(**options)
     tuning.save(out)
     print(tuning)

@@ -48,9 +48,9 @@ class Settings:
     separate_classes: bool = False
     """Never match a detection to a track of another class."""
     max_speed: Positive | None = None
-    """ImageCues per second. No track takes a detection that it could reach only by going faster."""
+    """Pixels per second. No track takes a detection that it could reach only by going faster."""
     point_size: Positive | None = None
-    """ImageCues. Points are tracked as squares of this side; left out, it follows their motion and spacing."""
+    """Pixels. Points are tracked as squares of this side; left out, it follows their motion and spacing."""
 
     name: ClassVar[str]
     boxes: ClassVar[Literal["detected", "filtered"]] = "filtered"
