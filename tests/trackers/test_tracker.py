@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,6 @@ import pytest
 
 from tests.scenes import B, ids_of, shifted, walkers
 from trackline import Detections, InputError, Tracker
-from trackline.core.compiler.jit import lean_kernel
-from trackline.core.matching.gnn import MahalanobisMatcher
 from trackline.trackers.sequence import track_detections
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -235,18 +232,3 @@ def test_a_time_in_milliseconds_is_noticed(fps):
 def test_another_librarys_name_for_a_setting_is_translated():
     with pytest.raises(InputError, match="did you mean 'retention_frames'"):
         Tracker(max_age=30)
-
-
-def test_a_users_own_matcher_leaves_nothing_in_the_compilation_cache():
-    class Never(NamedTuple):
-        unused: np.ndarray
-
-    @lean_kernel
-    def length(part):
-        return len(part[0])
-
-    length._cache.flush()
-    assert length(Never(np.zeros(2))) == 2
-    assert not length._cache._cache_file._load_index()
-    assert length(MahalanobisMatcher(np.zeros(3))) == 3
-    assert len(length._cache._cache_file._load_index()) == 1

@@ -2,7 +2,7 @@
 
 from trackline.core.association import associate, prune_pairs
 from trackline.core.compiler.gil_handoff import enter, leave
-from trackline.core.compiler.jit import lean_kernel, routine
+from trackline.core.compiler.jit import inline_routine, lean_kernel
 from trackline.core.gating import find_overlaps
 from trackline.core.geometry import box_at, cxcywh_to_xyxy, warped, xyxy_to_cxcywh
 from trackline.core.gmc_boxes import common_shift
@@ -13,7 +13,7 @@ from trackline.core.scene import Scene, Workspace, box_of, last_box, set_box, se
 from trackline.types import Affine, Floats, Ints, Record, Records
 
 
-@routine
+@inline_routine
 def predict(scene: Scene, motion: Motion, step: Record) -> None:
     """Move every track on to this frame, by its own motion and by the camera's."""
     rules, state = scene.rules[0], scene.state[0]
@@ -27,7 +27,7 @@ def predict(scene: Scene, motion: Motion, step: Record) -> None:
         _compensate(scene, motion, (step.a, step.b, step.tx, step.c, step.d, step.ty))
 
 
-@routine
+@inline_routine
 def gate(scene: Scene, matcher: Matcher) -> None:
     """List the candidate pairs: each track with the detections that touch its search area."""
     state = scene.state[0]
@@ -35,7 +35,7 @@ def gate(scene: Scene, matcher: Matcher) -> None:
     state.pairs = find_overlaps(scene.areas[: state.tracks], scene.boxes[: state.detections], scene.pairs, scene.cells)
 
 
-@routine
+@inline_routine
 def score(scene: Scene, motion: Motion, matcher: Matcher, step: Record) -> None:
     """Give each pair its association cost. If the camera's motion is unknown, first read it from the pairs."""
     rules, state = scene.rules[0], scene.state[0]
@@ -48,7 +48,7 @@ def score(scene: Scene, motion: Motion, matcher: Matcher, step: Record) -> None:
     state.offers = matcher.offer(scene)
 
 
-@routine
+@inline_routine
 def update(scene: Scene, workspace: Workspace, motion: Motion, matcher: Matcher, ids: Ints, trace: Records) -> None:
     """Solve the assignment, correct the matched tracks, start new ones, report ids and delete the tracks that ended."""
     rules, state, tracks = scene.rules[0], scene.state[0], scene.tracks
@@ -65,7 +65,7 @@ def update(scene: Scene, workspace: Workspace, motion: Motion, matcher: Matcher,
     delete_tracks(state, tracks)
 
 
-@routine
+@inline_routine
 def _compensate(scene: Scene, motion: Motion, affine: Affine) -> None:
     """Camera-motion compensation (GMC): move every track as the picture moved."""
     for index in range(scene.state[0].tracks):
@@ -75,14 +75,14 @@ def _compensate(scene: Scene, motion: Motion, affine: Affine) -> None:
         set_last_box(track, warped(affine, last_box(track)))
 
 
-@routine
+@inline_routine
 def _set_search_areas(scene: Scene, matcher: Matcher) -> None:
     for index in range(scene.state[0].tracks):
         area = scene.areas[index]
         area[0], area[1], area[2], area[3] = matcher.reach(scene.tracks[index])
 
 
-@routine
+@inline_routine
 def _resize_point(track: Record, motion: Motion, size: float, fps: float) -> None:
     """A point is tracked as a square. Give the square a new side, which restarts its motion model."""
     x, y, _, _ = xyxy_to_cxcywh(box_of(track))

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numba import typeof
 from numpy.typing import NDArray
 
 from trackline.core import loop
 from trackline.core.assignment import NODE, PAIR
 from trackline.core.compiler.gil_handoff import GIL_FLAG
+from trackline.core.compiler.jit import specialise
 from trackline.core.gating import SPACE_PER_ITEM
 from trackline.core.points import GAUGE, SAMPLES
 from trackline.core.scene import DETECTION, OFFER, STATE, STEP, TRACE, TRACK, Scene, Workspace
@@ -25,8 +25,6 @@ MAX_PAIRS = 12_000_000
 
 NO_EMBEDDINGS: Float32s = np.zeros((0, 0), np.float32)
 NO_TRACE: Records = np.zeros(0, TRACE)
-
-_compiled: dict[tuple[type, type], Callable[..., int]] = {}
 
 
 class Engine:
@@ -151,12 +149,8 @@ class Engine:
 
     def _first_call(self, *arguments: Any) -> int:
         """Compile the loop, or load it. Later calls skip Numba's check of the types, which outlasts a small frame."""
-        key = type(self.motion), type(self.matcher)
-        if key not in _compiled:
-            model = (np.zeros((0, 4)), np.zeros(0, STEP), np.zeros(0, np.int64), NO_TRACE)
-            types = tuple(map(typeof, (self.scene, self.workspace, self.motion, self.matcher, *model)))
-            _compiled[key] = loop.run.compile(types)  # type: ignore[attr-defined]
-        self.entry = _compiled[key]
+        frames = np.zeros((0, 4)), np.zeros(0, STEP), np.zeros(0, np.int64), NO_TRACE
+        self.entry = specialise(loop.run, self.scene, self.workspace, self.motion, self.matcher, *frames)
         return self.entry(*arguments)
 
 

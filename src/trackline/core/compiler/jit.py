@@ -1,116 +1,69 @@
-"""How trackline compiles: every kernel goes through these decorators."""
+"""How trackline compiles: every kernel goes through these decorators.
 
-import gc
+On a tested version of Numba they use `internals`. On any other, or with ``TRACKLINE_PLAIN_NUMBA=1`` in the
+environment, they use only Numba's public API. The results are the same, but compiling takes longer.
+"""
+
 import hashlib
 import logging
+import os
+import pickle
 import re
-from collections.abc import Callable
-from contextlib import suppress
+import sys
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
-from numba.core.runtime import rtsys
+import numpy as np
 from numba.extending import overload_method
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_TESTED = {f"0.{minor}" for minor in range(60, 69)}
+_PLAIN = ".".join(numba.__version__.split(".")[:2]) not in _TESTED or os.environ.get("TRACKLINE_PLAIN_NUMBA") == "1"
+
 _PACKAGE = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from trackline\.([\w.]+) import", re.MULTILINE)
-_IDLE_PASSES = {
-    "LiteralPropagation",
-    "dead_branch_prune",
-    "find_literally",
-    "inline_closure_likes",
-    "inline_inlinables",
-    "inline_overloads",
-    "literal_unroll",
-    "make_function_op_code_to_jit_function",
-    "nopython_rewrites",
-    "rewrite_semantic_constants",
-    "with_lifting",
-}
-_COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-class _LinkOnly(JITCodeLibrary):  # type: ignore[misc]
-    """Code that is only ever linked into a kernel, which then optimises and assembles it once, as a whole.
-
-    Numba would otherwise do both for every routine, and again for each of its callers.
-    """
-
-    @property
-    def codegen(self) -> Any:
-        return SimpleNamespace(set_env=lambda name, env: None)
-
-    def _optimize_functions(self, module: Any) -> None:
-        pass
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _LeanCompiler(Compiler):  # type: ignore[misc]
-    """Leaves out the passes that serve closures, array expressions and the like, which lean code does not have."""
-
-    def define_pipelines(self) -> list[Any]:
-        (pipeline,) = super().define_pipelines()
-        pipeline.passes = [entry for entry in pipeline.passes if entry[0]._name not in _IDLE_PASSES]
-        pipeline.finalize()
-        return [pipeline]
-
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        collecting = gc.isenabled()
-        gc.disable()  # collections find nothing here, and take a tenth of the time
-        try:
-            return super().compile_extra(function)
-        finally:
-            if collecting:
-                gc.enable()
-
-
-class _RoutineCompiler(_LeanCompiler):
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _LinkOnly(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
-
-
-ROUTINE_OPTIONS = _COMMON | {
-    "_nrt": False,
-    "no_cpython_wrapper": True,
-    "fastmath": False,
-    "pipeline_class": _RoutineCompiler,
-}
 # Lets sums be reordered into SIMD lanes. Unlike `fastmath=True`, it keeps infinity and NaN as values.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
+
+_KERNEL: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_LEAN, _ROUTINE = dict(_KERNEL), _KERNEL | {"fastmath": False}
+if not _PLAIN:
+    from trackline.core.compiler.internals import KERNEL_OPTIONS, LEAN_OPTIONS, ROUTINE_OPTIONS, enable_cache
+
+    _KERNEL, _LEAN, _ROUTINE = _KERNEL | KERNEL_OPTIONS, _LEAN | LEAN_OPTIONS, _ROUTINE | ROUTINE_OPTIONS
+
+_specialised: dict[Hashable, Any] = {}
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
-    return _cached(numba.njit(**_COMMON)(function))  # type: ignore[no-any-return]
+    return cast(F, _cached(function, _KERNEL))
 
 
 def lean_kernel(function: F) -> F:
-    """A `kernel` that allocates and returns no array, and so needs no reference counting."""
-    return _cached(numba.njit(**_COMMON, _nrt=False, pipeline_class=_LeanCompiler)(function))  # type: ignore[no-any-return]
+    """A `kernel` that allocates and returns no array, and has no closure or array expression."""
+    return cast(F, _cached(function, _LEAN))
 
 
 def routine(function: F) -> F:
-    """Compile a function that only kernels call, and that allocates and returns no array."""
-    return cast(F, numba.njit(**ROUTINE_OPTIONS)(function))
+    """Compile a function that only kernels call. It has the limits of a `lean_kernel`."""
+    return cast(F, numba.njit(**_ROUTINE)(function))
+
+
+def inline_routine(function: F) -> F:
+    """A `routine` that always becomes part of its caller. A call would copy every array of each named tuple."""
+    return cast(F, numba.njit(**_ROUTINE, forceinline=True)(function))
 
 
 def simd_routine(function: F) -> F:
     """A `routine` whose floating-point sums may be reordered, for dot products and the like."""
-    return cast(F, numba.njit(**ROUTINE_OPTIONS | {"fastmath": _REORDER})(function))
+    return cast(F, numba.njit(**_ROUTINE | {"fastmath": _REORDER})(function))
 
 
 def expose_methods(protocol: type) -> None:
@@ -121,64 +74,116 @@ def expose_methods(protocol: type) -> None:
         def implementation(part: Any, *arguments: Any) -> Any:
             return getattr(part.instance_class, name, None)
 
-        overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=ROUTINE_OPTIONS)(implementation)
+        overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_ROUTINE)(implementation)
 
     for name in vars(protocol):
         if not name.startswith("_"):
             expose(name)
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache misses edits to a callee in another file. This one watches every module that the kernel imports."""
+def specialise(function: F, *arguments: Any) -> F:
+    """The code of a `lean_kernel` for the types of these arguments. It checks no type, so other arguments crash it.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file._source_stamp = _digest(Path(function.__code__.co_filename))
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """As Numba's, but without importing all that only compiling needs, which takes a third of a second."""
-        rtsys.initialize(context)
-        if _holds_foreign_part(signature):
-            return None
-        compiled = None
-        with self._guard_against_spurious_io_errors():
-            compiled = self._load_overload(signature, context)
-        if compiled is None:
-            _announce()
-        return compiled
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if not _holds_foreign_part(compiled.signature.args):
-            super().save_overload(signature, compiled)
-
-
-def _holds_foreign_part(kinds: Any) -> bool:
-    """Whether a user's own class is among these Numba types.
-
-    Code compiled for one is never kept: edits to it would go unseen, and a process that cannot import the class could
-    not read the cache at all.
+    Code for a user's own class is not kept on disk, because edits to that class would go unnoticed.
     """
+    if (key := (function, _type_key(arguments))) not in _specialised:
+        signature = tuple(map(numba.typeof, arguments))
+        dispatcher: Any = _uncached(function) if _has_foreign_class(signature) else function
+        _specialised[key] = dispatcher.compile(signature)
+    return cast(F, _specialised[key])
+
+
+def _type_key(value: Any) -> Hashable:
+    """All that decides a value's Numba type. For arrays this is far quicker than `numba.typeof`."""
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
+    return (type(value), *map(_type_key, value)) if isinstance(value, tuple) else numba.typeof(value)
+
+
+@cache
+def _uncached(dispatcher: Any) -> Any:
+    return _dispatcher(dispatcher.py_func, _LEAN)
+
+
+def _has_foreign_class(kinds: Any) -> bool:
     parts = [kind for kind in kinds if isinstance(kind, numba.types.BaseNamedTuple)]
     return any(
-        not part.instance_class.__module__.startswith("trackline.") or _holds_foreign_part(part) for part in parts
+        not part.instance_class.__module__.startswith("trackline.") or _has_foreign_class(part) for part in parts
     )
 
 
-def _cached(dispatcher: Any) -> Any:
+class _Dispatcher(type(numba.njit(lambda: None))):  # type: ignore[misc]
+    """A compiled function in which Ctrl-C stays a `KeyboardInterrupt`, and a bad cache file costs only time."""
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return super().__call__(*arguments, **keywords)
+        except SystemError as error:  # a signal handler raised while Numba was building a tuple of arrays
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
+
+    def compile(self, signature: Any) -> Any:
+        with _interrupts_kept():
+            try:
+                return super().compile(signature)
+            except (OSError, EOFError, pickle.UnpicklingError):  # only from Numba's own cache
+                for file in Path(self.stats.cache_path).glob(f"*.{self.py_func.__qualname__}-*.nb?"):
+                    file.unlink(missing_ok=True)
+            with suppress(OSError):  # on a full disk the code is compiled, and then cannot be saved
+                super().compile(signature)
+            return super().compile(signature)
+
+
+@contextmanager
+def _interrupts_kept() -> Iterator[None]:
+    """Raise, on leaving, a Ctrl-C that Python dropped because it arrived in a callback from LLVM."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual, dropped = sys.unraisablehook, []
+
+    def keep(event: Any) -> None:
+        (usual if isinstance(event.exc_value, Exception) else dropped.append)(event)
+
+    sys.unraisablehook = keep
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+        if dropped:
+            raise dropped[0].exc_value from None
+
+
+def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    dispatcher = numba.njit(**options)(function)
+    dispatcher.__class__ = _Dispatcher
+    return dispatcher
+
+
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    """Numba's cache misses edits to a callee in another file, so both paths also key it by the source's digest."""
+    digest, dispatcher = _digest(Path(function.__code__.co_filename)), _dispatcher(function, options)
     with suppress(RuntimeError):  # no folder is writable, not even the user's cache: compile in every process
-        dispatcher._cache = _Cache(dispatcher.py_func)
+        if _PLAIN:
+            function.__qualname__ += f"_{digest[:12]}"  # Numba names the cache's files after it
+            return _dispatcher(function, options | {"cache": True})
+        enable_cache(dispatcher, digest, _announce)
     return dispatcher
 
 
 @cache
-def _digest(module: Path) -> bytes:
+def _digest(module: Path) -> str:
     """A hash of a module and of all that it imports from trackline. The loop also calls its parts, all over `core`."""
     pending, seen = [*module.parent.rglob("*.py")] if module == _PACKAGE / "core" / "loop.py" else [module], {}
+    pending.append(_PACKAGE / "core" / "compiler" / "internals.py")
     while pending:
         if (file := pending.pop()) not in seen:
             seen[file], imported = _read_module(file)
             pending += imported
-    return hashlib.sha256(b"".join(sorted(seen.values()))).digest()
+    return hashlib.sha256(b"".join(sorted(seen.values()))).hexdigest()
 
 
 @cache

@@ -1,0 +1,125 @@
+"""Compiling and its cache, both with Numba's internals and through its public API alone."""
+
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+
+from tests.scenes import B, ids_of
+from trackline import Tracker
+from trackline.core.compiler.jit import kernel
+from trackline.core.scene import box_of, set_offer
+from trackline.trackers.presets.gnn import Gnn
+
+KERNEL = """
+from trackline.core.compiler.jit import lean_kernel
+
+@lean_kernel
+def double(x):
+    return 2 * x
+"""
+
+PROGRAM = """
+import importlib, pathlib, resource, typing
+import numpy as np
+import kernels
+from trackline.core.compiler.jit import lean_kernel, specialise
+
+def files():
+    return list(pathlib.Path("cache").rglob("*.nb?"))
+
+def loaded_from_disk():
+    double = importlib.reload(kernels).double
+    assert double(4) == 8
+    return bool(double.stats.cache_hits)
+
+class Mine(typing.NamedTuple):
+    values: np.ndarray
+
+@lean_kernel
+def length(part):
+    return len(part.values)
+
+assert specialise(length, Mine(np.zeros(1)))(Mine(np.zeros(3))) == 3
+assert not files(), "code for a user's class was kept"
+assert [loaded_from_disk(), loaded_from_disk()] == [False, True]
+for size in (0, 40):
+    for file in files():
+        file.write_bytes(file.read_bytes()[:size])
+    assert [loaded_from_disk(), loaded_from_disk()] == [False, True], size
+for file in files():
+    file.write_bytes(b"")
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))  # as on a full disk
+assert [loaded_from_disk(), loaded_from_disk()] == [False, False]
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
+@pytest.mark.parametrize("plain", ["0", "1"])
+def test_a_cache_that_is_empty_cut_or_unwritable_costs_only_time(plain, tmp_path):
+    (tmp_path / "kernels.py").write_text(KERNEL)
+    (tmp_path / "program.py").write_text(PROGRAM)
+    environment = os.environ | {"TRACKLINE_PLAIN_NUMBA": plain, "NUMBA_CACHE_DIR": "cache"}
+    run = subprocess.run([sys.executable, "program.py"], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+@kernel
+def slow_pair(steps):
+    total = 0.0
+    for step in range(steps):
+        total += np.sqrt(step + total)
+    return np.empty(int(total < 0)), np.empty(2)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs interval timers")
+def test_ctrl_c_inside_a_kernel_is_a_keyboard_interrupt():
+    slow_pair(1)
+    usual = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+            while True:
+                slow_pair(10**7)
+    finally:
+        signal.signal(signal.SIGVTALRM, usual)
+
+
+class Always(NamedTuple):
+    cost: np.ndarray
+
+
+class Never(NamedTuple):
+    unused: np.ndarray
+    cost: np.ndarray
+
+
+class Wrapper(NamedTuple):
+    inner: Any
+
+    def reach(self, track):
+        return box_of(track)
+
+    def offer(self, scene):
+        for k in range(scene.state[0].pairs):
+            set_offer(scene.offers[k], scene.pairs[k], 0, self.inner.cost[0], 1.0)
+        return scene.state[0].pairs
+
+    def review(self, scene):
+        pass
+
+
+def test_matchers_that_differ_only_in_a_nested_part_each_get_their_own_code():
+    for inner, second_id in ((Never(np.zeros(1), np.full(1, 2.0)), -1), (Always(np.zeros(1)), 1)):
+
+        @dataclass(frozen=True, kw_only=True)
+        class Mine(Gnn):
+            def matcher(self, look_width, inner=inner):
+                return Wrapper(inner)
+
+        assert ids_of(Tracker(Mine()), [[B]] * 2) == [[1], [second_id]]
