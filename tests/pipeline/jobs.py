@@ -6,7 +6,8 @@ import sys
 import time
 from pathlib import Path
 
-from trackline.batch.runner import Job, run_batch
+from trackline.batch.job import Job
+from trackline.batch.runner import run_batch
 from trackline.errors import InputError
 
 

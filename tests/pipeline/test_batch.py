@@ -9,7 +9,7 @@ import pytest
 
 from tests.pipeline.jobs import shout_all
 from trackline import InputError
-from trackline.batch.runner import find_inputs
+from trackline.batch.inputs import find_inputs
 
 SCRIPT = [sys.executable, "-m", "tests.pipeline.jobs"]
 ROOT = Path(__file__).parents[2]

@@ -7,8 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import trackline
-from trackline import InputError, Source
-from trackline.pipeline.frame_range import Stretch
+from trackline import Detections, InputError, Source
+from trackline.camera.motion import CameraMotion
+from trackline.pipeline.frame_range import FrameRange
+from trackline.pipeline.inputs import Inputs
 
 BYTE = {"tracker": "bytetrack", "boxes": "detected"}
 
@@ -65,9 +67,9 @@ def test_frames_between_detections_are_carried_and_marked(table, truth, offline,
 
 def test_camera_motion_is_composed_over_skipped_frames():
     zoom, shift = [[2, 0, 0], [0, 2, 0]], [[1, 0, 5], [0, 1, 0]]
-    frames, affines = Stretch(3, None, 2).camera_inward(
-        np.arange(2, 7), np.array([zoom, zoom, shift, zoom, shift], float)
-    )
+    camera = CameraMotion.of(range(2, 7), [zoom, zoom, shift, zoom, shift])
+    inputs = Inputs(detections=Detections.of([7], [[0, 0]]), camera_motion=camera)
+    frames, affines = FrameRange(3, None, 2).to_local(inputs, np.arange(1)).camera_motion
     assert frames.tolist() == [2, 3]
     assert affines.tolist() == [[[2, 0, 10], [0, 2, 0]], shift]
 
@@ -95,15 +97,10 @@ def test_a_pan_is_taken_from_the_images(tmp_path):
     assert set(trackline.track(tmp_path, "botsort", detections=boxes, camera_motion="off").id) == {1, 2}
 
 
-def test_looks_are_taken_from_the_right_boxes_of_an_unsorted_file(video, table):
-    from trackline.pipeline.observe import observe
-    from trackline.pipeline.options import Options
-    from trackline.pipeline.recording import open_recording
-
-    options = Options(tracker="bytetrack", appearance=lambda image, boxes: boxes[:, :2])
+def test_embeddings_are_taken_from_the_right_boxes_of_an_unsorted_file(video, table):
     backwards = {name: column[::-1] for name, column in table.items()}
-    seen = observe(open_recording(video, options, detections=backwards), options, Stretch(), lambda _: np.arange(80))
-    assert_array_equal(seen.embeddings, np.column_stack([backwards["x"], backwards["y"]]))
+    tracks = trackline.track(video, "botsort", detections=backwards, appearance=lambda image, boxes: boxes[:, :2])
+    assert_array_equal(tracks.evidence.embeddings, np.column_stack([backwards["x"], backwards["y"]]))
 
 
 def test_the_motion_detector_with_a_count_a_stretch_and_real_units(video, truth):
@@ -154,8 +151,8 @@ def test_a_sequence_takes_its_rate_and_camera_motion_from_its_folder(dataset):
 def test_without_an_output_the_result_is_on_stdout(cli, dataset):
     result = cli("track", dataset / "slow/det/yolo.txt", "--tracker", "bytetrack", "--set", "start_score=0.9")
     assert result.out.splitlines()[:2] == [
-        "frame,time,id,x,y,w,h,score,source,row",
-        "1,0,1,12,20,16,16,0.95,detected,0",
+        "frame,time,id,x,y,w,h,score,source,row,cx,cy",
+        "1,0,1,12,20,16,16,0.95,detected,0,20,28",
     ]
     assert len(result.out.splitlines()) == 41
 

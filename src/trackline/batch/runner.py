@@ -2,9 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from trackline.batch.inputs import Input, find_inputs
 from trackline.batch.job import Job
@@ -13,13 +14,45 @@ from trackline.checks import Jobs, check
 from trackline.cpus import usable_cores
 from trackline.errors import InputError
 from trackline.io.guard import Guard
+from trackline.io.kinds import TABLE_SUFFIXES, VIDEO_SUFFIXES
+from trackline.io.output import PathLike
 from trackline.progress import progress
 
-__all__ = ["Input", "Job", "find_inputs", "run_batch"]
-
+_FILE_SUFFIXES = (*VIDEO_SUFFIXES, *TABLE_SUFFIXES, ".html", ".htm")
 _LIGHT_BYTES = 50_000_000  # of detection files: these are tracked sooner than workers would start
 
 _log = logging.getLogger(__name__)
+
+
+class Batch:
+    """The jobs of one command over many inputs.
+
+    Parameters
+    ----------
+    sources
+        The files and folders that the user named.
+    folders
+        The folder for each kind of output, by the name of its option, such as ``out``. None leaves that output out.
+    stills
+        Whether each picture is an input of its own, rather than a frame of its folder.
+    """
+
+    def __init__(
+        self, sources: Sequence[PathLike], folders: Mapping[str, PathLike | None], *, stills: bool = False
+    ) -> None:
+        self._folders = {name: Path(folder) for name, folder in folders.items() if folder is not None}
+        self.inputs = find_inputs(sources, stills=stills, leave=self._folders.values())
+        self.jobs: list[Job] = []
+        for name, folder in self._folders.items():
+            if name != "out" and folder.suffix.lower() in _FILE_SUFFIXES and not folder.is_dir():
+                raise InputError(f"with a folder of outputs --{name} names a folder, as in --{name} {folder.stem}")
+
+    def add(
+        self, function: Callable[..., object], item: Input, suffixes: Mapping[str, str], arguments: Mapping[str, Any]
+    ) -> None:
+        """Add the job that calls `function` on `item`, and writes a file of the given suffix in each folder."""
+        outputs = {name: item.output(folder, suffixes[name]) for name, folder in self._folders.items()}
+        self.jobs.append(Job(function, item.path, outputs, arguments))
 
 
 def run_batch(

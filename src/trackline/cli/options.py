@@ -1,5 +1,6 @@
 """Ways to declare options, and the options that several commands share."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import wraps
@@ -32,11 +33,11 @@ def with_options(*owners: Any) -> Callable[[Command], Command]:
         own = {name: each for name, each in signature(command).parameters.items() if each.kind != each.VAR_KEYWORD}
         every = dict(own)
         for owner in owners:
-            hints = get_type_hints(owner, include_extras=True)
-            for name, each in signature(owner).parameters.items():
+            hints, parameters = get_type_hints(owner, include_extras=True), signature(owner).parameters
+            for name in sorted(parameters, key=lambda name: name not in owner.__annotations__):  # inherited ones last
                 hint, help = split_help(hints[name])
                 if help is not None and name not in every:
-                    every[name] = _as_option(name, hint, help, each.default)
+                    every[name] = _as_option(name, hint, help, parameters[name].default)
 
         @wraps(command)
         def call(**given: Any) -> None:
@@ -61,6 +62,8 @@ def _as_option(name: str, hint: Any, help: Help, default: Any) -> Parameter:
 def _command_line_type(hint: Any) -> Any:
     """The type that Typer parses for an annotation. The library checks ranges and choices. A list may be repeated."""
     origin = get_origin(hint)
+    if os.PathLike[str] in get_args(hint):
+        return Path
     if origin in (Annotated, Union, UnionType):
         return _command_line_type(next(kind for kind in get_args(hint) if kind is not NoneType))
     if isinstance(origin, type) and issubclass(origin, Iterable):
@@ -86,14 +89,6 @@ def sharing(*groups: type) -> Callable[[Command], Command]:
         return command
 
     return decorate
-
-
-@dataclass
-class Spreading:
-    """Where a batch runs."""
-
-    jobs: Annotated[int | None, option("N", "Files to work on at a time. Default: one per core.")] = None
-    ray: Annotated[str | None, option("ADDRESS", "Work on this Ray cluster: HOST:PORT, or auto.")] = None
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from trackline.io.output import PathLike
 from trackline.privacy.files import write_anonymized, write_masks
 
 if TYPE_CHECKING:
-    from trackline.batch.runner import Input
+    from trackline.batch.inputs import Input
 
 _KEPT_ENDINGS = (*CONTAINERS, *STILL_SUFFIXES)
 
@@ -45,33 +46,19 @@ def mask_files(
         with protecting(command, inputs, discard=discard):
             work(inputs[0], out, review, overwrite=overwrite, **options)
         return
-    from trackline.batch.runner import Job, find_inputs, run_batch
+    from trackline.batch.runner import Batch, run_batch
 
-    found = find_inputs(inputs, stills=True, leave=[out])
-    if options.get("keep") and len(found) > 1:
+    batch = Batch(inputs, {"out": out, "review": review}, stills=True)
+    if options.get("keep") and len(batch.inputs) > 1:
         raise InputError("--keep takes ids of one video: run that video alone")
-    if review is not None and Path(review).suffix.lower() in (".html", ".htm"):
-        raise InputError(f"with a folder of outputs --review names a folder, as in --review {Path(review).stem}")
-    batch = []
-    for item in found:
-        outputs = {"out": item.output(out, _ending(item) if painted else ".csv")}
-        outputs |= {"review": item.output(review, ".html")} if review else {}
-        own = {
-            name: _own_table(item, Path(options[name]), len(found)) for name in {"masks", "detections"} & set(options)
-        }
-        batch.append(Job(work, _source(item, painted), outputs, options | own))
-    light = all(item.kind == "table" for item in found)
-    run_batch(
-        command,
-        batch,
-        workers=jobs,
-        ray=ray,
-        overwrite=overwrite,
-        protect=True,
-        discard=discard,
-        gpu=not light,
-        light=light,
-    )
+    for item in batch.inputs:
+        tables = {"masks", "detections"} & options.keys()
+        own = {name: _own_table(item, Path(options[name]), len(batch.inputs)) for name in tables}
+        suffixes = {"out": _ending(item) if painted else ".csv", "review": ".html"}
+        batch.add(work, replace(item, path=_source(item, painted)), suffixes, options | own)
+    light = all(item.kind == "table" for item in batch.inputs)
+    rules = {"overwrite": overwrite, "protect": True, "discard": discard}
+    run_batch(command, batch.jobs, workers=jobs, ray=ray, gpu=not light, light=light, **rules)
 
 
 def _ending(item: Input) -> str:

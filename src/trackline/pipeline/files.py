@@ -1,23 +1,23 @@
-"""`track_files`: all that `trackline track` does, from names in to files out."""
+"""`track_files`: all that `trackline track` does, from names in to files out.
+
+The command's help loads this module, so the functions import what is heavy.
+"""
 
 import logging
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-import numpy as np
-
-from trackline.checks import checked
+from trackline.checks import Help, checked
 from trackline.errors import InputError, unknown
 from trackline.io.guard import protecting
 from trackline.io.kinds import FORMATS, TABLE_SUFFIXES, VIDEO_SUFFIXES, is_live, is_path, names_folder, paths_among
 from trackline.io.output import PathLike, check_output, check_outputs
 from trackline.pipeline.config import gather_options, write_config
 from trackline.pipeline.options import Options, flag
-from trackline.pipeline.recording import has_stored_boxes, open_recording, uses_motion
-from trackline.pipeline.track import motion_detector, track_recording
 
+File = PathLike | None
 SUFFIXES = {"mot": ".txt", "kitti": ".txt", "csv": ".csv", "parquet": ".parquet", "jsonl": ".jsonl"}
 _log = logging.getLogger(__name__)
 
@@ -27,17 +27,17 @@ def track_files(
     inputs: PathLike | Sequence[PathLike],
     out: PathLike | None = None,
     *,
-    format: str | None = None,
-    render: PathLike | None = None,
-    style: str | None = None,
-    preview: PathLike | None = None,
-    detections: PathLike | None = None,
-    embeddings: PathLike | None = None,
-    config: PathLike | Options | None = None,
-    save_config: PathLike | None = None,
+    format: Annotated[str | None, Help("NAME", "mot, kitti, csv, parquet or jsonl, whatever the extension.")] = None,
+    render: Annotated[File, Help("VIDEO", "Also write the video with the tracks drawn on it.")] = None,
+    style: Annotated[str | None, Help("NAME", "How --render draws: boxes, circles or broadcast.")] = None,
+    preview: Annotated[File, Help("IMAGE", "Track nothing, and picture what the motion detector sees.")] = None,
+    detections: Annotated[File, Help("FILE", "Take the boxes from this file, and pixels from the video.")] = None,
+    embeddings: Annotated[File, Help("FILE", "A .npy file with one ReID embedding per detection.")] = None,
+    config: Annotated[File | Options, Help("FILE", "Read options from this TOML file. Flags override it.")] = None,
+    save_config: Annotated[File, Help("FILE", "Write the version and all settings, for --config.")] = None,
     jobs: int | None = None,
     ray: str | None = None,
-    overwrite: bool = False,
+    overwrite: Annotated[bool, Help("", "Redo a batch's finished files, or set a live run's old file aside.")] = False,
     **options: Any,
 ) -> None:
     """Track one input into a file, many into a folder, or a live stream into JSON lines.
@@ -94,8 +94,12 @@ def track_file(
     **files: PathLike | None,
 ) -> None:
     """Track one input, and write the result to `out` or else to stdout. This is a batch's job function."""
+    import numpy as np
+
     from trackline.io.tables.encoding import encode_tracks, output_format
     from trackline.io.tables.files import write_tracks
+    from trackline.pipeline.inputs import open_inputs
+    from trackline.pipeline.track import track_inputs
 
     if out is not None:
         check_output(out)
@@ -104,29 +108,29 @@ def track_file(
         output_format(out, format)
     elif format == "parquet":
         raise InputError("Parquet is not text: name a file with -o")
-    recording = open_recording(source, options, drawn=render is not None, **files)
+    inputs = open_inputs(source, options, drawn=render is not None, **files)
     if Path(source).is_dir():
         from trackline.io.tables.dataset import find_sequences
 
         truths = (sequence.truth for sequence in find_sequences(source))
-        check_outputs([out], paths_among(*recording.files, *truths))
+        check_outputs([out], paths_among(*inputs.files, *truths))
     if render is not None:
         from trackline.analysis.render.overlay import Overlay
         from trackline.io.video_writer import check_video_output
 
-        check_video_output(render, recording.video)
+        check_video_output(render, inputs.video)
         Overlay(style or "auto")
-    tracks = track_recording(recording, options)
+    tracks = track_inputs(inputs, options)
     if out is None:
         sys.stdout.write(encode_tracks(tracks, format or "csv").decode())
     else:
         write_tracks(tracks, out, format=format)
     _log.info("Tracks: %s. Rows: %s.", f"{len(np.unique(tracks.id)):,}", f"{len(tracks):,}")
-    if render is not None and recording.video is not None:
+    if render is not None and inputs.video is not None:
         from trackline.analysis.render import render as draw
 
         places: dict[str, Any] = {"zones": options.arenas + options.zones, "lines": options.lines}
-        draw(recording.video, tracks, render, style=style or "auto", start=options.start, end=options.end, **places)
+        draw(inputs.video, tracks, render, style=style or "auto", start=options.start, end=options.end, **places)
 
 
 def _only_input(sources: list[Any]) -> Path:
@@ -149,41 +153,39 @@ def _track_batch(
     overwrite: bool,
     **arguments: Any,
 ) -> None:
-    from trackline.batch.runner import Job, find_inputs, run_batch
+    from trackline.batch.runner import Batch, run_batch
+    from trackline.pipeline.inputs import has_stored_boxes
 
-    found = find_inputs(sources, leave=[folder for folder in (out, render) if folder])
-    if render is not None and Path(render).suffix and not Path(render).is_dir():
-        raise InputError(f"with several inputs --render names a folder, as in --render {Path(render).stem}")
-    options = arguments["options"]
+    batch, options = Batch(sources, {"out": out, "render": render}), arguments["options"]
     own = {name: arguments[name] for name in ("detections", "embeddings")}
     own["camera_motion"] = options.camera_motion if options.has_camera_table() else None
-    for name, file in own.items():
-        if file and len(found) > 1 and (lacking := [item for item in found if not (item.path / file).is_file()]):
-            raise InputError(
-                f"with several inputs {flag(name)} names a file inside each sequence's folder, "
-                f"and {lacking[0].path} has no {file}"
-            )
-    jobs = []
-    for item in found:
+    for item in batch.inputs:
+        for name, file in own.items():
+            if file and len(batch.inputs) > 1 and not (item.path / file).is_file():
+                raise InputError(
+                    f"with several inputs {flag(name)} names a file inside each sequence's folder, "
+                    f"and {item.path} has no {file}"
+                )
         suffix = SUFFIXES.get(arguments["format"], ".txt" if item.kind == "sequence" else ".csv")
         if item.kind == "table" and arguments["format"] is None and item.path.suffix.lower() in FORMATS:
             suffix = item.path.suffix.lower()
-        outputs = {"out": item.output(out, suffix)} | ({"render": item.output(render, ".mp4")} if render else {})
-        jobs.append(Job(track_file, item.path, outputs, arguments))
-    light = not (render or options.appearance) and all(_is_boxes(item.path, item.kind, options) for item in found)
-    gpu = not light and not (uses_motion(options) and options.appearance in (None, "colour"))
-    run_batch("track", jobs, workers=workers, ray=ray, overwrite=overwrite, gpu=gpu, light=light)
-
-
-def _is_boxes(path: Path, kind: str, options: Options) -> bool:
-    return kind == "table" or (kind == "sequence" and has_stored_boxes(path, options.detector))
+        batch.add(track_file, item, {"out": suffix, "render": ".mp4"}, arguments)
+    light = not (render or options.appearance) and all(
+        item.kind == "table" or (item.kind == "sequence" and has_stored_boxes(item.path, options.detector))
+        for item in batch.inputs
+    )
+    gpu = not light and not (options.uses_motion() and options.appearance in (None, "colour"))
+    run_batch("track", batch.jobs, workers=workers, ray=ray, overwrite=overwrite, gpu=gpu, light=light)
 
 
 def _preview(source: Path, out: PathLike, options: Options) -> None:
-    recording = open_recording(source, options)
-    if recording.video is None or recording.detections is not None or not uses_motion(options):
+    from trackline.pipeline.inputs import open_inputs
+    from trackline.pipeline.plan import make_plan
+
+    inputs = open_inputs(source, options)
+    if inputs.video is None or inputs.detections is not None or not options.uses_motion():
         raise InputError("--preview shows what the motion detector sees, and this run does not use it: try --render")
-    motion_detector(options).preview(recording.video, out, options.start, options.end)
+    make_plan(options).new_motion_detector().preview(inputs.video, out, options.start, options.end)
 
 
 def _save(path: PathLike | None, options: Options, sources: list[Any]) -> None:

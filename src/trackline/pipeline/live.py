@@ -18,7 +18,7 @@ from trackline.io.kinds import is_live
 from trackline.io.output import PathLike, atomic, check_output
 from trackline.pipeline.config import gather_options
 from trackline.pipeline.options import Options
-from trackline.pipeline.recording import check_options, keeps_detectors_ids
+from trackline.pipeline.plan import Plan, make_plan
 from trackline.tables import Tracks
 
 if TYPE_CHECKING:
@@ -36,8 +36,8 @@ def track_live(
     If the loop is too slow, frames are dropped; the rest keep their true times. A lost stream is opened again.
     `config` and `options` are those of `track`, but for the ones that need a whole sequence.
     """
-    chosen = gather_options(config, options)
-    return _follow(_open(source, chosen, None), chosen)
+    plan = make_plan(gather_options(config, options), live=True)
+    return _follow(_open(source, None), plan)
 
 
 def write_live(
@@ -57,8 +57,8 @@ def write_live(
         raise InputError("a live input is written as JSON lines: name a .jsonl file, or leave out -o for stdout")
     if out is not None:  # what was recorded live cannot be made again
         check_output(out, overwrite=overwrite or not (Path(out).exists() and Path(out).stat().st_size))
-    stop = threading.Event()
-    stream = _open(source, options, stop)
+    plan, stop = make_plan(options, live=True), threading.Event()
+    stream = _open(source, stop)
     if render is not None:
         from trackline.analysis.render.overlay import Overlay
         from trackline.io.video_writer import check_video_output, write_video
@@ -69,7 +69,7 @@ def write_live(
         cleanup.enter_context(_stopping_on_signals(stop))
         cleanup.enter_context(protecting(f"track from {time.time_ns()}", []))  # no other run has the same input
         file = video = None
-        for frame, tracks in cleanup.enter_context(closing(_follow(stream, options))):
+        for frame, tracks in cleanup.enter_context(closing(_follow(stream, plan))):
             if file is None:
                 file = sys.stdout if out is None else cleanup.enter_context(_create(Path(out)))
                 video = None if render is None else cleanup.enter_context(write_video(render, fps=stream.rate))
@@ -82,32 +82,24 @@ def write_live(
     _log.info("Tracked %d of the %d frames received.", stream.delivered, stream.received)
 
 
-def _open(source: str | int, options: Options, stop: threading.Event | None) -> Stream:
+def _open(source: str | int, stop: threading.Event | None) -> Stream:
     from trackline.io.video.stream import Stream
 
     if not is_live(source):
         raise InputError("a live input is a camera's number or a stream's URL: track files with trackline.track")
-    options.refuse(("offline", "count"), "to a live input, which has no end: record it, or refine the result later")
-    options.refuse(("start",), "to a live input, which starts now")
-    options.refuse(("scale",), "to a live input: give it to `trackline measure` afterwards")
-    if not keeps_detectors_ids(options):
-        options.refuse(("arenas",), "to a live input, other than with the default detector and tracker")
-    if options.has_camera_table():
-        raise InputError("a --camera-motion file does not apply to a live input: leave it out, or give images or off")
-    check_options(options, pixels=True, boxes=False, embeddings=False)
     return Stream(source, stop)
 
 
-def _follow(stream: Stream, options: Options) -> Generator[tuple[Frame, Tracks], None, None]:
-    from trackline.pipeline.follow import Follower
+def _follow(stream: Stream, plan: Plan) -> Generator[tuple[Frame, Tracks], None, None]:
+    from trackline.pipeline.online import OnlinePipeline
 
-    follower = Follower(options)
-    follower.warm_up()
+    pipeline, end = OnlinePipeline(plan), plan.frames.end
+    pipeline.warm_up()
     with closing(stream.frames()) as frames:
         for frame in frames:
-            if frame.number <= (options.end or frame.number):
-                yield frame, follower(frame)
-            if options.end and frame.number >= options.end:
+            if frame.number <= (end or frame.number):
+                yield frame, pipeline(frame)
+            if end and frame.number >= end:
                 return
 
 

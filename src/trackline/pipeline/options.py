@@ -1,15 +1,15 @@
-"""Everything that decides a result, other than the input itself."""
+"""Everything that decides a result, other than the input itself. The command's help loads this, so it is light."""
 
-from __future__ import annotations
-
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from trackline.checks import (
-    Animals,
     Fps,
     FrameNumber,
+    Help,
+    ObjectCount,
     Positive,
     Scale,
     Score,
@@ -22,7 +22,6 @@ from trackline.checks import (
 from trackline.detect.background.settings import MotionSettings
 from trackline.errors import InputError, unknown
 from trackline.io.kinds import is_path
-from trackline.regions import read_lines, read_regions
 
 MOTION = tuple(setting.name for setting in fields(MotionSettings))
 """The options that belong to the motion detector."""
@@ -33,56 +32,46 @@ _SHARED = ("fps", "max_speed")  # tracker settings that the other stages read to
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    """The options of `trackline.track`, which are also the keys of a settings file."""
+class Options(MotionSettings):
+    """The keywords of `trackline.track`, the keys of a settings file and, where they have a `Help`, the flags."""
 
-    tracker: str = "auto"
-    """The preset."""
+    boxes: Annotated[
+        Literal["detected", "filtered"] | None,
+        Help("KIND", "Write the detected or the filtered boxes. Default: the preset's."),
+    ] = None
+    scale: Annotated[Scale | None, Help("NUMBER", "Pixels per unit. Adds position and speed in real units.")] = None
+    unit: Annotated[str | None, Help("NAME", "The unit of --scale. Default: mm.")] = None
+    fps: Annotated[Fps | None, Help("NUMBER", "Frames a second as captured. Default: the input's, else 30.")] = None
+    start: Annotated[FrameNumber | None, Help("FRAME", "The first frame to track, from 1.")] = None
+    end: Annotated[FrameNumber | None, Help("FRAME", "The last frame to track.")] = None
+    detector: Annotated[
+        Any,
+        Help("NAME", "motion (default), objects, faces, plates, FILE.onnx or hf:NAME. In a data set: det/NAME.txt."),
+    ] = None
+    """From Python, also a function of a BGR image."""
+    classes: Annotated[Any, Help("LIST", "Keep only these classes, by name or number: person,car.")] = None
+    min_score: Annotated[Score | None, Help("SCORE", "Drop detections that score less.")] = None
+    detect_every: Annotated[int, 1, 10_000, Help("FRAMES", "Detect once in so many frames, and predict between.")] = 1
+    tracker: Annotated[
+        str, Help("NAME", "auto, sort, deepsort, bytetrack, botsort, ocsort, gnn, gnn-particle or rnn.")
+    ] = "auto"
     settings: Any = field(default_factory=dict)
     """The preset's settings, by name."""
     cost: Any = None
     """A function in place of the preset's cost, as for `Tracker`."""
-    boxes: Literal["detected", "filtered"] | None = None
-    """The coordinates in the result. Left out, they are those of the preset's paper."""
-    fps: Fps | None = None
-    """Frames per second as captured. Left out: the video's, else that of ``seqinfo.ini`` or a time column, else 30."""
-    start: FrameNumber | None = None
-    """The first frame to track, from 1."""
-    end: FrameNumber | None = None
-    """The last frame to track."""
-    detector: Any = None
-    """"motion" (a video's default), "objects", "faces", "plates", an ONNX file, "hf:NAME" or a function of a BGR
-    image. In a MOT sequence it may also name ``det/NAME.txt``."""
-    classes: Any = None
-    """The classes to keep, by name or number: a list, or one string with commas."""
-    min_score: Score | None = None
-    """Detections that score less are dropped."""
-    detect_every: Annotated[int, 1, 10_000] = 1
-    """Detect in one frame of so many. The frames between get predicted rows."""
-    appearance: Any = None
-    """"colour", an ONNX file, "hf:NAME" or a function of an image and boxes: how to tell objects apart by look."""
-    camera_motion: Any = None
-    """A file or table of affine maps, "images" or "off". Left out, presets that use it take it from the images."""
-    offline: bool = False
-    """Use the whole sequence to undo swaps, join fragments and fill gaps."""
-    reentry: bool = False
-    """With `offline` and looks, give an object that leaves the picture its old id when it comes back."""
-    count: Animals | None = None
-    """The number of objects, which then all have a row in every frame. It implies `offline`."""
-    max_speed: Positive | None = None
-    """Pixels per second that no object exceeds."""
-    polarity: str | None = None
-    """Motion detector: whether the animals are "dark", "light" or "both"."""
-    threshold: Positive | None = None
-    """Motion detector: grey levels by which a pixel must differ from the background."""
-    body_size: Positive | None = None
-    """Motion detector: the length of a usual body, in pixels."""
-    background: str | None = None
-    """Motion detector: a picture of the empty arena."""
-    scale: Scale | None = None
-    """Pixels per `unit`. It adds columns of position and speed in that unit."""
-    unit: str | None = None
-    """The unit of `scale`; "mm" if left out."""
+    offline: Annotated[
+        bool, Help("", "Use the future to undo swaps, join fragments and fill gaps, or not.", "--offline/--online")
+    ] = False
+    reentry: Annotated[bool, Help("", "With --offline and embeddings: whoever comes back gets their old id.")] = False
+    count: Annotated[
+        ObjectCount | None, Help("N", "There are exactly so many objects throughout. Implies --offline.")
+    ] = None
+    max_speed: Annotated[Positive | None, Help("NUMBER", "Pixels per second that no object exceeds.")] = None
+    appearance: Annotated[Any, Help("NAME", "Also match by appearance (ReID): colour, FILE.onnx or hf:NAME.")] = None
+    """From Python, also a function of a BGR image and (N, 4) boxes."""
+    camera_motion: Annotated[
+        Any, Help("FILE", "Affine maps per frame (GMC); or images; or off. Default: images, if the preset uses it.")
+    ] = None
     arenas: Any = ()
     """Regions that tracks never leave, as ``{name: {"circle": [x, y, radius]}}`` or `Region` objects."""
     zones: Any = ()
@@ -91,7 +80,11 @@ class Options:
     """Lines to draw and to count crossings of."""
 
     def __post_init__(self) -> None:
+        from trackline.regions import read_lines, read_regions
+
         check_fields(self)
+        if self.background is not None:
+            self._set(background=os.fspath(self.background))
         self._set(tracker=self.tracker.lower())
         for name in PLACES:
             self._set(**{name: (read_lines if name == "lines" else read_regions)(getattr(self, name), name)})
@@ -106,11 +99,10 @@ class Options:
             raise InputError(f"unit is {self.unit!r}, but there is no scale: give --scale in pixels per {self.unit}")
         if self.unit is not None:
             check_unit(self.unit)
-        self.motion_settings()
         if self.tracker != "auto" or self.settings:
             self.preset()
 
-    def changed(self, changes: Mapping[str, Any]) -> Options:
+    def changed(self, changes: Mapping[str, Any]) -> Self:
         """These options with others on top. None changes nothing; a name that is no option is a tracker setting."""
         changes = {name: value for name, value in changes.items() if value is not None}
         settings = changes.pop("settings", {})
@@ -145,7 +137,16 @@ class Options:
         """Whether the tracker is the default one, with its default settings."""
         return self.tracker == "auto" and self.cost is None and not self.without_defaults().settings
 
-    def without_defaults(self) -> Options:
+    def uses_motion(self) -> bool:
+        """Whether a video without detections goes to the motion detector."""
+        return self.detector is None or self.detector == "motion"
+
+    def embedder(self, *, has_embeddings: bool) -> Any:
+        """What makes ReID embeddings from pixels: the user's choice, or colours for DeepSORT, which needs some."""
+        needed = self.appearance is None and self.tracker == "deepsort" and not has_embeddings
+        return "colour" if needed else self.appearance
+
+    def without_defaults(self) -> Self:
         """The same options, with only those settings that differ from the preset's own."""
         if not self.settings:
             return self
@@ -156,7 +157,7 @@ class Options:
 
     def motion_settings(self) -> MotionSettings:
         """The motion detector's share of the options."""
-        return MotionSettings(**{name: getattr(self, name) for name in self.given(*MOTION)})
+        return MotionSettings(**{name: getattr(self, name) for name in MOTION})
 
     def given(self, *names: str) -> list[str]:
         """Those of these options that are not at their default."""

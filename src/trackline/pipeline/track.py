@@ -1,25 +1,15 @@
 """`track`: one whole sequence in, its tracks out."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from trackline.errors import InputError, require
 from trackline.io.output import PathLike
 from trackline.pipeline.config import gather_options
-from trackline.pipeline.frame_range import Stretch
+from trackline.pipeline.inputs import Inputs, chosen_rows, open_inputs
 from trackline.pipeline.options import Options
-from trackline.pipeline.recording import Recording, keeps_detectors_ids, open_recording, uses_motion
-from trackline.tables import Detections, Tracks
-from trackline.types import Ints
-
-if TYPE_CHECKING:
-    from trackline.blobs.detector import MotionDetector
+from trackline.pipeline.plan import Plan, make_plan
+from trackline.tables import Tracks
 
 _log = logging.getLogger(__name__)
 
@@ -43,7 +33,7 @@ def track(
     tracker
         A preset's name ("auto" if left out), or a `Tracker` to take the settings from.
     detections
-        A file or table of boxes for a video, which then gives only times, looks and camera motion.
+        A file or table of boxes for a video, which then gives only times, embeddings and camera motion.
     embeddings
         An (N, E) array or a ``.npy`` file, with a row for each given detection.
     config
@@ -57,41 +47,21 @@ def track(
     `Tracks`, in frame order. Without `offline` or `count` they are the rows to which `Tracker.update` gives an id.
     """
     chosen = gather_options(config, {"tracker": tracker, **options})
-    return track_recording(open_recording(source, chosen, detections=detections, embeddings=embeddings), chosen)
+    return track_inputs(open_inputs(source, chosen, detections=detections, embeddings=embeddings), chosen)
 
 
-def track_recording(recording: Recording, options: Options) -> Tracks:
-    """Detect, track and finish an opened input."""
-    stretch, tracks = Stretch(options.start or 1, options.end, options.detect_every), None
-    if recording.video is not None and recording.detections is None and uses_motion(options):
-        tracks = motion_detector(options).track(recording.video, options.start, options.end)
-        assert tracks.evidence is not None
-        recording = replace(recording, detections=tracks.evidence.detections)
-        options = replace(options, camera_motion="off")
-        if not keeps_detectors_ids(options):
-            tracks = None
-    given = recording.detections is not None
-    if recording.video is not None and tracks is None:
-        from trackline.pipeline.observe import observe
-
-        recording = observe(recording, options, stretch, partial(_chosen_rows, options=options, stretch=stretch))
-    whole = recording.detections
+def track_inputs(inputs: Inputs, options: Options) -> Tracks:
+    """Detect, associate and finish an opened input."""
+    has_boxes, has_embeddings = inputs.detections is not None, inputs.embeddings is not None
+    plan = make_plan(options, pixels=inputs.video is not None, boxes=has_boxes, embeddings=has_embeddings)
+    inputs = _detect(inputs, plan)
+    whole = inputs.detections
     assert whole is not None
-    if stretch.start > stretch.last(whole) > 0:
-        raise InputError(f"start is frame {stretch.start}, but the input ends at frame {stretch.last(whole)}")
-    kept = _chosen_rows(whole, options, stretch) if given else np.arange(len(whole))
+    kept = chosen_rows(whole, plan)
     if len(whole) and options.min_score is not None and (top := whole.score.max()) < options.min_score:
         _log.warning("--min-score %g drops every detection: the highest score is %g.", options.min_score, top)
-    if recording.embeddings is not None and len(kept) < len(whole):
-        recording = replace(recording, embeddings=recording.embeddings[kept])
-    from_boxes = tracks is None
-    if tracks is None:
-        tracks = _follow_boxes(recording, whole, kept, options, stretch)
-    else:
-        evidence = tracks.evidence and replace(tracks.evidence, detections=stretch.inward(whole, whole))
-        tracks = replace(stretch.inward(tracks, whole), evidence=evidence)
-    tracks = stretch.outward(_finish(tracks, options, relink=from_boxes), whole, kept)
-    tracks = stretch.carry(tracks, stretch.last(whole), offline=options.offline or options.count is not None)
+    tracks = _finish(_associate(plan.frames.to_local(inputs, kept), plan), plan)
+    tracks = plan.frames.to_global(tracks, whole, kept, offline=plan.refines or plan.count is not None)
     if options.scale is not None:
         from trackline.analysis.measure import add_units
 
@@ -99,53 +69,50 @@ def track_recording(recording: Recording, options: Options) -> Tracks:
     return tracks
 
 
-def motion_detector(options: Options) -> MotionDetector:
-    """A new motion detector with these options."""
-    require("av", "cv2")
-    from trackline.blobs.detector import MotionDetector
+def _detect(inputs: Inputs, plan: Plan) -> Inputs:
+    """The stages that read pixels."""
+    if inputs.video is None:
+        return inputs
+    if plan.boxes_from == "motion":
+        blobs = plan.new_motion_detector().track(inputs.video, plan.options.start, plan.options.end)
+        assert blobs.evidence is not None
+        inputs = replace(inputs, detections=blobs.evidence.detections, blob_tracks=blobs)
+        if plan.appearance is None:
+            return inputs
+    from trackline.pipeline.frames import analyse_video
 
-    shared = {name: getattr(options, name) for name in ("count", "arenas", "max_speed", "fps")}
-    return MotionDetector(options.motion_settings(), **shared)
-
-
-def _chosen_rows(table: Detections, options: Options, stretch: Stretch) -> Ints:
-    chosen = stretch.holds(table.frame)
-    if options.min_score is not None:
-        chosen &= table.score >= options.min_score
-    if options.classes is not None and len(table):
-        from trackline.detect.choose import class_numbers
-
-        if (table.class_id < 0).all():
-            raise InputError("--classes does not apply to these detections: they have no column named class")
-        chosen &= np.isin(table.class_id, class_numbers(options.classes, table.class_names))
-    return np.flatnonzero(chosen)
+    return analyse_video(inputs, plan)
 
 
-def _follow_boxes(recording: Recording, whole: Detections, kept: Ints, options: Options, stretch: Stretch) -> Tracks:
+def _associate(inputs: Inputs, plan: Plan) -> Tracks:
+    if plan.blob_ids and inputs.blob_tracks is not None:
+        return inputs.blob_tracks
     from trackline.trackers.sequence import track_detections
-    from trackline.trackers.tracker import Tracker
 
+    assert inputs.detections is not None
     return track_detections(
-        stretch.inward(whole if len(kept) == len(whole) else whole.take(kept), whole),
-        Tracker(options.tracker, cost=options.cost, **options.tracker_settings()),
-        boxes=options.boxes,
-        camera_motion=recording.camera_motion and stretch.camera_inward(*recording.camera_motion),
-        embeddings=recording.embeddings,
+        inputs.detections,
+        plan.new_tracker(),
+        boxes=plan.options.boxes,
+        camera_motion=inputs.camera_motion,
+        embeddings=inputs.embeddings,
     )
 
 
-def _finish(tracks: Tracks, options: Options, *, relink: bool) -> Tracks:
-    """The steps that look at the whole sequence. Ids that came from outlines are not relinked: boxes know less."""
-    if options.offline and options.count is None:
+def _finish(tracks: Tracks, plan: Plan) -> Tracks:
+    """The stages that use the whole sequence."""
+    options = plan.options
+    if plan.refines:
         from trackline.offline.refine import refine
 
-        tracks = refine(tracks, smooth=options.boxes != "detected", relink=relink, reentry=options.reentry)
-    if options.arenas and ("arena" not in tracks.extra or (options.offline and options.count is None)):
+        # Keep the blob tracker's ids, which use shape that the box linker lacks.
+        tracks = refine(tracks, smooth=options.boxes != "detected", relink=not plan.blob_ids, reentry=options.reentry)
+    if options.arenas and ("arena" not in tracks.extra or plan.refines):
         from trackline.arenas import confine
 
         tracks = confine(tracks, options.arenas)
-    if options.count is not None:
+    if plan.count is not None:
         from trackline.offline.count import solve_count
 
-        tracks = solve_count(tracks, options.count, max_speed=options.max_speed, start=1)
+        tracks = solve_count(tracks, plan.count, max_speed=options.max_speed, start=1)
     return tracks

@@ -19,9 +19,9 @@ from trackline.io.tables.dataset import find_sequences
 from trackline.metrics.scores import Scores
 from trackline.metrics.truth import Truth
 from trackline.pipeline.config import gather_options, write_config
+from trackline.pipeline.inputs import Inputs, open_inputs
 from trackline.pipeline.options import Options
-from trackline.pipeline.recording import Recording, open_recording
-from trackline.pipeline.track import track_recording
+from trackline.pipeline.track import track_inputs
 from trackline.progress import progress
 from trackline.tables import Detections
 from trackline.types import Floats
@@ -77,28 +77,28 @@ class Case:
     """One sequence, or a range of its frames."""
 
     name: str
-    recording: Recording
+    inputs: Inputs
     truth: Truth
     frames: tuple[int, int] | None = None
 
     @property
     def detections(self) -> Detections:
         """The whole sequence's detections."""
-        assert self.recording.detections is not None
-        return self.recording.detections
+        assert self.inputs.detections is not None
+        return self.inputs.detections
 
     def score(self, options: Options) -> Scores:
         """Track as ``trackline track`` would, and score the result."""
         if self.frames:
             options = replace(options, start=self.frames[0], end=self.frames[1])
-        return self.truth.score(track_recording(self.recording, options), hota_only=True)
+        return self.truth.score(track_inputs(self.inputs, options), hota_only=True)
 
     def cut(self, first: int, last: int) -> "Case":
         """The frames from `first` to `last`."""
         table = self.truth.table
         rows = table.take((table.frame >= first) & (table.frame <= last))
         truth = Truth(rows, rules=self.truth.rules, distance=self.truth.distance, name=self.name)
-        return Case(f"frames {first}-{last} of {self.name}", self.recording, truth, (first, last))
+        return Case(f"frames {first}-{last} of {self.name}", self.inputs, truth, (first, last))
 
 
 @checked
@@ -170,13 +170,13 @@ def _load_cases(dataset: PathLike, options: Options, rules: str | None, distance
     for sequence in find_sequences(dataset):
         if sequence.truth is None:
             raise InputError(f"{sequence.folder} has no gt/gt.txt: tuning needs every sequence's ground truth")
-        recording = open_recording(sequence.folder, options)
-        if recording.video is not None:
+        inputs = open_inputs(sequence.folder, options)
+        if inputs.video is not None:
             raise InputError(
                 f"{sequence.folder}: tuning reads no pictures, so it needs detections in det/, "
                 "and a tracker and options that use no appearance"
             )
-        cases.append(Case(sequence.name, recording, Truth(sequence.truth, rules=rules, distance=distance)))
+        cases.append(Case(sequence.name, inputs, Truth(sequence.truth, rules=rules, distance=distance)))
     if not any(len(case.truth.table) and len(case.detections) for case in cases):
         raise InputError(f"{dataset} has nothing to tune on: expected <sequence>/det/det.txt and <sequence>/gt/gt.txt")
     return cases

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from trackline.checks import check_fields
+from trackline.checks import Help, check_fields
 from trackline.io.output import PathLike
 
 
@@ -11,14 +11,21 @@ from trackline.io.output import PathLike
 class MotionSettings:
     """Overrides for the motion detector. Whatever is left out is found from the video."""
 
-    polarity: Literal["auto", "dark", "light", "both"] = "auto"
-    """Whether the animals are ``"dark"`` or ``"light"`` against the background, or ``"both"``."""
-    threshold: Annotated[float, 1.0, 254.0, "grey levels"] | None = None
-    """Grey levels by which a pixel must differ from the background. Raise it to drop shadows and reflections."""
-    body_size: Annotated[float, 2.0, 1e6, "pixels"] | None = None
-    """The length of a usual body, in pixels. Much smaller things are ignored; much larger blobs are divided."""
-    background: PathLike | None = None
-    """A picture of the empty arena, for animals that never move."""
+    polarity: Annotated[
+        Literal["auto", "dark", "light", "both"],
+        Help("KIND", "Motion detector: the objects are dark or light against the background, or both."),
+    ] = "auto"
+    threshold: Annotated[
+        Annotated[float, 1.0, 254.0, "grey levels"] | None,
+        Help("LEVELS", "Motion detector: grey levels off the background. Raise it to drop shadows and reflections."),
+    ] = None
+    body_size: Annotated[
+        Annotated[float, 2.0, 1e6, "pixels"] | None,
+        Help("PIXELS", "Motion detector: a usual body's length. Much smaller things are ignored, and larger divided."),
+    ] = None
+    background: Annotated[
+        PathLike | None, Help("IMAGE", "Motion detector: a picture of the empty arena, for objects that never move.")
+    ] = None
 
     def __post_init__(self) -> None:
         check_fields(self)

@@ -1,4 +1,4 @@
-"""Opens one input, and refuses the options that do not apply to it."""
+"""Opens the source of one run, and the files that go with it."""
 
 from __future__ import annotations
 
@@ -6,34 +6,38 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from trackline.camera.motion import CameraMotion
 from trackline.errors import InputError
 from trackline.io.kinds import VIDEO_SUFFIXES, is_footage, is_live, is_path, paths_among, public_name
 from trackline.io.output import PathLike
-from trackline.pipeline.options import MOTION, Options
-from trackline.tables import Detections
+from trackline.pipeline.options import Options
+from trackline.pipeline.plan import GIVE_VIDEO, Plan, make_plan
+from trackline.tables import Detections, Tracks
 
 if TYPE_CHECKING:
     from trackline.io.video import Video
-    from trackline.types import Float32s, Floats, Ints
-
-_GIVE_VIDEO = "give the video as the input, and the boxes with --detections"
+    from trackline.types import Float32s, Ints
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recording:
+class Inputs:
     """What there is to track: pixels, boxes or both, and whatever else came in files."""
 
     video: Video | None = None
     detections: Detections | None = None
     embeddings: Float32s | None = None
-    camera_motion: tuple[Ints, Floats] | None = None
+    camera_motion: CameraMotion | None = None
+    blob_tracks: Tracks | None = None
+    """The blob tracker's result, whose rows refer to `detections`."""
     files: tuple[PathLike, ...] = ()
     """What it was read from."""
 
 
-def open_recording(
+def open_inputs(
     source: Any, options: Options, *, detections: Any = None, embeddings: Any = None, drawn: bool = False
-) -> Recording:
+) -> Inputs:
     """Open a video, image folder, MOT sequence, detection file or table. `drawn` asks a sequence for its pictures."""
     if source is None:
         raise InputError("source is None: give a path, or a table of detections")
@@ -46,7 +50,9 @@ def open_recording(
     if detections is not None or not (path and (path.is_dir() or is_footage(path))):
         options.refuse(("detector",), "when the detections are given: leave it out, or give just a video")
     if path is not None and path.is_dir():
-        wanted = drawn or options.camera_is("images") or appearance_of(options, embeddings is not None) is not None
+        wanted = (
+            drawn or options.camera_is("images") or options.embedder(has_embeddings=embeddings is not None) is not None
+        )
         pixels, detections = _folder_parts(path, options, detections, wanted)
         camera, embeddings = (_inside(path, name) for name in (camera, embeddings))
     elif path is not None and is_footage(path):
@@ -56,45 +62,25 @@ def open_recording(
     else:
         detections = source
     if drawn and pixels is None:
-        raise InputError(f"--render needs pixels: {_GIVE_VIDEO}")
-    check_options(options, pixels=pixels is not None, boxes=detections is not None, embeddings=embeddings is not None)
+        raise InputError(f"--render needs pixels: {GIVE_VIDEO}")
+    make_plan(options, pixels=pixels is not None, boxes=detections is not None, embeddings=embeddings is not None)
     return _read(pixels, detections, embeddings, camera, options)
 
 
-def check_options(options: Options, *, pixels: bool, boxes: bool, embeddings: bool) -> None:
-    """Refuse what cannot apply to an input that has, or lacks, these three things."""
-    if not pixels:
-        options.refuse(("appearance",), f"without pixels: {_GIVE_VIDEO}")
-        if options.camera_is("images"):
-            raise InputError(f"--camera-motion images needs pixels: {_GIVE_VIDEO}")
-    if not options.offline or options.count is not None or not (embeddings or appearance_of(options, False)):
-        options.refuse(("reentry",), "here: it needs --offline without --count, and --appearance or --embeddings")
-    if embeddings:
-        options.refuse(("appearance",), "together with --embeddings: give one or the other")
-        if not boxes:
-            raise InputError("--embeddings has a row for each detection of a file: give that file with --detections")
-    if boxes or not uses_motion(options):
-        options.refuse(MOTION, "here: it belongs to the motion detector, which this run does not use")
-    else:
-        names = ("classes", "min_score", "detect_every") + (() if options.camera_is("off") else ("camera_motion",))
-        options.refuse(names, "to the motion detector, which is a video's default: choose one with --detector")
+def chosen_rows(table: Detections, plan: Plan) -> Ints:
+    """The rows of a table that are to be tracked, by frame, score and class."""
+    chosen, options = plan.frames.holds(table.frame), plan.options
+    if plan.boxes_from != "table":  # a detector has already chosen by score and class
+        return np.flatnonzero(chosen)
+    if options.min_score is not None:
+        chosen &= table.score >= options.min_score
+    if options.classes is not None and len(table):
+        from trackline.detect.choose import class_numbers
 
-
-def uses_motion(options: Options) -> bool:
-    """Whether a video without detections goes to the motion detector."""
-    return options.detector is None or options.detector == "motion"
-
-
-def keeps_detectors_ids(options: Options) -> bool:
-    """Whether the motion detector's own ids stand. They follow outlines, which tell touching animals apart best."""
-    return uses_motion(options) and options.is_plain() and options.appearance is None
-
-
-def appearance_of(options: Options, has_embeddings: bool) -> Any:
-    """What describes the objects' looks: the user's choice, or colours for the preset that cannot do without."""
-    if options.appearance is None and options.tracker == "deepsort" and not has_embeddings:
-        return "colour"
-    return options.appearance
+        if (table.class_id < 0).all():
+            raise InputError("--classes does not apply to these detections: they have no column named class")
+        chosen &= np.isin(table.class_id, class_numbers(options.classes, table.class_names))
+    return np.flatnonzero(chosen)
 
 
 def has_stored_boxes(sequence: Path, detector: Any) -> bool:
@@ -129,25 +115,25 @@ def _inside(folder: Path, name: Any) -> Any:
     return folder / name if is_path(name) and (folder / name).is_file() else name
 
 
-def _read(pixels: Path | None, detections: Any, embeddings: Any, camera: Any, options: Options) -> Recording:
-    recording = Recording(files=tuple(paths_among(pixels, detections, embeddings, camera)))
+def _read(pixels: Path | None, detections: Any, embeddings: Any, camera: Any, options: Options) -> Inputs:
+    inputs = Inputs(files=tuple(paths_among(pixels, detections, embeddings, camera)))
     if pixels is not None:
         from trackline.io.video import Video
 
-        recording = replace(recording, video=Video(pixels, fps=options.fps))
+        inputs = replace(inputs, video=Video(pixels, fps=options.fps))
     if detections is not None:
         from trackline.io.tables.files import read_detections
 
         table = read_detections(detections, fps=options.fps)
-        recording = replace(recording, detections=table)
+        inputs = replace(inputs, detections=table)
         if embeddings is not None:
             from trackline.appearance.choose import read_embeddings
-            from trackline.io.inputs import as_looks
+            from trackline.io.inputs import as_embeddings
 
-            looks = read_embeddings(embeddings, len(table)) if is_path(embeddings) else embeddings
-            recording = replace(recording, embeddings=as_looks(looks, len(table), 0))
+            vectors = read_embeddings(embeddings, len(table)) if is_path(embeddings) else embeddings
+            inputs = replace(inputs, embeddings=as_embeddings(vectors, len(table), 0))
     if camera is not None:
         from trackline.io.tables.files import read_camera_motion
 
-        recording = replace(recording, camera_motion=read_camera_motion(camera))
-    return recording
+        inputs = replace(inputs, camera_motion=CameraMotion(*read_camera_motion(camera)))
+    return inputs
