@@ -17,6 +17,7 @@ _EXTRA_OF = {
     "fastapi": "review",
     "uvicorn": "review",
     "sleap_io": "pose",
+    "h5py": "pose",
     "movement": "pose",
 }
 
@@ -29,13 +30,13 @@ class MissingExtraError(ImportError):
     """An optional dependency is not installed. The message gives the install command."""
 
 
-def require(*modules: str) -> None:
+def require(*modules: str, purpose: str = "this") -> None:
     """Raise `MissingExtraError` unless each module can be imported. The first one's extra must bring them all."""
     for module in modules:
         if find_spec(module) is None:
             raise MissingExtraError(
-                f"this needs {module}, which is not installed: add the extra to the path or wheel that you installed "
-                f'trackline from, as in pip install ".[{_EXTRA_OF[modules[0]]}]"'
+                f"{purpose} needs {module}, which is not installed: add the extra to the path or wheel that you "
+                f'installed trackline from, as in pip install ".[{_EXTRA_OF[modules[0]]}]"'
             )
 
 
