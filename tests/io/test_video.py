@@ -220,9 +220,6 @@ def test_spoilt_exif_does_not_spoil_a_photo(tmp_path):
 def test_many_pictures_in_one_file_are_never_taken_for_one(tmp_path):
     (tmp_path / "a.mjpeg").write_bytes(b"".join(cv2.imencode(".jpg", picture(n))[1].tobytes() for n in (1, 2, 3)))
     assert [number_of(frame) for frame in Video(tmp_path / "a.mjpeg").frames()] == [1, 2, 3]
-    cv2.imwritemulti(str(tmp_path / "a.tif"), [picture()] * 3)
-    with pytest.raises(InputError, match="a stack of 3 pictures"):
-        Video(tmp_path / "a.tif")
 
 
 def test_leaving_early_stops_the_decoding_thread(tmp_path):
@@ -235,3 +232,32 @@ def test_leaving_early_stops_the_decoding_thread(tmp_path):
 def test_real_files_have_their_true_length_and_rate(shared):
     assert Video(shared / "data/video/david/video.mpg").scan().length == 761  # its header implies 760
     assert Video(shared / "data/video/pets09/video.avi").scan().fps == 10  # the seqinfo.ini beside it says 7
+
+
+HOLED = {
+    "mjpeg.avi": {"codec": "mjpeg", "pix_fmt": "yuvj420p"},
+    "vp8.webm": {"codec": "libvpx", "options": {"g": "4"}},
+    "mjpeg.mov": {"codec": "mjpeg", "pix_fmt": "yuvj420p", "muxing": {"movflags": "+faststart"}},
+    "a.flv": {"codec": "flv", "options": {"g": "1"}},
+    "a.ts": {"options": {"g": "1"}},
+    "a.h264": {"options": {"g": "1", "qp": "0"}},
+    "a.mpg": {"codec": "mpeg2video", "options": {"g": "1", "qmax": "2"}},
+    "a.wmv": {"codec": "wmv2", "options": {"g": "1", "qmax": "2"}},
+}
+
+
+@pytest.mark.parametrize("name", HOLED)
+@pytest.mark.parametrize("end", [0.8, 1])
+def test_a_zeroed_middle_or_tail_is_an_error_and_what_came_before_is_usable(tmp_path, name, end):
+    path = make_clip(tmp_path / name, count=60, **HOLED[name])
+    assert len(list(Video(path).frames())) == 60
+    content = np.fromfile(path, np.uint8)
+    content[len(content) // 2 : int(end * len(content))] = 0
+    content.tofile(path)
+    for read in (lambda video: list(video.frames()), Video.scan):
+        if read is Video.scan and name.endswith("mov"):  # its index is whole, so the times are right
+            continue
+        with pytest.raises(InputError, match=r"damaged.*: \d+ frames were read") as error:
+            read(Video(path))
+    count = int(str(error.value).split(" frames were")[0].split()[-1])
+    assert 15 < count < 45 and len(list(Video(path).frames(end=count))) == count

@@ -257,3 +257,19 @@ def test_frames_from_a_camera_keep_their_spacing(tmp_path):
         for number, time in enumerate((5.0, 5.1, 5.5), 1):
             writer.write(Frame.from_bgr(picture(number), number, time))
     assert frame_times(tmp_path / "a.mp4") == [0, Fraction(1, 10), Fraction(1, 2)]
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".mp4"])
+def test_sound_that_an_edit_list_trimmed_off_is_not_brought_back(tmp_path, suffix):
+    whole, trimmed = make_clip(tmp_path / "a.mp4", count=60, sound="aac", options={"bf": "0"}), tmp_path / "b.mp4"
+    with av.open(str(whole)) as source, av.open(str(trimmed), "w") as out:  # as `ffmpeg -ss 1.5 -c copy` does
+        streams = {stream: out.add_stream_from_template(stream) for stream in source.streams}
+        for packet in source.demux():
+            if packet.size:
+                packet.pts = packet.dts = packet.pts - round(1.5 / packet.time_base)
+                packet.stream = streams[packet.stream]
+                out.mux(packet)
+    assert len(sound_packets(trimmed)) * 1024 / 16_000 > 1.4
+    copied = copy(trimmed, tmp_path / f"c{suffix}")
+    assert len(frame_times(copied)) == 15
+    assert 0.5 <= len(sound_packets(copied)) * 1024 / 16_000 < 0.75  # with the packets that prime the decoder

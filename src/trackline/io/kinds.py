@@ -9,10 +9,11 @@ from typing import Any, TypeGuard
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 
-PICTURE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_PICTURES = ".avif .bmp .heic .heif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp"
+PICTURE_SUFFIXES = tuple(_PICTURES.split())
 _VIDEOS = (
-    ".3gp .264 .asf .avi .dav .dv .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mov .mp4 .mpeg .mpg "
-    ".mts .mxf .ogv .ts .vob .webm .wmv .y4m"
+    ".264 .265 .3g2 .3gp .apng .asf .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .m2t .m2ts .m2v .m4v .mjpeg "
+    ".mjpg .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .vob .webm .wmv .y4m"
 )
 VIDEO_SUFFIXES = frozenset(_VIDEOS.split())
 TABLE_SUFFIXES = (".txt", ".csv", ".parquet", ".kitti", ".tsv", ".jsonl", ".pq")

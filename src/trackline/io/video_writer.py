@@ -4,7 +4,6 @@ Sound, timestamps, rotation, pixel aspect, bit depth, range and colour tags are 
 output is built from nothing, so no tag, data stream, subtitle or cover picture can survive.
 """
 
-import logging
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,8 +11,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import av
-import cv2
-import numpy as np
 
 from trackline.checks import Fps, checked
 from trackline.errors import InputError
@@ -22,19 +19,21 @@ from trackline.io.output import PathLike, atomic, check_output, check_suffix
 from trackline.io.video import Video
 from trackline.io.video.encode import Encoder
 from trackline.io.video.frame import Frame
+from trackline.io.video.stills import StillWriter
 from trackline.types import Image
 
-log = logging.getLogger(__name__)
-
-_WITH_PROFILE = (".jpeg", ".jpg", ".png", ".webp")
 _QUEUED_FRAMES = 3
 
 
 def check_video_output(path: PathLike, source: Video | None = None, *, overwrite: bool = True) -> None:
     """Refuse an output that `write_video` would refuse. Call it before any long work."""
-    still = source is not None and source.is_still
     check_output(path, [source.path, *source.pictures] if source else [], overwrite=overwrite)
-    check_suffix(path, *(("a picture", STILL_SUFFIXES) if still else ("a video", CONTAINERS)))
+    if source is None or not source.is_still:
+        check_suffix(path, "a video", CONTAINERS)
+    elif source.length == 1:
+        check_suffix(path, "a picture", STILL_SUFFIXES)
+    else:
+        check_suffix(path, f"{source.length} pages", (".tif", ".tiff", *CONTAINERS))
 
 
 @checked
@@ -55,8 +54,9 @@ def write_video(
     """
     check_video_output(path, source, overwrite=overwrite)
     with atomic(path) as temporary, ExitStack() as cleanup:
-        if source is not None and source.is_still:
-            sink: _Still | Encoder = _Still(temporary, Path(path).suffix)
+        if Path(path).suffix.lower() in STILL_SUFFIXES:
+            sink: StillWriter | Encoder = StillWriter(temporary, Path(path).suffix)
+            cleanup.callback(sink.finish)
         else:
             sink = Encoder(temporary, CONTAINERS[Path(path).suffix.lower()], source, fps, sound, cleanup)
         with ThreadPoolExecutor(1, "trackline-write") as pool:  # innermost: it must stop before anything is closed
@@ -68,7 +68,7 @@ def write_video(
 class Writer:
     """Takes frames in order, and encodes them on another thread."""
 
-    def __init__(self, path: Path, sink: "_Still | Encoder", pool: ThreadPoolExecutor) -> None:
+    def __init__(self, path: Path, sink: StillWriter | Encoder, pool: ThreadPoolExecutor) -> None:
         self._path, self._sink, self._pool = path, sink, pool
         self._pending: deque[Future[None]] = deque()
         self._healthy = True
@@ -105,26 +105,3 @@ class Writer:
                 self._pending.popleft().result()
         except (av.FFmpegError, OSError) as error:
             raise OSError(f"writing {self._path} failed after {self.count} frames: {error.strerror}") from error
-
-
-class _Still:
-    """One upright picture, with no metadata but its colour profile."""
-
-    def __init__(self, path: Path, suffix: str) -> None:
-        self._path, self._suffix = path, suffix
-
-    def add(self, frame: Frame, image: Image | None) -> None:
-        if frame.native.format.components[0].bits > 8:
-            log.warning("The picture is written with 8 bits a channel; its source has more.")
-        image = frame.bgr() if image is None else image
-        profile = np.frombuffer(bytes(frame.native.side_data.get("ICC_PROFILE") or b""), np.uint8)
-        holds_profile = self._suffix.lower() in _WITH_PROFILE and hasattr(cv2, "imencodeWithMetadata")
-        if holds_profile and profile[16:20].tobytes() == b"RGB ":
-            encoded, self._bytes = cv2.imencodeWithMetadata(self._suffix, image, [cv2.IMAGE_METADATA_ICCP], [profile])
-        else:
-            encoded, self._bytes = cv2.imencode(self._suffix, image)
-        if not encoded:
-            raise InputError(f"the picture is too large for {self._suffix}: write it as .png")
-
-    def finish(self) -> None:
-        self._path.write_bytes(self._bytes.tobytes())

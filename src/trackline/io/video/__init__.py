@@ -2,7 +2,7 @@
 
 from array import array
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -25,16 +25,17 @@ from trackline.types import Size
 require("av", "cv2")
 
 import av  # noqa: E402
-import cv2  # noqa: E402
 
 import trackline.io.video.decode as decode  # noqa: E402
-from trackline.io.video.frame import Frame, Orientation, fit  # noqa: E402
+from trackline.io.video.frame import Frame, Orientation, fit, square_size, warn_if_shrunk  # noqa: E402
+from trackline.io.video.stills import list_pages, read_pages  # noqa: E402
 
 __all__ = ["Frame", "Orientation", "Video", "fit"]
 
 T = TypeVar("T")
 
 _BATCH_PIXELS = 4_000_000
+_TRANSPARENT_CODECS = ("apng", "gif", "png", "prores", "qtrle")  # elsewhere, an alpha channel is mostly unused padding
 
 
 class Video:
@@ -50,7 +51,9 @@ class Video:
     Attributes
     ----------
     size
-        Upright width and height in pixels.
+        Upright width and height in pixels, of every frame. If the recording changes size, this holds all its sizes.
+    is_still
+        Whether it is one picture file. That has several frames if it is a TIFF with several pages.
     expected_length
         The number of frames that the header claims, for progress bars only.
     length
@@ -66,22 +69,28 @@ class Video:
             raise InputError(f"{self.path} does not exist")
         self.pictures = list_pictures(self.path) if self.path.is_dir() else []
         first_file = self.pictures[0] if self.pictures else self.path
-        with decode.open_stream(first_file) as (container, stream):
-            self.is_still = not self.pictures and decode.is_picture(container)
-            self.rate = decode.frame_rate(stream)
-            self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
-            self.expected_length = stream.frames or round((container.duration or 0) / av.time_base * self.rate) or None
+        self._pages, self._codec, self.pixel_aspect = list_pages(first_file), "", Fraction(1)
+        self.is_still = not self.pictures and bool(self._pages)
+        if not self._pages:
+            with decode.open_stream(first_file) as (container, stream):
+                self.is_still = not self.pictures and decode.is_picture(container)
+                self.rate, self._codec = decode.frame_rate(stream), stream.codec_context.name
+                self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
+                claimed = stream.frames or round((container.duration or 0) / av.time_base * self.rate)
+                self.expected_length = claimed or None
         if self.is_still:
-            _refuse_stack(self.path)
-            self.pictures = [self.path]
+            self.pictures = [self.path] * (len(self._pages) or 1)
         self.length = len(self.pictures) or None
         if self.pictures:
             self.rate = decode.exact_rate(fps or _folder_fps(first_file.parent))
             self.expected_length = self.length
-        first = self._first_of(first_file)
+        first = next(read_pages(first_file, self._pages))[0] if self._pages else _first_frame(first_file)
         self.orientation, self._first_pts = Orientation.of(first), first.pts or 0
-        self.size: Size = self.orientation.turn((first.width, first.height))
-        self._tick = first.time_base or Fraction(1)
+        self._aspects = {} if self.pictures else decode.sample_sizes(self.path)
+        self._aspects[first.width, first.height] = self.pixel_aspect
+        stored, self.pixel_aspect = _canvas(self._aspects)
+        self.size: Size = self.orientation.turn(stored)
+        self._tick, self._has_warned = first.time_base or Fraction(1), False
         self.footage = Footage(fps=float(self.rate), size=self.size, length=self.length)
 
     @checked
@@ -100,7 +109,7 @@ class Video:
         wanted = np.unique(np.fromiter(numbers, np.int64))
         wanted = wanted[wanted >= 1]
         if self.pictures:
-            yield from (self._picture(number) for number in wanted[wanted <= len(self.pictures)].tolist())
+            yield from self._picture_frames(wanted[wanted <= len(self.pictures)].tolist())
             return
         if self._index is not None:
             wanted = wanted[wanted <= len(self._index.pts)]
@@ -154,7 +163,7 @@ class Video:
     def _read(self, start: int, end: int | None) -> Generator[Frame, None, None]:
         if self.pictures:
             skipped = np.arange(min(start - 1, len(self.pictures))) / float(self.rate)
-            frames = (self._picture(number) for number in range(start, len(self.pictures) + 1))
+            frames = self._picture_frames(range(start, len(self.pictures) + 1))
         else:
             skipped, frames = np.empty(0), self._decode()
             if start > 1 and (index := self._index) is not None:
@@ -187,32 +196,59 @@ class Video:
             raise _damaged(self.path, damage, read) from damage
 
     def _frame(self, number: int, native: av.VideoFrame) -> Frame:
-        width, height = self.orientation.turn(self.size)
-        if (native.width, native.height) != (width, height):  # calls and broadcasts change size; players stretch
-            native = native.reformat(width, height)
-        return Frame(number, self._seconds(native.pts or 0), native, self.orientation, float(self.pixel_aspect))
+        aspect = self._aspects.get((native.width, native.height), self.pixel_aspect)
+        frame = Frame(number, self._seconds(native.pts or 0), native, self.orientation, float(aspect))
+        if self._codec in _TRANSPARENT_CODECS:
+            frame = frame.without_transparency()
+        frame = frame.on_canvas(self.size, float(self.pixel_aspect))
+        self._has_warned = self._has_warned or warn_if_shrunk(frame, self.path)
+        return frame
 
     def _seconds(self, pts: Any) -> Any:
         return (pts - self._first_pts) * self._tick.numerator / self._tick.denominator
 
-    def _picture(self, number: int) -> Frame:
-        path = self.pictures[number - 1]
-        native = self._first_of(path, read=number - 1)
-        native.pts, native.duration, native.time_base = number - 1, 1, 1 / self.rate
-        frame = Frame(number, (number - 1) / float(self.rate), native, Orientation.of(native), float(self.pixel_aspect))
-        if frame.size != self.size:
-            raise InputError(
-                f"{path} is {frame.size[0]} x {frame.size[1]} pixels, but {self.pictures[0].name} is "
-                f"{self.size[0]} x {self.size[1]}: the pictures of a sequence must have one size"
-            )
-        return frame
+    def _picture_frames(self, numbers: Sequence[int]) -> Generator[Frame, None, None]:
+        if self.is_still and self._pages:
+            pictures = read_pages(self.path, (self._pages[number - 1] for number in numbers))
+        else:
+            pictures = (_read_picture(self.pictures[number - 1], number - 1) for number in numbers)
+        for number, (native, profile) in zip(numbers, pictures):
+            native.pts, native.duration, native.time_base = number - 1, 1, 1 / self.rate
+            time, aspect = (number - 1) / float(self.rate), float(self.pixel_aspect)
+            frame = Frame(number, time, native, Orientation.of(native), aspect, icc_profile=profile)
+            if frame.size != self.size:
+                name = f"page {number} of {self.path}" if self.is_still else self.pictures[number - 1]
+                raise InputError(
+                    f"{name} is {frame.size[0]} x {frame.size[1]} pixels, but the first is {self.size[0]} x "
+                    f"{self.size[1]}: the pictures of a sequence must have one size, so give each one by itself"
+                )
+            # Many programs leave the fourth byte of a 32-bit BMP at zero, and viewers ignore it.
+            yield frame if self._codec == "bmp" else frame.without_transparency()
 
-    @staticmethod
-    def _first_of(path: Path, read: int = 0) -> av.VideoFrame:
-        try:
-            return next(decode.decode(path, threaded=False))
-        except (decode.DamageError, StopIteration) as damage:
-            raise _damaged(path, damage, read) from damage
+
+def _canvas(aspects: dict[Size, Fraction]) -> tuple[Size, Fraction]:
+    """The least stored size that holds each of these sizes without shrinking it, and its pixel aspect ratio."""
+    if len(set(aspects.values())) == 1:
+        return (max(width for width, _ in aspects), max(height for _, height in aspects)), max(aspects.values())
+    square = (square_size(size, float(aspect)) for size, aspect in aspects.items())
+    return _canvas(dict.fromkeys(square, Fraction(1)))
+
+
+def _read_picture(path: Path, read: int) -> tuple[av.VideoFrame, bytes]:
+    """A file that holds one picture, and its colour profile. `read` counts the frames before it, for errors."""
+    if len(pages := list_pages(path)) > 1:
+        raise InputError(f"{path} has {len(pages)} pages, so it is no single frame of a folder: give it by itself")
+    if pages:
+        return next(read_pages(path, pages))
+    native = _first_frame(path, read)
+    return native, bytes(native.side_data.get("ICC_PROFILE") or b"")
+
+
+def _first_frame(path: Path, read: int = 0) -> av.VideoFrame:
+    try:
+        return next(decode.decode(path, threaded=False))
+    except (decode.DamageError, StopIteration) as damage:
+        raise _damaged(path, damage, read) from damage
 
 
 def _damaged(path: Path, damage: Exception, read: int) -> InputError:
@@ -220,12 +256,6 @@ def _damaged(path: Path, damage: Exception, read: int) -> InputError:
         f"{path} is cut short or damaged ({str(damage) or 'it has no frames'}): {read} frames were read; "
         "use a complete copy, or re-encode what is left of it"
     )
-
-
-def _refuse_stack(path: Path) -> None:
-    """FFmpeg reads only a TIFF's first page. A second is commonly a thumbnail; more are a recording."""
-    if path.suffix.lower() in (".tif", ".tiff") and (pages := cv2.imcount(str(path))) > 2:
-        raise InputError(f"{path} is a stack of {pages} pictures: save them as a folder of pictures, or as a video")
 
 
 def _folder_fps(folder: Path) -> float | None:

@@ -1,9 +1,11 @@
 """Decode one file with FFmpeg: in order with rising timestamps, or chosen frames by seeking."""
 
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,9 +16,9 @@ from av.stream import Disposition
 
 from trackline.cpus import usable_cores
 from trackline.errors import InputError
-from trackline.io.video.cut import is_cut_short
+from trackline.io.video.damage import HoleFinder, is_cut_short
 from trackline.tables import DEFAULT_FPS
-from trackline.types import Ints
+from trackline.types import Ints, Size
 
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 """Keywords that let `av.open` take a file whose tags are not UTF-8. PyAV 19 needs none, and refuses this one."""
@@ -27,11 +29,21 @@ MAX_PIXELS = 1 << 27
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")
 _THREADED_PIXELS = 200_000
 _THREADED_BIT_RATE = 3_000_000  # a small picture with much grain is slow to decode too
+_BYTE_STREAMS = ("mpegts", "mpeg", "h264", "hevc")  # readable from any byte, though their clocks may start again
+_PROBES = (0.15, 0.3, 0.5, 0.7, 0.85, 0.97)
 _LIMIT = {"max_pixels": str(MAX_PIXELS)}
 
 
 class DamageError(Exception):
     """Decoding cannot go on. The reader, which has counted the frames, turns this into an `InputError`."""
+
+
+def too_large(path: Path) -> InputError:
+    """The error for a picture past `MAX_PIXELS`."""
+    return InputError(
+        f"{path} is damaged, or its pictures are over the limit of {MAX_PIXELS // 10**6} million pixels: "
+        "0 frames were read; check the file, or scale it down"
+    )
 
 
 def open_file(path: Path) -> InputContainer:
@@ -59,15 +71,10 @@ def open_stream(path: Path, *, threaded: bool = False) -> Iterator[tuple[InputCo
             raise InputError(f"{path} is cut short: 0 frames were read; use a complete copy")
         if not streams:
             raise InputError(f"{path} holds no video that can be decoded: give a video, a picture or an image folder")
-        if len(streams) > 1 and container.metadata.get("major_brand") in ("heic", "heix", "mif1", "avif"):
-            raise InputError(f"{path} is a HEIF picture in several parts, which is not read: save it as JPEG or PNG")
         stream = max(streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
         pixels = stream.codec_context.width * stream.codec_context.height
         if not 0 < pixels <= MAX_PIXELS:
-            raise InputError(
-                f"{path} is damaged, or its pictures are over the limit of {MAX_PIXELS // 10**6} million pixels: "
-                "0 frames were read; check the file, or scale it down"
-            )
+            raise too_large(path)
         # JPEG's decoder fills the rest of a cut picture with grey unless told to stop.
         strict = is_picture(container) and stream.codec_context.name == "mjpeg"
         stream.codec_context.options = _LIMIT | ({"err_detect": "explode"} if strict else {})
@@ -101,6 +108,48 @@ def exact_rate(fps: float | None) -> Fraction:
     return rate.limit_denominator(1001) if rate >= 1 else 1 / (1 / rate).limit_denominator(1001)
 
 
+def sample_sizes(path: Path) -> dict[Size, Fraction]:
+    """The stored picture sizes found at six places in a video, each with its pixel aspect ratio.
+
+    Calls, broadcasts and joined recordings change size part way, and their headers give only the first size.
+    """
+    sizes, seen = {}, set()
+
+    def note(codec: Any) -> None:
+        if 0 < codec.width * codec.height <= MAX_PIXELS:
+            sizes[codec.width, codec.height] = codec.sample_aspect_ratio or Fraction(1)
+
+    with open_stream(path) as (container, stream):
+        format, packets = container.format.name, (packet for packet in container.demux(stream) if packet.size)
+        if format in _BYTE_STREAMS:
+            for share in _PROBES:
+                options = {"skip_initial_bytes": str(int(share * path.stat().st_size)), "fpsprobesize": "0", **_LIMIT}
+                with suppress(av.FFmpegError), av.open(container.name, "r", format, options, **ANY_TAGS) as part:
+                    for other in part.streams.video:
+                        if other.id == stream.id and other.codec_context:
+                            note(other.codec_context)
+        elif format.startswith(("mov", "matroska", "flv")):
+            with suppress(av.FFmpegError, StopIteration):
+                seen.add(next(packets).pos)
+                for packet in _sample_key_packets(container, stream):
+                    if packet.pos not in seen:
+                        seen.add(packet.pos)
+                        stream.codec_context.flush_buffers()
+                        stream.decode(packet)
+                        note(stream.codec_context)
+    return sizes
+
+
+def _sample_key_packets(container: InputContainer, stream: av.VideoStream) -> Iterator[Any]:
+    if not container.duration:  # a browser's recording has no length and no index
+        keys = (packet for packet in container.demux(stream) if packet.is_keyframe)
+        yield from (packet for count, packet in enumerate(keys) if count < 8 or count.bit_count() <= 2)
+        return
+    for share in _PROBES:
+        container.seek((container.start_time or 0) + int(share * container.duration))
+        yield from islice((packet for packet in container.demux(stream) if packet.is_keyframe), 1)
+
+
 def decode(path: Path, *, threaded: bool = True, first_pts: int | None = None) -> Iterator[av.VideoFrame]:
     """Every frame in order (from `first_pts`, a key frame's timestamp), each with a timestamp and a duration."""
     with open_stream(path, threaded=threaded) as (container, stream):
@@ -109,7 +158,7 @@ def decode(path: Path, *, threaded: bool = True, first_pts: int | None = None) -
         if first_pts is not None:
             container.seek(first_pts, stream=stream)
         last, shift, reordered_avi = None, 0, _is_reordered_avi(stream)
-        for native in _intact_frames(container, stream):
+        for native in _intact_frames(path, container, stream):
             stamp = native.dts if reordered_avi else native.best_effort_timestamp
             if first_pts is not None and stamp is not None and stamp < first_pts:
                 continue
@@ -132,10 +181,10 @@ def _is_reordered_avi(stream: av.VideoStream) -> bool:
     return stream.container.format.name == "avi" and bool(stream.codec_context.has_b_frames)
 
 
-def _intact_frames(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+def _intact_frames(path: Path, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
     started = False
     try:
-        for packet in container.demux(stream):
+        for packet in _intact_packets(path, container, stream):
             started = started or packet.is_keyframe
             # A transport stream also flags the harmless seam between two recordings.
             if started and packet.is_corrupt and container.format.name != "mpegts":
@@ -155,6 +204,27 @@ def _intact_frames(container: InputContainer, stream: av.VideoStream) -> Iterato
         raise DamageError(error.strerror) from error
 
 
+def _intact_packets(path: Path, container: InputContainer, stream: av.VideoStream) -> Iterator[Any]:
+    """The stream's packets. Raises `DamageError` at a hole in the file, after the packet that drains the decoder."""
+    with path.open("rb") as file:
+        holes: HoleFinder | None = HoleFinder(file, container.format.name)
+        for packet in container.demux(stream):
+            if holes and holes.has_hole_before((packet.pos or 0) if packet.size else math.inf):
+                if container.format.name == "avi" and _has_all_frames(path):
+                    holes = None  # some cameras pad their AVI files in ways that the format does not allow
+                else:
+                    drain: Any = av.Packet()
+                    drain.stream = stream
+                    yield drain
+                    raise DamageError("a part of it is blank or garbled")
+            yield packet
+
+
+def _has_all_frames(path: Path) -> bool:
+    with open_stream(path) as (container, stream):
+        return max((packet.dts or 0 for packet in container.demux(stream)), default=0) + 1 >= stream.frames
+
+
 @dataclass(frozen=True)
 class Index:
     """Every frame's timestamp, learnt without decoding."""
@@ -171,12 +241,12 @@ def read_index(path: Path, first_pts: int) -> Index | None:
             return None
         pts, keys = [], []
         try:
-            for packet in container.demux(stream):
+            for packet in _intact_packets(path, container, stream):
                 if packet.size and not packet.is_discard:
                     pts.append(packet.pts)
                     if packet.is_keyframe:
                         keys.append(packet.pts)
-        except av.FFmpegError:
+        except (av.FFmpegError, DamageError):
             return None
     if not pts or None in pts or is_cut_short(path):
         return None

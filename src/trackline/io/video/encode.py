@@ -19,12 +19,11 @@ from trackline.cpus import usable_cores
 from trackline.errors import InputError
 from trackline.io.video import Video
 from trackline.io.video.decode import exact_rate, open_file, open_stream
-from trackline.io.video.frame import EXACT, Frame, Orientation, as_420, planes_of
+from trackline.io.video.frame import COLOUR_TAGS, EXACT, Frame, Orientation, as_420, planes_of
 from trackline.types import Image
 
 log = logging.getLogger(__name__)
 
-_COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
 _MOVIE_CLOCK = Fraction(1, 600)  # the coarsest that lengths are commonly stated in
 _MAX_THREADS = 8  # each holds several frames
 _CLOCK = Fraction(1, 90_000)
@@ -40,6 +39,7 @@ _COPIED = {
     "mov": ("aac", "ac3", "alac", "eac3", "mp3", *_PLAIN),
     "matroska": (*_PLAYS_IN_MP4, *_PLAIN, "dts", "mp2", "vorbis"),
 }
+_PRIMING = 2112  # the most samples that encoders put before the sound starts, and decoders need
 _AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 64000, 88200, 96000)
 
 
@@ -112,7 +112,7 @@ class Encoder:
         )
         codec = self._stream.codec_context
         codec.thread_type, codec.thread_count = "FRAME", min(usable_cores() * 3 // 2, _MAX_THREADS)
-        for tag in _COLOUR_TAGS:
+        for tag in COLOUR_TAGS:
             setattr(codec, tag, getattr(model, tag))
         if deep and self._format != "matroska":
             codec.codec_tag = "hvc1"  # Apple's players refuse the default
@@ -152,7 +152,7 @@ class Encoder:
     def _from_bgr(self, image: Image) -> av.VideoFrame:
         stored, codec = np.ascontiguousarray(self._orientation.stored(image)), self._stream.codec_context
         picture = av.VideoFrame.from_numpy_buffer(stored, "bgr24")
-        for tag in _COLOUR_TAGS:  # the conversion takes its matrix and range from these
+        for tag in COLOUR_TAGS:  # the conversion takes its matrix and range from these
             setattr(picture, tag, getattr(codec, tag))
         return picture.reformat(format=codec.pix_fmt, interpolation=EXACT, threads=1)
 
@@ -198,7 +198,7 @@ def _warn_of_changes(frame: Frame, *, from_image: bool) -> None:
 
 def _padded(picture: av.VideoFrame) -> av.VideoFrame:
     padded = av.VideoFrame(picture.width + picture.width % 2, picture.height + picture.height % 2, picture.format.name)
-    for tag in _COLOUR_TAGS:
+    for tag in COLOUR_TAGS:
         setattr(padded, tag, getattr(picture, tag))
     for source, target in zip(planes_of(picture), planes_of(padded)):
         target[:] = np.pad(source, [(0, new - old) for new, old in zip(target.shape, source.shape)], "edge")
@@ -235,7 +235,7 @@ class Sound:
             self._waiting = packet if until is not None and start >= until else None
             if self._waiting:
                 return
-            if not shift or start >= shift:
+            if start >= shift if shift else _is_heard(packet):
                 self._write(packet, shift)
 
     def finish(self) -> None:
@@ -271,3 +271,11 @@ class Sound:
                 packet.pts = packet.dts = self._last_dts[index] + 1
             self._last_dts[index] = packet.dts
             self._output.mux(packet)
+
+
+def _is_heard(packet: Any) -> bool:
+    """False for sound that is still in a trimmed file, but that its edit list keeps from being played."""
+    end = (packet.pts + (packet.duration or 0)) * packet.time_base
+    if packet.pts < 0:
+        return bool(end * packet.stream.codec_context.sample_rate > -_PRIMING)
+    return not packet.is_discard

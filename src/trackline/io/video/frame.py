@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import logging
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 import av
@@ -13,9 +15,12 @@ from numpy.typing import NDArray
 
 from trackline.types import Floats, Image, Size
 
+_log = logging.getLogger(__name__)
+
 EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 """FFmpeg's quick conversions round down: there and back, they darken a picture by two levels."""
 
+COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
 _PLANES_420 = ("yuv420p", "yuvj420p", "yuv420p10le")
 
 
@@ -23,6 +28,12 @@ def fit(size: Size, longest: int) -> Size:
     """`size` shrunk, keeping its shape, until no side is over `longest`."""
     scale = min(1.0, longest / max(size))
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def square_size(size: Size, pixel_aspect: float) -> Size:
+    """A stored size, stretched along one side until its pixels are square."""
+    aspect = min(max(pixel_aspect, 0.25), 4)
+    return round(size[0] * max(aspect, 1)), round(size[1] / min(aspect, 1))
 
 
 @dataclass(frozen=True)
@@ -80,6 +91,12 @@ class Frame:
     orientation: Orientation = field(default_factory=Orientation)
     pixel_aspect: float = 1.0
     """The width of a stored pixel over its height."""
+    original: Frame | None = None
+    """The frame as decoded, if it had another size than its video and `native` is a resized copy."""
+    transparent: Image | None = None
+    """The stored (H, W, 4) BGRA picture, if it has transparent pixels. `native` then shows it on white."""
+    icc_profile: bytes = b""
+    """A still picture's colour profile."""
 
     @classmethod
     def from_bgr(cls, image: Image, number: int, time: float) -> Frame:
@@ -102,17 +119,58 @@ class Frame:
         return self.orientation.upright(image.copy() if converted is self.native else np.ascontiguousarray(image))
 
     def shown(self) -> Image:
-        """A new upright BGR image as a player shows it: pixels that are not square are stretched."""
-        return self.bgr(self._shown_size())
+        """A new upright BGR image in the shape and size that it was recorded in, with square pixels."""
+        return self.original.shown() if self.original else self.bgr(self._shown_size())
 
     def shown_to_frame(self) -> tuple[Floats, Floats]:
         """The (2,) scale and (2,) shift that take a point of `shown` to this frame: ``point * scale + shift``."""
-        return np.divide(self.size, self._shown_size()), np.zeros(2)
+        source, bars = self.original or self, np.zeros(2)
+        if self.original:
+            stored = self.original._bars((self.native.width, self.native.height), self.pixel_aspect)
+            bars += self.orientation.turn(stored)
+        return (self.size - 2 * bars) / source._shown_size(), bars
 
     def _shown_size(self) -> Size:
-        aspect = min(max(self.pixel_aspect, 0.25), 4)
-        width, height = self.native.width * max(aspect, 1), self.native.height / min(aspect, 1)
-        return self.orientation.turn((round(width), round(height)))
+        return self.orientation.turn(square_size((self.native.width, self.native.height), self.pixel_aspect))
+
+    def on_canvas(self, size: Size, pixel_aspect: float) -> Frame:
+        """The frame at another upright `size`, as large as fits without changing its shape, between black bars."""
+        if size == self.size:
+            return self
+        width, height = self.orientation.turn(size)
+        left, top = self._bars((width, height), pixel_aspect)
+        native = as_420(self.native).reformat(width - 2 * left, height - 2 * top, interpolation="BICUBIC", threads=1)
+        if left or top:
+            inner, native = native, av.VideoFrame(width, height, native.format.name)
+            for name in (*COLOUR_TAGS, "pts", "duration"):
+                setattr(native, name, getattr(inner, name))
+            native.time_base = inner.time_base or Fraction(1)
+            unit = 1 << native.format.components[0].bits - 8
+            is_full_range = native.color_range == ColorRange.JPEG or native.format.name.startswith("yuvj")
+            blacks = (0 if is_full_range else 16, 128, 128)
+            for source, target, black, step in zip(planes_of(inner), planes_of(native), blacks, (1, 2, 2)):
+                target[:] = black * unit
+                target[top // step :, left // step :][: len(source), : source.shape[1]] = source
+        return replace(self, native=native, pixel_aspect=pixel_aspect, original=self, transparent=None)
+
+    def _bars(self, canvas: Size, pixel_aspect: float) -> Size:
+        """The width and height of the bars on each side, in stored pixels. They are even, as 4:2:0 colour needs."""
+        width, height = self.native.width * self.pixel_aspect / pixel_aspect, self.native.height
+        scale = min(canvas[0] / width, canvas[1] / height)
+        return int((canvas[0] - width * scale) / 4) * 2, int((canvas[1] - height * scale) / 4) * 2
+
+    def without_transparency(self) -> Frame:
+        """The frame as it looks on white. Dropping the alpha channel instead would uncover what it hides."""
+        format = self.native.format
+        if not (format.has_palette or any(component.is_alpha for component in format.components)):
+            return self
+        bgra: Any = self.native.to_ndarray(format="bgra")
+        if bgra[..., 3].min() == 255:
+            return self
+        native = av.VideoFrame.from_ndarray(flattened(bgra), "bgr24")
+        native.pts, native.duration = self.native.pts, self.native.duration
+        native.time_base = self.native.time_base or Fraction(1)
+        return replace(self, native=native, transparent=bgra)
 
     def grey(self, size: Size | None = None) -> Image:
         """The upright (H, W) brightness, scaled to `size` if given. Never write to it.
@@ -146,6 +204,24 @@ class Frame:
         if self.orientation.flip_y:
             stored[:, [1, 3]] = height - stored[:, [3, 1]]
         return stored[:, [1, 0, 3, 2]] if self.orientation.transpose else stored
+
+
+def warn_if_shrunk(frame: Frame, name: object) -> bool:
+    """Say so, and return True, if `Frame.on_canvas` had to make this frame smaller."""
+    if frame.original is None or frame.shown_to_frame()[0].max() > 0.98:
+        return False
+    _log.warning(
+        "%s changes to %d x %d at frame %d. Detectors see such frames whole, but all else sees them, and any video "
+        "is written, shrunk to fit %d x %d.",
+        *(name, *frame.original.size, frame.number, *frame.size),
+    )
+    return True
+
+
+def flattened(bgra: Image) -> Image:
+    """A BGRA image as it looks on a white page, in BGR."""
+    alpha = bgra[..., 3:].astype(np.uint16)
+    return np.asarray((bgra[..., :3] * alpha + 255 * (255 - alpha) + 127) // 255, np.uint8)
 
 
 def as_420(native: av.VideoFrame) -> av.VideoFrame:
