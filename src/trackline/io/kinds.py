@@ -42,7 +42,15 @@ def paths_among(*values: Any) -> list[PathLike]:
 
 def names_file(value: Any, folder: PathLike = "") -> bool:
     """Whether a setting is text that names a file in `folder`, rather than a word such as a preset's name."""
-    return isinstance(value, str) and "." in value and os.path.isfile(Path(folder, value))  # noqa: PTH113 (never raises)
+    if not (isinstance(value, str) and "." in value):
+        return False
+    return os.path.isfile(Path(folder, split_model_name(value)[1]))  # noqa: PTH113 (never raises)
+
+
+def split_model_name(name: PathLike) -> tuple[str, str]:
+    """The two parts of ``LAYOUT:FILE.onnx``, the first with its colon. Any other name has an empty first part."""
+    match = re.fullmatch(r"([a-z][a-z0-9-]+:)(.+\.onnx)", os.fspath(name), re.IGNORECASE)
+    return (match[1], match[2]) if match and not os.path.exists(name) else ("", os.fspath(name))  # noqa: PTH110
 
 
 def name_of(source: Any, otherwise: str) -> str:

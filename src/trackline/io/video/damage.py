@@ -10,7 +10,8 @@ from typing import BinaryIO
 
 _MATROSKA = b"\x1a\x45\xdf\xa3"
 _SEGMENT, _CLUSTER, _CUES = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75", b"\x1c\x53\xbb\x6b"
-_MOST_ZEROS = {"mpegts": 408, "h264": 4096, "hevc": 4096, "mpeg": 70_000, "ogg": 70_000, "asf": 70_000, "mjpeg": 150_000}
+_MOST_ZEROS = {"mpegts": 408, "h264": 4096, "hevc": 4096, "mjpeg": 150_000}
+_MOST_ZEROS |= dict.fromkeys(("mpeg", "ogg", "asf"), 70_000)
 """By format, a run of zero bytes that is longer than a healthy file holds, and so must be a hole."""
 _BLOCK = 1 << 20
 
