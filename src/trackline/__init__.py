@@ -6,6 +6,8 @@ Each name is imported on first use, so ``import trackline`` loads no heavy libra
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from trackline import forks as forks  # registers a hook that must be in place before any fork
+
 if TYPE_CHECKING:
     from trackline.analysis.edit import edit as edit
     from trackline.analysis.measure import measure as measure

@@ -153,6 +153,18 @@ def test_inputs_are_found_and_named_apart(tmp_path, files, named, expected):
     assert sorted(item.name for item in found) == expected.split()
 
 
+@pytest.mark.parametrize(
+    ("stills", "skipped"), [(True, "b.dng d/c.insv notes.txt"), (False, "b.dng d/c.insv e.jpg notes.txt")]
+)
+def test_whatever_a_folder_holds_is_taken_or_named(tmp_path, caplog, stills, skipped):
+    (tmp_path / "d").mkdir()
+    for name in (names := ["a.mp4", "b.dng", "d/c.insv", "e.jpg", "notes.txt"]):
+        (tmp_path / name).touch()
+    taken = [item.path for item in find_inputs([tmp_path], stills=stills)]
+    assert [name for name in names if str(tmp_path / name) in caplog.text] == skipped.split()
+    assert [name for name in names if tmp_path / name not in taken] == skipped.split()
+
+
 def test_a_link_back_up_is_followed_once(tmp_path):
     (tmp_path / "a.mp4").touch()
     (tmp_path / "deep").mkdir()

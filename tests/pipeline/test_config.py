@@ -4,6 +4,7 @@ import pytest
 
 from trackline import InputError
 from trackline.pipeline.config import gather_options, parse_assignments, read_config, write_config
+from trackline.pipeline.plan import make_plan
 from trackline.trackers.presets import PRESETS
 
 FIXTURE = Path(__file__).parent / "fixtures/settings-1.toml"
@@ -36,10 +37,31 @@ def test_every_preset_is_saved_whole_and_can_be_overridden(tmp_path, tracker, gi
     assert gather_options(tmp_path / "s.toml", {"retention": 3}).preset().rules(30)["retention_frames"] == 90
 
 
-def test_saved_defaults_are_still_the_plain_tracker(tmp_path):
-    write_config(tmp_path / "s.toml", gather_options(None, {"max_speed": 50}))
-    assert read_config(tmp_path / "s.toml").is_plain()
-    assert not gather_options(tmp_path / "s.toml", {"retention": 9.5}).is_plain()
+def test_every_section_of_format_1_is_read():
+    options = read_config(FIXTURE.with_name("settings-every-1.toml"))
+    expected = {"tracker": "bytetrack", "boxes": "detected", "fps": 20, "start": 2, "end": 38, "classes": "ant,bee"}
+    expected |= {"min_score": 0.2, "detect_every": 2, "camera_motion": "off", "max_speed": 500, "unit": "cm"}
+    assert {name: getattr(options, name) for name in expected} == expected
+    assert (options.preset().retention, options.preset().weak_cost) == (2, 0.5)
+    assert [place.name for place in options.arenas + options.zones + options.lines] == ["dish", "food", "nest", "door"]
+
+
+@pytest.mark.parametrize(("retention", "tracker"), [("2.0", None), ("2.01", "auto")])
+def test_format_1_keeps_its_choice_between_the_blob_tracker_and_auto(tmp_path, retention, tracker):
+    text = FIXTURE.with_name("settings-motion-1.toml").read_text()
+    (tmp_path / "s.toml").write_text(text.replace("retention = 2.0", f"retention = {retention}"))
+    options = read_config(tmp_path / "s.toml")
+    assert (options.tracker, options.count, options.polarity, options.threshold) == (tracker, 2, "dark", 20)
+    assert make_plan(options).blob_ids == (tracker is None)
+
+
+def test_a_grid_of_arenas_with_a_count_each_needs_no_other_count(tmp_path):
+    (tmp_path / "s.toml").write_text("[arenas.well]\ncircle = [20, 20, 9]\ngrid = [2, 3]\nstep = [20, 20]\ncount = 1")
+    write_config(tmp_path / "saved.toml", options := read_config(tmp_path / "s.toml"))
+    assert read_config(tmp_path / "saved.toml") == options
+    assert make_plan(options).count == 6
+    with pytest.raises(InputError, match="add up to 6"):
+        gather_options(options, {"count": 5})
 
 
 def test_a_file_as_a_person_saves_it(tmp_path):
@@ -68,7 +90,7 @@ def test_files_are_found_beside_the_settings(tmp_path, monkeypatch):
         ("fps = 25\nscale = 2,5", "line 2.*point in decimals"),
         ('fps = "fast"', "fps must be a number"),
         ("fps = 25\nFPS = 30", "twice"),
-        ("format_version = 2\nnew_key = 1", "newer trackline"),
+        ("format_version = 3\nnew_key = 1", "newer trackline"),
         ("settings = 3", "must be a table"),
         ("camera_motion = 3", "camera_motion must be text"),
         ("[arenas.a]\ncircle = [1, 2]", "arenas.a"),

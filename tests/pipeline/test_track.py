@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -119,6 +120,25 @@ def test_the_motion_detector_feeds_a_named_tracker_within_arenas(video):
     assert len(tracks) > 35
 
 
+def test_only_naming_a_tracker_takes_a_video_from_the_blob_tracker(video, monkeypatch):
+    from trackline.blobs.detector import MotionDetector
+
+    blobs = trackline.track(video)
+    marked = replace(blobs, id=blobs.id + 70, source=(blobs.frame == 20).astype(np.int8))
+    monkeypatch.setattr(MotionDetector, "track", lambda *arguments: marked)
+    assert set(trackline.track(video).id) == {71, 72}
+    tracks = trackline.track(video, "auto")
+    assert set(tracks.id) == {1, 2}
+    assert tracks.frame[tracks.source == Source.PREDICTED].tolist() == [20, 20]
+
+
+def test_saved_settings_name_the_tracker_only_if_it_ran(cli, video, dataset, tmp_path):
+    for source, named in ((video, False), (dataset / "slow/det/yolo.txt", True)):
+        first = cli("track", source, "--save-config", saved := tmp_path / f"{named}.toml")
+        assert ('tracker = "auto"' in saved.read_text()) == ("retention" in saved.read_text()) == named
+        assert cli("track", source, "--config", saved).out == first.out != ""
+
+
 def test_the_start_of_a_video_with_a_whole_file_of_detections(video, table):
     tracks = trackline.track(video, **BYTE, detections=table, camera_motion="images", start=3, end=20)
     assert tracks.row.tolist() == trackline.refine(tracks).row.tolist() == list(range(4, 40))
@@ -193,6 +213,8 @@ def test_a_folder_of_videos_with_a_damaged_one(cli, video, tmp_path):
         ("BOXES -o t.csv --jobs 2", "--jobs does not apply"),
         ("BOXES --style circles", "--render"),
         ("VIDEO --classes person", "does not apply to the motion detector"),
+        ("VIDEO --set retention=2", "add --tracker auto"),
+        ("VIDEO --set retention=2.01 -o out/", "add --tracker auto"),
         ("VIDEO --embeddings e.npy", "--detections"),
         ("VIDEO --detector objects --preview p.png", "--preview shows"),
         ("VIDEO --render r.gif", "cannot hold a video"),

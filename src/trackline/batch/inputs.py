@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Literal
 
 from trackline.errors import InputError
-from trackline.io.kinds import PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, is_live, public_name
+from trackline.io.kinds import PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, is_footage, is_live, public_name
 from trackline.io.output import PathLike
+from trackline.io.tables.dataset import Sequence as MotSequence
 from trackline.io.tables.dataset import find_sequences
 
 Kind = Literal["video", "still", "pictures", "sequence", "table"]
 """A video file, one picture, a folder of pictures, a MOT sequence folder, or a detection file."""
+
+_NAMED = 10  # skipped files of one extension
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +40,7 @@ def find_inputs(sources: Sequence[PathLike], *, stills: bool = False, leave: Ite
     """The files named, and whatever the folders named hold at any depth, outside the folders to `leave`.
 
     A folder of pictures is one input, unless `stills` makes each picture one. Where there is footage, tables are
-    taken for notes or earlier results.
+    taken for notes or earlier results. A warning names whatever is skipped.
     """
     avoided, found = {Path(folder).resolve() for folder in leave}, []
     for source in sources:
@@ -46,14 +49,16 @@ def find_inputs(sources: Sequence[PathLike], *, stills: bool = False, leave: Ite
             raise InputError(f"{public_name(source)} is live, and cannot be one of a batch: give it alone")
         if not path.is_dir():
             sequence = path.absolute().parent.parent if path.absolute().parent.name == "det" else None
-            found.append(Input(path, _kind(path) or "table", sequence.name if sequence else path.stem))
+            kind = _kind(path) or ("video" if is_footage(path) else "table")
+            found.append(Input(path, kind, sequence.name if sequence else path.stem))
             continue
-        inside = _walk(path, Path(), stills, avoided)
+        inside, others = _walk(path, Path(), stills, avoided)
         footage = [item for item in inside if item.kind in ("video", "still", "sequence")]
-        if not (chosen := footage or [item for item in inside if item.kind == "pictures"] or inside):
+        chosen = footage or [item for item in inside if item.kind == "pictures"] or inside
+        taken = set(chosen)
+        _name_skipped([*others, *(item.path for item in inside if item not in taken)])
+        if not chosen:
             raise InputError(f"{path} holds no videos, pictures, MOT sequences or detection files")
-        if left := [item.path for item in inside if item.kind == "pictures" and footage]:
-            _log.info("Left out %d folders of pictures, such as %s: name them to take them.", len(left), left[0])
         found += chosen
     return _named_apart(list({item.path.absolute(): item for item in found}.values()))
 
@@ -63,21 +68,38 @@ def _kind(file: Path) -> Kind | None:
     return next((kind for kind, suffixes in kinds.items() if file.suffix.lower() in suffixes), None)
 
 
-def _walk(folder: Path, place: Path, stills: bool, avoided: set[Path]) -> list[Input]:
+def _walk(folder: Path, place: Path, stills: bool, avoided: set[Path]) -> tuple[list[Input], list[Path]]:
+    """The possible inputs in a folder whose outputs go to `place`, and the other visible files."""
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     folders = [path for path in entries if path.is_dir() and path.resolve() not in avoided]
     name = place.as_posix() if place.parts else folder.resolve().name
     kinds = {path: _kind(path) for path in entries if not path.is_dir()}
-    if [item.folder for item in find_sequences(folder)] == [folder] and list(kinds.values()).count("video") < 2:
-        return [Input(folder, "sequence", name)]
+    if find_sequences(folder) == [sequence := MotSequence(folder)] and list(kinds.values()).count("video") < 2:
+        loose = [path for path, kind in kinds.items() if kind in ("video", "still") and path != sequence.video]
+        return [Input(folder, "sequence", name)], loose if sequence.video else []
     found = [Input(path, kind, (place / path.stem).as_posix()) for path, kind in kinds.items() if kind]
+    used = {item.path for item in found}
     if not stills:
-        pictures, others = (sum((item.kind == "still") is which for item in found) for which in (True, False))
-        found = [item for item in found if item.kind != "still"]
-        if pictures and pictures >= others and not any(item.kind == "video" for item in found):
-            found = [Input(folder, "pictures", name)]
-    avoided = avoided | {folder.resolve()}  # a link may lead back up
-    return found + [item for path in folders for item in _walk(path, place / path.name, stills, avoided)]
+        pictures = {item.path for item in found if item.kind == "still"}
+        found, used = [item for item in found if item.kind != "still"], used - pictures
+        if pictures and len(pictures) >= len(found) and not any(item.kind == "video" for item in found):
+            found, used = [Input(folder, "pictures", name)], pictures
+    others = [path for path in kinds if path not in used]
+    for path in folders:
+        deeper = _walk(path, place / path.name, stills, avoided | {folder.resolve()})  # a link may lead back up
+        found += deeper[0]
+        others += deeper[1]
+    return found, others
+
+
+def _name_skipped(paths: list[Path]) -> None:
+    """Say what was passed over, a line for each extension."""
+    groups: dict[str, list[str]] = defaultdict(list)
+    for path in paths:
+        groups["/" if path.is_dir() else path.suffix.lower()].append(str(path))
+    for names in groups.values():
+        more = f" and {len(names) - _NAMED:,} more of the kind" if len(names) > _NAMED else ""
+        _log.warning("Skipped %s%s. To try one, name it as an input.", ", ".join(names[:_NAMED]), more)
 
 
 def _named_apart(inputs: list[Input]) -> list[Input]:

@@ -4,7 +4,7 @@ import logging
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,20 @@ from trackline.io.kinds import names_file
 from trackline.io.output import PathLike, atomic
 from trackline.pipeline.options import PLACES, Options
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 4 * 2**20
+
+_FORMAT_1_DEFAULTS = {
+    "min_score": 0.14,
+    "start_score": 0.25,
+    "confirm_frames": 1,
+    "retention": 2.0,
+    "motion": "own",
+    "follow_shift": True,
+    "separate_classes": False,
+    "min_belief": 0.55,
+    "weights": "default",
+}
 
 _log = logging.getLogger(__name__)
 
@@ -38,10 +50,12 @@ def read_config(path: PathLike) -> Options:
     text = read_text(file)
     try:
         table = _tidy(tomllib.loads(text), file.parent)
-        _check_versions(table.pop("format_version", FORMAT), table.pop("trackline_version", __version__), file)
+        format = table.pop("format_version", FORMAT)
+        _check_versions(format, table.pop("trackline_version", __version__), file)
         if not isinstance(table.get("camera_motion", ""), str):
             raise InputError(f"camera_motion must be text, not {table['camera_motion']!r}")
-        return Options().changed(table)
+        options = Options().changed(table)
+        return _from_format_1(options) if format == 1 else options
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f'{file} is not TOML: {error}. Write one name = value a line, with text in "quotes" and a point in decimals'
@@ -51,11 +65,11 @@ def read_config(path: PathLike) -> Options:
 
 
 def write_config(path: PathLike, options: Options) -> None:
-    """Write trackline's version, the options that are given, and every setting of the tracker."""
+    """Write trackline's version, the options that are given, and every setting of the tracker if one is named."""
     import tomli_w
 
     names = options.given(*(option.name for option in fields(options) if option.name != "settings"))
-    table: dict[str, Any] = {"tracker": options.tracker} | {name: getattr(options, name) for name in names}
+    table: dict[str, Any] = {name: getattr(options, name) for name in names}
     if options.has_camera_table():  # it belongs to one input
         del table["camera_motion"]
     for name, value in table.items():
@@ -63,13 +77,15 @@ def write_config(path: PathLike, options: Options) -> None:
             raise InputError(f"{name} is a function, which a settings file cannot hold")
         if name in PLACES:
             table[name] = {place.name: place.to_table() for place in value}
-    settings = {name: value for name, value in asdict(options.preset()).items() if value is not None}
-    for name in ("box_format", "max_speed", "retention" if "retention_frames" in settings else "retention_frames"):
-        settings.pop(name, None)
-    header = {"format_version": FORMAT, "trackline_version": __version__}
     folder = Path(path).absolute().parent
+    table = {"format_version": FORMAT, "trackline_version": __version__} | _portable(table, folder)
+    if options.tracker is not None or options.settings:
+        settings = {name: value for name, value in asdict(options.preset()).items() if value is not None}
+        for name in ("box_format", "max_speed", "retention" if "retention_frames" in settings else "retention_frames"):
+            settings.pop(name, None)
+        table["settings"] = _portable(settings, folder)
     with atomic(path) as temporary, temporary.open("wb") as file:
-        tomli_w.dump(header | _portable(table, folder) | {"settings": _portable(settings, folder)}, file)
+        tomli_w.dump(table, file)
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -84,6 +100,14 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         except tomllib.TOMLDecodeError:
             settings[_key(name)] = text
     return settings
+
+
+def _from_format_1(options: Options) -> Options:
+    """In format 1, the preset auto with its default settings stood for no choice, and so for the blob tracker."""
+    plain = all(_FORMAT_1_DEFAULTS.get(name) == value for name, value in options.settings.items())
+    if options.preset_name == "auto" and plain:
+        return replace(options, tracker=None, settings={})
+    return options.with_tracker_named()
 
 
 def _key(name: str) -> str:

@@ -7,7 +7,7 @@ import logging
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from trackline.checks import Help, checked
 from trackline.errors import InputError, unknown
@@ -16,6 +16,10 @@ from trackline.io.kinds import FORMATS, TABLE_SUFFIXES, VIDEO_SUFFIXES, is_live,
 from trackline.io.output import PathLike, check_output, check_outputs
 from trackline.pipeline.config import gather_options, write_config
 from trackline.pipeline.options import Options, flag
+
+if TYPE_CHECKING:
+    from trackline.batch.inputs import Input
+    from trackline.batch.runner import Batch
 
 File = PathLike | None
 SUFFIXES = {"mot": ".txt", "kitti": ".txt", "csv": ".csv", "parquet": ".parquet", "jsonl": ".jsonl"}
@@ -57,30 +61,40 @@ def track_files(
         from trackline.pipeline.live import write_live
 
         _refuse("to a live input", jobs=jobs, ray=ray, preview=preview, detections=detections, embeddings=embeddings)
-        _save(save_config, chosen, sources)
+        _save(save_config, _resolved(chosen, pixels_only=True), [])
         write_live(sources[0], out, chosen, format=format, render=render, style=style, overwrite=overwrite)
         return
+    from trackline.batch.inputs import find_inputs
+    from trackline.batch.runner import Batch, run_batch
+
     files = {"detections": detections, "embeddings": embeddings}
+    arguments: dict[str, Any] = {"format": format, "style": style, **files}
     read = paths_among(*sources, *files.values(), config, chosen.camera_motion, chosen.background)
-    spread = jobs is not None or ray is not None
-    if out is not None and names_folder(out, sources, (*TABLE_SUFFIXES, *VIDEO_SUFFIXES), spread=spread):
+    if names_folder(out, sources, (*TABLE_SUFFIXES, *VIDEO_SUFFIXES), spread=jobs is not None or ray is not None):
         check_outputs([save_config], read)
         _refuse("to several inputs: give one", preview=preview)
+        batch = Batch(sources, {"out": out, "render": render})
+        boxes = all(_has_boxes(item, chosen) for item in batch.inputs)
+        chosen = _resolved(chosen, pixels_only=not (boxes or detections))
+        _add_jobs(batch, chosen.without_defaults(), arguments)  # so that a saved settings file resumes this run
         _save(save_config, chosen, sources)
-        chosen = chosen.without_defaults()  # so that a saved settings file resumes the run that saved it
-        _track_batch(sources, out, render, jobs, ray, overwrite, options=chosen, format=format, style=style, **files)
+        light = boxes and not (render or chosen.appearance)
+        gpu = not light and not (chosen.uses_motion() and chosen.appearance in (None, "colour"))
+        run_batch("track", batch.jobs, workers=jobs, ray=ray, overwrite=overwrite, gpu=gpu, light=light)
         return
-    only = _only_input(sources)
+    only, *others = find_inputs(sources)
+    if others:
+        raise InputError(f"there are {1 + len(others)} inputs, so the output is a folder: give one, as in -o results")
     check_outputs([out, render, preview, save_config], read)
     _refuse("to a single output file: leave it out, or make the output a folder", jobs=jobs, ray=ray)
-    with protecting("track", [only]):
+    with protecting("track", [only.path]):
         if preview is not None:
             reason = "to --preview, which tracks nothing: run them apart"
             _refuse(reason, out=out, render=render, format=format, **files)
-            _preview(only, preview, chosen)
+            _preview(only.path, preview, chosen)
         else:
-            track_file(only, out, render, options=chosen, format=format, style=style, **files)
-    _save(save_config, chosen, sources)
+            track_file(only.path, out, render, options=chosen, **arguments)
+    _save(save_config, _resolved(chosen, pixels_only=not (detections or _has_boxes(only, chosen))), sources)
 
 
 def track_file(
@@ -133,30 +147,21 @@ def track_file(
         draw(inputs.video, tracks, render, style=style or "auto", start=options.start, end=options.end, **places)
 
 
-def _only_input(sources: list[Any]) -> Path:
-    """The one input that an output file can be for."""
-    if len(sources) == 1 and not Path(sources[0]).is_dir():
-        return Path(sources[0])
-    from trackline.batch.inputs import find_inputs
-
-    if len(found := find_inputs(sources)) > 1:
-        raise InputError(f"there are {len(found)} inputs, so the output is a folder: give one, as in -o results")
-    return found[0].path
-
-
-def _track_batch(
-    sources: list[Any],
-    out: PathLike,
-    render: PathLike | None,
-    workers: int | None,
-    ray: str | None,
-    overwrite: bool,
-    **arguments: Any,
-) -> None:
-    from trackline.batch.runner import Batch, run_batch
+def _has_boxes(item: "Input", options: Options) -> bool:
     from trackline.pipeline.inputs import has_stored_boxes
 
-    batch, options = Batch(sources, {"out": out, "render": render}), arguments["options"]
+    return item.kind == "table" or (item.kind == "sequence" and has_stored_boxes(item.path, options.detector))
+
+
+def _resolved(options: Options, *, pixels_only: bool) -> Options:
+    """The options with their tracker named, unless an input that has only pixels may go to the blob tracker."""
+    from trackline.pipeline.plan import make_plan
+
+    blobs = pixels_only and options.uses_motion() and make_plan(options).blob_ids
+    return options if blobs else options.with_tracker_named()
+
+
+def _add_jobs(batch: "Batch", options: Options, arguments: dict[str, Any]) -> None:
     own = {name: arguments[name] for name in ("detections", "embeddings")}
     own["camera_motion"] = options.camera_motion if options.has_camera_table() else None
     for item in batch.inputs:
@@ -169,13 +174,7 @@ def _track_batch(
         suffix = SUFFIXES.get(arguments["format"], ".txt" if item.kind == "sequence" else ".csv")
         if item.kind == "table" and arguments["format"] is None and item.path.suffix.lower() in FORMATS:
             suffix = item.path.suffix.lower()
-        batch.add(track_file, item, {"out": suffix, "render": ".mp4"}, arguments)
-    light = not (render or options.appearance) and all(
-        item.kind == "table" or (item.kind == "sequence" and has_stored_boxes(item.path, options.detector))
-        for item in batch.inputs
-    )
-    gpu = not light and not (options.uses_motion() and options.appearance in (None, "colour"))
-    run_batch("track", batch.jobs, workers=workers, ray=ray, overwrite=overwrite, gpu=gpu, light=light)
+        batch.add(track_file, item, {"out": suffix, "render": ".mp4"}, arguments | {"options": options})
 
 
 def _preview(source: Path, out: PathLike, options: Options) -> None:

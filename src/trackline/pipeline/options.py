@@ -53,8 +53,13 @@ class Options(MotionSettings):
     min_score: Annotated[Score | None, Help("SCORE", "Drop detections that score less.")] = None
     detect_every: Annotated[int, 1, 10_000, Help("FRAMES", "Detect once in so many frames, and predict between.")] = 1
     tracker: Annotated[
-        str, Help("NAME", "auto, sort, deepsort, bytetrack, botsort, ocsort, gnn, gnn-particle or rnn.")
-    ] = "auto"
+        str | None,
+        Help(
+            "NAME",
+            "auto, sort, deepsort, bytetrack, botsort, ocsort, gnn, gnn-particle or rnn. "
+            "Default: the motion detector's own blob tracker; for other boxes, auto.",
+        ),
+    ] = None
     settings: Any = field(default_factory=dict)
     """The preset's settings, by name."""
     cost: Any = None
@@ -73,21 +78,22 @@ class Options(MotionSettings):
         Any, Help("FILE", "Affine maps per frame (GMC); or images; or off. Default: images, if the preset uses it.")
     ] = None
     arenas: Any = ()
-    """Regions that tracks never leave, as ``{name: {"circle": [x, y, radius]}}`` or `Region` objects."""
+    """Regions that tracks never leave, as ``{name: {"circle": [x, y, radius], "count": 1}}`` or `Region` objects."""
     zones: Any = ()
     """Regions to draw and to measure time in."""
     lines: Any = ()
     """Lines to draw and to count crossings of."""
 
     def __post_init__(self) -> None:
+        from trackline.arenas import read_arenas, total_count
         from trackline.regions import read_lines, read_regions
 
         check_fields(self)
         if self.background is not None:
             self._set(background=os.fspath(self.background))
-        self._set(tracker=self.tracker.lower())
-        for name in PLACES:
-            self._set(**{name: (read_lines if name == "lines" else read_regions)(getattr(self, name), name)})
+        self._set(tracker=self.tracker and self.tracker.lower(), arenas=read_arenas(self.arenas))
+        self._set(zones=read_regions(self.zones), lines=read_lines(self.lines))
+        total_count(self.count, self.arenas)
         for name in ("detector", "appearance"):
             value = getattr(self, name)
             if not (value is None or callable(value) or is_path(value)):
@@ -99,7 +105,7 @@ class Options(MotionSettings):
             raise InputError(f"unit is {self.unit!r}, but there is no scale: give --scale in pixels per {self.unit}")
         if self.unit is not None:
             check_unit(self.unit)
-        if self.tracker != "auto" or self.settings:
+        if self.tracker is not None or self.settings:
             self.preset()
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
@@ -114,28 +120,33 @@ class Options(MotionSettings):
         loose = {name: changes.pop(name) for name in list(changes) if name not in field_hints(Options)}
         settings = {**settings, **loose}
         changes = {name: value for name in _SHARED if (value := settings.pop(name, None)) is not None} | changes
-        tracker = str(changes.get("tracker", self.tracker)).lower()
-        if self.settings and tracker != self.tracker:
+        tracker = str(changes.get("tracker", self.preset_name)).lower()
+        if self.settings and tracker != self.preset_name:
             raise InputError(
-                f"the settings file is for the tracker {self.tracker}, not {tracker}: leave out one or the other"
+                f"the settings file is for the tracker {self.preset_name}, not {tracker}: leave out one or the other"
             )
         _check_names(tracker, settings)
         kept = {name: value for name, value in self.settings.items() if name != "retention_frames"}
         return replace(self, **changes, settings={**(kept if "retention" in settings else self.settings), **settings})
 
+    @property
+    def preset_name(self) -> str:
+        """The preset that tracks boxes, unless the blob tracker gives the ids."""
+        return "auto" if self.tracker is None else self.tracker
+
+    def with_tracker_named(self) -> Self:
+        """The same options for a run that does not use the blob tracker, with its preset written out."""
+        return replace(self, tracker=self.preset_name)
+
     def preset(self) -> Any:
         """The tracker's `Settings`. Numba loads here, so the motion detector's path avoids it."""
         from trackline.trackers.presets import find_preset
 
-        return find_preset(self.tracker).of(self.tracker_settings())
+        return find_preset(self.preset_name).of(self.tracker_settings())
 
     def tracker_settings(self) -> dict[str, Any]:
         """The keywords for `Tracker`, but for the frame rate, which depends on the input."""
         return dict(self.settings) | ({} if self.max_speed is None else {"max_speed": self.max_speed})
-
-    def is_plain(self) -> bool:
-        """Whether the tracker is the default one, with its default settings."""
-        return self.tracker == "auto" and self.cost is None and not self.without_defaults().settings
 
     def uses_motion(self) -> bool:
         """Whether a video without detections goes to the motion detector."""

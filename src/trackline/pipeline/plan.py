@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from trackline.arenas import total_count
 from trackline.errors import InputError, require
 from trackline.pipeline.frame_range import FrameRange
 from trackline.pipeline.options import MOTION, Options
@@ -50,7 +51,7 @@ class Plan:
         """The box tracker. A table has its own frame rate, so only a stream needs `fps`."""
         from trackline.trackers.tracker import Tracker
 
-        return Tracker(self.options.tracker, cost=self.options.cost, fps=fps, **self.options.tracker_settings())
+        return Tracker(self.options.preset_name, cost=self.options.cost, fps=fps, **self.options.tracker_settings())
 
 
 def make_plan(
@@ -59,15 +60,16 @@ def make_plan(
     """The plan for an input that has, or lacks, `pixels`, a table of `boxes` and `embeddings` for them."""
     motion, appearance = options.uses_motion() and not boxes, options.embedder(has_embeddings=embeddings)
     wants_camera = pixels and not motion and options.camera_motion is None and options.preset().uses_camera
+    count = total_count(options.count, options.arenas)
     plan = Plan(
         options=options,
         frames=FrameRange(options.start or 1, options.end, options.detect_every),
         boxes_from="table" if boxes else "motion" if motion else "detector",
         appearance=appearance if pixels else None,
         estimates_camera=wants_camera or options.camera_is("images"),
-        blob_ids=motion and options.is_plain() and appearance is None,
-        count=options.count,
-        refines=options.offline and options.count is None,
+        blob_ids=motion and options.tracker is None and appearance is None,
+        count=count,
+        refines=options.offline and count is None,
     )
     if live:
         _check_live(plan)
@@ -81,12 +83,23 @@ def make_plan(
         options.refuse(("appearance",), "together with --embeddings: give one or the other")
         if not boxes:
             raise InputError("--embeddings has a row for each detection of a file: give that file with --detections")
+    if plan.blob_ids:
+        _check_blob_tracker(options)
     if motion:
         names = ("classes", "min_score", "detect_every") + (() if options.camera_is("off") else ("camera_motion",))
         options.refuse(names, "to the motion detector, which is a video's default: choose one with --detector")
     else:
         options.refuse(MOTION, "here: it belongs to the motion detector, which this run does not use")
     return plan
+
+
+def _check_blob_tracker(options: Options) -> None:
+    """A setting must never change which tracker runs, so one that needs another tracker is refused."""
+    for name in [*options.settings, *options.given("cost")]:
+        raise InputError(
+            f"{name} does not apply to the blob tracker, which follows the motion detector's objects: "
+            "leave it out, or add --tracker auto to track their boxes instead"
+        )
 
 
 def _check_live(plan: Plan) -> None:

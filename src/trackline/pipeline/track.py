@@ -4,12 +4,14 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from trackline.io.output import PathLike
 from trackline.pipeline.config import gather_options
 from trackline.pipeline.inputs import Inputs, chosen_rows, open_inputs
 from trackline.pipeline.options import Options
 from trackline.pipeline.plan import Plan, make_plan
-from trackline.tables import Tracks
+from trackline.tables import Source, Tracks
 
 _log = logging.getLogger(__name__)
 
@@ -31,7 +33,8 @@ def track(
         A video, a folder of pictures, a MOT sequence folder, a detection file, or a table of detections: a pandas or
         Polars frame, a mapping of columns, an array with MOT's columns, or `Detections`.
     tracker
-        A preset's name ("auto" if left out), or a `Tracker` to take the settings from.
+        A preset's name, or a `Tracker` to take the settings from. Left out, the motion detector's objects are followed
+        by its own blob tracker, and any other boxes by "auto".
     detections
         A file or table of boxes for a video, which then gives only times, embeddings and camera motion.
     embeddings
@@ -61,6 +64,8 @@ def track_inputs(inputs: Inputs, options: Options) -> Tracks:
     if len(whole) and options.min_score is not None and (top := whole.score.max()) < options.min_score:
         _log.warning("--min-score %g drops every detection: the highest score is %g.", options.min_score, top)
     tracks = _finish(_associate(plan.frames.to_local(inputs, kept), plan), plan)
+    if inputs.blob_tracks is not None and not plan.blob_ids:
+        tracks = _mark_estimates(tracks, inputs.blob_tracks)
     tracks = plan.frames.to_global(tracks, whole, kept, offline=plan.refines or plan.count is not None)
     if options.scale is not None:
         from trackline.analysis.measure import add_units
@@ -79,6 +84,7 @@ def _detect(inputs: Inputs, plan: Plan) -> Inputs:
         inputs = replace(inputs, detections=blobs.evidence.detections, blob_tracks=blobs)
         if plan.appearance is None:
             return inputs
+        _log.info("With --appearance, the boxes go to %s, not the blob tracker.", plan.options.preset_name)
     from trackline.pipeline.frames import analyse_video
 
     return analyse_video(inputs, plan)
@@ -99,6 +105,12 @@ def _associate(inputs: Inputs, plan: Plan) -> Tracks:
     )
 
 
+def _mark_estimates(tracks: Tracks, blobs: Tracks) -> Tracks:
+    """A position that the motion detector estimated inside a shared blob stays predicted, whatever tracks it."""
+    estimated = np.isin(tracks.row, blobs.row[blobs.source == Source.PREDICTED])
+    return replace(tracks, source=np.where(estimated, Source.PREDICTED, tracks.source).astype(np.int8))
+
+
 def _finish(tracks: Tracks, plan: Plan) -> Tracks:
     """The stages that use the whole sequence."""
     options = plan.options
@@ -114,5 +126,5 @@ def _finish(tracks: Tracks, plan: Plan) -> Tracks:
     if plan.count is not None:
         from trackline.offline.count import solve_count
 
-        tracks = solve_count(tracks, plan.count, max_speed=options.max_speed, start=1)
+        tracks = solve_count(tracks, plan.count, max_speed=options.max_speed, start=1, arenas=options.arenas)
     return tracks

@@ -136,7 +136,7 @@ def tune(
         As for `track`, such as `detector` or `offline`. A tracker setting given here is not searched.
     """
     require("optuna")
-    start = gather_options(config, {"tracker": tracker, **options})
+    start = gather_options(config, {"tracker": tracker, **options}).with_tracker_named()
     cases = _load_cases(dataset, start, rules, distance)
     fit, held = (
         _hold_out(cases, held_out) if validate is None else (cases, _load_cases(validate, start, rules, distance))
@@ -204,13 +204,13 @@ def _with_choice(options: Options, choice: Choice) -> Options:
 def _search_space(options: Options, scores: Floats, fixed: Collection[str]) -> Space:
     """The preset's ranges, its motion model and the kind of box it reports, less what the user has `fixed`."""
     space: Space = {**(options.preset().search or _LIFE_CYCLE), "boxes": ("detected", "filtered")}
-    if options.tracker in _ANY_MOTION:
+    if options.preset_name in _ANY_MOTION:
         space["motion"] = ("own", "kalman", "adaptive")
     if len(scores) and (np.nanmin(scores) < 0 or np.nanmax(scores) > 1):  # the presets' ranges are for probabilities
         space |= {name: tuple(np.nanquantile(scores, [0, 0.9]).tolist()) for name in space if name.endswith("_score")}
     stems = {name.removesuffix("_frames") for name in fixed}
     if not (space := {name: span for name, span in space.items() if name.removesuffix("_frames") not in stems}):
-        raise InputError(f"{options.tracker} has no setting left to search: fix fewer")
+        raise InputError(f"{options.preset_name} has no setting left to search: fix fewer")
     return space
 
 
