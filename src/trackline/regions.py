@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trackline.errors import InputError
+from trackline.errors import InputError, unknown
 from trackline.types import Floats, Size
 
 MAX_CORNERS = 1000
+ANCHORS = {"centre": 0.5, "bottom": 1.0, "top": 0.0}
+"""The points of a box that a place can test, as shares of its height from the top, midway across."""
+PATIENCE, PATIENCE_ROWS = 10.0, 30
+"""For zones and lines, a track has ended once it is unseen for so many seconds, and so many tracked frames."""
 _MAX_COORDINATE = 1e9
 
 _FORMS = {
@@ -32,6 +36,8 @@ class Region:
     """``circle``, ``rectangle`` or ``polygon``."""
     numbers: tuple[float, ...]
     """x, y, radius; or x1, y1, x2, y2; or x, y of each corner in turn."""
+    anchor: str | None = field(default=None, kw_only=True)
+    """The point of a box that is tested: one of `ANCHORS`. None is the centre, or the ground plane's anchor."""
 
     def contains(self, points: ArrayLike) -> NDArray[np.bool_]:
         """Whether each of (N, 2) x, y points is inside."""
@@ -57,7 +63,8 @@ class Region:
 
     def to_table(self) -> dict[str, Any]:
         """The table that `read_regions` reads back."""
-        return {self.shape: self.outline.tolist() if self.shape == "polygon" else list(self.numbers)}
+        numbers = self.outline.tolist() if self.shape == "polygon" else list(self.numbers)
+        return {self.shape: numbers} | ({"anchor": self.anchor} if self.anchor else {})
 
     def _contains(self, x: Floats, y: Floats) -> NDArray[np.bool_]:
         if self.shape == "circle":
@@ -84,14 +91,42 @@ class Line:
     start: tuple[float, float]
     end: tuple[float, float]
     directions: tuple[str, str] = ("in", "out")
+    anchor: str | None = None
+    """As for `Region`."""
+
+    @property
+    def outline(self) -> Floats:
+        """(2, 2) its ends."""
+        return np.array([self.start, self.end], np.float64)
 
     def to_table(self) -> dict[str, Any]:
         """The table that `read_lines` reads back."""
-        return {"line": [list(self.start), list(self.end)], "directions": list(self.directions)}
+        table = {"line": self.outline.tolist(), "directions": list(self.directions)}
+        return table | ({"anchor": self.anchor} if self.anchor else {})
 
 
 Zones = Sequence[Region] | Mapping[str, Any]
 Lines = Sequence[Line] | Mapping[str, Any]
+Place = TypeVar("Place", bound=Region | Line)
+
+
+def anchor_points(box: Floats, anchor: str | None) -> Floats:
+    """(N, 2) the anchor of each of (N, 4) x1, y1, x2, y2 boxes."""
+    share = ANCHORS[anchor or "centre"]
+    return np.column_stack([(box[:, 0] + box[:, 2]) / 2, box[:, 1] * (1 - share) + box[:, 3] * share])
+
+
+def with_anchors(places: Sequence[Place], default: str) -> tuple[Place, ...]:
+    """The places, with the `default` anchor for those that name none."""
+    return tuple(replace(place, anchor=place.anchor or default) for place in places)
+
+
+def read_anchor(table: Mapping[str, Any], place: str) -> str | None:
+    """The anchor that a table names, if any."""
+    anchor = str(table["anchor"]).strip().lower().replace("center", "centre") if "anchor" in table else None
+    if anchor is not None and anchor not in ANCHORS:
+        raise unknown(f"anchor of {place}", table["anchor"], ANCHORS, {"feet": "bottom", "middle": "centre"})
+    return anchor
 
 
 def read_regions(tables: object, section: str = "zones") -> tuple[Region, ...]:
@@ -101,12 +136,13 @@ def read_regions(tables: object, section: str = "zones") -> tuple[Region, ...]:
     regions = []
     for name, table in _named_tables(tables, section, _FORMS["circle"]).items():
         place, shapes = f"{section}.{name}", ("circle", "rectangle", "polygon")
+        anchor, table = read_anchor(table, place), {key: value for key, value in table.items() if key != "anchor"}
         if len(table) != 1 or next(iter(table)) not in shapes:
             forms = "; ".join(_FORMS[shape] for shape in shapes)
             raise InputError(f"{place} has {', '.join(table) or 'nothing'}, but needs exactly one of: {forms}")
         [(shape, value)] = table.items()
         numbers = _numbers(value, shape, place)
-        region = Region(name, shape, tuple(numbers.ravel().tolist()))
+        region = Region(name, shape, tuple(numbers.ravel().tolist()), anchor=anchor)
         corners = region.outline
         if (shape == "circle" and numbers[2] <= 0) or np.linalg.matrix_rank(corners - corners[0]) < 2:
             raise InputError(f"{place} has no area: {shape} = {value}")
@@ -123,14 +159,14 @@ def read_lines(tables: object, section: str = "lines") -> tuple[Line, ...]:
     lines = []
     for name, table in _named_tables(tables, section, _FORMS["line"]).items():
         place = f"{section}.{name}"
-        if "line" not in table or table.keys() - {"line", "directions"}:
+        if "line" not in table or table.keys() - {"line", "directions", "anchor"}:
             raise InputError(f"{place} has {', '.join(table) or 'nothing'}, but needs {_FORMS['line']}")
         (x1, y1), (x2, y2) = _numbers(table["line"], "line", place).tolist()
         if (x1, y1) == (x2, y2):
             raise InputError(f"{place} has no length: give two different points")
         match table.get("directions", Line.directions):
             case [str(first), str(second)] if first != second:
-                lines.append(Line(name, (x1, y1), (x2, y2), (first, second)))
+                lines.append(Line(name, (x1, y1), (x2, y2), (first, second), read_anchor(table, place)))
             case other:
                 raise InputError(f'{place}.directions is {other!r}: give two different names, such as ["in", "out"]')
     return tuple(lines)

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from tests.analysis.scenes import scene, straight
@@ -57,3 +60,16 @@ def test_the_command_writes_a_copy_and_never_its_input(cli, tmp_path):
     assert cli("edit", tmp_path / "t.csv", "join", 1, 5, "delete 2", "-o", tmp_path / "u.csv").status == 0
     assert read_tracks(tmp_path / "u.csv").id.tolist() == [1] * 5
     assert cli("edit", tmp_path / "t.csv", "delete 2", "-o", tmp_path / "t.csv").status == 2
+
+
+def test_keypoints_masks_and_oriented_boxes_stay_with_their_row():
+    tracks = scene(ROWS)
+    extra = {
+        "keypoints": np.repeat(tracks.box[:, None, :3], 2, axis=1),
+        "obb": np.column_stack([tracks.box, tracks.frame]),
+    }
+    extra |= {"mask": np.array([str(y) for y in tracks.box[:, 1]], object), "mask_size": np.full((len(tracks), 2), 9)}
+    edited = edit(replace(tracks, extra=extra), "swap 1 2 from 3", "delete 2 to 1", "join 1 5")
+    assert (edited.keypoints[:, 1] == edited.box[:, :3]).all()
+    assert (edited.obb[:, :4] == edited.box).all()
+    assert edited.masks.tolist() == [str(y) for y in edited.box[:, 1]]

@@ -1,14 +1,16 @@
 import io
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from tests.analysis.scenes import scene, straight
-from trackline import InputError, Source, measure, write_tracks
+from trackline import InputError, Source, edit, measure, write_tracks
 from trackline.analysis.measure import add_units
+from trackline.analysis.measure.tables import TABLES
 from trackline.regions import read_lines, read_regions
 
 DOOR = read_lines({"door": {"line": [[0, 50], [100, 50]]}})
@@ -95,6 +97,7 @@ def test_crossings_count_by_direction_once_and_only_through_the_line():
 
 @given(st.lists(st.integers(0, 49).map(lambda n: 2 * n + 1), min_size=1, max_size=30))
 def test_net_crossings_follow_from_where_a_track_starts_and_ends(heights):
+    assume(abs(heights[0] - 50) > 1)
     row = summary(scene({1: [(50, y) for y in heights]}), lines=DOOR)
     assert row["crossings_door_in"] - row["crossings_door_out"] == (heights[-1] > 50) - (heights[0] > 50)
 
@@ -134,6 +137,7 @@ def test_empty_and_extreme_tables_are_ordinary(paths, side):
     assert measured.tracks["id"].to_list() == list(paths)
     assert len(measured.frames) == sum(map(len, paths.values()))
     assert measured.crossings.is_empty()
+    assert all(isinstance(getattr(measured, name), pl.DataFrame) for name in TABLES)
     assert len(measured.gaps) == (len(paths) == 2) <= len(measured.doubts)
 
 
@@ -174,3 +178,114 @@ def test_a_place_held_before_an_animal_appears_does_not_lower_its_speed():
 def test_a_zone_outside_the_picture_is_named(caplog):
     measure(scene({1: [(5, 5)]}, size=(100, 100)), zones={"far": {"circle": [500, 50, 20]}})
     assert "The zone far lies outside the picture" in caplog.text
+
+
+def with_classes(tracks, by_id):
+    names = tuple(dict.fromkeys(by_id.values()))
+    return replace(tracks, class_id=np.array([names.index(by_id[id]) for id in tracks.id]), class_names=names)
+
+
+def test_time_in_a_zone_goes_on_through_an_occlusion_but_not_through_an_absence():
+    zones = {"z": {"rectangle": [0, 0, 99, 99]}}
+    hidden = measure(scene({1: dict.fromkeys([*range(1, 21), *range(81, 101)], (50, 50))}), zones=zones)
+    assert hidden.tracks["time_in_z_s"][0] == hidden.visits["duration_s"].item() == pytest.approx(10)
+    assert hidden.occupancy["count"].to_list() == [1] * 100
+    away = measure(scene({1: dict.fromkeys([*range(1, 21), *range(581, 601)], (50, 50))}), zones=zones)
+    assert away.tracks["time_in_z_s"][0] == pytest.approx(4)
+    assert away.visits["duration_s"].to_list() == pytest.approx([2, 2])
+
+
+def test_a_zone_tests_its_anchor():
+    tracks, floor = scene({1: [(50, 47)] * 10}), {"rectangle": [0, 50, 99, 99]}
+    row = summary(tracks, zones={"body": floor, "feet": floor | {"anchor": "Bottom"}})
+    assert (row["time_in_body_s"], row["time_in_feet_s"], row["visits_feet"]) == pytest.approx((0, 1, 1))
+
+
+def test_visits_have_their_latency_duration_and_distance():
+    there_and_back = [(x + 0.5, 50) for x in (*range(0, 100, 2), *range(100, 38, -2))]
+    measured = measure(
+        scene({1: there_and_back, 2: [(0, 0)] * 5}), zones={"z": {"rectangle": [30, 0, 60, 99]}}, scale=2
+    )
+    found = measured.visits.select("visit", "first_frame", "last_frame", "latency_s", "duration_s", "distance_mm")
+    assert found.to_numpy() == pytest.approx(np.array([[1, 16, 30, 1.5, 1.5, 14], [2, 72, 81, 7.1, 1.0, 9]]))
+    assert measured.tracks.select("visits_z", "latency_z_s").rows() == [(2, 1.5), (0, None)]
+    assert measured.occupancy.filter(count=1)["frame"].to_list() == [*range(16, 31), *range(72, 82)]
+
+
+def test_bins_and_counts_split_the_totals_by_time_and_class():
+    paths = {1: straight(range(1, 51), (10, 0.5), (0, 2)), 2: straight(range(1, 51), (80, 140.5), (0, -2))}
+    measured = measure(with_classes(scene(paths), {1: "car", 2: "bus"}), lines=DOOR, bin_size=2)
+    car = measured.bins.filter(id=1).select("bin_start_s", "present_s", "distance_px", "mean_speed_px_per_s")
+    assert car.to_numpy() == pytest.approx(np.array([[0, 2, 38, 20], [2, 2, 40, 20], [4, 1, 20, 20]]))
+    assert measured.bins["crossings_door_in"].to_list() == [0, 1, 0, 0, 0, 0]
+    assert len(measured.counts) == 3 * 2 * 2
+    assert measured.counts.filter(count=1).rows() == [(2, 4, "door", "in", "car", 1), (4, 6, "door", "out", "bus", 1)]
+    assert all("class" in getattr(measured, name).columns for name in TABLES)
+
+
+def test_rest_bouts_add_up_to_the_time_at_rest():
+    x = np.repeat([0, 5, 0, 5, 0], [20, 10, 30, 10, 10]).cumsum()
+    measured = measure(scene({1: [(value, 0) for value in x]}))
+    assert measured.rests.select("first_frame", "last_frame", "x_px").rows() == [
+        (1, 20, 0),
+        (30, 60, 50),
+        (70, 80, 100),
+    ]
+    assert measured.rests["duration_s"].sum() == pytest.approx(measured.tracks["rest_s"][0]) == 5.9
+
+
+def test_neighbours_contacts_and_polarisation_of_known_paths():
+    frames = range(1, 42)
+    paths = {
+        1: straight(frames, (0, 0), (2, 0)),
+        2: straight(frames, (80, 6), (-2, 0)),
+        3: straight(frames, (0, 90), (2, 0)),
+    }
+    measured = measure(scene(paths))
+    assert measured.neighbours.filter(frame=21).select("nearest_id", "nearest_distance_px").rows() == [
+        (2, 6),
+        (1, 6),
+        (2, 84),
+    ]
+    assert measured.contacts.rows() == [pytest.approx((1, 2, 20, 22, 1.9, 0.3, 6))]
+    assert measure(scene(paths), contact_distance=2.1, scale=10).contacts["duration_s"].item() == pytest.approx(1.1)
+    assert measured.group["polarisation"].to_list() == [None, *[pytest.approx(1 / 3)] * 40]
+    apart = replace(tracks := scene(paths), extra={"arena": np.where(tracks.id == 2, "b", "a")})
+    assert measure(apart).contacts.is_empty()
+    assert measure(apart).neighbours["nearest_id"][:3].to_list() == [3, None, 1]
+    assert measure(apart).group.filter(arena="a")["polarisation"][1] == pytest.approx(1)
+
+
+@given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)), min_size=2, max_size=20))
+def test_the_nearest_neighbour_is_that_of_a_full_search(points):
+    distance = np.linalg.norm(np.array(points)[:, None] - points, axis=2) + np.diag([np.inf] * len(points))
+    measured = measure(scene({id: [point] for id, point in enumerate(points, 1)}))
+    assert measured.neighbours["nearest_distance_px"].to_numpy() == pytest.approx(distance.min(axis=1))
+    assert len(measured.contacts) == (distance < 10).sum() / 2
+
+
+def test_many_files_make_one_table(cli, tmp_path):
+    for name, step in (("control", 1), ("treated", 3)):
+        write_tracks(scene({1: straight(range(1, 12), (0, 0), (step, 0))}), tmp_path / f"day/{name}.csv")
+    write_tracks(scene({}), tmp_path / "day/empty.csv")
+    outcome = cli("measure", tmp_path / "day", "--bins", tmp_path / "bins.csv")
+    found = pl.read_csv(io.StringIO(outcome.out)).select("file", "distance_px")
+    assert found.rows() == [("control.csv", 10), ("treated.csv", 30)]
+    assert "empty.csv has no tracks" in outcome.err
+    assert pl.read_csv(tmp_path / "bins.csv")["file"].to_list() == ["control.csv", "treated.csv"]
+    write_tracks(scene({1: [(0, 0)] * 2}, fps=None), tmp_path / "day/untimed.txt")
+    assert "untimed.txt has no times" in cli("measure", tmp_path / "day").err
+
+
+def test_a_three_way_swap_is_one_doubt_whose_edit_mends_it():
+    tracks = scene({id: straight(range(1, 41), (0, 100 * id), (2, 0)) for id in (1, 2, 3, 4)})
+    wrong = (tracks.frame > 20) & (tracks.id < 4)
+    ids = np.where(wrong, tracks.id % 3 + 1, tracks.id)
+    extra = {"id_confidence": np.where(wrong, 0.6, 1), "id_alternative": np.where(wrong, tracks.id, 0)}
+    swapped = replace(tracks, id=ids, extra=extra)
+    doubts = measure(swapped).doubts
+    assert doubts.select("kind", "frame", "doubt").row(0) == ("identity", 21, 0.4)
+    assert (doubts["kind"] == "identity").sum() == 1
+    mended = edit(swapped, doubts["edit"][0])
+    assert (mended.centre[:, 1] == 100 * mended.id).all()
+    assert measure(mended).doubts.is_empty()

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 from base64 import b64decode
+from dataclasses import replace
 from html import unescape
 
 import numpy as np
@@ -100,3 +101,15 @@ def test_a_box_far_larger_than_the_video_gets_its_thumbnail(tmp_path):
     tracks = scene({1: [(40, 30)] * 10, 2: [(42, 30)] * 10}, side=1e5)
     report(tracks, tmp_path / "page.html", video=tmp_path / "video.mp4")
     assert "1 and 2 meet" in (tmp_path / "page.html").read_text()
+
+
+def test_the_report_counts_by_class_and_shows_the_ground_from_above(tmp_path):
+    tracks = scene(CROSSING)
+    tracks = replace(tracks, class_id=tracks.id - 1, class_names=("car", HOSTILE))
+    ground = {"picture": [[0, 0], [100, 0], [100, 100], [0, 100]], "world": [[0, 10], [10, 10], [10, 0], [0, 0]]}
+    report(tracks, tmp_path / "r.html", ground=ground, lines={"gate": {"line": [[50, 99], [50, 0]]}})
+    html = (tmp_path / "r.html").read_text("utf-8")
+    assert re.findall(r"<td>(\d)</td><td>(\d)</td><td><b>1</b>", html) == [("0", "1"), ("1", "0")]
+    assert "<b>10.8 <small>km/h" in html
+    assert "From above" in html
+    assert "<script" not in html

@@ -10,6 +10,7 @@ import numpy as np
 from trackline.analysis.measure.paths import Paths
 from trackline.checks import check
 from trackline.errors import InputError
+from trackline.ground import KM_PER_H
 from trackline.io.tables.files import read_tracks
 from trackline.tables import Source, Tracks
 from trackline.types import Bools
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _NUMBER = r"(\d{1,18})"
 _EDIT = re.compile(rf"(swap|join|split|delete) {_NUMBER}(?: {_NUMBER})?(?: from {_NUMBER})?(?: to {_NUMBER})?")
+_SETTLED = {"id_confidence": 1.0, "id_alternative": 0}
 _FORMS = "write 'swap A B', 'join A B', 'split A from FRAME' or 'delete A'; each may end in 'from FRAME' and 'to FRAME'"
 
 
@@ -60,7 +62,8 @@ def _apply(table: Tracks, text: str, verb: str, ids: list[int], during: Bools) -
         return table.take(~changed)
     new = sum(ids) - table.id if verb == "swap" else ids[0] if verb == "join" else int(table.id.max()) + 1
     log.info("%s: %d rows %s", text, changed.sum(), "changed id" if verb == "swap" else f"now have id {new}")
-    edited = replace(table, id=np.where(changed, new, table.id))
+    settled = {name: np.where(changed, value, table[name]) for name, value in _SETTLED.items() if name in table.extra}
+    edited = replace(table, id=np.where(changed, new, table.id), extra=table.extra | settled)
     return _one_row_a_frame(edited, text, ids[0]) if verb == "join" else edited
 
 
@@ -88,4 +91,6 @@ def _with_fresh_speeds(table: Tracks) -> Tracks:
             time = table.time if match[2] == "s" else table.frame
             paths = Paths(Tracks.of(table.frame, np.array(position).T, id=table.id, time=time))
             fresh[name] = paths.in_input_order(paths.speed)
+    if "speed_km_per_h" in table.extra and "speed_m_per_s" in fresh:
+        fresh["speed_km_per_h"] = KM_PER_H * fresh["speed_m_per_s"]
     return replace(table, extra=table.extra | fresh)

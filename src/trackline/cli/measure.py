@@ -1,27 +1,81 @@
 """`trackline measure`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-from trackline.cli.options import Measuring, TracksFile, sharing
+from trackline.checks import Help
+from trackline.cli.options import with_options
 
 
-@sharing(Measuring)
+@dataclass
+class Measuring:
+    """The options that `measure` and `report` share."""
+
+    config: Annotated[
+        Path | None, Help("FILE", "A settings file, for its zones, lines, ground, scale, unit and fps.")
+    ] = None
+    scale: Annotated[float | None, Help("NUMBER", "Pixels per --unit. Without it, lengths are in pixels.")] = None
+    unit: Annotated[str | None, Help("NAME", "The unit of --scale. Default: mm.")] = None
+    fps: Annotated[float | None, Help("NUMBER", "Frames captured a second. It overrides all other times.")] = None
+    smooth: Annotated[
+        bool | None, Help("", "Smooth away jitter. Default: only with a ground plane.", "--smooth/--no-smooth")
+    ] = None
+    rest_speed: Annotated[
+        float | None, Help("SPEED", "Slower is at rest, in the result's units. Default: 0.15 body lengths a second.")
+    ] = None
+    patience: Annotated[
+        float | None, Help("SECONDS", "How long an unseen track still counts as in its zone. Default: 10.")
+    ] = None
+
+
+def with_settings_file(options: dict[str, Any], *more: str) -> dict[str, Any]:
+    """The given options, with the units and places (and `more`) of the settings file that `config` names."""
+    from trackline.pipeline.config import gather_options
+
+    shared = {name: options.pop(name, None) for name in ("scale", "unit", "fps")}
+    chosen = gather_options(options.pop("config", None), shared)
+    names = [name for name in (*shared, "zones", "lines", "ground", *more) if hasattr(chosen, name)]
+    return options | {name: getattr(chosen, name) for name in chosen.given(*names)}
+
+
+def _table(row: str) -> Any:
+    return Option(metavar="FILE", help=f"CSV of a row per {row}.", show_default=False)
+
+
+@with_options(Measuring)
 def command(
-    tracks: TracksFile,
+    tracks: Annotated[list[Path], Argument(metavar="TRACKS...", help="Track files, or folders of them.")],
     out: Annotated[Path | None, Option("--out", "-o", help="CSV of a row per track. Default: stdout.")] = None,
-    frames: Annotated[Path | None, Option(help="CSV of a row per track and frame.")] = None,
-    crossings: Annotated[Path | None, Option(help="CSV of a row per crossing of a line.")] = None,
-    gaps: Annotated[Path | None, Option(help="CSV of the frames in which each track was not seen.")] = None,
-    doubts: Annotated[Path | None, Option(help="CSV of the moments at which an id may have gone wrong.")] = None,
+    frames: Annotated[Path | None, _table("track and frame")] = None,
+    bins: Annotated[Path | None, _table("track and time bin")] = None,
+    counts: Annotated[Path | None, _table("time bin, line or zone, direction and class")] = None,
+    crossings: Annotated[Path | None, _table("crossing of a line")] = None,
+    visits: Annotated[Path | None, _table("visit to a zone")] = None,
+    occupancy: Annotated[Path | None, _table("frame, zone and class")] = None,
+    events: Annotated[Path | None, _table("start, end, entry, exit or crossing")] = None,
+    rests: Annotated[Path | None, _table("bout of rest")] = None,
+    neighbours: Annotated[Path | None, _table("track and frame, with its nearest neighbour")] = None,
+    contacts: Annotated[Path | None, _table("contact between two tracks")] = None,
+    group: Annotated[Path | None, _table("frame, with the group's spacing and polarisation")] = None,
+    gaps: Annotated[Path | None, _table("stretch in which a track was not seen")] = None,
+    doubts: Annotated[Path | None, _table("moment at which an id may have gone wrong")] = None,
+    bin_size: Annotated[float | None, Option(metavar="SECONDS", help="The length of a time bin. Default: 60.")] = None,
+    contact_distance: Annotated[
+        float | None,
+        Option(metavar="LENGTH", help="Nearer is a contact, in the result's unit. Default: a body length."),
+    ] = None,
     video: Annotated[Path | None, Option(help="The tracked video, for its times if the tracks have none.")] = None,
     **options: Any,
 ) -> None:
-    """Measure distance, speed, heading, rest, time in zones and line crossings."""
-    from trackline.analysis.measure import measure
+    """Measure distance, speed, rest, time in zones, line crossings and contacts."""
+    given = dict(locals())
+    from trackline.analysis.measure import measure, track_files_in, write_tables
+    from trackline.analysis.measure.tables import TABLES
 
-    wanted = {"tracks": out, "frames": frames, "crossings": crossings, "gaps": gaps, "doubts": doubts}
-    inputs = [path for path in (tracks, video, options["config"]) if path]
-    measure(tracks, video=video, **Measuring(**options).keywords()).write(wanted, inputs)
+    inputs = [path for path in (*track_files_in(tracks), video, options.get("config")) if path]
+    options = with_settings_file(options) | {"bin_size": bin_size, "contact_distance": contact_distance}
+    measured = measure(tracks if len(tracks) > 1 else tracks[0], video=video, **options)
+    write_tables(measured, {name: given[name] for name in TABLES} | {"tracks": out}, inputs)

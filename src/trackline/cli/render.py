@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from trackline.cli.measure import with_settings_file
 from trackline.cli.options import TracksFile
 
 
@@ -17,15 +18,14 @@ def command(
         Option(help="boxes, circles, broadcast (rings and trails on the ground) or auto (circles for points)."),
     ] = "auto",
     trail: Annotated[float, Option(help="Seconds that a trail takes to fade; 0 for none.")] = 2.0,
+    labels: Annotated[str, Option(metavar="LIST", help="What to write beside a track: any of id,class,speed.")] = "id",
     start: Annotated[int | None, Option(help="The first frame to write, from 1.")] = None,
     end: Annotated[int | None, Option(help="The last frame to write.")] = None,
     sound: Annotated[bool, Option(help="Keep the video's sound.")] = True,
-    config: Annotated[Path | None, Option(help="A settings file whose arenas, zones and lines to draw.")] = None,
+    config: Annotated[Path | None, Option(help="A settings file, for its places and the unit of speeds.")] = None,
 ) -> None:
     """Draw tracks on their video."""
     from trackline.analysis.render import render
-    from trackline.pipeline.config import gather_options
 
-    places = gather_options(config, {})
-    zones, lines = places.arenas + places.zones, places.lines
-    render(video, tracks, out, style=style, trail=trail, start=start, end=end, zones=zones, lines=lines, sound=sound)
+    options = with_settings_file({"config": config}, "arenas")
+    render(video, tracks, out, style=style, trail=trail, labels=labels, start=start, end=end, sound=sound, **options)

@@ -1,5 +1,7 @@
 """Trajectories: the rows of each track in frame order, with the step from each row to the next."""
 
+import logging
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -7,19 +9,27 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from trackline.boxes import sizes
+from trackline.errors import InputError
+from trackline.ground import Ground
 from trackline.indexing import runs
-from trackline.regions import Line
+from trackline.regions import PATIENCE_ROWS, anchor_points
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.types import Bools, Floats, Ints
 
-_CLEARANCE = 0.25
-"""Body lengths that an animal must get past the line, so that one sitting on it does not cross at every jitter."""
+log = logging.getLogger(__name__)
+
+_SPEED_NOISE = 0.01
+"""Body lengths a second: the noise that smoothing aims to leave in a speed."""
+_MOST_SMOOTHING = 1.5
+"""Seconds to each side."""
+_NOISE_FLOOR = 3.5
 _REST_WINDOW = 0.5
 """Seconds. Jitter looks like motion between two frames, but adds up to no displacement over this long."""
 
 
 class Paths:
-    """Per-row arrays in pixels and seconds. A track's first row has a step of zero.
+    """Per-row arrays in the table's units and seconds. A row with no step into it has a step of zero.
 
     Attributes
     ----------
@@ -31,24 +41,41 @@ class Paths:
         The index of each row's track.
     follows
         Whether a row continues the track of the row before.
+    located, stepped
+        Whether a row has a position, and whether the row before it in its track has one too.
     stride
         Frames between rows: more than 1 if only every nth frame was tracked.
     """
 
-    def __init__(self, tracks: Tracks) -> None:
-        self._order = np.lexsort((tracks.frame, tracks.id))
+    def __init__(self, tracks: Tracks, patience: float = 0.0) -> None:
+        self.patience, self._order = patience, np.lexsort((tracks.frame, tracks.id))
         self.table = table = tracks.take(self._order)
         self.position = table.centre
         self.follows = np.diff(table.id, prepend=table.id[:1] - 1) == 0
         self.first, self.last = runs(np.ones(len(table), np.bool_), self.follows)
         self.track = np.cumsum(~self.follows) - 1
+        self.located = np.isfinite(self.position[:, 0])
+        self.stepped = self.follows & self.located & np.roll(self.located, 1)
         self.step = self._change(self.position)
+        self.step[~self.stepped] = 0
         self.distance = np.hypot(self.step[:, 0], self.step[:, 1])
         self.seconds, frames = self._change(table.time), self._change(table.frame)
         self.stride = int(np.gcd.reduce(frames)) if self.follows.sum() > 1 else 1
         self.skipped: Ints = np.where(frames > self.stride, frames - 1, 0)
         """Frames with no row between each row and the one before."""
-        self.speed = np.divide(self.distance, self.seconds, out=np.full(len(table), np.nan), where=self.seconds > 0)
+        self.speed = self.distance / np.where(self.stepped & (self.seconds > 0), self.seconds, np.nan)
+
+    @cached_property
+    def frame_order(self) -> Ints:
+        """The rows by frame, and within a frame in the order of the tracks that were given."""
+        return np.lexsort((self._order, self.table.frame))
+
+    @cached_property
+    def displacement(self) -> Floats:
+        """Per track, (x, y) from its first position to its last."""
+        rows = np.where(self.located, np.arange(len(self.track)), np.nan)
+        first, last = (np.nan_to_num(end.reduceat(rows, self.first)).astype(np.int64) for end in (np.fmin, np.fmax))
+        return np.asarray(self.position[last] - self.position[first])
 
     @cached_property
     def unbroken(self) -> Bools:
@@ -58,13 +85,13 @@ class Paths:
     @cached_property
     def observed(self) -> Bools:
         """Whether the step into a row was seen: no frame is missing, and neither of its ends is filled in."""
-        seen = self.table.source != Source.FILLED
+        seen = (self.table.source != Source.FILLED) & self.located
         return np.asarray(self.unbroken & seen & np.roll(seen, 1))
 
     @cached_property
     def seen_seconds(self) -> Floats:
         """Per track, the seconds from its first to its last row that is not filled in."""
-        time = np.where(self.table.source == Source.FILLED, np.nan, self.table.time)
+        time = np.where((self.table.source == Source.FILLED) | ~self.located, np.nan, self.table.time)
         return np.asarray(np.nan_to_num(np.fmax.reduceat(time, self.first) - np.fmin.reduceat(time, self.first)))
 
     @cached_property
@@ -75,14 +102,17 @@ class Paths:
 
     @cached_property
     def row_seconds(self) -> Floats:
-        """Per row, the seconds until the next row, or `interval` where none follows directly."""
-        return np.where(np.roll(self.unbroken, -1), np.roll(self.seconds, -1), self.interval)
+        """The seconds that each row stands for. The rows before and after a gap share it, if within `patience`."""
+        bridged = (self.skipped > 0) & (self.seconds <= max(self.patience, PATIENCE_ROWS * self.interval))
+        half = np.where(bridged, (self.seconds - self.interval) / 2, 0)
+        own = np.where(np.roll(self.unbroken, -1), np.roll(self.seconds, -1), self.interval)
+        return np.asarray(own + half + np.roll(half, -1))
 
     @cached_property
     def body(self) -> Floats:
         """Per row, the body length: the mean longer side of its track's boxes. For points, 3 times `long_step`."""
-        sides = self.table.box[:, 2:] - self.table.box[:, :2]
-        mean = self.total(np.maximum(sides[:, 0], sides[:, 1])) / (self.last - self.first + 1)
+        longer = np.where(self.located, np.maximum(*sizes(self.table.box).T), 0)
+        mean = self.total(longer) / np.maximum(self.total(self.located), 1)
         return np.asarray(np.where(mean > 0, mean, 3 * self.long_step or 1.0)[self.track])
 
     @cached_property
@@ -137,22 +167,44 @@ class Paths:
         return change
 
 
-def find_crossings(paths: Paths, line: Line) -> tuple[Ints, Ints]:
-    """The first row past the line of each crossing, and the index of its direction in `line.directions`."""
-    along = np.subtract(line.end, line.start)
-    length = np.hypot(*along)
-    offset = paths.position - line.start
-    progress, side = offset @ along / length**2, offset @ (-along[1], along[0]) / length
-    right = side > 0
-    clear = np.abs(side) > _CLEARANCE * paths.body
-    for ends in (paths.first, paths.last):  # a bee that vanishes just inside the entrance has still gone in
-        clear[ends] = side[ends] != 0
-    rows = np.flatnonzero(clear)
-    before, after = rows[:-1], rows[1:]
-    after = after[(paths.track[before] == paths.track[after]) & (right[before] != right[after])]
-    flips = np.flatnonzero(right[1:] != right[:-1]) + 1
-    past = flips[np.searchsorted(flips, after, "right") - 1]
-    share = side[past - 1] / (side[past - 1] - side[past])
-    met = progress[past - 1] + share * (progress[past] - progress[past - 1])
-    past = past[(met >= 0) & (met <= 1)]
-    return past, np.where(right[past], 0, 1)
+def on_plane(paths: Paths, ground: Ground | None, *, smooth: bool) -> Paths:
+    """The same rows on the ground (or in the picture), as squares of their body length, and smoothed if so chosen."""
+    table, position = paths.table, paths.position
+    length = sizes(table.box).max(axis=1)
+    if ground is not None:
+        feet = anchor_points(table.box, ground.anchor)
+        position = ground.to_world(feet)
+        length = length * np.linalg.norm(ground.to_world(feet + (1, 0)) - position, axis=1)
+        if (lost := int(np.isnan(position[:, 0]).sum())) == len(table) > 0:
+            raise InputError("every track lies beyond the ground's horizon: check the places in [ground]")
+        if lost:
+            log.warning("%d of %d rows lie at or beyond the horizon, and have no position.", lost, len(table))
+    half = np.nan_to_num(length)[:, None] / 2
+    mapped = Paths(replace(table, box=np.hstack([position - half, position + half])), paths.patience)
+    return _smoothed(mapped) if smooth and len(table) else mapped
+
+
+def _smoothed(paths: Paths) -> Paths:
+    """Each track smoothed just enough to bring the noise of its speed down to `_SPEED_NOISE`.
+
+    Jitter of deviation σ gives second differences of deviation σ√6. Smoothed over ±h seconds, with a row every dt, it
+    gives a speed of deviation σ √(15 dt / 7 h³). Steps within `_NOISE_FLOOR` such deviations count as none.
+    """  # noqa: RUF002
+    from trackline.analysis.measure.kernels import local_linear
+
+    table, interval = paths.table, paths.interval
+    bend = np.linalg.norm(paths.step - np.roll(paths.step, 1, axis=0), axis=1)
+    bends = pl.DataFrame(
+        {"track": paths.track, "bend": np.where(paths.observed & np.roll(paths.observed, 1), bend, np.nan)},
+        nan_to_null=True,
+    )
+    typical = pl.col("bend").median().over("track").fill_null(pl.col("bend").median()).fill_null(0)
+    jitter = bends.select(typical).to_series().to_numpy() / np.sqrt(12 * np.log(2))  # Rayleigh's median
+    gain = np.sqrt(15 * interval / 7)
+    reach = np.clip((jitter * gain / (_SPEED_NOISE * paths.body)) ** (2 / 3), 1e-9, _MOST_SMOOTHING)
+    shift = local_linear(paths.track, table.time, paths.position, reach) - paths.position
+    smoothed = Paths(replace(table, box=table.box + np.tile(shift, 2)), paths.patience)
+    if interval < _MOST_SMOOTHING / 2:
+        still = smoothed.speed < _NOISE_FLOOR * jitter * gain / np.maximum(reach, interval) ** 1.5
+        smoothed.step[still] = smoothed.distance[still] = smoothed.speed[still] = 0
+    return smoothed

@@ -20,13 +20,33 @@ _SUCCESSORS = 16
 """How many of the tracks that begin after one has ended are tested as its continuation."""
 _SUCCESSOR_SECONDS = 3.0
 """How soon a continuation must begin."""
+_SURE = 0.99
+"""An `id_confidence` from this on is no doubt."""
+
+_KIND = pl.col("kind")
+_EDIT = (
+    pl.when(_KIND == "meeting").then(pl.format("swap {} {} from {}", "id", "other_id", "frame"))
+    .when(_KIND.is_in(["unseen", "jump"])).then(pl.format("split {} from {}", "id", "last_frame"))
+    .when(pl.col("other_id").is_not_null()).then(pl.format("join {} {}", "id", "other_id"))
+    .otherwise(pl.format("delete {}", "id"))
+)  # fmt: skip
+_TITLES = {
+    "identity": "{id} may be {other_id} from here",
+    "meeting": "{id} and {other_id} meet",
+    "unseen": "{id} is unseen between frames {first_frame} and {last_frame}",
+    "jump": "{id} jumps",
+    "continued": "{id} ends, and {other_id} begins nearby",
+    "ends": "{id} ends in the middle of the picture",
+    "begins": "{id} begins in the middle of the picture",
+}
 
 
 def find_doubts(paths: Paths) -> pl.DataFrame:
     """One row per moment, the most doubtful first.
 
-    `kind` is meeting, unseen, jump, ends or begins. `doubt`, from 0 to 1, is a rank and no probability.
+    `kind` is identity, meeting, unseen, jump, ends or begins. `doubt`, from 0 to 1, is a rank and no probability.
     `before`, `row` and `after` are rows of `paths`; `other_id` is the second track, if one is involved.
+    `edit` is what would mend the moment, if it is wrong.
     """
     one, other, apart = _close_pairs(paths)
     found = [
@@ -35,7 +55,58 @@ def find_doubts(paths: Paths) -> pl.DataFrame:
         _jumps(paths),
         *_ends_inside_picture(paths),
     ]
-    return pl.concat(found).sort(["doubt", "frame", "id"], descending=[True, False, False])
+    doubts = pl.concat(found).with_columns(edit=_EDIT)
+    confidence, alternative = (
+        paths.table.extra.get(name, np.empty(0, object)) for name in ("id_confidence", "id_alternative")
+    )
+    if confidence.dtype.kind in "if" and alternative.dtype.kind in "if":
+        confidence, alternative = np.nan_to_num(confidence, nan=1), np.nan_to_num(alternative).astype(np.int64)
+        after = doubts["after"].to_numpy()
+        after = np.minimum(after + 1, paths.last[paths.track[after]])
+        unsure = np.maximum(1 - confidence[after], 1 - _SURE)
+        doubts = doubts.with_columns((pl.col("doubt") * pl.Series(unsure)).round(4))
+        doubts = pl.concat([doubts, _unsure_identities(paths, confidence, alternative)])
+    return doubts.sort(["doubt", "frame", "id"], descending=[True, False, False])
+
+
+def _unsure_identities(paths: Paths, confidence: Floats, alternative: Ints) -> pl.DataFrame:
+    """Stretches whose id differs in the tracker's next best solution. Ids that would change together are one doubt."""
+    table, unsure = paths.table, (alternative > 0) & (confidence < _SURE)
+    first, last = runs(unsure, paths.follows & (alternative == np.roll(alternative, 1)))
+    ids, starts, stops, others = table.id[first], table.frame[first], table.frame[last], alternative[first]
+    doubt = np.array([1 - confidence[a : b + 1].min() for a, b in zip(first, last)])
+    done, chosen, edits = ~np.isin(others, table.id[paths.first]), [], []
+    for run in np.argsort(-doubt, kind="stable").tolist():
+        if done[run]:
+            continue
+        cycle, members, middle = [int(others[run])], [run], (starts[run] + stops[run]) // 2
+        while len(found := np.flatnonzero((ids == cycle[-1]) & (starts <= middle) & (stops >= middle) & ~done)):
+            members.append(found[0])
+            if others[found[0]] in (ids[run], *cycle):
+                break
+            cycle.append(int(others[found[0]]))
+        done[members], stop = True, stops[members].max()
+        during = f"from {starts[members].min()}" + (f" to {stop}" if stop < table.frame.max() else "")
+        chosen.append(run)
+        edits.append(" ".join(f"swap {ids[run]} {other} {during}" for other in cycle))
+    rows = first[chosen]
+    found_table = _table(paths, "identity", doubt[chosen], (rows - paths.follows[rows], rows, rows), others[chosen])
+    return found_table.with_columns(edit=pl.Series(edits, dtype=pl.String))
+
+
+def distinct(doubts: pl.DataFrame, count: int) -> list[dict[str, Any]]:
+    """The first `count` doubts that repeat no earlier one (a shared id at the same time), each with a `title`."""
+    chosen: list[dict[str, Any]] = []
+    by_id: dict[int, list[tuple[int, int]]] = {}
+    for moment in doubts.head(50 * count).iter_rows(named=True):
+        spans = [by_id.setdefault(id, []) for id in (moment["id"], moment["other_id"]) if id is not None]
+        first, last = moment["first_frame"], moment["last_frame"]
+        if len(chosen) < count and not any(a <= last and first <= b for span in spans for a, b in span):
+            kind = "continued" if moment["kind"] == "ends" and moment["other_id"] is not None else moment["kind"]
+            chosen.append(moment | {"title": _TITLES[kind].format(**moment)})
+            for span in spans:
+                span.append((first, last))
+    return chosen
 
 
 def _table(

@@ -1,16 +1,16 @@
 """Write a copy of a video with its tracks drawn on it."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackline.checks import FrameNumber, Seconds, checked
+from trackline.checks import Fps, FrameNumber, Seconds, checked
 from trackline.errors import require
 from trackline.io.output import PathLike
 from trackline.io.tables.files import read_tracks
 from trackline.progress import progress
-from trackline.regions import Lines, Zones, read_lines, read_regions
-from trackline.tables import Source
+from trackline.regions import Lines, Zones
 
 if TYPE_CHECKING:
     from trackline.io.video import Video
@@ -29,6 +29,8 @@ def render(
     zones: Zones = (),
     lines: Lines = (),
     sound: bool = True,
+    fps: Fps | None = None,
+    **options: Any,
 ) -> None:
     """Draw `tracks` (a table or file) on `video`, and write the result to `out`.
 
@@ -42,28 +44,33 @@ def render(
     start, end
         The first and last frame to write, from 1.
     zones, lines
-        Places to outline.
+        Places to outline, with their running counts.
     sound
         Whether to keep the video's sound.
+    fps
+        Frames captured a second, if that is not the video's rate. Speeds and trails follow it.
+    **options
+        Those of `Overlay`: `labels`, `arenas`, and `ground`, `scale` and `unit` for the speeds.
     """
     require("av", "cv2")
     from trackline.analysis.render.overlay import Overlay
     from trackline.io.video import Video
     from trackline.io.video_writer import check_video_output, write_video
 
-    overlay = Overlay(style, trail=trail, zones=read_regions(zones), lines=read_lines(lines))
+    overlay = Overlay(style, trail=trail, zones=zones, lines=lines, **options)
     source = video if isinstance(video, Video) else Video(video)
     check_video_output(out, source)
     table = read_tracks(tracks)
-    table = table.take(np.argsort(table.frame, kind="stable"))
-    estimated = table.source != Source.DETECTED
+    table = replace(table.take(np.argsort(table.frame, kind="stable")), evidence=None)
     last = end or source.expected_length
     with write_video(out, source, sound=sound) as writer:
         for frame in progress(source.frames(start, end), "Rendering", last and last - (start or 1) + 1):
             rows = slice(*np.searchsorted(table.frame, (frame.number, frame.number + 1)))
             image = frame.bgr() if source.is_still else None
-            overlay.draw(
-                frame if image is None else image, frame.time, table.id[rows], table.box[rows], estimated[rows]
+            overlay.annotate(
+                frame if image is None else image,
+                table.take(rows),
+                time=(frame.number - 1) / fps if fps else frame.time,
             )
             writer.write(frame, image)
         source.check_reaches(table.frame.max(initial=0), "the tracks")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline.io.video import Frame
-from trackline.types import Floats, Image, Size
+from trackline.types import Floats, Image, Ints, Size
 
 Ink = tuple[float, float, float, float]
 """Premultiplied BGRA: blue, green and red, each multiplied by the opacity, then the opacity; all 0 to 255."""
@@ -68,6 +68,15 @@ class Layer:
         top = int(max(0, min(y, self.size[1]) - height))
         place = self._pixels[top : top + height, left : left + width]
         place[:] = plate[: place.shape[0], : place.shape[1]]
+
+    def tag_width(self, text: str, height: float) -> int:
+        """The width of a `tag`."""
+        return int(_plate(text, round(height), (0, 0, 0, 0)).shape[1])
+
+    def dots(self, x: Ints, y: Ints, colour: Ink) -> None:
+        """Set single pixels."""
+        inside = (x < self.size[0]) & (y < self.size[1])
+        self._pixels.view(np.uint32)[y[inside], x[inside], 0] = np.array(colour).astype(np.uint8).view(np.uint32)
 
     def blend_into(self, picture: Frame | Image) -> None:
         """Blend the drawing into a frame's planes or a BGR image, and clear it."""

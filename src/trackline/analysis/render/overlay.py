@@ -1,26 +1,38 @@
-"""Draw one frame's tracks: a mark, an id and a fading trail for each."""
+"""Draw one frame's tracks: a mark, a label and a fading trail for each, and the places with their counts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trackline.analysis.render.layer import Layer, bgr_colour, fixed, ink
-from trackline.boxes import centres
-from trackline.errors import unknown
-from trackline.indexing import runs
+from trackline.analysis.events import Events, ids_and_rows
+from trackline.analysis.measure.live import LiveUnits
+from trackline.analysis.render.layer import Ink, Layer, bgr_colour, fixed, ink
+from trackline.arenas import read_arenas
+from trackline.boxes import obb_corners, sizes
+from trackline.checks import Fps, Scale, Seconds, checked, listed
+from trackline.errors import InputError, unknown
+from trackline.ground import read_ground
+from trackline.indexing import expand, runs
+from trackline.io.inputs import six_columns
 from trackline.io.video import Frame
-from trackline.regions import Line, Region
-from trackline.types import Bools, Floats, Image, Ints
+from trackline.regions import Line, Lines, Region, Zones, anchor_points
+from trackline.rle import Runs
+from trackline.tables import DEFAULT_FPS, Tracks
+from trackline.types import Floats, Image, Ints
 
 STYLES = ("auto", "boxes", "circles", "broadcast")
+LABELS = ("id", "class", "speed")
 
 _FADE_STEPS = 8
 _TRAIL_STEP = 10
 _MAX_TRAIL_POINTS = 200_000
 _PLACE_COLOUR = (70, 52, 40)
 _WHITE = (255, 255, 255)
+
+_Map = Callable[[Floats], Floats]
 
 
 def _arc(first: float, last: float, points: int) -> Floats:
@@ -42,18 +54,48 @@ class Overlay:
         or "auto", which is boxes, and circles for points.
     trail
         Seconds that a trail takes to fade; 0 for none.
+    labels
+        What to write beside each track: any of "id", "class" and "speed", as a list or with commas.
     zones, lines
-        Places to outline.
+        Places to outline, with their running counts.
+    arenas
+        Regions to outline, without counts.
+    ground, scale, unit
+        The units of the speeds, as for `measure`. Metres give km/h.
+    fps
+        Frames a second, for frames that come without a time. The default is 30.
+    class_names
+        Names for the class numbers, as a list or a dictionary.
     """
 
+    @checked
     def __init__(
-        self, style: str = "auto", *, trail: float = 2.0, zones: Sequence[Region] = (), lines: Sequence[Line] = ()
+        self,
+        style: str = "auto",
+        *,
+        trail: Seconds = 2.0,
+        labels: str | Iterable[str] | None = None,
+        zones: Zones = (),
+        lines: Lines = (),
+        arenas: Zones = (),
+        ground: Any = None,
+        scale: Scale | None = None,
+        unit: str | None = None,
+        fps: Fps | None = None,
+        class_names: Sequence[str] | Mapping[int, str] = (),
     ) -> None:
         if style not in STYLES:
             raise unknown("style", style, STYLES)
-        self._style, self._trail, self._zones, self._lines = style, trail, zones, lines
+        self._labels = [name.lower() for name in listed("id" if labels is None else labels)]
+        for name in set(self._labels) - set(LABELS):
+            raise unknown("label", name, LABELS)
+        self._style, self._trail, self._fps, self._frames = style, trail, fps or DEFAULT_FPS, 0
+        self._ground, self._arenas = read_ground(ground), read_arenas(arenas)
+        self._units = LiveUnits(ground=self._ground, scale=scale, unit=unit or "mm")
+        self._names = dict(class_names if isinstance(class_names, Mapping) else enumerate(class_names))
         self._layer: Layer | None = None
         self._ids, self._times, self._points = np.empty(0, np.int64), np.empty(0), np.empty((0, 2))
+        self._events = Events(zones, lines, ground=self._ground, class_names=self._names) if zones or lines else None
         self._camera = None
         if style == "broadcast" and trail:
             from trackline.camera.optical_flow import CameraEstimator
@@ -63,29 +105,81 @@ class Overlay:
     def draw(
         self, picture: Frame | Image, time: float, ids: ArrayLike, boxes: ArrayLike, estimated: ArrayLike = False
     ) -> None:
-        """Draw on a frame's planes or an upright BGR image, in place.
+        """`annotate`, with the time first."""
+        self.annotate(picture, ids, boxes, time=time)
 
-        `boxes` are (N, 4) x1, y1, x2, y2. Rows with a negative id are skipped; `estimated` rows are drawn faintly.
+    def annotate(self, picture: Frame | Image, tracks: Any, boxes: Any = None, *, time: float | None = None) -> None:
+        """Draw the next frame's tracks on its picture, in place.
+
+        Parameters
+        ----------
+        picture
+            An upright (H, W, 3) BGR image, or a frame of `track_live` or `Video`.
+        tracks, boxes
+            The frame's `Tracks`, whose keypoints, masks and oriented boxes are drawn too. Or the ids that
+            `Tracker.update` returned and the detections that it was given. Rows with a negative id are skipped.
+        time
+            Seconds. By default it is the frame's own, or follows `fps`.
         """
-        all_ids, all_boxes = np.asarray(ids, np.int64), np.asarray(boxes, np.float64).reshape(-1, 4)
-        shown = (all_ids >= 0) & np.isfinite(all_boxes).all(axis=1)
-        ids, boxes, faint = all_ids[shown], all_boxes[shown], np.broadcast_to(estimated, shown.shape)[shown]
-        size = picture.size if isinstance(picture, Frame) else (picture.shape[1], picture.shape[0])
+        self._frames += 1
+        if isinstance(picture, Frame):
+            size, time = picture.size, picture.time if time is None else time
+        elif isinstance(picture, np.ndarray) and picture.shape[2:] == (3,) and picture.dtype == np.uint8:
+            size = picture.shape[1], picture.shape[0]
+        else:
+            raise InputError("picture must be a (height, width, 3) array of uint8, or a frame of track_live")
+        time = (self._frames - 1) / self._fps if time is None else time
+        if not isinstance(tracks, Tracks):
+            ids, rows = ids_and_rows(tracks, boxes)
+            tracks = Tracks.of(np.ones(len(ids)), rows[:, :4], id=ids, class_id=six_columns(rows)[:, 5])
+        tracks = tracks.take((tracks.id >= 0) & np.isfinite(tracks.box).all(axis=1))
+        self._names |= dict(enumerate(tracks.class_names))
         if self._layer is None or self._layer.size != size:
             self._layer = Layer(size)
-        unit = max(0.7, float(np.sqrt(size[0] * size[1])) / 700)
-        anchors = centres(boxes)
-        if self._style == "broadcast":
-            anchors[:, 1] = boxes[:, 3]
+        layer, unit = self._layer, max(0.7, float(np.sqrt(size[0] * size[1])) / 700)
+        on_ground = "bottom" if self._style == "broadcast" else self._ground.anchor if self._ground else "centre"
+        anchors = anchor_points(tracks.box, on_ground if self._style != "circles" else "centre")
         if self._camera is not None:
-            motion = self._camera(picture.grey() if isinstance(picture, Frame) else picture, boxes)
+            motion = self._camera(picture.grey() if isinstance(picture, Frame) else picture, tracks.box)
             self._points = self._points @ motion[:, :2].T + motion[:, 2]
-        draw_places(self._layer, self._zones, self._lines, unit)
+        places = self._events.places if self._events else ()
+        draw_outlines(layer, (*self._arenas, *places), unit)
         if self._trail:
-            self._remember(time, ids, anchors)
-            self._draw_trails(self._layer, time, unit)
-        self._draw_marks(self._layer, ids, boxes, anchors, faint, unit)
-        self._layer.blend_into(picture)
+            self._remember(time, tracks.id, anchors)
+            self._draw_trails(layer, time, unit)
+        self._draw_marks(layer, tracks, anchors, self._texts(tracks, time), unit)
+        if self._events:
+            self._events.feed(tracks, time=time, frame=self._frames)
+        draw_names(layer, self._arenas, unit)
+        draw_names(layer, places, unit, captions=self._captions(tracks))
+        layer.blend_into(picture)
+
+    def _texts(self, tracks: Tracks, time: float) -> list[str]:
+        parts = {"id": [str(id) for id in tracks.id.tolist()]}
+        parts["class"] = ["" if id < 0 else self._names.get(id) or f"class {id}" for id in tracks.class_id.tolist()]
+        if "speed" in self._labels:
+            unit = "km/h" if self._units.unit == "m" else f"{self._units.unit}/s"
+            speeds = self._units.add(tracks, time)[f"speed_{unit.replace('/', '_per_')}"].tolist()
+            parts["speed"] = [f"{speed:.{int(speed < 9.95)}f} {unit}" if speed >= 0 else "" for speed in speeds]
+        return [" ".join(filter(None, (parts[name][row] for name in self._labels))) for row in range(len(tracks))]
+
+    def _captions(self, tracks: Tracks) -> dict[tuple[str, str], str]:
+        """The counts beside each zone's name (under "") and each line's directions."""
+        captions = {}
+        for place in self._events.places if self._events else ():
+            assert self._events is not None
+            counts = self._events.counts[place.name]
+            if isinstance(place, Line):
+                for way in place.directions:
+                    classes = sorted(counts[way].items(), key=lambda item: -item[1])[:3]
+                    detail = ", ".join(f"{count} {name}" for name, count in classes if name)
+                    captions[place.name, way] = f" {sum(counts[way].values())}" + (
+                        f": {detail}" if len(classes) > 1 else ""
+                    )
+            else:
+                inside = place.contains(anchor_points(tracks.box, place.anchor)).sum()
+                captions[place.name, ""] = f": {inside} now, {sum(counts['enter'].values())} entered"
+        return captions
 
     def _remember(self, time: float, ids: Ints, anchors: Floats) -> None:
         first = max(int(np.searchsorted(self._times, time - self._trail, "right")), len(self._ids) - _MAX_TRAIL_POINTS)
@@ -118,11 +212,15 @@ class Overlay:
         for (step, colour), paths in sorted(pieces.items(), reverse=True):
             layer.lines(paths, ink(colour, 0.9 * (1 - step / _FADE_STEPS)), width)
 
-    def _draw_marks(self, layer: Layer, ids: Ints, boxes: Floats, anchors: Floats, faint: Bools, unit: float) -> None:
-        extent, width, height = boxes[:, 2:] - boxes[:, :2], max(1, round(1.6 * unit)), max(12.0, 15 * unit)
-        boxed = self._style == "boxes" or (self._style == "auto" and extent.any())
+    def _draw_marks(self, layer: Layer, tracks: Tracks, anchors: Floats, texts: list[str], unit: float) -> None:
+        boxes, extent, width, height = tracks.box, sizes(tracks.box), max(1, round(1.6 * unit)), _text_height(unit)
+        boxed = self._style == "boxes" or (self._style == "auto" and bool(extent.any()))
         if boxed:
-            outlines, tags = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3, 0, 1]].reshape(-1, 5, 2), boxes[:, :2] - (width / 2, 0)
+            outlines, tags = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2), boxes[:, :2] - (width / 2, 0)
+            if tracks.obb is not None:
+                turned = np.isfinite(tracks.obb).all(axis=1)
+                outlines[turned] = obb_corners(tracks.obb[turned])
+                tags[turned] = outlines[np.arange(len(boxes)), outlines[..., 1].argmin(axis=1)][turned]
         elif self._style == "broadcast":
             radius = np.maximum(0.3 * extent[:, 1] + 0.1 * extent[:, 0], 9 * unit)
             outlines, width = anchors[:, None] + radius[:, None, None] * _RING, max(2, width)
@@ -132,27 +230,81 @@ class Overlay:
             outlines, tags = anchors[:, None] + radius[:, None, None] * _CIRCLE, anchors - np.outer(radius, (0, 1))
             for outline in fixed(outlines):  # keep the animal clear of trails
                 layer.fill(outline, ink(_WHITE, 0))
-        inks = [ink(bgr_colour(id), 0.45 if weak else 1) for id, weak in zip(ids.tolist(), faint.tolist())]
+        inks = [
+            ink(bgr_colour(id), 0.45 if weak else 1) for id, weak in zip(tracks.id.tolist(), tracks.source.tolist())
+        ]
+        _draw_masks(layer, tracks)
         for outline, colour in zip(fixed(outlines), inks):
-            layer.lines([outline], colour, width)
+            layer.lines([outline], colour, width, closed=boxed)
+        _draw_keypoints(layer, tracks, inks, width)
         in_view = (boxes[:, 2:] >= 0).all(axis=1) & (boxes[:, :2] <= layer.size).all(axis=1)
         for row in np.flatnonzero(in_view).tolist():
-            layer.tag(str(ids[row]), tags[row, 0], tags[row, 1], height, inks[row], centred=not boxed)
+            if texts[row]:
+                layer.tag(texts[row], tags[row, 0], tags[row, 1], height, inks[row], centred=not boxed)
 
 
-def draw_places(
+def _draw_masks(layer: Layer, tracks: Tracks) -> None:
+    if tracks.masks is None:
+        return
+    masks = Runs.parse(tracks.masks)
+    for row, id in enumerate(tracks.id.tolist()):
+        start, stop = (edge[masks.first[row] : masks.first[row + 1]] for edge in (masks.start, masks.stop))
+        if len(start):
+            run, place = expand(stop - start)
+            layer.dots(*np.divmod(start[run] + place, int(tracks["mask_size"][row, 0])), ink(bgr_colour(id), 0.4))
+
+
+def _draw_keypoints(layer: Layer, tracks: Tracks, inks: list[Ink], width: int) -> None:
+    edges = np.array(tracks.skeleton.edges if tracks.skeleton else (), np.int64).reshape(-1, 2)
+    for points, colour in zip(() if tracks.keypoints is None else tracks.keypoints[..., :2], inks):
+        seen = np.isfinite(points).all(axis=1)
+        dots = list(fixed(np.repeat(points[seen, None], 2, axis=1)))
+        layer.lines(list(fixed(points[edges[seen[edges].all(axis=1)]])), colour, width)
+        layer.lines(dots, ink(_WHITE), 3 * width + 2)
+        layer.lines(dots, colour, 3 * width)
+
+
+def _text_height(unit: float) -> float:
+    return max(12.0, 15 * unit)
+
+
+def draw_outlines(layer: Layer, places: Sequence[Region | Line], unit: float, to_layer: _Map = np.asarray) -> None:
+    """Outline zones and lines. `to_layer` maps the picture's coordinates to the layer's."""
+    for place in places:
+        if np.isfinite(corners := to_layer(place.outline)).all():
+            _stroke(layer, [corners], unit, closed=True)
+
+
+def draw_names(
     layer: Layer,
-    zones: Sequence[Region],
-    lines: Sequence[Line],
+    places: Sequence[Region | Line],
     unit: float,
-    place: Callable[[Floats], Floats] = np.asarray,
+    to_layer: _Map = np.asarray,
+    captions: Mapping[tuple[str, str], str] | None = None,
 ) -> None:
-    """Outline and name zones and lines. `place` maps the picture's coordinates to the layer's."""
-    outlines = [(zone.name, zone.outline) for zone in zones]
-    outlines += [(line.name, np.array([line.start, line.end])) for line in lines]
-    for name, corners in outlines:
-        path = [fixed(place(corners))]
-        layer.lines(path, ink(_WHITE, 0.6), round(2 * unit) + 1, closed=True)
-        layer.lines(path, ink(_PLACE_COLOUR, 0.8), round(unit), closed=True)
-        x, y = place(corners[np.lexsort(corners.T)[0]])
-        layer.tag(name, x, y, max(12.0, 15 * unit), ink(_PLACE_COLOUR, 0.8))
+    """Name zones and lines, and point out each line's directions. `captions` follow the names and directions."""
+    height, plate, captions = _text_height(unit), ink(_PLACE_COLOUR, 0.8), captions or {}
+    for place in places:
+        if not np.isfinite(corners := to_layer(place.outline)).all():
+            continue
+        x, y = corners[np.lexsort(corners.T)[0]]
+        layer.tag(place.name + captions.get((place.name, ""), ""), x, y, height, plate)
+        if isinstance(place, Line):
+            ends, right = np.clip(corners, 0, layer.size), (place.outline[1] - place.outline[0])[::-1] * (-1, 1)
+            along = (corners[1] - corners[0]) / (np.linalg.norm(corners[1] - corners[0]) or 1)
+            across = along[::-1] * (-1, 1)
+            if across @ (to_layer(place.outline[:1] + right / np.linalg.norm(right))[0] - corners[0]) < 0:
+                across = -across  # the layer mirrors the picture
+            for sign, way in zip((1, -1), place.directions):
+                foot, out = ends.mean(axis=0) + sign * 0.8 * height * along, sign * height * across
+                barbs = foot + 1.5 * out + np.outer((1, 0, -1), 0.35 * height * along) - np.outer((1, 0, 1), 0.5 * out)
+                _stroke(layer, [np.array([foot, foot + 1.5 * out]), barbs], unit)
+                text = way + captions.get((place.name, way), "")
+                x, y = foot + 1.7 * out + sign * across * (layer.tag_width(text, height) / 2, height / 2)
+                layer.tag(text, x, y + height / 2, height, plate, centred=True)
+
+
+def _stroke(layer: Layer, paths: list[Floats], unit: float, *, closed: bool = False) -> None:
+    """A dark line with a light border, which shows on any picture."""
+    for colour, width in ((ink(_WHITE, 0.6), round(2 * unit) + 1), (ink(_PLACE_COLOUR, 0.8), round(unit))):
+        layer.lines([fixed(path) for path in paths], colour, width, closed=closed)

@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trackline import __version__
-from trackline.analysis.measure import Measurements, measure
+from trackline.analysis.measure import measure
+from trackline.analysis.measure.switch_candidates import distinct
+from trackline.analysis.measure.tables import Measurements
 from trackline.analysis.report.charts import Charts, path_data
 from trackline.checks import checked
+from trackline.errors import InputError
+from trackline.ground import KM_PER_H
 from trackline.io.kinds import paths_among
 from trackline.io.output import PathLike
 from trackline.io.page import check_page, clock, write_page
@@ -20,21 +24,24 @@ if TYPE_CHECKING:
 
 _LISTED_TRACKS = 60
 _LISTED_MOMENTS = 12
+_LISTED_CLASSES = 6
 _HIGHLIGHT_POINTS = 40_000
 
 
 @checked
 def report(tracks: Any, out: PathLike, *, video: PathLike | None = None, **options: Any) -> None:
-    """Write a page of trajectories, a heat map, speeds, a timeline per id and the doubtful moments.
+    """Write a page of trajectories, a heat map, speeds, counts, a timeline per id and the doubtful moments.
 
     It needs no network and runs no script. `video` supplies the pictures behind the tracks, and their times if
-    they have none. The `options` are those of `measure`: `scale`, `unit`, `fps`, `zones`, `lines` and `rest_speed`.
+    they have none. The `options` are those of `measure`: `scale`, `ground`, `fps`, `zones`, `lines` and so on.
     """
     check_page(out, inputs := paths_among(tracks, video))
     from trackline.io.video import Video
 
     source = None if video is None else Video(video)
     measured = measure(tracks, video=source, **options)
+    if not isinstance(measured, Measurements):
+        raise InputError("a report is about one recording: give one track file")
     page = {"title": Path(inputs[-1]).name if inputs else "Tracks", "version": __version__}
     if len(measured.paths.table):
         page |= _contents(measured, source)
@@ -47,7 +54,8 @@ def _contents(measured: Measurements, video: "Video | None") -> dict[str, Any]:
 
     paths, table, charts = measured.paths, measured.paths.table, Charts(measured)
     view = pictures.View.of_everything(paths, table.footage.size)
-    backdrop = view.backdrop(next(video.pick([int(table.frame.min())])).bgr() if video else None)
+    first_picture = next(video.pick([int(table.frame.min())])).bgr() if video else None
+    backdrop = view.backdrop(first_picture)
     moments = _moments(measured)
     for moment, strip in zip(moments, pictures.thumbnails(paths, moments, video)):
         moment["strip"] = strip
@@ -59,21 +67,23 @@ def _contents(measured: Measurements, video: "Video | None") -> dict[str, Any]:
         "figures": _figures(measured),
         "view": view,
         "trajectories": data_url(pictures.trajectories(measured, view, backdrop)),
-        "heat_map": data_url(pictures.heat_map(paths, view, backdrop)),
+        "heat_map": data_url(pictures.heat_map(measured, view, backdrop)),
         "charts": charts,
         "track_count": len(paths.first),
         "tracks": _track_rows(measured, charts, view),
         "zones": _zone_rows(measured),
-        "lines": _line_rows(measured),
+        "lines": _line_rows(measured, charts),
+        "from_above": pictures.from_above(measured, first_picture),
         "moments": moments,
         "moment_count": len(measured.doubts),
     }
 
 
 def _figures(measured: Measurements) -> list[tuple[str, str, str]]:
-    paths, table = measured.paths, measured.paths.table
+    paths, table = measured.motion, measured.paths.table
     seconds, distance = float(np.ptp(table.time)) + paths.interval, paths.distance.sum() / measured.scale
     moving = paths.seen_seconds.sum() / measured.tick
+    factor, speed_unit = (KM_PER_H, "km_per_h") if measured.speed_unit == "m_per_s" else (1, measured.speed_unit)
     seen = (table.source == Source.DETECTED).sum() / (len(table) + paths.skipped.sum() / paths.stride)
     length = (
         (clock(seconds, 1 if seconds < 60 else 0), "")
@@ -84,15 +94,17 @@ def _figures(measured: Measurements) -> list[tuple[str, str, str]]:
         ("Tracks", f"{len(paths.first):,}", ""),
         ("Duration", *length),
         ("Distance, all tracks", _number(distance), measured.unit),
-        ("Mean speed", _number(distance / moving if moving else None), measured.speed_unit.replace("_per_", "/")),
+        ("Mean speed", _number(factor * distance / moving if moving else None), speed_unit.replace("_per_", "/")),
         ("Positions detected", f"{np.floor(1000 * seen) / 10:g}", "%"),
     ]
 
 
 def _track_rows(measured: Measurements, charts: Charts, view: "View") -> list[dict[str, Any]]:
     from trackline.analysis.render.layer import hex_colour
+    from trackline.analysis.report.pictures import picture_points
 
     paths, rows = measured.paths, []
+    points = picture_points(measured)
     longest = np.sort(np.argsort(paths.first - paths.last, kind="stable")[:_LISTED_TRACKS]).tolist()
     for track in longest:
         summary = measured.tracks.row(track, named=True)
@@ -103,7 +115,7 @@ def _track_rows(measured: Measurements, charts: Charts, view: "View") -> list[di
                 "id": summary["id"],
                 "label": " · ".join(str(summary[name]) for name in ("class", "arena") if summary.get(name)),
                 "colour": hex_colour(summary["id"]),
-                "path": path_data(*view.place(paths.position[drawn.astype(np.int64)]).T),
+                "path": path_data(*view.place(points[drawn.astype(np.int64)]).T),
                 "distance": summary[f"distance_{measured.unit}"],
                 "mean_speed": summary[f"mean_speed_{measured.speed_unit}"],
                 "rest": 100 * summary[f"rest_{measured.time_unit}"] / summary[f"duration_{measured.time_unit}"],
@@ -113,36 +125,56 @@ def _track_rows(measured: Measurements, charts: Charts, view: "View") -> list[di
     return rows
 
 
-def _zone_rows(measured: Measurements) -> list[tuple[str, float, float, int]]:
-    """Name, time, share of all tracks' time, and visitors."""
+def _zone_rows(measured: Measurements) -> list[tuple[str, float, float, int, int]]:
+    """Name, time, share of all tracks' time, visitors and visits."""
     whole = measured.paths.row_seconds.sum() / measured.tick
     times = {
-        zone.name: measured.tracks[f"time_in_{zone.name}_{measured.time_unit}"].to_numpy() for zone in measured.zones
+        zone.name: measured.tracks[f"time_in_{zone.name}_{measured.time_unit}"].to_numpy()
+        for zone in measured.rules.zones
     }
-    return [(name, time.sum(), 100 * time.sum() / whole, int((time > 0).sum())) for name, time in times.items()]
-
-
-def _line_rows(measured: Measurements) -> list[tuple[str, str, float]]:
     return [
-        (line.name, direction, float(measured.tracks[f"crossings_{line.name}_{direction}"].sum()))
-        for line in measured.lines
-        for direction in line.directions
+        (
+            name,
+            time.sum(),
+            100 * time.sum() / whole,
+            int((time > 0).sum()),
+            int(measured.tracks[f"visits_{name}"].sum()),
+        )
+        for name, time in times.items()
     ]
 
 
+def _line_rows(measured: Measurements, charts: Charts) -> dict[str, Any]:
+    """Per line and direction, the crossings of the commonest classes and of all, and a chart of them over time."""
+    found = measured.crossings if measured.rules.lines else None
+    if found is None:
+        return {}
+    classes = []
+    if "class" in found.columns:
+        tally = found["class"].drop_nulls().value_counts().sort("count", "class", descending=[True, False])
+        classes = tally["class"].to_list()[:_LISTED_CLASSES]
+    ways = {
+        (line.name, way): found.filter(line=line.name, direction=way)
+        for line in measured.rules.lines
+        for way in line.directions
+    }
+    bars, step = charts.counts_over_time(
+        [part["time_s" if measured.timed else "frame"].to_numpy() for part in ways.values()]
+    )
+    rows = [
+        {"line": line, "direction": way, "all": len(part), "bars": drawn}
+        | {"classes": [int((part["class"] == name).sum()) for name in classes]}
+        for ((line, way), part), drawn in zip(ways.items(), bars)
+    ]
+    return {"classes": classes, "rows": rows, "step": step}
+
+
 def _moments(measured: Measurements) -> list[dict[str, Any]]:
-    """The most doubtful moments in time order, without those that repeat one already chosen."""
-    chosen: list[dict[str, Any]] = []
-    for moment in measured.doubts.head(50 * _LISTED_MOMENTS).iter_rows(named=True):
-        if len(chosen) < _LISTED_MOMENTS and not any(_same_event(moment, other) for other in chosen):
-            when = f"{clock(moment['time_s'], 1)} · " if measured.timed else ""
-            chosen.append(moment | {"when": f"{when}frame {moment['frame']:,}"})
-    return sorted(chosen, key=lambda moment: moment["frame"])
-
-
-def _same_event(one: dict[str, Any], other: dict[str, Any]) -> bool:
-    shared = {one["id"], one["other_id"]} & {other["id"], other["other_id"]} - {None}
-    return bool(shared) and one["first_frame"] <= other["last_frame"] and other["first_frame"] <= one["last_frame"]
+    """The most doubtful moments, in time order unless the tracker has said how sure it is of each id."""
+    moments = distinct(measured.doubts, _LISTED_MOMENTS)
+    for moment in moments:
+        moment["when"] = (f"{clock(moment['time_s'], 1)} · " if measured.timed else "") + f"frame {moment['frame']:,}"
+    return moments if "id_confidence" in measured.paths.table.extra else sorted(moments, key=lambda each: each["frame"])
 
 
 def _number(value: float | None) -> str:

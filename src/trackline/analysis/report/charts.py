@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from trackline.analysis.measure import Measurements
+from trackline.analysis.measure.tables import Measurements
 from trackline.indexing import runs
 from trackline.io.page import clock
 from trackline.tables import Source
@@ -16,6 +16,7 @@ WIDTH, HEIGHT = 1000, 100
 
 _TIME_BINS = 250
 _SPEED_BINS = 36
+_COUNT_BINS = 40
 
 
 def path_data(x: Floats, y: Floats) -> str:
@@ -76,8 +77,17 @@ class Charts:
     def speed_histogram(self) -> str:
         """Bars of how often each speed occurs."""
         counts, _ = np.histogram(self._speeds, _SPEED_BINS, (0, self._top))
-        width, heights = WIDTH / _SPEED_BINS, HEIGHT * counts / max(1, counts.max())
-        return "".join(f"M{i * width:.1f},{HEIGHT}v{-h:.1f}h{0.85 * width:.1f}v{h:.1f}Z" for i, h in enumerate(heights))
+        return _columns(counts / max(1, counts.max()), 1 / _SPEED_BINS)
+
+    def counts_over_time(self, series: list[Floats]) -> tuple[list[str], dict[str, float]]:
+        """Bars for each series of times, all to one scale; and the length of a bar's time and the highest count."""
+        rough = 6 * self._span / _COUNT_BINS
+        marks = (
+            ticks(0, rough, (1, 2, 5, 10, 15, 30, 60), 60) if self._measured.timed and rough > 6 else ticks(0, rough)
+        )
+        counts = [np.bincount(((times - self._start) / marks[1]).astype(np.int64)) for times in series]
+        most = max(1, *(int(each.max(initial=0)) for each in counts))
+        return [_columns(each / most, marks[1] / self._span) for each in counts], {"length": marks[1], "most": most}
 
     def timeline(self, track: int) -> dict[str, Any]:
         """One track's life, its speed, and the stretches in which it was unseen."""
@@ -107,6 +117,12 @@ class Charts:
 
     def _y(self, speeds: Floats) -> Floats:
         return np.repeat(HEIGHT * (1 - np.minimum(speeds / self._top, 1)), 2)
+
+
+def _columns(heights: Floats, width: float) -> str:
+    """Bars side by side. Their heights and width are shares of the chart's."""
+    bars = enumerate((HEIGHT * heights).tolist())
+    return "".join(f"M{i * width * WIDTH:.1f},{HEIGHT}v{-h:.1f}h{0.85 * width * WIDTH:.1f}v{h:.1f}Z" for i, h in bars)
 
 
 def _stretches(bins: Ints) -> list[slice]:

@@ -1,18 +1,21 @@
-"""The report's pictures: trajectories, the heat map, and thumbnails of doubtful moments."""
+"""The report's pictures: trajectories, the view from above, the heat map, and thumbnails of doubtful moments."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import cv2
 import numpy as np
 
-from trackline.analysis.measure import Measurements
 from trackline.analysis.measure.paths import Paths
+from trackline.analysis.measure.tables import Measurements
 from trackline.analysis.render.layer import Layer, bgr_colour, fixed, ink
-from trackline.analysis.render.overlay import draw_places
+from trackline.analysis.render.overlay import draw_names, draw_outlines
+from trackline.analysis.report.charts import ticks
 from trackline.io.pictures import data_url
 from trackline.io.video import Video
+from trackline.regions import Line, Region, anchor_points
 from trackline.types import Floats, Image, Size
 
 _MAP_SIDE = 1200
@@ -55,29 +58,79 @@ class View:
         return np.asarray(cv2.warpAffine(small, move, self.size, borderValue=_PAPER), np.uint8)
 
 
+def picture_points(measured: Measurements) -> Floats:
+    """(N, 2) where each row is drawn in the picture: its centre, or its feet if there is a ground plane."""
+    ground = measured.rules.ground
+    return anchor_points(measured.paths.table.box, ground.anchor) if ground else measured.paths.position
+
+
 def trajectories(measured: Measurements, view: View, backdrop: Image) -> Image:
     """Every track's path, with a dot where it ends, over a muted backdrop."""
-    paths, layer = measured.paths, Layer(view.size)
+    return _with_paths(measured, backdrop, view.place(picture_points(measured)), view.place)
+
+
+def from_above(measured: Measurements, picture: Image | None) -> dict[str, Any] | None:
+    """The paths on the ground, over the picture as seen from above, with a grid; and the side of the grid's squares."""
+    if (ground := measured.rules.ground) is None:
+        return None
+    walked = measured.motion.position[measured.motion.located]
+    shown = np.vstack([np.percentile(walked, (2, 98), axis=0), ground.world])
+    low, high = shown.min(axis=0), shown.max(axis=0)
+    extent = 1.2 * np.maximum(high - low, (high - low).max() / 2)
+    zoom, middle = _MAP_SIDE / extent.max(), (low + high) / 2
+    width, height = (zoom * extent).round().astype(int).tolist()
+    # The y axis points up, unless that would mirror the scene.
+    zooms = zoom * np.array([1, np.sign(np.linalg.det(ground.to_picture_matrix))])
+
+    def to_map(points: Floats) -> Floats:
+        return np.asarray((points - middle) * zooms + (width / 2, height / 2))
+
+    image = np.full((height, width, 3), _PAPER, np.uint8)
+    if picture is not None:
+        cells = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1) + (
+            0.5 - width / 2,
+            0.5 - height / 2,
+        )
+        source = np.nan_to_num(ground.to_picture(cells / zooms + middle) - 0.5, nan=-9).clip(-9, 30_000)
+        source = source.astype(np.float32).reshape(height, width, 2)
+        cv2.remap(picture, source[..., 0], source[..., 1], cv2.INTER_LINEAR, image, cv2.BORDER_TRANSPARENT)
+    layer, side = Layer((width, height)), ticks(0, extent.max() / 2)[1]
+    marks = np.arange(-20, 21)[:, None] * side + middle // side * side
+    for x, y in to_map(marks):
+        grid = [[[x, 0], [x, height]], [[0, y], [width, y]]]
+        layer.lines(list(fixed(np.array(grid))), ink((60, 60, 60), 0.35), 1)
+    layer.blend_into(image)
+    image = _with_paths(measured, image, to_map(measured.motion.position), lambda at: to_map(ground.to_world(at)))
+    return {"picture": data_url(image), "side": side, "shape": width / height}
+
+
+def _with_paths(measured: Measurements, backdrop: Image, points: Floats, to_map: Callable[[Floats], Floats]) -> Image:
+    """A muted backdrop with the tracks through `points`, and the places as `to_map` maps them from the picture."""
+    paths, layer = measured.paths, Layer((backdrop.shape[1], backdrop.shape[0]))
     image = np.asarray(cv2.addWeighted(backdrop, 0.6, backdrop, 0, 0.4 * backdrop[::8, ::8].mean()), np.uint8)
-    points = view.place(paths.position)
     # Rows that stay within one small cell add nothing to the line.
-    moved = np.diff((points / 2).round(), axis=0, prepend=np.nan).any(axis=1) | ~paths.follows
+    steps = np.diff((points / 2).round(), axis=0, prepend=np.nan)
+    moved = steps.any(axis=1) | ~paths.follows
     moved[paths.last] = True
-    width = 2 if paths.distance.sum() * view.zoom < 40 * _MAP_SIDE else 1
+    moved &= np.isfinite(points[:, 0])
+    width = 2 if 2 * np.nansum(np.hypot(*steps[paths.follows].T)) < 40 * _MAP_SIDE else 1
     for first, last in zip(paths.first.tolist(), paths.last.tolist()):
-        path = fixed(points[first : last + 1][moved[first : last + 1]])
-        colour = ink(bgr_colour(int(paths.table.id[first])))
-        layer.lines([path], colour, width)
-        layer.lines([path[[-1, -1]]], colour, 5 * width)
-    draw_places(layer, measured.zones, measured.lines, 1.6, view.place)
+        if len(path := fixed(points[first : last + 1][moved[first : last + 1]])):
+            colour = ink(bgr_colour(int(paths.table.id[first])))
+            layer.lines([path], colour, width)
+            layer.lines([path[[-1, -1]]], colour, 5 * width)
+    places: tuple[Region | Line, ...] = (*measured.rules.zones, *measured.rules.lines)
+    draw_outlines(layer, places, 1.6, to_map)
+    draw_names(layer, places, 1.6, to_map)
     layer.blend_into(image)
     return image
 
 
-def heat_map(paths: Paths, view: View, backdrop: Image) -> Image:
+def heat_map(measured: Measurements, view: View, backdrop: Image) -> Image:
     """Where the time was spent, on a square-root scale."""
+    paths = measured.paths
     columns, rows = (-(-side // _HEAT_CELL) for side in view.size)
-    cell = np.floor(view.place(paths.position) * (columns, rows) / view.size)
+    cell = np.floor(view.place(picture_points(measured)) * (columns, rows) / view.size)
     inside = ((cell >= 0) & (cell < (columns, rows))).all(axis=1)
     seconds = np.bincount((cell[inside] @ (1, columns)).astype(np.int64), paths.row_seconds[inside], rows * columns)
     heat = cv2.GaussianBlur(seconds.astype(np.float64).reshape(rows, columns), (0, 0), 2.2)

@@ -1,0 +1,436 @@
+"""`Measurements`: the tables of one recording, with the units in the column names."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from trackline.analysis.measure.paths import Paths, on_plane
+from trackline.analysis.measure.switch_candidates import find_doubts
+from trackline.errors import InputError
+from trackline.ground import KM_PER_H, Ground
+from trackline.indexing import runs
+from trackline.regions import PATIENCE, Line, Region, anchor_points
+from trackline.tables import DEFAULT_FPS, SOURCE_NAMES, Source, Tracks, class_labels
+from trackline.types import Bools, Floats, Ints
+
+TABLES = (
+    *("tracks", "frames", "bins", "counts", "crossings", "visits", "occupancy", "events"),
+    *("rests", "neighbours", "contacts", "group", "gaps", "doubts"),
+)
+
+_REST_BODIES_PER_SECOND = 0.15
+_BIN_SECONDS = 60.0
+_MOST_EMPTY = 1_000_000
+"""Frames and bins with no track get a row too, unless there are more than this."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How to measure. The fields are the arguments of `measure`."""
+
+    scale: float | None = None
+    unit: str = "mm"
+    ground: Ground | None = None
+    zones: tuple[Region, ...] = ()
+    lines: tuple[Line, ...] = ()
+    smooth: bool | None = None
+    rest_speed: float | None = None
+    contact_distance: float | None = None
+    bin_size: float | None = None
+    patience: float = PATIENCE
+
+    def __post_init__(self) -> None:
+        if self.ground and self.scale:
+            raise InputError(
+                "there is both a scale and a [ground]: the ground has its own unit, so leave out the scale"
+            )
+
+
+def is_timed(tracks: Tracks) -> bool:
+    """Whether the tracks' times are known, rather than assumed."""
+    return bool(tracks.footage.fps) or tracks.footage.times is not None
+
+
+class Measurements:
+    """Polars tables, each worked out when first used. `TABLES` lists them.
+
+    Attributes
+    ----------
+    paths, motion
+        The same rows in the picture, and as they are measured: on the ground and smoothed, if so chosen.
+    scale
+        Units of `motion` per reported `unit`.
+    tick
+        Seconds of the table's time column per reported `time_unit`, which is a second or a frame.
+    """
+
+    def __init__(self, tracks: Tracks, rules: Rules) -> None:
+        self.rules, self.paths, self.timed = rules, Paths(tracks, rules.patience), is_timed(tracks)
+        self.scale, self.unit = (
+            rules.scale or 1.0,
+            rules.ground.unit if rules.ground else rules.unit if rules.scale else "px",
+        )
+        self.tick = 1.0 if self.timed else 1 / DEFAULT_FPS
+        self.time_unit = "s" if self.timed else "frames"
+        self.speed_unit = f"{self.unit}_per_{'s' if self.timed else 'frame'}"
+        smooth = rules.ground is not None if rules.smooth is None else rules.smooth
+        self.motion = on_plane(self.paths, rules.ground, smooth=smooth) if smooth or rules.ground else self.paths
+
+    @cached_property
+    def tracks(self) -> pl.DataFrame:
+        """A row per track."""
+        motion, table, time = self.motion, self.paths.table, self.time_unit
+        first, last = motion.first, motion.last
+        distance, span = motion.total(motion.distance) / self.scale, (table.time[last] - table.time[first]) / self.tick
+        net, fastest = motion.displacement / self.scale, np.full(len(first), np.nan)
+        np.fmax.at(fastest, motion.track, self.speed)
+        columns = {
+            "first_frame": table.frame[first],
+            "last_frame": table.frame[last],
+            "unseen_frames": motion.total(motion.skipped + (table.source != Source.DETECTED)).astype(np.int64),
+            f"duration_{time}": span + motion.interval / self.tick,
+            f"distance_{self.unit}": distance,
+            f"moving_distance_{self.unit}": motion.total(motion.distance * ~self._resting) / self.scale,
+            f"displacement_{self.unit}": np.hypot(net[:, 0], net[:, 1]),
+            "heading_deg": self._heading(net),
+            **self.speed_columns("mean_", _ratio(distance * self.tick, motion.seen_seconds)),
+            **self.speed_columns("max_", fastest),
+            f"rest_{time}": motion.total(motion.seconds * self._resting) / self.tick,
+        }
+        columns |= self._place_totals(motion.track, len(first))
+        for index, zone in enumerate(self.rules.zones):
+            entries = self._rows_of("enter", index)
+            entered = np.full(len(first), np.nan)
+            np.fmin.at(entered, motion.track[entries], table.time[entries])
+            columns[f"visits_{zone.name}"] = np.bincount(motion.track[entries], minlength=len(first))
+            columns[f"latency_{zone.name}_{time}"] = (entered - table.time[first]) / self.tick
+        return _frame(self._who(first), columns)
+
+    @cached_property
+    def frames(self) -> pl.DataFrame:
+        """A row per track and frame. Steps are from the track's previous row, and empty in its first."""
+        motion, table, rows = self.motion, self.paths.table, np.arange(len(self.paths.table))
+        columns = self.position_columns() | {
+            f"distance_{self.unit}": np.where(motion.stepped, motion.distance / self.scale, np.nan),
+            **self.speed_columns("", self.speed),
+            "heading_deg": np.where(self._resting, np.nan, self._heading(motion.step)),
+        }
+        if {"heading", "angle"} <= table.extra.keys() and table["heading"].dtype.kind == "f":
+            columns["facing_deg"] = -table["heading"] % 360
+        columns["resting"] = pl.Series(self._resting).set(pl.Series(~motion.observed), None)
+        columns["source"] = pl.Series(SOURCE_NAMES).gather(table.source)
+        columns |= {f"in_{name}": inside for name, inside in self._inside.items()}
+        return _frame(self._when(rows), self._who(rows), columns).sort("frame", "id")
+
+    @cached_property
+    def bins(self) -> pl.DataFrame:
+        """A row per track and time bin. A step belongs to the bin in which it ends."""
+        motion, bins = self.motion, self._bin(self.paths.table.time)
+        first, last = runs(np.ones(len(bins), np.bool_), motion.follows & (bins == np.roll(bins, 1)))
+        part = np.repeat(np.arange(len(first)), last - first + 1)
+        present, distance, moving, resting = (
+            np.bincount(part, values, len(first))
+            for values in (
+                motion.row_seconds,
+                motion.distance,
+                *(motion.seconds * on for on in (motion.stepped, self._resting)),
+            )
+        )
+        columns = {
+            f"present_{self.time_unit}": present / self.tick,
+            f"distance_{self.unit}": distance / self.scale,
+            **self.speed_columns("mean_", _ratio(distance / self.scale * self.tick, moving)),
+            f"rest_{self.time_unit}": resting / self.tick,
+        }
+        return _frame(self._who(first), self._bin_edges(bins[first]), columns, self._place_totals(part, len(first)))
+
+    @cached_property
+    def events(self) -> pl.DataFrame:
+        """A row per event, in time order: the same that `Events` gives frame by frame."""
+        return self._events.drop("row", "index", "way")
+
+    @cached_property
+    def crossings(self) -> pl.DataFrame:
+        """A row per crossing of a line, in time order."""
+        return self.events.filter(event="crossing").drop("event").rename({"place": "line"})
+
+    @cached_property
+    def counts(self) -> pl.DataFrame:
+        """A row per time bin, place, direction and class, zeros included. A zone's directions are enter and exit."""
+        ways = [(zone.name, way) for zone in self.rules.zones for way in ("enter", "exit")]
+        ways += [(line.name, way) for line in self.rules.lines for way in line.directions]
+        found, time = self._events.filter(pl.col("index") >= 0), self.paths.table.time
+        found = found.with_columns(
+            direction=pl.coalesce("direction", "event"), bin=self._bin(time[found["row"].to_numpy()])
+        )
+        bins = _filled_range(self._bin(time), 1)
+        grid = _frame({"bin": bins}, self._bin_edges(bins))
+        grid = grid.join(pl.DataFrame(ways, {"place": pl.String, "direction": pl.String}, orient="row"), how="cross")
+        return self._tally(grid, found.with_columns(count=1), ["bin", "place", "direction"]).drop("bin")
+
+    @cached_property
+    def visits(self) -> pl.DataFrame:
+        """A row per visit to a zone. The latency is the time from the track's start to the entry."""
+        first, last, zones = self._visits
+        since = (
+            self.paths.table.time[first] - self.paths.table.time[self.paths.first[self.paths.track[first]]]
+        ) / self.tick
+        names = pl.Series([zone.name for zone in self.rules.zones], dtype=pl.String).gather(zones)
+        columns = {
+            f"latency_{self.time_unit}": since,
+            f"duration_{self.time_unit}": _sums(self.paths.row_seconds, first, last) / self.tick,
+            f"distance_{self.unit}": _sums(self.motion.distance, first + 1, last) / self.scale,
+        }
+        table = _frame(self._who(first), {"zone": names, "visit": first}, self._span(first, last), columns)
+        return table.with_columns(pl.col("visit").rank("ordinal").over("id", "zone")).sort("id", "first_frame", "zone")
+
+    @cached_property
+    def occupancy(self) -> pl.DataFrame:
+        """A row per frame, zone and class: how many tracks are on a visit, including those that are hidden."""
+        (first, last, zones), table = self._visits, self.paths.table
+        frames = _filled_range(table.frame, self.paths.stride)
+        when: dict[str, Any] = {"frame": frames}
+        if self.timed and len(table):
+            known, rows = np.unique(table.frame, return_index=True)
+            when["time_s"] = np.interp(frames, known, table.time[rows])
+        names = pl.Series("zone", [zone.name for zone in self.rules.zones], pl.String)
+        steps = np.append(np.searchsorted(frames, table.frame[first]), np.searchsorted(frames, table.frame[last]) + 1)
+        changes = _frame(
+            self._who(np.tile(first, 2)),
+            {"zone": names.gather(np.tile(zones, 2)), "step": steps, "count": np.repeat([1, -1], len(first))},
+        )
+        grid = _frame(when, {"step": np.arange(len(frames))}).join(names.to_frame(), how="cross")
+        found = self._tally(grid, changes, ["step", "zone"]).drop("step")
+        return found.with_columns(pl.col("count").cum_sum().over(name for name in ("zone", "class") if name in found))
+
+    @cached_property
+    def rests(self) -> pl.DataFrame:
+        """A row per bout of rest, with where it began. The bouts add up to each track's time at rest."""
+        first, last = runs(self._resting, self.motion.unbroken)
+        columns = {f"duration_{self.time_unit}": _sums(self.motion.seconds, first, last) / self.tick}
+        place = {name: values[first] for name, values in self.position_columns().items()}
+        return _frame(self._who(first), self._span(first - 1, last), columns, place)
+
+    @cached_property
+    def neighbours(self) -> pl.DataFrame:
+        """A row per track and frame, with the nearest other track in its arena."""
+        rows, (nearest, distance, _) = np.arange(len(self.paths.table)), self._neighbours
+        other = pl.Series(self.paths.table.id[nearest]).set(pl.Series(nearest < 0), None)
+        columns = {"nearest_id": other, f"nearest_distance_{self.unit}": distance / self.scale}
+        return _frame(self._when(rows), self._who(rows), columns).sort("frame", "id")
+
+    @cached_property
+    def contacts(self) -> pl.DataFrame:
+        """A row per unbroken stretch in which two tracks are within the contact distance."""
+        motion, pairs = self.motion, self._neighbours[2]
+        one, other = pairs[np.lexsort((pairs[:, 0], motion.track[pairs[:, 1]], motion.track[pairs[:, 0]]))].T
+        joined = (np.diff(one, prepend=-2) == 1) & (np.diff(other, prepend=-2) == 1)
+        first, last = runs(np.ones(len(one), np.bool_), joined & motion.unbroken[one] & motion.unbroken[other])
+        apart = np.linalg.norm(motion.position[one] - motion.position[other], axis=1) / self.scale
+        columns = {
+            f"duration_{self.time_unit}": (np.subtract(*motion.table.time[one[[last, first]]]) + motion.interval)
+            / self.tick,
+            f"least_distance_{self.unit}": np.minimum.reduceat(apart, first),
+        }
+        second = {f"other_{name}": values for name, values in self._who(other[first]).items() if name != "arena"}
+        found = _frame(self._who(one[first]), second, self._span(one[first], one[last]), columns)
+        return found.sort("first_frame", "id", "other_id")
+
+    @cached_property
+    def group(self) -> pl.DataFrame:
+        """A row per frame, arena and class. Polarisation is the length of the mean unit vector of those that move."""
+        motion, rows = self.motion, np.arange(len(self.paths.table))
+        moves = motion.observed & ~self._resting & (motion.distance > 0)
+        x, y = (_ratio(axis, motion.distance * moves) for axis in motion.step.T)
+        columns = {"x": x, "y": y, "nearest": self._neighbours[1] / self.scale, "speed": self.speed}
+        keys = self._when(rows) | {name: values for name, values in self._who(rows).items() if name != "id"}
+        mean_direction = (pl.col("x").mean() ** 2 + pl.col("y").mean() ** 2).sqrt()
+        summary = {
+            "count": pl.len(),
+            f"mean_speed_{self.speed_unit}": pl.col("speed").mean(),
+            f"mean_nearest_distance_{self.unit}": pl.col("nearest").mean(),
+            "polarisation": pl.when(pl.col("x").count() > 1).then(mean_direction),
+        }
+        return _frame(keys, columns).group_by(list(keys)).agg(**summary).sort(list(keys))
+
+    @cached_property
+    def gaps(self) -> pl.DataFrame:
+        """A row per stretch of frames in which a track is missing, predicted or filled."""
+        found = self.paths.gaps
+        return _frame(self._who(found["before"].to_numpy()), found.drop("id", "before", "after").to_dict())
+
+    @cached_property
+    def doubts(self) -> pl.DataFrame:
+        """A row per moment worth checking by eye, the most doubtful first, with the `edit` that would mend it."""
+        found = find_doubts(self.paths)
+        rows, rest = found["row"].to_numpy(), found.select("other_id", "first_frame", "last_frame", "doubt", "edit")
+        return _frame(self._when(rows), {"kind": found["kind"]}, self._who(rows), rest.to_dict())
+
+    @cached_property
+    def speed(self) -> Floats:
+        """Per row of `paths`, the speed of the step into it, in `speed_unit`."""
+        return np.asarray(self.motion.speed / self.scale * self.tick)
+
+    def position_columns(self) -> dict[str, Any]:
+        """Per row of `paths`, x and y under their column names."""
+        return {f"{axis}_{self.unit}": values / self.scale for axis, values in zip("xy", self.motion.position.T)}
+
+    def speed_columns(self, prefix: str, speed: Floats) -> dict[str, Any]:
+        """Speeds under their column name, and in km/h too if they are in metres a second."""
+        more = {f"{prefix}speed_km_per_h": KM_PER_H * speed} if self.speed_unit == "m_per_s" else {}
+        return {f"{prefix}speed_{self.speed_unit}": speed} | more
+
+    @cached_property
+    def _resting(self) -> Bools:
+        motion = self.motion
+        if self.rules.rest_speed is None:
+            return motion.resting(_REST_BODIES_PER_SECOND * motion.body / max(1.0, 10 * motion.interval))
+        return motion.resting(self.rules.rest_speed * self.scale / self.tick)
+
+    @cached_property
+    def _inside(self) -> dict[str, Bools]:
+        points = {
+            anchor: anchor_points(self.paths.table.box, anchor) for anchor in {z.anchor for z in self.rules.zones}
+        }
+        return {zone.name: zone.contains(points[zone.anchor]) for zone in self.rules.zones}
+
+    @cached_property
+    def _events(self) -> pl.DataFrame:
+        """`events`, with each one's `row` of `paths`, the `index` of its place (zones first) and its `way`."""
+        from trackline.analysis.events import KINDS, Events
+
+        rules, order = self.rules, self.paths.frame_order
+        watcher = Events(rules.zones, rules.lines, patience=rules.patience)
+        found = np.concatenate(
+            [watcher.records(self.paths.table.take(order), self.paths.stride), watcher.last_records()]
+        )
+        found = found[np.lexsort((found["place"], found["kind"], found["id"], found["frame"]))]
+        rows, index, way = order[found["row"]], found["place"], found["way"]
+        names = [None, *(place.name for place in watcher.places)]
+        ways = [None] * 2 * (len(rules.zones) + 1) + [name for line in rules.lines for name in line.directions]
+        who = self._who(rows)
+        if "class" in who:
+            labelled = Tracks.of(
+                rows, np.zeros((len(rows), 4)), class_id=found["class_id"], class_names=self.paths.table.class_names
+            )
+            who["class"] = class_labels(labelled)
+        columns = {
+            "place": pl.Series(names, dtype=pl.String).gather(index + 1),
+            "direction": pl.Series(ways, dtype=pl.String).gather(2 * index + 2 + way),
+        }
+        kinds = {"event": pl.Series(KINDS).gather(found["kind"])}
+        return _frame(self._when(rows), kinds, who, columns, {"row": rows, "index": index.copy(), "way": way.copy()})
+
+    @cached_property
+    def _visits(self) -> tuple[Ints, Ints, Ints]:
+        """The first row, last row and zone of each visit."""
+        entries, exits = (self._events.filter(event=kind).sort("index", "row") for kind in ("enter", "exit"))
+        return entries["row"].to_numpy(), (exits["row"] + exits["way"] - 1).to_numpy(), entries["index"].to_numpy()
+
+    @cached_property
+    def _neighbours(self) -> tuple[Ints, Floats, Ints]:
+        """Per row, the nearest row (or -1) and its distance; and (N, 2) pairs of rows in contact."""
+        from trackline.analysis.measure.kernels import find_neighbours
+
+        motion, contact = self.motion, self.rules.contact_distance
+        arena = (
+            self._labels["arena"].rank("dense").fill_null(0).to_numpy()[motion.track] if "arena" in self._labels else 0
+        )
+        group = np.unique(motion.table.frame, return_inverse=True)[1] * (np.max(arena, initial=0) + 1) + arena
+        reach = motion.body / 2 if contact is None else np.full(len(group), contact * self.scale / 2)
+        order = np.lexsort((motion.position[:, 0], group))
+        return find_neighbours(order[motion.located[order]], group.astype(np.int64), motion.position, reach)
+
+    @cached_property
+    def _labels(self) -> dict[str, pl.Series]:
+        """Each track's commonest class, and its arena."""
+        paths, table = self.paths, self.paths.table
+        labels = {}
+        if (table.class_id >= 0).any():
+            votes = pl.DataFrame({"track": paths.track, "class": class_labels(table)})
+            commonest = pl.col("class").drop_nulls().mode().sort().first()
+            labels["class"] = votes.group_by("track", maintain_order=True).agg(commonest)["class"]
+        if "arena" in table.extra:
+            labels["arena"] = pl.Series(table.extra["arena"][paths.first].tolist(), strict=False)
+        return labels
+
+    def _rows_of(self, event: str, place: int, way: int = 0) -> Ints:
+        return self._events.filter(event=event, index=place, way=way)["row"].to_numpy()
+
+    def _place_totals(self, part: Ints, parts: int) -> dict[str, Any]:
+        """The time in each zone and the crossings of each line, summed over the rows of each `part`."""
+        totals: dict[str, Any] = {}
+        for name, inside in self._inside.items():
+            totals[f"time_in_{name}_{self.time_unit}"] = (
+                np.bincount(part, self.paths.row_seconds * inside, parts) / self.tick
+            )
+        for index, line in enumerate(self.rules.lines, len(self.rules.zones)):
+            for way, direction in enumerate(line.directions):
+                rows = self._rows_of("crossing", index, way)
+                totals[f"crossings_{line.name}_{direction}"] = np.bincount(part[rows], minlength=parts)
+        return totals
+
+    def _tally(self, grid: pl.DataFrame, found: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+        """Each row of `grid`, once for each class, with the sum of the `count` of the `found` rows with its keys."""
+        if "class" in found.columns:
+            found, keys = found.with_columns(pl.col("class").fill_null("")), [*keys, "class"]
+            classes = pl.concat([self._labels["class"].fill_null(""), found["class"]]).unique().sort()
+            grid = grid.join(classes.to_frame(), how="cross")
+        sums = found.group_by(keys).agg(pl.col("count").sum().cast(pl.Int64))
+        joined = grid.with_row_index("order").join(sums, keys, "left").sort("order").drop("order")
+        return joined.with_columns(pl.col("count").fill_null(0))
+
+    def _bin(self, time: Floats) -> Ints:
+        return np.floor(time / (self._bin_size * self.tick) + 1e-9).astype(np.int64)
+
+    @property
+    def _bin_size(self) -> float:
+        return self.rules.bin_size or _BIN_SECONDS / self.tick
+
+    def _bin_edges(self, bins: Ints) -> dict[str, Any]:
+        return {
+            f"bin_{edge}_{self.time_unit}": (bins + add) * self._bin_size for add, edge in enumerate(("start", "end"))
+        }
+
+    def _who(self, rows: Ints) -> dict[str, Any]:
+        track = self.paths.track[rows]
+        return {"id": self.paths.table.id[rows]} | {name: labels.gather(track) for name, labels in self._labels.items()}
+
+    def _when(self, rows: Ints) -> dict[str, Any]:
+        table = self.paths.table
+        return {"frame": table.frame[rows]} | ({"time_s": table.time[rows]} if self.timed else {})
+
+    def _span(self, first: Ints, last: Ints) -> dict[str, Any]:
+        table = self.paths.table
+        start = {"start_s": table.time[first]} if self.timed else {}
+        return {"first_frame": table.frame[first], "last_frame": table.frame[last]} | start
+
+    def _heading(self, step: Floats) -> Floats:
+        """Degrees from the x axis: anticlockwise on the screen, or towards the ground's y axis. NaN for no step."""
+        up = step[:, 1] if self.rules.ground else -step[:, 1]
+        return np.where(step.any(axis=1), np.degrees(np.arctan2(up, step[:, 0])) % 360, np.nan)
+
+
+def _frame(*parts: dict[str, Any]) -> pl.DataFrame:
+    return pl.DataFrame({name: values for part in parts for name, values in part.items()}, nan_to_null=True)
+
+
+def _ratio(top: Floats, bottom: Any) -> Floats:
+    return np.asarray(top / np.where(bottom, bottom, np.nan))
+
+
+def _sums(values: Floats, first: Ints, last: Ints) -> Floats:
+    """The sum of each stretch of rows, both ends included."""
+    running = np.append(0, np.cumsum(values))
+    return np.asarray(running[last + 1] - running[first])
+
+
+def _filled_range(values: Ints, step: int) -> Ints:
+    """Every `step`-th number from the least value to the greatest, and the values themselves."""
+    present = np.unique(values)
+    if not len(present) or (present[-1] - present[0]) // step > len(present) + _MOST_EMPTY:
+        return present
+    return np.union1d(present, np.arange(present[0], present[-1], step))
