@@ -6,6 +6,7 @@ from trackline.types import Floats, Size
 
 OUTWARD = np.array([-1.0, -1.0, 1.0, 1.0])
 """The direction in which each edge of a box moves when it grows."""
+_DOUBTFUL = 0.2  # a keypoint with less than this share of its pose's best confidence does not shape the box
 
 
 def to_corners(sized: Floats, *, centred: bool) -> Floats:
@@ -98,3 +99,26 @@ def keypoint_hulls(keypoints: Floats) -> Floats:
     """(N, 4) the box around each row of (N, K, 2 or 3) keypoints, less those that are NaN. NaN if all are."""
     points = keypoints[:, :, :2]
     return np.hstack([np.fmin.reduce(points, axis=1, initial=np.nan), np.fmax.reduce(points, axis=1, initial=np.nan)])
+
+
+def pose_size(keypoints: Floats) -> float:
+    """The median length, in pixels, of the longer side of (N, K, 2 or 3) poses. 0 if none has two points."""
+    lengths = sizes(_confident_hulls(keypoints)).max(axis=1)
+    return float(np.median(lengths[lengths > 0])) if (lengths > 0).any() else 0.0
+
+
+def pose_boxes(keypoints: Floats, size: float) -> Floats:
+    """(N, 4) the box around each of (N, K, 2 or 3) poses, grown about its centre until no side is under `size`.
+
+    A pose that is partly hidden, or lies along a line, so keeps a box that overlaps its box in the next frame.
+    """
+    hulls = _confident_hulls(keypoints)
+    return to_corners(np.hstack([centres(hulls), np.maximum(sizes(hulls), size)]), centred=True)
+
+
+def _confident_hulls(keypoints: Floats) -> Floats:
+    if keypoints.shape[2] == 2:
+        return keypoint_hulls(keypoints)
+    confidence = np.nan_to_num(keypoints[:, :, 2:])
+    doubtful = confidence < _DOUBTFUL * confidence.max(axis=1, keepdims=True, initial=0)
+    return keypoint_hulls(np.where(doubtful, np.nan, keypoints))

@@ -48,6 +48,21 @@ def text_of(lengths: Ints) -> str:
     return str(codes.astype(np.uint8).tobytes().decode())
 
 
+def without_overlaps(texts: NDArray[Any]) -> NDArray[Any]:
+    """The RLE strings of one picture's masks, each less the pixels of those before it. Emptied ones become ""."""
+    runs = Runs.parse(texts)
+    order = np.argsort(runs.start)
+    if (runs.start[order][1:] >= runs.stop[order][:-1]).all():
+        return texts
+    edges = np.union1d(runs.start, runs.stop)
+    owner = np.full(len(edges), len(texts))  # of the pixels from each edge to the next
+    first, stop = np.searchsorted(edges, runs.start), np.searchsorted(edges, runs.stop)
+    run, step = expand(stop - first)
+    np.minimum.at(owner, first[run] + step, expand(np.diff(runs.first))[0][run])
+    kept = [edges[np.diff(owner == mask, prepend=False)] for mask in range(len(texts))]
+    return np.array([text_of(run_lengths(own, n)) if len(own) else "" for own, n in zip(kept, runs.pixels)], object)
+
+
 class Runs(NamedTuple):
     """The foreground runs of N masks, one mask after another. A kernel can take it as it is."""
 

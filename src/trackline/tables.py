@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from trackline.boxes import centres, sizes
-from trackline.errors import InputError
+from trackline.errors import InputError, MissingExtraError
 from trackline.types import Float32s, Floats, Ints, Size
 
 if TYPE_CHECKING:
@@ -59,6 +60,10 @@ class Footage:
     """Width and height of the upright picture, in pixels."""
     times: Floats | None = None
     """The true time of each frame in seconds, frame 1 first, including the frames that have no row."""
+    first_frame: int | None = 1
+    """The number that the input file gave to frame 1: 0 or 1. `None` if it does not say and has no frame 0."""
+    video_record: dict[str, Any] | None = None
+    """How a SLEAP file names its video, for the SLEAP file that is written."""
 
     def time_of(self, frame: Ints) -> Floats:
         """Seconds at each frame number: the true times if known, else steady at `fps` (or 30) from 0."""
@@ -144,6 +149,12 @@ class Detections:
         """The skeleton's names, or else kp0, kp1 and so on."""
         count = 0 if self.keypoints is None else self.keypoints.shape[1]
         return self.skeleton.names if self.skeleton and count else tuple(f"kp{place}" for place in range(count))
+
+    def poses(self) -> tuple[Floats, Skeleton]:
+        """(N, K, 3) keypoints and their skeleton. In a table with none, the centre and score are the one keypoint."""
+        if self.keypoints is None:
+            return np.column_stack([self.centre, self.score])[:, None], Skeleton(("centre",))
+        return self.keypoints, self.skeleton or Skeleton(self.keypoint_names)
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
         """The rows picked by an index array, mask or slice."""
@@ -267,6 +278,17 @@ class Tracks(Detections):
         array = np.full(shape, np.nan)
         array[self.frame - 1, place] = column
         return array
+
+    def to_movement(self) -> Any:
+        """The `poses` as an xarray data set of the library movement, with an individual per id."""
+        if find_spec("movement") is None:
+            raise MissingExtraError("to_movement needs movement, which is not installed: pip install movement")
+        from movement.io.load_poses import from_numpy
+
+        keypoints, skeleton = self.poses()
+        poses = self.to_array(keypoints).transpose(0, 3, 2, 1)
+        names = [f"track_{id}" for id in np.unique(self.id)]
+        return from_numpy(poses[:, :2], poses[:, 2], names, list(skeleton.names), self.footage.fps, "trackline")
 
 
 def _picks_all(rows: NDArray[Any] | slice, count: int) -> bool:

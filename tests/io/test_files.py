@@ -93,7 +93,7 @@ def test_columns_are_found_by_name(saved, text):
         (MOT + "3,3,n/a,2,3,4,1", "line 4: x is 'n/a'"),
         (MOT + "2.5,3,1,2,3,4,1", "line 4: frame is '2.5': a whole number"),
         (MOT + "1e30,3,1,2,3,4,1", "line 4: .*limit"),
-        (CSV + "0,3,1,2,3,4,1", "line 5: .*count from 1"),
+        (CSV + "-1,3,1,2,3,4,1", "line 5: .*count from 1"),
         (CSV + "3,3,1,2,3,4,1,9", "line 5: .*header has fewer columns"),
         (MOT * 20 + "3,3,1,2,3,4,1,9", "line 61: 8 columns"),
         ('frame,x,y\n1,"1,234",5\n', "line 2: x is '1,234'.*thousands"),
@@ -108,7 +108,7 @@ def test_columns_are_found_by_name(saved, text):
         ("frame,time,x,y\n1,0,3,4\n2,#REF!,3,4\n", "line 3: time is '#REF!'"),
         ("video,frame,x,y\na,1,3,4\nb,1,3,4\n", "several sequences"),
         ("Hello\n", "not a table"),
-        (CSV.encode("utf-16"), "UTF-8"),
+        (bytes(range(256)), "UTF-8"),
     ],
 )
 def test_a_file_that_could_be_misread_is_refused_with_its_cause(saved, content, message):

@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from trackline import InputError, Tracks, evaluate, read_detections, read_tracks
+from trackline import InputError, Tracks, evaluate, read_detections, read_tracks, rle, write_tracks
 from trackline.metrics import counts, pairs
 from trackline.metrics.truth import Truth
 
@@ -71,9 +71,9 @@ def test_a_repeated_id_is_named(files):
         evaluate(twice.take(slice(1)), twice)
 
 
-def test_zero_based_and_overlong_results_are_reported(files, cli, tmp_path):
+def test_a_result_from_frame_0_is_shifted_and_an_overlong_one_reported(files, cli, tmp_path):
     truth, zero, long = files(s__gt__gt=rows([1, 2]), zero=rows([0, 1]), long=rows([1, 2, 3]))
-    assert "frames count from 1" in cli("eval", truth, zero).err
+    assert "counts frames from 0" in cli("eval", truth, zero).err and evaluate(truth, zero).hota == 100
     assert "goes on to frame 3" in cli("eval", truth, long).err
     (tmp_path / "s/seqinfo.ini").write_text("[Sequence]\nseqLength=2\n")
     outcome = cli("eval", truth, long)
@@ -129,6 +129,22 @@ def test_kitti_needs_to_know_a_results_class(files):
     with pytest.raises(InputError, match="--class"):
         evaluate(truth, found)
     assert evaluate(truth, found, only_class="Car").hota == 100
+
+
+def test_masks_are_scored_by_their_pixels_and_written_without_overlaps(tmp_path):
+    def table(masks, **columns):
+        extra = {"mask": rle.encode(masks), "mask_size": np.array([[4, 4]] * len(masks))}
+        return Tracks.of([1] * len(masks), [[0, 0, 4, 4]] * len(masks), id=range(len(masks)), extra=extra, **columns)
+
+    lower, full = np.tri(4), np.ones((4, 4))
+    assert (evaluate(table([lower]), table([full])).motp, evaluate(table([lower]), table([lower.T])).tp) == (62.5, 0)
+    found = table([full, lower, np.eye(4)], score=[0.5, 0.9, 0.1], class_id=[0, 1, 1], class_names=("person", "car"))
+    write_tracks(found, tmp_path / "found.txt", format="mots")
+    back = read_tracks(tmp_path / "found.txt")
+    assert (back.class_id.tolist(), back.masks.tolist()) == ([1, 2], rle.encode([lower, 1 - lower]).tolist())
+    assert (evaluate(back, found).classes["car"].tp, evaluate(back, found, only_class=2)["GT_Dets"]) == (1, 1)
+    with pytest.raises(InputError, match=r"the result has no masks.*--rules mot15"):
+        evaluate(back, Tracks.of([1], [[0, 0, 4, 4]], id=[1]))
 
 
 def test_batches_and_row_order_change_nothing(shared, monkeypatch):

@@ -110,3 +110,29 @@ def test_random_crowds_with_empty_frames(seed):
         "num_tracker_ids": found.id.max() + 1,
     }
     assert_agrees(evaluate(truth, found), reference({"only": data}))
+
+
+def mots_reference(truth, results, lengths):
+    pytest.importorskip("pycocotools")
+    config = {"GT_FOLDER": str(truth), "TRACKERS_FOLDER": str(results.parent), "TRACKERS_TO_EVAL": [results.name]}
+    config |= {"TRACKER_SUB_FOLDER": "", "SEQ_INFO": lengths, "GT_LOC_FORMAT": "{gt_folder}/{seq}/gt/gt.txt"}
+    dataset = trackeval.datasets.KittiMOTS(QUIET | config)
+    return {kind: reference(preprocessed(dataset, results.name, lengths, kind)) for kind in ("car", "pedestrian")}
+
+
+@pytest.mark.parametrize("rewritten", [False, True])
+def test_masks_by_the_mots_rules(shared, tmp_path, rewritten):
+    truth, lengths = shared / "data/formats/mots", {"kitti-0002": 233, "kitti-0014": 106}
+    for name in lengths:
+        source = truth / name / "track_rcnn.txt"
+        if rewritten:  # and with nothing in frame 0
+            tracks = read_tracks(source)
+            write_tracks(tracks.take(tracks.frame > 1), tmp_path / f"{name}.txt", format="mots")
+            kept = [line for line in source.read_text().splitlines() if not line.startswith("0 ")]
+            assert (tmp_path / f"{name}.txt").read_text().splitlines() == kept
+        else:
+            shutil.copyfile(source, tmp_path / f"{name}.txt")
+    scores = evaluate(truth, tmp_path)
+    assert (scores.rules, scores.similarity) == ("mots", "mask overlap")
+    for kind, expected in mots_reference(truth, tmp_path, lengths).items():
+        assert_agrees(scores.classes[kind], expected)

@@ -13,7 +13,7 @@ def command(
     as_json: Annotated[bool, Option("--json", help="Print every figure and switch as one JSON object.")] = False,
     switches: Annotated[bool, Option("--switches", help="List every id switch, not just the first ten.")] = False,
     rules: Annotated[
-        str | None, Option(help="mot15, mot17, mot20 or kitti. By default chosen from the ground truth.")
+        str | None, Option(help="mot15, mot17, mot20, kitti, visdrone or mots. By default chosen from the truth.")
     ] = None,
     only_class: Annotated[str | None, Option("--class", help="Score one class alone, by name or number.")] = None,
     distance: Annotated[

@@ -17,8 +17,9 @@ Header = dict[str, Any]
 def write_archive(path: PathLike, kind: str, version: int, header: Header, arrays: Arrays) -> None:
     """Write the arrays under exactly this name."""
     text = json.dumps({"kind": kind, "format": version, **header})
+    named: dict[str, Any] = {"header": np.array(text), **arrays}
     with atomic(path) as temporary, temporary.open("wb") as file:
-        np.savez_compressed(file, header=np.array(text), allow_pickle=False, **arrays)
+        np.savez_compressed(file, **named)
 
 
 def read_archive(path: PathLike, kind: str, version: int) -> tuple[Header, Arrays]:

@@ -16,17 +16,26 @@ _VIDEOS = (
     ".mjpg .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .vob .webm .wmv .y4m"
 )
 VIDEO_SUFFIXES = frozenset(_VIDEOS.split())
-TABLE_SUFFIXES = (".txt", ".csv", ".parquet", ".kitti", ".tsv", ".jsonl", ".pq")
-UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".json", ".npy", ".npz", ".pkl", ".zip", ".gz", ".h5", ".xml")
+TABLE_SUFFIXES = (".txt", ".csv", ".parquet", ".kitti", ".tsv", ".jsonl", ".pq", ".slp")
+OTHER_TABLE_SUFFIXES = (".json", ".h5")
+"""The extensions that are read when a file is named, but are too common to be taken from a folder."""
+UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".pkl", ".zip", ".gz", ".xml")
 """The extensions of table formats that are not read. The error names the format."""
 
-FORMATS = {".txt": "mot", ".kitti": "kitti", ".csv": "csv", ".parquet": "parquet", ".jsonl": "jsonl"}
-"""The format that tracks are written in, by extension."""
+SUFFIX_OF = {
+    **{"mot": ".txt", "kitti": ".txt", "mots": ".txt", "kitti-mots": ".txt"},
+    **{"csv": ".csv", "parquet": ".parquet", "jsonl": ".jsonl", "dlc": ".csv", "slp": ".slp", "sleap-analysis": ".h5"},
+}
+"""The formats that tracks are written in, and the extension that each gets in a folder."""
+FORMATS = {suffix: format for format, suffix in reversed(SUFFIX_OF.items())} | {".kitti": "kitti"}
+"""The format that an extension picks: the first that has it."""
+TEXT_FORMATS = tuple(format for format, suffix in SUFFIX_OF.items() if suffix in (".txt", ".csv", ".jsonl"))
 CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 """The container that video is written in, by extension."""
 STILL_SUFFIXES = tuple(suffix for suffix in PICTURE_SUFFIXES if suffix != ".pgm")
 """The extensions of the picture formats that are written."""
 
+_LABEL = re.compile(rb"\d+(\.0*)?([ \t]+(-?0(\.\d*)?|1(\.0\d*)?|-?\d(\.\d*)?e-\d+)){4}(\s|$)", re.IGNORECASE)
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 
 
@@ -73,7 +82,7 @@ def is_footage(path: Path) -> bool:
     suffix = path.suffix.lower()
     if suffix in VIDEO_SUFFIXES or suffix in PICTURE_SUFFIXES:
         return True
-    if suffix in TABLE_SUFFIXES + UNREAD_SUFFIXES or not path.is_file():
+    if suffix in TABLE_SUFFIXES + OTHER_TABLE_SUFFIXES + UNREAD_SUFFIXES or not path.is_file():
         return False
     with path.open("rb") as file:
         return b"\0" in file.read(1024)
@@ -84,7 +93,26 @@ def is_table(source: Any) -> bool:
     if not is_path(source):
         return not hasattr(source, "is_still")
     path = Path(source)
-    return path.suffix.lower() in TABLE_SUFFIXES or (path.is_file() and not is_footage(path))
+    return path.suffix.lower() in TABLE_SUFFIXES or (path.is_file() and not is_footage(path)) or holds_only_labels(path)
+
+
+def label_files(folder: Path) -> list[Path]:
+    """The files that may be YOLO labels, by name."""
+    return sorted(path for path in folder.glob("[!.]*.[tT][xX][tT]") if path.stem.lower() != "classes")
+
+
+def is_label_folder(path: Path) -> bool:
+    """Whether a folder holds YOLO labels: its first text file with content starts with a class and four fractions."""
+    for label in label_files(path) if path.is_dir() else ():
+        with label.open("rb") as file:
+            if start := file.read(256).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n"):
+                return _LABEL.match(start) is not None
+    return False
+
+
+def holds_only_labels(path: Path) -> bool:
+    """Whether an input is a folder of YOLO labels. One that has the pictures too is a folder of pictures."""
+    return is_label_folder(path) and not pictures_in(path)
 
 
 def names_folder(out: PathLike | None, inputs: Sequence[PathLike], suffixes: Collection[str], *, spread: bool) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from trackline.checks import Jobs, Positive, checked
 from trackline.cpus import usable_cores
 from trackline.errors import InputError, unknown
-from trackline.io.kinds import is_path, name_of
+from trackline.io.kinds import is_label_folder, is_path, name_of
 from trackline.io.tables.dataset import find_sequences, find_table, list_tables
 from trackline.metrics.rules import RULES
 from trackline.metrics.scores import Scores
@@ -46,7 +46,8 @@ def evaluate(
     truth, tracks
         Two tables or files (see `read_tracks`); or a data set folder and a folder with a file per sequence.
     rules
-        "mot15", "mot17", "mot20" or "kitti". By default they are chosen from the ground truth.
+        "mot15", "mot17", "mot20", "kitti", "visdrone" or "mots", which scores masks. By default they are chosen
+        from the ground truth.
     only_class
         Score one class alone, by name or number.
     distance
@@ -71,7 +72,7 @@ def evaluate(
 
 
 def _is_folder(source: Any) -> bool:
-    return is_path(source) and Path(source).is_dir()
+    return is_path(source) and Path(source).is_dir() and not is_label_folder(Path(source))
 
 
 def _find_truths(folder: Path, tracks: Any) -> dict[str, Path | None]:

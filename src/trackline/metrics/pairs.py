@@ -10,6 +10,7 @@ from trackline.core.compiler.jit import lean_kernel
 from trackline.core.table_matching import best_matches, frame_spans, list_frames
 from trackline.errors import InputError
 from trackline.indexing import distinct
+from trackline.rle import Runs
 from trackline.types import Bools, Floats, Ints
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -97,18 +98,28 @@ class Comparison:
     """The true rows whose matching found box is removed, and so is neither right nor wrong."""
     excused: Bools
     """The found rows that count only if they match a true one."""
+    masks: tuple[Runs, Runs] | None = None
+    """The true and the found masks, if their IoU is the similarity. The boxes then only say which pairs may overlap."""
 
     def pairs(self) -> Iterator[Pairs]:
         """Yield the similar pairs of scored rows, and mark as not scored the found rows that the rules remove."""
         true, found = self.true, self.found
         has_rules = self.distractor.any() or self.excused.any()
         for pairs in list_pairs(true.frame, true.box, found.frame, found.box, self.measure):
+            if self.masks is not None:
+                pairs = _mask_overlaps(pairs, *self.masks)
             if has_rules:
                 close = pairs.take(pairs.similarity >= MATCH)
                 matched = close.take(best_matches(close.true, close.found, close.similarity))
                 found.scored[matched.found] = ~self.distractor[matched.true]
             scored = true.scored[pairs.true] & found.scored[pairs.found]
             yield pairs if scored.all() else pairs.take(scored)
+
+
+def _mask_overlaps(pairs: Pairs, true: Runs, found: Runs) -> Pairs:
+    shared = true.intersections(pairs.true, found, pairs.found)
+    union = true.areas()[pairs.true] + found.areas()[pairs.found] - shared
+    return Pairs(pairs.true, pairs.found, shared / np.maximum(union, 1)).take(shared > 0)
 
 
 @lean_kernel

@@ -1,18 +1,20 @@
 """The benchmarks' rules: which true rows are scored, and which found rows are ignored."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trackline.core.table_matching import COVER
 from trackline.errors import InputError, unknown
+from trackline.io.tables.encoding import MOTS_CLASSES, mots_classes, with_benchmark_classes
 from trackline.io.tables.rows import classes_named
 from trackline.metrics.pairs import EPSILON, list_pairs
+from trackline.rle import Runs
 from trackline.tables import Source, Tracks
 from trackline.types import Bools
 
-RULES = ("mot15", "mot17", "mot20", "kitti")
+RULES = ("mot15", "mot17", "mot20", "kitti", "visdrone", "mots")
 
 _log = logging.getLogger(__name__)
 
@@ -35,7 +37,11 @@ class Selection:
 
 
 def choose_rules(truth: Tracks, name: str, only_class: str | None) -> str:
-    """KITTI's for its columns; MOT17's or MOT20's for their classes; else MOT15's, which know no classes."""
+    """The rules of the benchmark whose columns or classes the truth has; else MOT15's, which know no classes."""
+    if truth.masks is not None:
+        return "mots"
+    if {"truncation", "occlusion"} <= truth.extra.keys() and not truth.class_names:
+        return "visdrone"
     if {"truncated", "occluded"} <= truth.extra.keys() and classes_named(truth, *_KITTI_LOOKALIKES, "dontcare"):
         return "kitti"
     # Other classes that are flagged as scored are the user's own: MOT17 flags only pedestrians.
@@ -55,7 +61,11 @@ def select_truth(truth: Tracks, origin: str, rules: str, only_class: str | None)
     flagged = _flagged(truth)
     if only_class is not None and (truth.class_id < 0).all():
         _log.warning("%s has no classes, so all its rows are scored as class %s", origin, only_class)
-    if rules == "mot15":
+    if rules == "mots" and only_class is None and classes_named(truth, *MOTS_CLASSES):
+        own = {name: flagged & of_class(truth, name) for name in MOTS_CLASSES}
+        if (own["car"] | own["pedestrian"] | ~flagged).all():
+            return [Selection(name, rows, rows, np.zeros(len(truth), bool)) for name, rows in own.items()]
+    if rules not in _DISTRACTORS:
         scored = flagged & of_class(truth, only_class)
         return [Selection(only_class, scored, scored, np.zeros(len(truth), bool))]
     scored = flagged & of_class(truth, only_class or str(_PEDESTRIAN))
@@ -74,11 +84,33 @@ def of_class(table: Tracks, name: str | None) -> Bools:
     return np.isin(table.class_id, classes_named(table, name) or ([int(name)] if name.isdecimal() else []))
 
 
-def excused_by_kitti(truth: Tracks, found: Tracks) -> Bools:
-    """The found rows that are 25 pixels high or less, or more than half inside a DontCare region."""
-    excused = found.box[:, 3] - found.box[:, 1] <= _KITTI_MIN_HEIGHT + EPSILON
-    regions = np.isin(truth.class_id, classes_named(truth, "dontcare"))
-    for pairs in list_pairs(truth.frame[regions], truth.box[regions], found.frame, found.box, COVER):
+def in_benchmark_terms(table: Tracks, rules: str) -> Tracks:
+    """The table with its classes named as the rules name them."""
+    if rules == "mots" and np.isin(classes := mots_classes(table), (1, 2))[_flagged(table)].all():
+        return replace(table, class_id=np.where(classes <= 2, classes, 0), class_names=("", *MOTS_CLASSES))
+    return with_benchmark_classes(table) if rules in ("kitti", "mots") else table
+
+
+def find_excused(truth: Tracks, found: Tracks, rules: str) -> Bools:
+    """The found rows that are ignored unless they match: those more than half inside a region to ignore.
+
+    KITTI also ignores boxes that are 25 pixels high or less.
+    """
+    excused = np.zeros(len(found), bool)
+    if rules not in ("kitti", "visdrone", "mots"):
+        return excused
+    if rules == "kitti":
+        excused = found.box[:, 3] - found.box[:, 1] <= _KITTI_MIN_HEIGHT + EPSILON
+    regions = truth.take(
+        np.isin(truth.class_id, classes_named(truth, "dontcare")) if rules == "kitti" else ~_flagged(truth)
+    )
+    batches = list_pairs(regions.frame, regions.box, found.frame, found.box, COVER)
+    if rules == "mots":
+        masks, region_masks, inside = Runs.parse(found["mask"]), Runs.parse(regions["mask"]), np.zeros(len(found))
+        for pairs in batches:
+            inside += np.bincount(pairs.found, masks.intersections(pairs.found, region_masks, pairs.true), len(found))
+        return np.asarray(2 * inside > masks.areas())
+    for pairs in batches:
         excused[pairs.found[pairs.similarity > 0.5 + EPSILON]] = True
     return excused
 

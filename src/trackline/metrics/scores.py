@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_SHOWN = ("HOTA", "DetA", "AssA", "MOTA", "MOTP", "IDF1", "FP", "FN", "IDSW", "Frag")
+_SHOWN = ("HOTA", "DetA", "AssA", "MOTA", "sMOTA", "MOTP", "IDF1", "FP", "FN", "IDSW", "Frag")
 
 
 class Switch(NamedTuple):
@@ -30,14 +30,14 @@ class Scores(Mapping[str, float]):
     counts: dict[str, Any]
     """The sums behind the figures."""
     rules: str
-    """Whose rules were applied: mot15, mot17, mot20 or kitti."""
+    """Whose rules were applied: mot15, mot17, mot20, kitti, visdrone or mots."""
     similarity: str = "overlap"
-    """What MOTP and LocA are a mean of: "overlap" (IoU), or "nearness" for points. Higher is better in both."""
+    """What MOTP and LocA are a mean of: "overlap" (IoU), "mask overlap", or "nearness" for points. Higher is better."""
     switches: list[Switch] = field(default_factory=list)
     sequences: dict[str, "Scores"] = field(default_factory=dict)
     """Each sequence's own scores, if a folder was scored."""
     classes: dict[str, "Scores"] = field(default_factory=dict)
-    """Each class's own scores, under KITTI's rules."""
+    """Each class's own scores, under the rules of KITTI and MOTS."""
 
     @classmethod
     def combine(cls, sequences: Mapping[str, "Scores"]) -> "Scores":
@@ -80,7 +80,7 @@ class Scores(Mapping[str, float]):
             rows += [(f"{name} {label}".strip(), scores) for name, scores in part.sequences.items()]
             rows += [(label, part)] if label and combined else []
         rows += [("combined", self)] if combined else []
-        names = [name for name in _SHOWN if name in self]
+        names = [name for name in _SHOWN if name in self and (name != "sMOTA" or self.rules == "mots")]
         cells = [["", *names]]
         for label, scores in rows:
             cells.append([label, *(format(scores[n], "d" if isinstance(scores[n], int) else ".3f") for n in names)])
@@ -115,6 +115,7 @@ class Scores(Mapping[str, float]):
             hits, identified = sums["TP"], sums["IDTP"]
             shares |= {
                 "MOTA": _ratio(hits - (found - hits) - sums["IDSW"], true) if true else 0.0,
+                "sMOTA": _ratio(sums["similarity"] - (found - hits) - sums["IDSW"], true) if true else 0.0,
                 "MOTP": _ratio(sums["similarity"], hits),
                 "Recall": _ratio(hits, true),
                 "Precision": _ratio(hits, found),

@@ -1,6 +1,7 @@
 """`Truth`: one sequence's ground truth, read once and scored against any number of results."""
 
 import logging
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,16 @@ from trackline.io.kinds import name_of
 from trackline.io.tables.files import read_tracks, read_truth
 from trackline.io.tables.rows import classes_named
 from trackline.metrics.counts import count
-from trackline.metrics.pairs import Comparison, TrackRows
-from trackline.metrics.rules import Selection, choose_rules, excused_by_kitti, of_class, select_truth
+from trackline.metrics.pairs import MATCH, Comparison, TrackRows, list_pairs
+from trackline.metrics.rules import Selection, choose_rules, find_excused, in_benchmark_terms, of_class, select_truth
 from trackline.metrics.scores import Scores, Switch, pooled
+from trackline.rle import Runs
 from trackline.tables import Tracks
 from trackline.types import Floats
 
 _log = logging.getLogger(__name__)
+
+_CLEARLY = 1.02  # how much better another frame numbering must fit
 
 
 class Truth:
@@ -48,15 +52,23 @@ class Truth:
         wanted = None if only_class is None else str(only_class).lower()
         self.rules = rules.lower() if rules else choose_rules(self.table, self.name, wanted)
         self.distance = distance
+        self._by_masks = self.rules == "mots"
+        if self._by_masks and distance is not None:
+            raise InputError("MOTS rules match masks, so --distance does not apply: add --rules mot15")
+        self.table = self._prepared(self.table, self.origin)
+        if self._by_masks and wanted in ("1", "2") and self.table.class_names[:1] == ("",):
+            wanted = self.table.class_names[int(wanted)]
         self._selections = select_truth(self.table, self.origin, self.rules, wanted)
         self._rows = [self._true_rows(selection) for selection in self._selections]
 
     def score(self, tracks: Any, *, hota_only: bool = False) -> Scores:
         """Score a result: `Tracks`, or anything `read_tracks` takes. `hota_only` skips CLEAR and Identity."""
         origin = name_of(tracks, "the result")
-        found = _checked(read_tracks(tracks), origin)
+        found = self._prepared(_checked(read_tracks(tracks), origin), origin)
+        by_distance = not self._by_masks and (self.distance is not None or self.table.points or found.points)
+        similarity = "mask overlap" if self._by_masks else "nearness" if by_distance else "overlap"
+        found = self._align_frames(found, origin, by_distance, quiet=hota_only)
         self._check_fit(found, origin, quiet=hota_only)
-        by_distance = self.distance is not None or self.table.points or found.points
         parts = {}
         for selection, side in zip(self._selections, self._rows):
             try:
@@ -64,8 +76,45 @@ class Truth:
             except InputError as error:
                 raise InputError(f"{origin}: {error}") from error
             listed = [Switch(self.name, *switch) for switch in switches.tolist()]
-            parts[selection.name or ""] = Scores(counts, self.rules, "nearness" if by_distance else "overlap", listed)
-        return pooled(parts.values(), classes=parts if self.rules == "kitti" else {})
+            parts[selection.name or ""] = Scores(counts, self.rules, similarity, listed)
+        classes = {name: part for name, part in parts.items() if name and (part["Dets"] or part["GT_Dets"])}
+        return pooled(parts.values(), classes=parts if self.rules == "kitti" else classes if self._by_masks else {})
+
+    def _prepared(self, table: Tracks, origin: str) -> Tracks:
+        """With the rules' class names. For MOTS, only the rows that have a mask, with the box around it."""
+        table = in_benchmark_terms(table, self.rules)
+        if not self._by_masks:
+            return table
+        if table.masks is None and len(table):
+            raise InputError(f"{origin} has no masks, which MOTS rules score: to score boxes, pass --rules mot15")
+        if table.masks is None:
+            return replace(table, extra={"mask": np.zeros(0, object), "mask_size": np.zeros((0, 2), np.int64)})
+        runs = Runs.parse(table.masks)
+        box = np.nan_to_num(runs.boxes(np.nan_to_num(table["mask_size"][:, 0].astype(float)).astype(np.int64)))
+        return replace(table, box=box).take(runs.pixels > 0)
+
+    def _align_frames(self, found: Tracks, origin: str, by_distance: bool, quiet: bool) -> Tracks:
+        """If one file counts from 0 and the other does not say, it may too, with nothing in its frame 0.
+
+        MOTS results count as their truth does, and others from 1, unless the other count fits clearly better.
+        """
+        if {self.table.footage.first_frame, found.footage.first_frame} != {0, None}:
+            return found
+        true = self._match_squares(self.table.box) if by_distance else np.array(self.table.box)
+        box, measure = (as_points(found.box), NEARNESS) if by_distance else (np.array(found.box), OVERLAP)
+
+        def fit(shift: int) -> float:
+            batches = list_pairs(self.table.frame, true, found.frame + shift, box, measure)
+            return sum(float((pairs.similarity - MATCH).clip(0).sum()) for pairs in batches)
+
+        same = 1 if found.footage.first_frame is None else -1
+        shift, other = (same, 0) if self._by_masks else (0, same)
+        if fit(other) > _CLEARLY * fit(shift):
+            shift = other
+            if not quiet:
+                unsure, first = origin if same == 1 else self.origin, 0 if shift else 1
+                _log.warning("%s has no frame 0, but fits best when counted from %d: it is scored so", unsure, first)
+        return replace(found, frame=found.frame + shift)
 
     def _true_rows(self, selection: Selection) -> TrackRows:
         table, rows = self.table, selection.matched
@@ -79,14 +128,16 @@ class Truth:
     def _comparison(self, selection: Selection, true: TrackRows, found: Tracks, by_distance: bool) -> Comparison:
         if not (rows := of_class(found, selection.name) & (found.id >= 0)).all():
             found = found.take(rows)
-        excused = excused_by_kitti(self.table, found) if self.rules == "kitti" else np.zeros(len(found), bool)
+        excused = find_excused(self.table, found, self.rules)
         if by_distance:
             true = TrackRows(true.frame, self._match_squares(true.box), true.ids, true.track, true.scored)
         side = TrackRows.of(found.frame, as_points(found.box) if by_distance else found.box, found.id, ~excused)
         side.refuse_repeats(np.ones(len(found), bool))
-        return Comparison(
-            true, side, NEARNESS if by_distance else OVERLAP, selection.distractor[selection.matched], excused
+        masks = (
+            (Runs.parse(self.table["mask"][selection.matched]), Runs.parse(found["mask"])) if self._by_masks else None
         )
+        measure = NEARNESS if by_distance else OVERLAP
+        return Comparison(true, side, measure, selection.distractor[selection.matched], excused, masks)
 
     def _match_squares(self, box: Floats) -> Floats:
         """A square around each true centre. Nearness is 1 at the centre, 0.5 at the match distance, 0 at the side."""
@@ -104,12 +155,16 @@ class Truth:
             raise InputError(
                 f"{origin} goes on to frame {last}, but {self.name} has {length} frames: is it this result?"
             )
-        if length is None and last > self.table.frame[-1] and self.rules != "kitti" and not quiet:
+        if length is None and last > self.table.frame[-1] and self.rules not in ("kitti", "mots") and not quiet:
             message = "%s goes on to frame %d, but the ground truth ends at frame %d: later rows are false positives"
             _log.warning(message, origin, last, self.table.frame[-1])
         names = [selection.name or "" for selection in self._selections]
-        if self.rules == "kitti" and len(names) > 1 and not found.class_names:
-            raise InputError(f"{origin} names no classes, and KITTI scores each apart: pass --class car or pedestrian")
+        if len(names) > 1 and not found.class_names:
+            raise InputError(
+                f"{origin} names no classes, and {self.rules.upper()} scores each apart: pass --class car or pedestrian"
+            )
+        if self._by_masks and not {*map(tuple, found["mask_size"])} <= {*map(tuple, self.table["mask_size"])}:
+            raise InputError(f"{origin} has masks of another picture size than the ground truth's: is it this result?")
         if classes_named(self.table, *names) and not found.class_names and (found.class_id >= 0).any():
             raise InputError(f"{origin} numbers its classes, but the ground truth names them: name them, or drop them")
 

@@ -1,5 +1,6 @@
 """Reading and writing detections, tracks and camera motion."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -7,45 +8,52 @@ from typing import Any, TypeVar
 import numpy as np
 
 from trackline.checks import Fps, checked
-from trackline.errors import InputError
+from trackline.errors import InputError, require
 from trackline.io.kinds import is_path
 from trackline.io.output import PathLike, atomic
 from trackline.io.tables.columns import Layout, find_layout
 from trackline.io.tables.dataset import footage_above
-from trackline.io.tables.encoding import dump_tracks, output_format
+from trackline.io.tables.encoding import SLEAP_FORMATS, dump_tracks, output_format
 from trackline.io.tables.frames import to_sheet
+from trackline.io.tables.pose import write_sleap
 from trackline.io.tables.rows import detections_of, tracks_of
 from trackline.tables import Detections, Footage, Tracks
 from trackline.types import Floats, Ints
+
+_log = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=Detections)
 
 
 @checked
-def read_detections(source: Any, *, fps: Fps | None = None) -> Detections:
+def read_detections(source: Any, *, fps: Fps | None = None, video: Any = None) -> Detections:
     """Read detections, in their input order.
 
     Parameters
     ----------
     source
-        A MOT, KITTI, CSV or Parquet file; a pandas or Polars frame or a mapping of columns, named as in a CSV file;
-        or an array with MOT's columns.
+        A MOT, KITTI, VisDrone, MOTS, CSV, Parquet, JSON, SLEAP or DeepLabCut file; a folder of YOLO labels; a pandas
+        or Polars frame or a mapping of columns, named as in a CSV file; or an array with MOT's columns.
+        If its frames count from 0, they get 1 added.
     fps
         Frames a second. It overrides a time column and the ``seqinfo.ini`` above the file's ``det`` folder.
+    video
+        The video or folder of pictures that was detected on. It turns YOLO's fractions into pixels, and pictures'
+        names into frames.
     """
-    table = source if isinstance(source, Detections) else detections_of(*_open(source), timed=fps is None)
+    table = source if isinstance(source, Detections) else detections_of(*_open(source, video), timed=fps is None)
     return _at_rate(table, fps)
 
 
 @checked
-def read_tracks(source: Any, *, fps: Fps | None = None) -> Tracks:
+def read_tracks(source: Any, *, fps: Fps | None = None, video: Any = None) -> Tracks:
     """Read tracks or ground truth, in frame order. Takes what `read_detections` takes, with an id column.
 
     Rows with no position or a negative id are left out.
     """
     if isinstance(source, Detections) and not isinstance(source, Tracks):
         raise InputError("these are detections, with no ids: track them first")
-    table = source if isinstance(source, Tracks) else tracks_of(*_open(source), timed=fps is None)
+    table = source if isinstance(source, Tracks) else tracks_of(*_open(source, video), timed=fps is None)
     return _at_rate(table, fps)
 
 
@@ -67,7 +75,8 @@ def read_camera_motion(source: Any) -> tuple[Ints, Floats]:
     by_name = [name for part in ("frame", "a11", "a12", "tx", "a21", "a22", "ty") if (name := sheet.find(part))]
     names = by_name if len(by_name) == 7 else sheet.cells.columns
     frames = sheet.integers(names[0])
-    sheet.refuse(frames < 1, names[0], "frames count from 1, so add 1 to every frame")
+    sheet.refuse(frames < 0, names[0], "frames count from 0 or 1")
+    frames += frames.min() == 0
     order = np.argsort(frames, kind="stable")
     sheet.refuse(np.isin(np.arange(len(frames)), order[1:][np.diff(frames[order]) == 0]), names[0], "it is repeated")
     motion = np.column_stack([sheet.numbers(name) for name in names[1:]]).reshape(-1, 2, 3)
@@ -80,19 +89,46 @@ def read_camera_motion(source: Any) -> tuple[Ints, Floats]:
 def write_tracks(tracks: Detections, path: PathLike, *, format: str | None = None) -> None:
     """Write tracks, or detections, whole or not at all.
 
-    The extension picks the format unless `format` does: "mot" (.txt), "kitti", "csv", "parquet" or "jsonl".
-    The last three hold every column. MOT has no room for time, class, source or the user's columns.
+    Parameters
+    ----------
+    tracks
+        `Tracks` or `Detections`.
+    path
+        The file. Its extension picks the format, unless `format` does.
+    format
+        "csv", "parquet" and "jsonl" hold every column. "mot" (.txt) and "kitti" hold boxes, and "mots" and
+        "kitti-mots" masks. "slp", "sleap-analysis" (.h5) and "dlc" hold keypoints, or else centres.
     """
     format = output_format(path, format)
     if not isinstance(tracks, Detections):
         raise InputError(f"tracks must be Tracks or Detections, not {type(tracks).__name__}: read_tracks converts one")
-    with atomic(path) as temporary, temporary.open("wb") as file:
-        dump_tracks(tracks, file, format)
+    with atomic(path) as temporary:
+        try:
+            if format in SLEAP_FORMATS:
+                write_sleap(tracks, temporary, analysis=format != "slp")
+            else:
+                with temporary.open("wb") as file:
+                    dump_tracks(tracks, file, format)
+        except OSError as error:
+            raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+    if format == "kitti" and len(tracks) and not tracks.class_names:
+        _log.warning("%s: KITTI's scorer counts only the classes Car and Pedestrian, and these have no names", path)
 
 
-def _open(source: Any) -> tuple[Layout, Footage]:
-    layout = find_layout(to_sheet(source))
-    return layout, footage_above(Path(source)) if is_path(source) else Footage()
+def _open(source: Any, video: Any = None) -> tuple[Layout, Footage]:
+    if is_path(video):
+        require("av")
+        from trackline.io.video import Video
+
+        video = Video(video)
+    layout = find_layout(to_sheet(source, video))
+    sheet = layout.sheet
+    if sheet.first_frame is None and (sheet.integers(layout.roles["frame"]) == 0).any():
+        _log.info("%s counts frames from 0. Its frame 0 is frame 1 from here on.", sheet.origin)
+        layout = replace(layout, first_frame=0)
+    elif sheet.first_frame is None and "row" not in layout.roles:
+        layout = replace(layout, first_frame=None)
+    return layout, sheet.footage or (footage_above(Path(source)) if is_path(source) else Footage())
 
 
 def _at_rate(table: T, fps: float | None) -> T:

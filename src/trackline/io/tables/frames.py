@@ -8,18 +8,26 @@ import numpy as np
 import polars as pl
 
 from trackline.errors import InputError
-from trackline.io.kinds import PICTURE_SUFFIXES, UNREAD_SUFFIXES, VIDEO_SUFFIXES, is_path
+from trackline.forks import check_polars_works
+from trackline.io.kinds import PICTURE_SUFFIXES, UNREAD_SUFFIXES, VIDEO_SUFFIXES, is_label_folder, is_path
+from trackline.io.tables.dataset import Sequence
+from trackline.io.tables.detector_files import read_json, read_labels
+from trackline.io.tables.pose import DEEPLABCUT_HEADER, read_deeplabcut_csv, read_hdf5
 from trackline.io.tables.sheet import Sheet
-from trackline.io.tables.text import read_delimited
+from trackline.io.tables.text import read_delimited, read_text
 from trackline.tables import SOURCE_NAMES as SOURCE_NAMES
 from trackline.tables import class_labels as class_labels
 from trackline.tables import to_series
 
 
-def to_sheet(source: Any) -> Sheet:
-    """Open a text, Parquet or JSON lines file, a pandas or Polars frame, a mapping of columns, or an array."""
+def to_sheet(source: Any, video: Any = None) -> Sheet:
+    """Open a file, a folder of YOLO labels, a pandas or Polars frame, a mapping of columns, or an array.
+
+    `video` is the `Video` that the table describes, for formats that need its size or its pictures' names.
+    """
+    check_polars_works()
     if is_path(source):
-        return _read_file(Path(source))
+        return _read_file(Path(source), video)
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return Sheet("the table", source.lazy().collect())
     try:
@@ -31,18 +39,28 @@ def to_sheet(source: Any) -> Sheet:
         ) from error
 
 
-def _read_file(path: Path) -> Sheet:
+def _read_file(path: Path, video: Any) -> Sheet:
+    pictures = video.pictures if video else ()
+    if is_label_folder(path):
+        return read_labels(path, video.size if video else Sequence(path.absolute().parent).footage.size, pictures)
     if path.is_dir():
-        raise InputError(f"{path} is a folder: give a file")
+        raise InputError(f"{path} is a folder, and not one of YOLO labels: give a file")
     if not path.exists():
         raise InputError(f"{path} does not exist")
     suffix = path.suffix.lower()
     if suffix in VIDEO_SUFFIXES or suffix in PICTURE_SUFFIXES:
         raise InputError(f"{path} is a video or picture, where a table belongs: trackline track makes one from it")
+    if suffix == ".json":
+        return read_json(path, pictures)
+    if suffix in (".slp", ".h5"):
+        return read_hdf5(path)
     if suffix in UNREAD_SUFFIXES:
         raise InputError(f"{path}: {suffix} files are not read: save the table as CSV or Parquet")
     if suffix not in (".parquet", ".pq", ".jsonl") or (suffix == ".jsonl" and not path.stat().st_size):
-        return read_delimited(path)
+        text = read_text(path)
+        if header := DEEPLABCUT_HEADER.match(text):
+            return read_deeplabcut_csv(str(path), text, header[1])
+        return read_delimited(path, text)
     try:
         with path.open("rb") as file:
             cells = pl.read_ndjson(file, infer_schema_length=None) if suffix == ".jsonl" else pl.read_parquet(file)

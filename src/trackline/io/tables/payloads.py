@@ -9,13 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from trackline import rle
-from trackline.boxes import centres, keypoint_hulls, obb_hulls, sizes, to_corners
+from trackline.boxes import obb_hulls, pose_boxes, pose_size
 from trackline.errors import InputError
 from trackline.io.tables.sheet import Sheet, key
 from trackline.tables import MASK_SIZE_COLUMNS, OBB_COLUMNS, Skeleton
 from trackline.types import Floats
-
-_DOUBTFUL = 0.2  # a keypoint with less than this share of its row's best confidence does not shape the box
 
 
 @dataclass
@@ -33,7 +31,9 @@ class Payloads:
         """(N, 4) boxes for a table that has none: around its oriented boxes, else its masks, else its keypoints."""
         if "obb" in self.arrays:
             return obb_hulls(self.arrays["obb"])
-        return _pose_boxes(self.arrays["keypoints"]) if self.mask_boxes is None else self.mask_boxes
+        if self.mask_boxes is not None:
+            return self.mask_boxes
+        return pose_boxes(self.arrays["keypoints"], pose_size(self.arrays["keypoints"]))
 
 
 def read_payloads(sheet: Sheet, *, has_boxes: bool) -> Payloads:
@@ -112,16 +112,4 @@ def _read_masks(sheet: Sheet, payloads: Payloads) -> None:
     payloads.arrays |= {"mask": texts, "mask_size": size}
     payloads.columns += [name, *size_columns]
     payloads.mask_boxes = runs.boxes(size[:, 0])
-
-
-def _pose_boxes(keypoints: Floats) -> Floats:
-    """The box around each pose, with no side shorter than the table's median pose.
-
-    A pose that is partly hidden, or lies along a line, so keeps a box that overlaps its box in the next frame.
-    """
-    confidence = np.nan_to_num(keypoints[:, :, 2])
-    doubtful = confidence < _DOUBTFUL * confidence.max(axis=1, keepdims=True, initial=0)
-    hulls = keypoint_hulls(np.where(doubtful[:, :, None], np.nan, keypoints))
-    lengths = sizes(hulls).max(axis=1)
-    usual = np.median(lengths[lengths > 0]) if (lengths > 0).any() else 0.0
-    return to_corners(np.hstack([centres(hulls), np.maximum(sizes(hulls), usual)]), centred=True)
+    payloads.mask_boxes[(texts != "") & (runs.areas() == 0)] = 0  # an empty mask is still a row

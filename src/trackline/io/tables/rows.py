@@ -12,7 +12,7 @@ from trackline.boxes import to_corners
 from trackline.errors import InputError
 from trackline.io.tables.columns import Layout
 from trackline.io.tables.sheet import Sheet, key
-from trackline.tables import SOURCE_NAMES, Detections, Footage, Tracks
+from trackline.tables import DEFAULT_FPS, SOURCE_NAMES, Detections, Footage, Tracks
 from trackline.types import Bools, Floats, Ints
 
 _log = logging.getLogger(__name__)
@@ -27,8 +27,8 @@ def detections_of(layout: Layout, footage: Footage, *, timed: bool = True) -> De
     columns = _common_columns(layout, footage, timed)
     if "score" in columns:
         sheet.refuse(~np.isfinite(columns["score"]) & _is_finite(columns["box"]), roles["score"], "a number is needed")
-    if "id" in roles and sheet.named and ((ids := sheet.values(roles["id"])) != -1).any():
-        columns["extra"]["input_id"] = ids
+    if "id" in roles and sheet.named and not sheet.text(roles["id"]).is_in(["", "-1", "-1.0"]).all():
+        _keep_as(columns["extra"], "input_id", sheet.values(roles["id"]))
     elif "id" in roles and not sheet.named:
         sheet.refuse(sheet.numbers(roles["id"]) % 1 != 0, roles["id"], _MOT_HINT)
     return Detections.of(**columns)
@@ -41,10 +41,15 @@ def tracks_of(layout: Layout, footage: Footage, *, timed: bool = True, keep_regi
         raise InputError(f"{sheet.origin} has no column named id: track these detections first")
     columns = _common_columns(layout, footage, timed)
     columns["id"] = _ids(sheet, roles["id"], columns["extra"])
+    if key(roles["frame"]).startswith("slice"):
+        columns["id"] = _split_restarts(sheet.origin, columns["frame"], columns["id"])
     columns["row"] = sheet.integers(roles["row"], empty=-1) if "row" in roles else np.arange(len(sheet))
     if "source" in roles:
         names = sheet.text(roles["source"]).str.to_lowercase()
-        columns["source"] = names.cast(pl.Enum(SOURCE_NAMES)).to_physical().to_numpy()
+        # A row with no source or another word, such as "manual", is where somebody saw the object.
+        columns["source"] = names.cast(pl.Enum(SOURCE_NAMES), strict=False).to_physical().fill_null(0).to_numpy()
+        if others := sorted(set(names.unique()) - {"", "manual", *SOURCE_NAMES}):
+            _log.warning("%s: rows whose source is %r count as detected", sheet.origin, others[0])
     tracks = Tracks.of(**columns)
     placed, tracked = _is_finite(tracks.box), tracks.id >= 0
     if not placed.all():
@@ -56,7 +61,11 @@ def tracks_of(layout: Layout, footage: Footage, *, timed: bool = True, keep_regi
         if not tracked.any():
             raise InputError(f"{sheet.origin} has no ids (all are -1 or empty): track these detections first")
         _log.warning("%s: left out %d rows that have no id", sheet.origin, untracked.sum())
-    _refuse_repeats(layout, tracks, np.flatnonzero(placed & tracked))
+    _refuse_repeats(layout, tracks, np.flatnonzero(placed & tracked & ~(regions & (tracks.class_id == 0))))
+    if sheet.named and len(tracks) >= 20 and np.ptp(tracks.frame) and (np.diff(tracks.id) == 1).all():
+        _log.warning(
+            "%s: %s numbers the rows, so each is a track of its own: track them first", sheet.origin, roles["id"]
+        )
     rows = np.flatnonzero(placed & (tracked | (regions & keep_regions)))
     if len(rows) == len(tracks) and (np.diff(tracks.frame) >= 0).all():
         return tracks
@@ -70,13 +79,17 @@ def classes_named(table: Detections, *names: str) -> list[int]:
 
 def _common_columns(layout: Layout, footage: Footage, timed: bool) -> dict[str, Any]:
     sheet, roles = layout.sheet, layout.roles
+    footage = replace(footage, first_frame=layout.first_frame)
     frame, box = _frames(layout, footage), _boxes(layout)
     points = layout.shape == "point" or (len(box) > 0 and np.array_equal(box[:, :2], box[:, 2:]))
-    extra = {f"input_{name}" if name in _RESERVED else name: sheet.values(name) for name in layout.extra}
+    extra: dict[str, Any] = {}
+    for own in layout.extra:
+        _keep_as(extra, f"input_{own}" if own in _RESERVED else own, sheet.values(own))
     columns: dict[str, Any] = {"frame": frame, "box": box, "points": points, "footage": footage}
     columns |= {"extra": extra | layout.payloads.arrays, "skeleton": layout.payloads.skeleton}
     if "score" in roles and ((score := sheet.numbers(roles["score"], optional=True)) != -1).any():
-        columns["score"] = score
+        # A row added by hand to trackline's output has no score, and nor has a pose that a user labelled.
+        columns["score"] = np.where(np.isnan(score), 1.0, score) if "source" in roles or not layout.shape else score
     if "class" in roles:
         columns["class_id"], columns["class_names"] = _classes(sheet, roles["class"])
     if timed and len(frame) and (name := roles.get("time") or roles.get("clock")):
@@ -90,10 +103,16 @@ def _common_columns(layout: Layout, footage: Footage, timed: bool) -> dict[str, 
     return columns
 
 
+def _keep_as(extra: dict[str, Any], name: str, values: Any) -> None:
+    while name in extra:
+        name = f"input_{name}"
+    extra[name] = values
+
+
 def _frames(layout: Layout, footage: Footage) -> Ints:
     sheet, name = layout.sheet, layout.roles["frame"]
-    frame = sheet.integers(name) + (1 - layout.first_frame)
-    sheet.refuse(frame < 1, name, f"frames count from {layout.first_frame}; if yours count from 0, add 1 to each")
+    frame = sheet.integers(name) + (layout.first_frame == 0)
+    sheet.refuse(frame < 1, name, f"frames count from {0 if layout.first_frame == 0 else 1}")
     if footage.length is not None:
         sheet.refuse(frame > footage.length, name, f"seqinfo.ini gives the sequence only {footage.length} frames")
     return frame
@@ -114,13 +133,25 @@ def _boxes(layout: Layout) -> Floats:
         return np.column_stack([x, y, x, y])
     if layout.shape == "corners":
         return np.column_stack(values)
-    w, h = rest
-    if not sheet.named and len(h) and h.max() <= 1 and w.min() > 10:
-        raise sheet.error(0, f"every height is at most 1, like a score: {_MOT_HINT}")
-    if not sheet.named and len(h) >= 100 and (w > x).all() and (h > y).all() and np.ptp(x) > np.median(w - x):
-        _log.warning("%s: w and h always exceed x and y. If they are corners, %s", sheet.origin, _MOT_HINT)
+    if not sheet.named and len(x):
+        _refuse_other_layouts(layout, x, y, *rest)
     with np.errstate(invalid="ignore", over="ignore"):
         return to_corners(np.column_stack(values), centred=layout.shape == "centre")
+
+
+def _refuse_other_layouts(layout: Layout, x: Floats, y: Floats, w: Floats, h: Floats) -> None:
+    """Columns with no header are read as MOT's. Refuse those whose values show that they are something else."""
+    sheet = layout.sheet
+    with np.errstate(all="ignore"):
+        second = sheet.numbers(layout.roles["id"], optional=True)
+        if 0 < h.max() <= 1 and np.median(w) > 2:
+            raise sheet.error(0, f"every height is at most 1, like a score: {_MOT_HINT}")
+        if "visibility" not in layout.extra and second.max() >= 16 and (y > second).all() and (w > x).all():
+            raise sheet.error(0, f"columns 2 to 5 look like the corners x1, y1, x2, y2: {_MOT_HINT}")
+        # A far corner moves with the near one, so their difference varies much less than it does. A size does not.
+        moves_along = len(x) >= 10 and np.var(w - x) + np.var(h - y) < 0.25 * (np.var(w) + np.var(h))
+        if moves_along and (w > x).all() and (h > y).all():
+            raise sheet.error(0, f"columns 3 to 6 look like the corners x1, y1, x2, y2: {_MOT_HINT}")
 
 
 def _is_finite(box: Floats) -> Bools:
@@ -151,13 +182,33 @@ def _ids(sheet: Sheet, name: str, extra: dict[str, Any]) -> Ints:
     """Ids that are names, such as "fly_a", are numbered from 1 and kept as the column input_id."""
     if not sheet.named or sheet.has_numbers(name) or sheet.is_numeric(name):
         return sheet.integers(name, empty=-1 if sheet.named else None)
-    extra["input_id"] = sheet.values(name)
+    _keep_as(extra, "input_id", sheet.values(name))
     codes = _number_names(sheet.text(name))[0]
     return codes + (codes >= 0)
 
 
+def _split_restarts(origin: str, frame: Ints, ids: Ints) -> Ints:
+    """ImageJ lists one track after another. One that repeats its frames, as when a cell divides, is two."""
+    split = ids.copy()
+    for rows in np.split(np.arange(len(ids)), np.flatnonzero((np.diff(ids) != 0) | (np.diff(frame) <= 0)) + 1)[1:]:
+        first = rows[0]
+        goes_back = ids[first] == ids[first - 1] and frame[first] < frame[first - 1]
+        if goes_back and np.isin(frame[rows], frame[:first][split[:first] == ids[first]]).any():
+            split[rows] = split.max() + 1
+            _log.warning(
+                "%s: track %d starts again at slice %d, as id %d", origin, ids[first], frame[first], split[first]
+            )
+    return split
+
+
 def _times(sheet: Sheet, name: str, frame: Ints) -> Floats:
-    time = sheet.numbers(name) / (1000 if key(name) == "timems" else 1)
+    time = sheet.numbers(name, optional=True) / (1000 if key(name) == "timems" else 1)
+    if (empty := np.isnan(time)).any():  # rows added by hand take their time from the others
+        known, first = np.unique(frame[~empty], return_index=True)
+        times, between = time[~empty][first], frame[empty].clip(known[0], known[-1])
+        period = np.ptp(times) / np.ptp(known) if len(known) > 1 else 1 / DEFAULT_FPS
+        time[empty] = np.interp(between, known, times) + (frame[empty] - between) * period
+    sheet.refuse(np.isinf(time), name, "a number is needed")
     cure = "each frame needs one time, later than the frame before; or give --fps (fps=) instead"
     sheet.refuse(_out_of_step(frame, time), name, cure)
     return time
@@ -193,12 +244,11 @@ def _rate(sheet: Sheet, frame: Ints, time: Floats) -> float | None:
 
 
 def _refuse_repeats(layout: Layout, tracks: Tracks, rows: Ints) -> None:
-    # KITTI scores each class apart, and its results often number each class from 0.
-    parts = [tracks.frame, tracks.id, *([tracks.class_id] if layout.first_frame == 0 else [])]
+    parts = [tracks.frame, tracks.id, *([tracks.class_id] if layout.ids_per_class else [])]
     keys = pl.DataFrame([part[rows] for part in parts], orient="col")
     if keys.hash_rows().n_unique() < len(rows):
         for row in rows[~keys.to_struct().is_first_distinct().to_numpy()][:1]:
-            frame = tracks.frame[row] - 1 + layout.first_frame
+            frame = tracks.frame[row] - (layout.first_frame == 0)
             raise layout.sheet.error(
                 row, f"id {tracks.id[row]} appears twice in frame {frame}: an id has one box a frame"
             )

@@ -10,12 +10,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from trackline.errors import InputError
-from trackline.tables import Skeleton
+from trackline.tables import Footage, Skeleton
 from trackline.types import Bools, Floats, Ints
 
 FORMULA = r"\s*[=+\-@]|[\t\r]"
 """How a cell starts that a spreadsheet would run."""
-FRAME_KEYS = ("frame", "frameid", "framenumber", "framenum", "frameno", "framenr", "frameindex", "frameidx")
+FRAME_KEYS = (
+    *("frame", "frameid", "framenumber", "framenum", "frameno", "framenr", "frameindex", "frameidx"),
+    *("slicen", "sliceno"),  # ImageJ's Manual Tracking has "Slice n°"
+)
 
 _EXACT = 2**53  # whole numbers below this survive a float
 _ABSENT = ["", "na", "n/a", "#n/a", "null", "none"]
@@ -44,6 +47,10 @@ class Sheet:
     separator: str | None = None
     skeleton: Skeleton | None = None
     """What a pose file says of its keypoints."""
+    first_frame: int | None = None
+    """The number of the first frame, if the file's format fixes it."""
+    footage: Footage | None = None
+    """What the file says of the recording."""
 
     def __len__(self) -> int:
         return self.cells.height

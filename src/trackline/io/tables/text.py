@@ -2,15 +2,18 @@
 
 import csv
 import io
+import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import polars as pl
+from charset_normalizer import from_bytes
 
 from trackline.errors import InputError
 from trackline.io.output import PathLike, atomic
@@ -18,6 +21,7 @@ from trackline.io.tables.sheet import FORMULA, FRAME_KEYS, Sheet, key
 
 MAX_COLUMNS = 10_000
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t| "
 _SAMPLE_LINES = 40
 _NUMBER = r"[+-]?(?:\d+(?:[.,]\d+)?|\.\d+|\d+\.)(?:[eE][+-]?\d+)?"
@@ -25,21 +29,26 @@ _is_number = re.compile(_NUMBER).fullmatch
 
 
 def read_text(path: PathLike) -> str:
-    """The content of a UTF-8 file, with or without a byte-order mark, and with its line ends made ``\\n``."""
+    """The content of a file in UTF-8, in UTF-16 (Excel's "Unicode text") or in the Windows code page 1252.
+
+    Line ends become ``\\n``.
+    """
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f'{path} is not UTF-8 text: save it as UTF-8 ("CSV UTF-8" in a spreadsheet)') from error
+        data = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    if not readings:
+        raise InputError(f'{path} is not text that can be read: save it as UTF-8 ("CSV UTF-8" in a spreadsheet)')
+    text = str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def read_delimited(path: PathLike) -> Sheet:
-    """Read a table split by commas, semicolons, tabs, bars or spaces, with or without a header.
+def read_delimited(path: PathLike, text: str) -> Sheet:
+    """Read a file's `text` as a table split by commas, semicolons, tabs, bars or spaces, with or without a header.
 
     Titles above the table, empty rows and empty unnamed columns are left out.
     """
-    text = read_text(path)
     sample = list(islice(re.finditer(r"^.*\w.*$", text, re.MULTILINE), _SAMPLE_LINES))
     if not sample:
         return Sheet(str(path), pl.DataFrame(), named=False)
@@ -59,10 +68,13 @@ def read_delimited(path: PathLike) -> Sheet:
         raise InputError(f"{path} has {width} columns, and the limit is {MAX_COLUMNS}: give one row per line")
     header = _clean_header(rows[first], separator, str(path)) if named else []
     names = [name or f"column {place + 1}" for place, name in enumerate(header + [""] * (width - len(header)))]
-    start = sample[first].end() + 1 if named else sample[first].start()
+    last = first
+    if "positionx" in map(key, header):  # TrackMate repeats its header in other words, and then gives the units
+        last += sum(1 for _ in takewhile(lambda row: not _count_numbers(row), rows[first + 1 :]))
+    start = sample[last].end() + 1 if named else sample[first].start()
     # Under a header, a column may be the user's own, with codes like 007 that only look like numbers.
     numeric = [] if named else [name for name, cell in zip(names, rows[first]) if _is_number(cell)]
-    sheet = _parse(str(path), text[start:], text.count("\n", 0, start) + 1, separator, names, named, numeric)
+    sheet = parse_rows(str(path), text[start:], text.count("\n", 0, start) + 1, separator, names, named, numeric)
     for name in names[len(header) :] if named else ():
         if name in sheet.cells.columns:
             sheet.refuse(sheet.cells[name].is_not_null().to_numpy(), name, "the header has fewer columns than this row")
@@ -80,6 +92,11 @@ def dump_csv(frame: pl.DataFrame, file: IO[bytes], *, separator: str = ",", head
     names = _defuse(pl.Series(frame.columns, dtype=pl.String))
     cells = pl.DataFrame([_as_cells(column.alias("")).alias(name) for column, name in zip(frame, names)])
     cells.write_csv(file, separator=separator, include_header=header, float_scientific=False)
+
+
+def restored(cell: str) -> str:
+    """A cell without the apostrophe that `write_csv` put before it."""
+    return re.sub(f"^'({FORMULA})", r"\1", cell)
 
 
 def _as_cells(column: pl.Series) -> pl.Series:
@@ -136,7 +153,7 @@ def _find_start(rows: list[list[str]], separator: str) -> tuple[int | None, bool
         filled = sum(map(bool, row))
         is_full = filled == width if separator == " " else filled > width / 2
         if (is_full and filled > 1) or (_names_frame(row) and filled > 2):
-            ranks[place] = _names_frame(row), filled
+            ranks[place] = "positionx" in map(key, row), _names_frame(row), filled
     return (max(ranks, key=ranks.__getitem__), True) if ranks else (data, False)
 
 
@@ -146,12 +163,19 @@ def _clean_header(row: list[str], separator: str, origin: str) -> list[str]:
     for place, name in enumerate(names):
         if name and name in names[:place]:
             raise InputError(f"{origin}: two columns are named {name!r}: rename or remove one")
-    return [re.sub(f"^'({FORMULA})", r"\1", name) for name in names]
+    return list(map(restored, names))
 
 
-def _parse(
-    origin: str, body: str, first_line: int, separator: str, names: list[str], named: bool, numeric: list[str]
+def parse_rows(
+    origin: str,
+    body: str,
+    first_line: int,
+    separator: str,
+    names: list[str],
+    named: bool = True,
+    numeric: Sequence[str] = (),
 ) -> Sheet:
+    """Read the rows below any header, which start on `first_line`. The `numeric` columns are expected to be numbers."""
     if separator == " " and (body.startswith(" ") or any(gap in body for gap in ("  ", "\t", "\n ", " \n"))):
         body = "\n".join(" ".join(line.split()) for line in body.split("\n"))
     if separator != " " and '"' in body:
@@ -172,7 +196,7 @@ def _parse(
     return Sheet(origin, cells.drop(unused) if unused else cells, named, lines, separator)
 
 
-def _read_cells(body: str, separator: str, names: list[str], numeric: list[str]) -> pl.DataFrame:
+def _read_cells(body: str, separator: str, names: list[str], numeric: Sequence[str]) -> pl.DataFrame:
     """Reading numbers directly halves time and memory. Strings are what lets a `Sheet` quote a bad cell."""
     header = separator.join(map(str, range(len(names)))) + "\n"  # Polars takes the width from the first line
     read = partial(pl.read_csv, (header + body).encode(), separator=separator)
