@@ -21,7 +21,7 @@ from trackline.io.weights import SHIPPED, save_weights
 from trackline.privacy.plan import margins
 from trackline.privacy.plan.area import crowding
 from trackline.privacy.plan.candidates import list_candidates
-from trackline.privacy.plan.link import track_both_ways
+from trackline.privacy.plan.link import link_detections
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.privacy.validate import prepared
 
@@ -59,7 +59,7 @@ def load_examples(sets=SETS):
 
 
 def _columns(detections, truth):
-    seen = track_both_ways(prepared(detections, SETTINGS), NO_CUTS)
+    seen = link_detections(prepared(detections, SETTINGS), NO_CUTS)
     found, size = list_candidates(seen, NO_CUTS, SETTINGS), seen.footage.size
     solid = (found.before == found.after) & (seen.score[found.before] >= CONFIDENT)
     boxes = {
@@ -200,7 +200,7 @@ def print_held_out(examples):
     weights = [fit([example for example in examples if example[1] != fold]) for fold in (0, 1)]
 
     def plan(sequence, path):
-        seen = track_both_ways(prepared(read_detections(path), SETTINGS), NO_CUTS)
+        seen = link_detections(prepared(read_detections(path), SETTINGS), NO_CUTS)
         return margins.plan_full(seen, NO_CUTS, SETTINGS, weights[fold_of(sequence.name)])
 
     print_full(plan)

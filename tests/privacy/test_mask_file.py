@@ -1,10 +1,11 @@
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
-from tests.privacy.scenes import B, is_painted, played, save, scene, table
-from trackline import anonymize, plan_masks
+from tests.privacy.scenes import B, is_painted, moved, played, save, scene, table, texture
+from trackline import Tracks, anonymize, plan_masks
 from trackline.privacy.mask_file import read_masks
 from trackline.privacy.review import risky_moments, write_review
 
@@ -33,7 +34,11 @@ def test_every_row_of_an_edited_file_is_a_mask(tmp_path, text):
         ("frame,x,y,w,h\n1,5,5,9,9\n2,,,,\n", "line 3"),
         ("frame,x,y,w,h\n1,5,5,-9,9\n", "line 2: w is '-9'"),
         ("frame,x,y,w,h\n0,5,5,9,9\n", "count from 1"),
-        ("frame,x,y,w,h\n1-3,5,5,9,9\n", "line 2"),
+        ("frame,x,y,w,h\n03-Jan,5,5,9,9\n", "line 2"),
+        ("frame,x,y,w,h\n3-1,5,5,9,9\n", "line 2: frame is '3-1': the range ends before"),
+        ("frame,x,y,w,h\n1-999999999999,5,5,9,9\n", "may hold"),
+        ("frame,x,y,w,h\n2-4,5,5,9,9\n", "has 3 frames"),
+        ("frame,x,y,w,h,source\n1,900,700,90,90,follow\n", "line 2: the rectangle to follow"),
         ("frame,x,y\n1,5,5\n", "rectangle"),
         ("frame,x,y,w,h\n4,5,5,9,9\n", "has 3 frames"),
         ("frame,x,y,w,h\n1,0.2,0.2,0.1,0.1\n", "multiply"),
@@ -81,3 +86,40 @@ def test_a_file_of_format_1_is_painted(tmp_path):
     assert masks.source.tolist() == [1, 0, 0, 0, 1, 0, 1, 1] and set(masks.id) == {1}
     assert masks.box[[0, 7]].tolist() == [[96, 86, 161, 194], [116, 86, 179, 194]]
     assert all(is_painted(image, box) for image, box in zip(played(tmp_path / "o.mp4"), masks.box))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "frame,x,y,w,h\n2-4,5,6,7,8\n3,1,1,2,2\n",
+        "Frame;X;Y;W;H\n2 to 4;5;6;7;8\n3;1;1;2;2\n",
+        "frame,last_frame,x,y,w,h\n2,4,5,6,7,8\n3,,1,1,2,2\n",
+    ],
+)
+def test_a_row_may_cover_a_range_of_frames(tmp_path, text):
+    (tmp_path / "m.csv").write_text(text)
+    masks = read_masks(tmp_path / "m.csv")
+    assert list(zip(masks.frame, masks.box[:, 0])) == [(2, 5), (3, 5), (3, 1), (4, 5)]
+
+
+@pytest.mark.parametrize(("frames", "covered"), [("20", range(1, 41)), ("20-25", range(20, 26))])
+def test_one_rectangle_is_followed_as_the_object_turns_and_grows(tmp_path, frames, covered):
+    images, boxes, plate = [], [], texture(60, 24, 1)
+    for f in range(1, 41):
+        place = cv2.getRotationMatrix2D((30, 12), 1.5 * (f - 20), 1.02 ** (f - 20)) + [[0, 0, 70 + 3 * f], [0, 0, 100]]
+        images.append(cv2.warpAffine(plate, place, (320, 240), scene(), borderMode=cv2.BORDER_TRANSPARENT))
+        corners = np.array([[0, 0, 1], [60, 0, 1], [0, 24, 1], [60, 24, 1]]) @ place.T
+        boxes.append(np.append(corners.min(axis=0), corners.max(axis=0)))
+    (tmp_path / "m.csv").write_text(f"frame,id,x,y,w,h,source\n1,7,0,0,9,9,detected\n{frames},,130,100,60,24,Follow\n")
+    masks = anonymize(save(tmp_path / "in.mp4", images + [scene()] * 20), tmp_path / "o.mp4", masks=tmp_path / "m.csv")
+    shown = played(tmp_path / "o.mp4")
+    assert [f for f in range(1, 41) if is_painted(shown[f - 1], boxes[f - 1])] == list(covered)
+    assert set(masks.id) == {7, 8} and masks.frame.max() <= 50
+
+
+def test_the_review_shows_a_crowded_cut_once_and_last():
+    rows = [(f, 10 * (f > 30) + k) for f in range(1, 61) for k in range(1, 6) if (f, k) < (45, 0) or k > 1]
+    frame, id = np.array(rows).T
+    masks = Tracks.of(frame, [moved(B, 50 * (k % 10)) for k in id], id=id, footage=table([]).footage)
+    end, cut = risky_moments(masks)
+    assert (end.frame, end.id) == (45, 11) and cut.reason.endswith("at a cut")

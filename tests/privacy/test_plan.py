@@ -4,8 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.privacy.scenes import B, boxes_alone, hidden, holds, moved, save, scene, table
-from trackline import InputError, LiveMasker, Source, plan_masks
+from trackline import InputError, LiveMasker, Source, Tracks, plan_masks
+from trackline.privacy.plan import describe
 from trackline.privacy.plan.area import covered_area, crowding
+from trackline.privacy.plan.link import merge_duplicates
 
 
 def test_a_gap_is_covered_along_the_path():
@@ -168,3 +170,25 @@ def test_overlaps_are_counted_once():
 def test_wrong_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         plan_masks(table([(1, B)]), **options)
+
+
+@pytest.mark.parametrize("policy", ["full", "live", "hold"])
+def test_frame_numbers_that_jump_by_a_trillion_are_refused_at_once(tmp_path, policy):
+    (tmp_path / "d.csv").write_text(
+        "frame,time,x,y,w,h\n" + "".join(f"{k * 10**12 + 1},{k / 30},1,1,9,9\n" for k in range(4))
+    )
+    with pytest.raises(InputError, match="number the frames 1, 2, 3"):
+        plan_masks(tmp_path / "d.csv", policy=policy)
+
+
+def test_the_summary_gives_the_share_of_the_picture():
+    masks = Tracks.of([1, 1, 2], [[0, 0, 320, 240]] * 3, id=[1, 2, 1], footage=table([], length=4).footage)
+    assert describe(masks).endswith("Share of the picture masked: 12.5%.")
+
+
+def test_two_tracks_on_one_object_become_one_but_two_objects_seen_at_once_stay_two():
+    frame, box = np.tile(np.arange(1, 11), 2), [B] * 10 + [moved(B, 5)] * 10
+    tracks = Tracks.of(frame, box, id=np.repeat([1, 2], 10), source=[0] * 5 + [1] * 10 + [0] * 5)
+    merged = merge_duplicates(tracks)
+    assert merged.id.tolist() == [1] * 10 and not merged.source.any()
+    assert len(merge_duplicates(Tracks.of(frame, box, id=tracks.id))) == 20

@@ -8,6 +8,7 @@ import numpy as np
 
 from trackline.detect.neural.preprocess import resize
 from trackline.detect.nms import nms
+from trackline.detect.views import transform_rows
 from trackline.types import Floats, Image
 
 _CUT = 2.0
@@ -41,19 +42,15 @@ class Tiled:
         while (side := max(image.shape[:2])) > self.coarsest:
             shrink = min(self.step, max(side / self.coarsest, self.step / 2))
             image = resize(image, (max(int(image.shape[1] / shrink), 1), max(int(image.shape[0] / shrink), 1)))
-            scale = (width / image.shape[1], height / image.shape[0]) * 2 + (1, 1)
-            found += [rows * scale for rows in self._tiles(image)]
+            scale = np.diag([width / image.shape[1], height / image.shape[0]])
+            found += [transform_rows(rows, scale, np.zeros(2)) for rows in self._tiles(image)]
         return found[0] if len(found) == 1 else nms(np.vstack(found), self.overlap)
 
     def _tiles(self, image: Image) -> Iterator[Floats]:
         height, width = image.shape[:2]
-        if max(height, width) <= self.tile:
-            yield np.array(self.look(image), np.float64).reshape(-1, 6)
-            return
         for top, bottom in self._spans(height):
             for left, right in self._spans(width):
-                rows = np.array(self.look(image[top:bottom, left:right]), np.float64).reshape(-1, 6)
-                rows[:, :4] += (left, top, left, top)
+                rows = transform_rows(self.look(image[top:bottom, left:right]), np.eye(2), np.array([left, top]))
                 cut = ((left > 0) & (rows[:, 0] < left + _CUT)) | ((right < width) & (rows[:, 2] > right - _CUT))
                 cut |= ((top > 0) & (rows[:, 1] < top + _CUT)) | ((bottom < height) & (rows[:, 3] > bottom - _CUT))
                 yield rows[~cut]

@@ -12,7 +12,7 @@ from trackline.io.kinds import is_table, paths_among
 from trackline.io.output import PathLike, check_output
 from trackline.io.video import Video
 from trackline.io.video_writer import check_video_output, write_video
-from trackline.privacy.keep import exempt
+from trackline.privacy.edit import exempt
 from trackline.privacy.paint import paint, paint_frame
 from trackline.privacy.plan import describe, plan_masks
 from trackline.privacy.settings import Style
@@ -76,7 +76,7 @@ def anonymize(
     else:
         from trackline.privacy.mask_file import read_masks
 
-        masks = exempt(on_video(read_masks(masks), source, "the masks"), keep)
+        masks = exempt(on_video(read_masks(masks, source), source, "the masks"), keep)
         _log.info("Looked for nothing: only the given masks are painted. %s", describe(masks))
     with write_video(out, source, sound=sound, overwrite=overwrite) as writer:
         for frame in progress(source.frames(), "Painting", masks.footage.length):

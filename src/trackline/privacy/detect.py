@@ -1,40 +1,38 @@
-"""Look for faces, plates or a user's own objects in every frame."""
+"""Detect faces, plates or a user's own objects in every frame."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
-from typing import Annotated, Any, TypeVar
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Annotated, Any
 
+import cv2
 import numpy as np
 
 from trackline.checks import check, listed
 from trackline.cpus import usable_cores
 from trackline.detect.choose import Detector, load_detector
+from trackline.detect.neural.models import ModelUnavailableError
+from trackline.detect.scan import FrameDetections, scan
+from trackline.detect.tiling import Tiled
+from trackline.detect.views import Searcher, Span
 from trackline.errors import InputError, unknown
 from trackline.io.kinds import name_of
 from trackline.io.output import PathLike
 from trackline.io.video import Frame, Video
 from trackline.privacy.cuts import CutFinder, thumbnail
+from trackline.privacy.settings import CONFIDENT
 from trackline.privacy.validate import check_in_pixels, full_rows
-from trackline.progress import progress
 from trackline.tables import Detections
-from trackline.types import Float32s, Floats, Image, Ints
-
-T = TypeVar("T")
+from trackline.types import Floats, Image, Ints
 
 KINDS = ("faces", "plates")
 _CONFIDENT = {"faces": 0.4, "plates": 0.3, "own": 0.3}
 """The score from which each detector is more often right than wrong, or near enough to mask."""
-_CLOSE_LOOKS = 0.4
-"""Seconds between the close looks. Tracking and following cover the frames between."""
+_TURN = 360
 _MOST_THREADS = 6
-_PLATE_LIMITS = "The plate model misses plates that are tilted, in shadow or tiny: look through the result."
 
 
 class Finder:
-    """The detectors for what is to be hidden, as one. Its scores are on a common scale, on which 0.5 is confident.
+    """The detectors for what is to be hidden, as one. An object's class is the number of the detector that found it.
 
     Parameters
     ----------
@@ -63,24 +61,55 @@ class Finder:
         if detector is None and (classes is not None or tile is not None):
             raise InputError("classes and tile apply to your own detector: name one, or leave them out")
         self.kinds = kinds or ([] if detector else ["faces"])
-        self._detectors = [(_built_in(kind, threads, os.environ.get("TRACKLINE_MODELS")), kind) for kind in self.kinds]
+        """The built-in detectors, which come first."""
         self.own = None if detector is None else getattr(detector, "__name__", None) or _label(detector)
         """What to call the user's detector."""
-        if detector is not None:
-            self._detectors.append((_tiled(load_detector(detector, classes=classes), tile), "own"))
         self.class_names = (*(kind[:-1] for kind in self.kinds), *(["other"] if self.own else []))
+        self._detectors: list[Any] = []
+        missing = []
+        for name in [*self.kinds, *([detector] if detector else [])]:
+            try:
+                own = name is detector
+                found = load_detector(name, classes=classes) if own else load_detector(name, threads=threads)
+                self._detectors.append(_tiled(found, tile) if own else found)
+            except ModelUnavailableError as error:
+                missing.append(str(error))
+        if missing:
+            raise ModelUnavailableError("\nand ".join(missing))
 
-    def __call__(self, image: Image, *, closely: bool = False) -> Floats:
-        """(N, 6) detections. Looking `closely` takes longer, and finds the smallest faces too."""
-        found = []
-        for number, (detector, kind) in enumerate(self._detectors):
-            options = {"closely": closely} if kind == "faces" else {}
-            rows, least = full_rows(detector(image, **options)), _CONFIDENT[kind]
-            if kind == "own":
-                check_in_pixels(rows[:, :4], f"the boxes from {self.own}")
-            rows[:, 4], rows[:, 5] = np.interp(rows[:, 4], (0, least, 1), (0, 0.5, 1)), number
-            found.append(rows)
+    def __call__(self, image: Image) -> Floats:
+        """(N, 6) detections from one plain look at a BGR image, with scores on the `common_scale`."""
+        found = [self._checked(number, detector(image)) for number, detector in enumerate(self._detectors)]
+        rows = np.vstack(found)
+        rows[:, 5] = np.repeat(np.arange(len(found)), [len(part) for part in found])
+        rows[:, 4] = self.common_scale(rows[:, 4], rows[:, 5].astype(np.int64))
+        return rows
+
+    def search(self, image: Image, span: Span = None) -> Floats:
+        """(N, 6) detections from `Searcher.search`. The last column is ``class * 360 + angle``.
+
+        An object across the seam of a panorama gets a box on each side.
+        """
+        found = [self._search(image, span)]
+        if is_panorama(image):
+            reach = image.shape[1] // 6
+            rows = self._search(np.hstack([image[:, -reach:], image[:, :reach]]), span)
+            rows = rows[(rows[:, 0] < reach) & (rows[:, 2] > reach)]
+            found += [rows + np.array([x, 0, x, 0, 0, 0]) for x in (-reach, image.shape[1] - reach)]
         return np.vstack(found)
+
+    def verify(self, image: Image, box: Floats, score: float, class_id: int, angle: float) -> float:
+        """`Searcher.verify` for a detection of a built-in detector."""
+        width, x = image.shape[1], 0
+        if (box[0] < 0 or box[2] > width) and is_panorama(image):
+            x, image = width // 2 - width * (box[0] >= 0), np.roll(image, width // 2, axis=1)
+        detector: Searcher = self._detectors[class_id]
+        return detector.verify(image, np.array([*(box + np.array([x, 0, x, 0])), score, angle]))
+
+    def common_scale(self, score: Floats, class_id: Ints) -> Floats:
+        """The detectors' own scores, mapped so that `CONFIDENT` means the same for each."""
+        scales = [np.interp(score, (0, _CONFIDENT[kind], 1), (0, CONFIDENT, 1)) for kind in (*self.kinds, "own")]
+        return np.asarray(np.choose(class_id, scales))
 
     def summary(self) -> str:
         """What is looked for, and what is not."""
@@ -88,48 +117,56 @@ class Finder:
         skipped = [kind for kind in KINDS if kind not in self.kinds]
         cure = f" To add {' and '.join(skipped)}, pass --hide faces,plates." if skipped else ""
         others = ", ".join([*skipped, "bodies, tattoos, text, screens and voices"])
-        caution = f"\n{_PLATE_LIMITS}" if "plates" in self.kinds else ""
-        return f"Looked for: {' and '.join(sought)}. Not looked for: {others}.{cure}{caution}"
+        return f"Looked for: {' and '.join(sought)}. Not looked for: {others}.{cure}"
+
+    def _search(self, image: Image, span: Span) -> Floats:
+        found = []
+        for number, detector in enumerate(self._detectors):
+            built_in = number < len(self.kinds)
+            rows = detector.search(image, span) if built_in else self._checked(number, detector(image))
+            rows[:, 5] = number * _TURN + (rows[:, 5] if built_in else 0)
+            found.append(rows)
+        return np.vstack(found)
+
+    def _checked(self, number: int, found: Any) -> Floats:
+        rows = full_rows(found)
+        if number == len(self.kinds):
+            check_in_pixels(rows[:, :4], f"the boxes from {self.own}")
+        return rows
 
 
-def scan(video: Video, finder: Finder | None) -> tuple[Detections, Ints]:
-    """The detections in every frame, if there is a `finder`, and the first frame of each new shot."""
+def find_all(video: Video, finder: Finder | None) -> tuple[Detections, Ints]:
+    """The detections in every frame, if there is a `finder`, and the first frame of each new shot.
 
-    # Detectors miss what is squeezed, so pixels that are not square are stretched as a player stretches them.
-    (width, height), aspect = video.orientation.turn(video.size), min(max(float(video.pixel_aspect), 0.25), 4)
-    shown = video.orientation.turn((round(width * max(aspect, 1)), round(height / min(aspect, 1))))
-    scale = (*np.tile(np.divide(video.size, shown), 2), 1, 1)
+    Scores are the detectors' own. The extra column `angle` has each object's `View.angle`.
+    """
+    cuts, step = CutFinder(), 1 / float(video.rate)
 
-    def look(frame: Frame) -> tuple[Floats, Float32s]:
-        image = frame.bgr(shown if finder else (64, 48))
-        small = thumbnail(image)
-        closely = (frame.number - 1) % max(round(_CLOSE_LOOKS * video.rate), 1) == 0
-        return finder(image, closely=closely) * scale if finder else np.zeros((0, 6)), small
+    def span(frame: Frame) -> dict[str, Span]:
+        return {"span": None if video.is_still else ((frame.number - 1) * step, frame.number * step)}
 
-    # Whole frames on separate threads keep the cores busier than one frame on all. A user's detector may not allow it.
-    threads = 1 if finder is None or finder.own else min(usable_cores() * 3 // 2, _MOST_THREADS)
-    cuts, found, counts = CutFinder(), [], []
-    for rows, small in progress(_in_order(look, video.frames(), threads), "Looking", video.expected_length):
-        cuts.add(small)
-        counts.append(len(rows))
-        found.append(rows.tobytes())
-    rows = np.frombuffer(b"".join(found)).reshape(-1, 6)
-    frame = np.repeat(np.arange(1, len(counts) + 1), counts)
+    def visit(frame: Frame, seen: FrameDetections) -> None:
+        cuts.add(thumbnail(frame.bgr((64, 48)) if seen.image is None else seen.image))
+
+    threads = 0 if finder is None or finder.own else detector_threads()
+    found = scan(video, finder.search if finder else None, options=span, visit=visit, threads=threads)
+    class_id, angle = np.divmod(found.class_id, _TURN)
     names = finder.class_names if finder else ()
-    table = Detections.of(
-        frame, rows[:, :4], score=rows[:, 4], class_id=rows[:, 5], class_names=names, footage=video.footage
-    )
-    return table, cuts.cuts()
+    return replace(found, class_id=class_id, class_names=names, extra={"angle": angle}), cuts.cuts()
 
 
-def _in_order(work: Callable[[Frame], T], frames: Iterable[Frame], threads: int) -> Iterator[T]:
-    pending: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(threads, "trackline-detect") as pool:
-        for frame in frames:
-            pending.append(pool.submit(work, frame))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+def detector_threads() -> int:
+    """How many frames to detect at once. That keeps the cores busier than one frame on all of them."""
+    return min(usable_cores() * 3 // 2, _MOST_THREADS)
+
+
+def is_panorama(image: Image) -> bool:
+    """Whether a picture may wrap round: it is 2:1, or wide and its last column continues its first."""
+    height, width = image.shape[:2]
+    if width < max(1.7 * height, 12):
+        return False
+    seam, left, right = (cv2.norm(image[:, a], image[:, b], cv2.NORM_L1) for a, b in ((0, -1), (0, 4), (-1, -5)))
+    return abs(width - 2 * height) <= 2 or seam < min(left, right)
 
 
 def _kinds(hide: str | Iterable[str] | None) -> list[str]:
@@ -140,18 +177,7 @@ def _kinds(hide: str | Iterable[str] | None) -> list[str]:
     return [kind for kind in KINDS if kind in names]
 
 
-@cache
-def _built_in(kind: str, threads: int, models: str | None) -> Detector:
-    """Loaded once per process and models folder, since a batch may hold thousands of stills."""
-    from trackline.detect.neural.faces import FaceDetector
-    from trackline.detect.neural.plates import PlateDetector
-
-    return FaceDetector(threads=threads) if kind == "faces" else PlateDetector(threads=threads)
-
-
 def _tiled(detector: Detector, tile: int | None) -> Detector:
-    from trackline.detect.tiling import Tiled
-
     if tile is None:
         return detector
     tile = check("tile", tile, Annotated[int, 64, 10**6, "pixels"])

@@ -1,19 +1,31 @@
 """The editable table of masks. A misread row would be a leak, so anything doubtful is refused."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from trackline.errors import InputError
-from trackline.io.tables.columns import find_layout
+from trackline.indexing import expand
+from trackline.io.output import PathLike
+from trackline.io.tables.columns import Layout, find_layout
 from trackline.io.tables.frames import SOURCE_NAMES, class_labels, to_sheet
 from trackline.io.tables.rows import detections_of
 from trackline.io.tables.sheet import Sheet
+from trackline.privacy.edit import add_masks, follow_box
 from trackline.tables import Detections, Footage, Tracks
+from trackline.types import Ints
 
+if TYPE_CHECKING:
+    from trackline.io.video import Video
+
+_RANGE = r"(?i)^(\d{1,15})\s*(?:-|\x{2013}|\.\.|to)\s*(\d{1,15})$"
+_MOST_MASKS = 10_000_000
+"""In all the ranges of a file."""
 _FOOTAGE = r"(\d{1,9})x(\d{1,9})x(\d{1,18})"
 
 
@@ -30,8 +42,12 @@ def mask_table(masks: Tracks) -> pl.DataFrame:
     return table.with_columns(footage=pl.lit(f"{size[0]}x{size[1]}x{length}")) if size and length else table
 
 
-def read_masks(source: Any) -> Tracks:
-    """Masks from a file or table with a header, in frame order. Only the frame and the rectangle are needed."""
+def read_masks(source: Any, video: Video | PathLike | None = None) -> Tracks:
+    """Masks from a file or table with a header, in frame order. Only the frame and the rectangle are needed.
+
+    A row covers a range of frames if its frame is like ``10-63``, or if it has a `last_frame`. A row whose source is
+    ``follow`` is followed by its pixels in `video`: both ways, or forwards through its range.
+    """
     if isinstance(source, Detections):
         if not (np.isfinite(source.box).all() and (source.box[:, 2:] > source.box[:, :2]).all()):
             raise InputError("a mask is not finite or has no area: correct or remove its row")
@@ -48,19 +64,54 @@ def read_masks(source: Any) -> Tracks:
     layout = find_layout(sheet)
     if layout.shape == "point":
         raise InputError(f"{sheet.origin} has no columns w and h: a mask is a rectangle")
+    layout, last = _split_ranges(layout)
     for name in layout.coordinates:
         sheet.numbers(name)
     table = detections_of(replace(layout, roles={"frame": layout.roles["frame"]}, extra=[]), Footage(), timed=False)
     for axis, name in enumerate(layout.coordinates[2:]):
         sheet.refuse(table.box[:, axis + 2] <= table.box[:, axis], name, "the mask has no area: correct or delete it")
-    columns = {}
+    columns, words = {}, pl.repeat("", len(sheet), eager=True)
     if (ids := layout.roles.get("id")) and sheet.is_numeric(ids):
         columns["id"] = sheet.integers(ids, empty=-1)
     if sources := sheet.find("source"):  # any other word, such as "manual", counts as detected
-        words = sheet.text(sources).str.to_lowercase().cast(pl.Enum(SOURCE_NAMES), strict=False)
-        columns["source"] = words.to_physical().fill_null(0).to_numpy()
-    masks = Tracks.of(table.frame, table.box, **columns, footage=_planned_for(sheet))
-    return masks.take(np.argsort(table.frame, kind="stable"))
+        words = sheet.text(sources).str.to_lowercase()
+        columns["source"] = words.cast(pl.Enum(SOURCE_NAMES), strict=False).to_physical().fill_null(0).to_numpy()
+    masks, followed = (
+        Tracks.of(table.frame, table.box, **columns, footage=_planned_for(sheet)),
+        (words == "follow").to_numpy(),
+    )
+
+    counts = np.where(last < 0, 1, last - masks.frame + 1)
+    sheet.refuse(counts < 1, layout.roles["frame"], "the range ends before it begins")
+    too_many = np.cumsum(np.minimum(counts - 1, 2 * _MOST_MASKS)) > _MOST_MASKS
+    sheet.refuse(too_many, layout.roles["frame"], f"the ranges may hold {_MOST_MASKS:,} masks in all")
+    row, step = expand(np.where(followed, 0, counts))
+    frame = masks.frame[row] + step
+    result = replace(masks.take(row), frame=frame, time=masks.footage.time_of(frame)).take(
+        np.argsort(frame, kind="stable")
+    )
+    for k in np.flatnonzero(followed).tolist():
+        if video is None:
+            raise sheet.error(k, "a rectangle can be followed only in a video: give that too")
+        bounds = {} if last[k] < 0 else {"first": int(masks.frame[k]), "last": int(last[k])}
+        try:
+            result = add_masks(result, follow_box(video, int(masks.frame[k]), masks.box[k], **bounds))
+        except InputError as error:
+            raise sheet.error(k, str(error)) from error
+    return result
+
+
+def _split_ranges(layout: Layout) -> tuple[Layout, Ints]:
+    """The layout with each range's first frame in its place, and each row's last frame, or -1."""
+    sheet, name = layout.sheet, layout.roles["frame"]
+    column = sheet.find("lastframe", "endframe", "toframe", "last", "end", "until", "to")
+    last = sheet.integers(column, empty=-1) if column else np.full(len(sheet), -1)
+    if sheet.is_numeric(name):
+        return layout, last
+    starts, ends = sheet.text(name).str.extract_groups(_RANGE).struct.unnest()
+    cells = sheet.cells.with_columns(starts.fill_null(sheet.text(name)).alias(name))
+    last = np.maximum(last, ends.cast(pl.Int64).fill_null(-1).to_numpy())
+    return replace(layout, sheet=replace(sheet, cells=cells)), last
 
 
 def _planned_for(sheet: Sheet) -> Footage:

@@ -19,6 +19,9 @@ from trackline.types import Floats
 MOST_MOMENTS = 60
 _LONG_GAP = 0.25
 """Seconds."""
+_APART = 0.4
+"""Seconds between two moments that are listed."""
+_END_RISKS = {"mid-picture": 1.0, "at the border": 0.2, "at a cut": 0.05}
 _THUMBNAIL = 480
 
 
@@ -36,10 +39,14 @@ class Moment:
 def risky_moments(masks: Tracks) -> list[Moment]:
     """Long stretches with no detection, and the first bare frames beside tracks that begin or end mid-picture.
 
-    The riskiest come first: long gaps, and the ends of well-seen tracks.
+    The riskiest come first: long gaps, and the ends of well-seen tracks. Of moments that are close in time, only the
+    riskiest is listed. Where every track ends and others begin, the shot has changed, which is a small risk.
     """
     fps, size, length = masks.footage.fps or DEFAULT_FPS, masks.footage.size, masks.footage.length
     order, moments = np.lexsort((masks.frame, masks.id)), []
+    runs_on = (np.diff(masks.id[order]) == 0) & (np.diff(masks.frame[order]) == 1)
+    busy = np.unique(masks.frame)
+    cuts = set(np.setdiff1d(busy[:-1][np.diff(busy) == 1], masks.frame[order[:-1][runs_on]]).tolist())
     for rows in np.split(order, np.flatnonzero(np.diff(masks.id[order])) + 1) if len(order) else ():
         id, frames = int(masks.id[rows[0]]), masks.frame[rows]
         seen = frames[masks.source[rows] == Source.DETECTED]
@@ -55,9 +62,15 @@ def risky_moments(masks: Tracks) -> list[Moment]:
             box, frame = masks.box[row], int(masks.frame[row]) + step
             at_border = size is not None and (box[:2].min() <= 0 or (box[2:] >= size).any())
             if 1 <= frame <= (length or frame):
-                where = "at the border" if at_border else "mid-picture"
-                moments.append(Moment(weight * (0.2 if at_border else 1.0), frame, id, box, f"{reason}, {where}"))
-    return sorted(moments, key=lambda moment: -moment.risk)
+                at_cut = min(frame, frame - step) in cuts
+                where = "at a cut" if at_cut else "at the border" if at_border else "mid-picture"
+                moments.append(Moment(weight * _END_RISKS[where], frame, id, box, f"{reason}, {where}"))
+    distinct, taken, apart = [], set[int](), int(min(_APART * fps, 1000))
+    for moment in sorted(moments, key=lambda moment: -moment.risk):
+        if moment.frame not in taken:
+            distinct.append(moment)
+            taken.update(range(moment.frame - apart, moment.frame + apart + 1))
+    return distinct
 
 
 def write_review(masks: Tracks, video: PathLike | None, out: PathLike, *, title: str = "") -> None:

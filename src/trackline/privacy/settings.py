@@ -15,9 +15,12 @@ _WITH_PIXELS = {"area": 2.1, "bridge": 2.0, "linger": 0.3}
 _BOXES_ALONE = {"area": 1.68, "bridge": 0.5, "linger": 0.8}
 _MARGINS = {"full": (0.17, 0.02), "live": (0.18, 0.02), "hold": (0.3, 0.15)}
 """With pixels, and for boxes alone."""
+_STILL_MARGIN = 0.13
 _Seconds = Annotated[float, 0.0, 60.0, "seconds"]
-_Sizes, _Times = Annotated[float, 0.0, 10.0], Annotated[float, 1.0, 100.0]
-_Hits, _Frames = Annotated[int, 1, 10**6], Annotated[int, 0, 10**6]
+_Sizes = Annotated[float, 0.0, 10.0]
+_Times = Annotated[float, 1.0, 100.0]
+_Hits = Annotated[int, 1, 10**6]
+_Frames = Annotated[int, 0, 10**6]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,11 +46,12 @@ class MaskSettings:
         check_names(cls, given, "setting")
         return cls(**{name: value for name, value in given.items() if value is not None})
 
-    def filled(self, *, pixels: bool) -> Self:
+    def filled(self, *, pixels: bool, still: bool = False) -> Self:
         """With the defaults for a picture's faces and plates, or for boxes alone.
 
         A face's box leaves out the ears and chin, and is a small part of the picture, so it gets more room.
         """
         usual = (_WITH_PIXELS if pixels else _BOXES_ALONE) | {"margin": _MARGINS[self.policy][not pixels]}
+        usual |= {"margin": _STILL_MARGIN} if still else {}
         missing: dict[str, Any] = {name: value for name, value in usual.items() if getattr(self, name) is None}
         return replace(self, **missing)

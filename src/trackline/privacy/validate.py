@@ -20,6 +20,8 @@ T = TypeVar("T", bound=Detections)
 _log = logging.getLogger(__name__)
 
 _POINTS = "these detections are points, and a mask needs a box: give each a width and height"
+_FASTEST = 10_000
+"""Frames a second. Each frame that a track reaches gets a mask, so the rate bounds the memory."""
 _FARTHEST = 1e9
 """Pixels."""
 
@@ -62,6 +64,11 @@ def prepared(found: Detections, settings: MaskSettings) -> Detections:
     """Detections as the planners take them: only valid boxes in the picture, `rescaled` scores and a frame rate."""
     if found.points:
         raise InputError(_POINTS)
+    if (fps := found.footage.fps or 0) > _FASTEST:
+        raise InputError(
+            f"these detections have {fps:,.0f} frames a second, and masks are planned for up to {_FASTEST:,}: "
+            "number the frames 1, 2, 3 as the video does, or give the true fps"
+        )
     sound = are_boxes(found.box)
     if len(found) and sound.mean() < 0.5:
         raise InputError("most detections have no area: check that their columns are x, y, w, h or x1, y1, x2, y2")
@@ -77,9 +84,7 @@ def prepared(found: Detections, settings: MaskSettings) -> Detections:
     if len(found) and confident > 1 >= found.score.max():
         raise InputError(f"confident is {confident:g}, but the scores are from 0 to 1: give a share, not a percentage")
     footage = replace(found.footage, fps=found.footage.fps or DEFAULT_FPS)
-    return replace(
-        found, score=rescaled(np.nan_to_num(found.score, nan=confident), confident), footage=footage, extra={}
-    )
+    return replace(found, score=rescaled(np.nan_to_num(found.score, nan=confident), confident), footage=footage)
 
 
 def check_in_pixels(box: Floats, what: str) -> None:
@@ -94,7 +99,7 @@ def on_video(table: T, video: "Video", what: str) -> T:
 
     Masks planned without the video may coast past its end or its border, so only the detected rows are checked.
     """
-    footage = video.footage if video.footage.times is not None else video.scan()
+    footage = video.scan()
     assert footage.length is not None
     seen = table.take(table.source == Source.DETECTED) if isinstance(table, Tracks) else table
     video.check_reaches(seen.frame.max(initial=0), what)

@@ -1,7 +1,6 @@
 """Faces, with YuNet (Wu, Peng and Yu, 2023)."""
 
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.boxes import areas, centres
+from trackline.boxes import areas
 from trackline.detect.neural.layouts import STRIDES, Layout, Outputs, from_cells, grid_cells
 from trackline.detect.neural.models import Model, find_model
 from trackline.detect.neural.network import Network
 from trackline.detect.neural.onnx_detector import OnnxDetector
-from trackline.detect.neural.preprocess import RAW_BGR, Pixels, in_colour, resize
+from trackline.detect.neural.preprocess import RAW_BGR, Pixels, in_colour
 from trackline.detect.nms import nms
 from trackline.detect.tiling import Tiled
+from trackline.detect.views import Span, View, detect_in_view, is_due, second_look
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.types import Float32s, Floats, Image, Size
@@ -35,11 +35,19 @@ _FIXED_AXES, _FREE_AXES = b"\x0a\x03\x08\x80\x05" * 2, b"\x0a\x03\x12\x01h\x0a\x
 _OUTPUTS = [f"{kind}_{stride}" for kind in ("cls", "obj", "bbox") for stride in STRIDES]
 
 _DIM, _DARK, _MAX_GAIN = 128.0, 40.0, 8.0
-"""A picture whose bright parts are under `_DIM` is brightened; under `_DARK` it gets a second look."""
+"""A picture whose bright parts are under `_DIM` is brightened; under `_DARK` it is also searched in grey."""
 _ZOOM, _TINY = 1.6, 24
+"""Faces under `_TINY` pixels are also looked for in the picture enlarged by `_ZOOM`."""
+_STILL_ZOOM = 2.0
+"""A still is searched once more, mirrored and enlarged by this."""
 _TURNED_SIDE, _TURNED_SCORE = 480, 0.7
-_LARGE, _SURE, _AFAR = 80, 0.87, 32
-"""A face over `_LARGE` pixels that scores under `_SURE` is looked at again, shrunk to `_AFAR` pixels."""
+"""Faces that are not upright are looked for in a picture of this longer side, and must score this much."""
+_CLOSE_LOOKS = 0.4
+"""Seconds between the enlarged and turned views of a video. Tracking covers the frames between."""
+_SECOND_LOOKS = ((40, 128, -1.0), (64, 160, 1.0))
+"""The face's size in pixels, the crop's side, and -1 for a mirrored crop."""
+_LARGE, _SURE = 80, 0.87
+"""YuNet sees large faces in blur. A plain call verifies those over `_LARGE` pixels that score under `_SURE`."""
 
 
 class FaceDetector:
@@ -56,6 +64,7 @@ class FaceDetector:
     """
 
     class_names = ("face",)
+    thread_safe = True
 
     def __init__(self, model: PathLike | None = None, *, min_score: float = 0.2, threads: int = 0) -> None:
         path = Path(model) if model else find_model("faces", _YUNET, recognise=lambda path: is_yunet(Network(path)))
@@ -68,59 +77,56 @@ class FaceDetector:
         self._tiled = Tiled(look=self._tile, tile=tile, seam=tile // 8, step=4, coarsest=min(tile, 360), overlap=0.3)
         self._enlarged = replace(self._tiled, look=self._tiny, tile=int(tile / _ZOOM), seam=48, coarsest=sys.maxsize)
 
-    def __call__(self, image: Image, *, closely: bool = False) -> Floats:
-        """Looking `closely` also finds faces of 16 to 24 pixels, and larger ones that are not upright. It is slower."""
+    def __call__(self, image: Image) -> Floats:
+        """(N, 6) the upright faces in a BGR image."""
+        rows = self._look(image, closely=False)
+        for k in np.flatnonzero((_sizes(rows) > _LARGE) & (rows[:, 4] < _SURE)):
+            rows[k, 4] = min(rows[k, 4], 1.5 * self.verify(image, rows[k]))
+        return rows[rows[:, 4] >= self._min_score]
+
+    def search(self, image: Image, span: Span = None) -> Floats:
+        """As `Searcher.search`. It also finds faces of 16 to 24 pixels, and larger ones that are not upright."""
+        rows = self._look(image, closely=is_due(span, _CLOSE_LOOKS))
+        if span is None:
+            mirrored = detect_in_view(self._tiled, image, View(0, -1), _STILL_ZOOM)
+            rows = nms(np.vstack([rows, mirrored]), self._tiled.overlap, by_class=False)
+        return rows
+
+    def verify(self, image: Image, row: Floats) -> float:
+        """The mean of the first score and those of two brightened crops. Hands and lamps seldom pass in all three."""
+        size = _sizes(row[None])[0]
+        again = [
+            second_look(self._tile, image, row, View(row[5], mirror, _brightened), pixels / size, side)
+            for pixels, side, mirror in _SECOND_LOOKS
+        ]
+        return float(min(again) if row[5] else np.mean([row[4], *again]))  # three turns give chance more tries
+
+    def _look(self, image: Image, *, closely: bool) -> Floats:
         level = _bright_level(image)
         gain = _DIM / max(level, _DIM / _MAX_GAIN)
         lit = np.asarray(cv2.convertScaleAbs(image, alpha=gain), np.uint8) if gain > 1 else image
-        found = [self._look(lit, _LARGE)]
+        found = [self._tiled(lit)]
         if closely:
-            found += [self._enlarged(lit), *self._turned(lit)]
+            found += [self._enlarged(lit), *(self._turned(lit, angle) for angle in (90, 180, 270))]
         if level < _DARK and min(image.shape[:2]) >= 2:
-            found.append(self._look(_night_view(image), _LARGE / 2) * (2, 2, 2, 2, 1, 1))
-        return nms(np.vstack(found), self._tiled.overlap) if len(found) > 1 else found[0]
+            found.append(self._tiled(_night_view(image)) * (2, 2, 2, 2, 1, 1))
+        return nms(np.vstack(found), self._tiled.overlap, by_class=False) if len(found) > 1 else found[0]
 
-    def _turned(self, image: Image) -> Iterator[Floats]:
-        """The faces that lie on their side or upside down, found in a small picture turned three times."""
-        shrink = max(max(image.shape[:2]) / min(_TURNED_SIDE, self._tiled.tile), 1)
-        small = resize(image, (max(int(image.shape[1] / shrink), 1), max(int(image.shape[0] / shrink), 1)))
-        scale = (image.shape[1] / small.shape[1], image.shape[0] / small.shape[0]) * 2 + (1, 1)
-        for turns in (1, 2, 3):
-            turned = np.ascontiguousarray(np.rot90(small, turns))
-            rows, (height, width) = self._tile(turned), turned.shape[:2]
-            rows = rows[rows[:, 4] >= _TURNED_SCORE]
-            for _ in range(turns):
-                rows[:, :4] = np.column_stack([height - rows[:, 3], rows[:, 0], height - rows[:, 1], rows[:, 2]])
-                height, width = width, height
-            yield rows * scale
+    def _turned(self, image: Image, angle: int) -> Floats:
+        scale = min(min(_TURNED_SIDE, self._tiled.tile) / max(image.shape[:2]), 1)
+        rows = detect_in_view(self._tile, image, View(angle), scale)
+        rows[:, 5] = angle
+        return rows[rows[:, 4] >= _TURNED_SCORE]
 
     def _tiny(self, tile: Image) -> Floats:
-        rows: Floats = self._tile(np.asarray(cv2.resize(tile, None, fx=_ZOOM, fy=_ZOOM))) / np.array(
-            [_ZOOM] * 4 + [1, 1]
-        )
+        rows = detect_in_view(self._tile, tile, View(), _ZOOM)
         return rows[_sizes(rows) < _TINY]
 
-    def _look(self, image: Image, large: float) -> Floats:
-        """YuNet sees large faces in blur. Unlike real ones, they are gone when the spot is looked at from afar."""
-        rows = self._tiled(image)
-        sizes = _sizes(rows)
-        for k in np.flatnonzero((sizes > large) & (rows[:, 4] < _SURE)):
-            again = self._tiled(_from_afar(image, (rows[k, :2] + rows[k, 2:4]) / 2, sizes[k]))
-            offset = np.abs(centres(again[:, :4]) - 1.5 * _AFAR).max(axis=1)
-            same = (_sizes(again) > 0.6 * _AFAR) & (offset < 0.35 * _AFAR)
-            rows[k, 4] = min(rows[k, 4], 2 * again[same, 4].max(initial=0))
-        return rows[rows[:, 4] >= self._min_score]
 
-
-def _from_afar(image: Image, centre: Floats, size: float) -> Image:
-    """The spot around an object, mirrored, and shrunk until the object is `_AFAR` pixels and a third of it."""
-    left, top = np.maximum(centre - 1.5 * size, 0).astype(int)
-    right, bottom = (centre + 1.5 * size + 1).astype(int)
-    spot, scale = image[top:bottom, left:right], _AFAR / size
-    small = resize(spot, (int(spot.shape[1] * scale) + 1, int(spot.shape[0] * scale) + 1))
-    x, y = (centre - (left, top)) * scale
-    mirror = np.array([[-1, 0, 1.5 * _AFAR + x], [0, 1, 1.5 * _AFAR - y]])
-    return np.asarray(cv2.warpAffine(small, mirror, (3 * _AFAR, 3 * _AFAR)), np.uint8)
+def _brightened(crop: Image) -> Image:
+    return np.asarray(
+        cv2.convertScaleAbs(crop, alpha=min(220 / max(_bright_level(crop, 0.98), 1), _MAX_GAIN)), np.uint8
+    )
 
 
 def _sizes(rows: Floats) -> Floats:
@@ -132,11 +138,11 @@ def is_yunet(network: Network) -> bool:
     return list(network.output_shapes)[: len(_OUTPUTS)] == _OUTPUTS
 
 
-def _bright_level(image: NDArray[Any]) -> float:
-    """The value that a tenth of the picture exceeds."""
+def _bright_level(image: NDArray[Any], quantile: float = 0.9) -> float:
+    """A quantile of the picture's values, from a sample."""
     step = max(max(image.shape[:2]) // 32, 1)
     sample = image[::step, ::step].ravel()
-    return float(np.partition(sample, place := len(sample) * 9 // 10)[place])
+    return float(np.partition(sample, place := int(len(sample) * quantile))[place])
 
 
 def _night_view(image: Image) -> Image:

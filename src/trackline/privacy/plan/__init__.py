@@ -14,7 +14,8 @@ from trackline.errors import InputError
 from trackline.indexing import renumber
 from trackline.io.kinds import is_table
 from trackline.io.output import PathLike
-from trackline.privacy.keep import exempt
+from trackline.privacy.edit import exempt
+from trackline.privacy.plan.area import covered_area
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.privacy.validate import confident_score, on_video, prepared
 from trackline.tables import Detections, Source, Tracks
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
     from trackline.io.video import Video
 
 _log = logging.getLogger(__name__)
+_STILL_SHARES, _STILL_MARGINS = (0.001, 0.03), (1.6, 1.0)
+"""In a still, a box with this share of the picture gets this many times the least margin. Small boxes err more."""
+_MOSTLY_MASKED = 0.6
 _NO_CUTS = np.zeros(0, np.int64)
 
 
@@ -75,18 +79,23 @@ def plan_masks(
         chosen, found, video, cuts = chosen.filled(pixels=False), _read(source, fps, classes), None, _NO_CUTS
     else:
         from trackline.io.video import Video
-        from trackline.privacy.detect import Finder, scan
+        from trackline.privacy.detect import Finder, find_all
+        from trackline.privacy.verify import verified
 
         video = source if isinstance(source, Video) else Video(source, fps=fps)
-        chosen = chosen.filled(pixels=True)
+        chosen = chosen.filled(pixels=True, still=video.is_still)
         if detections is None:
             finder = Finder(hide, detector, classes=classes, tile=tile, threads=0 if video.is_still else 1)
             _log.info(finder.summary())
-            found, cuts = scan(video, finder)
+            found, cuts = find_all(video, finder)
+            if chosen.policy == "full" or video.is_still:
+                found = verified(video, finder, found, cuts, chosen.confident)
+            else:
+                found = replace(found, score=finder.common_scale(found.score, found.class_id))
             chosen = replace(chosen, confident=CONFIDENT if chosen.confident is None else chosen.confident)
         else:
             found = _read(detections, video.footage.fps, classes)
-            cuts = scan(video, None)[1]
+            cuts = find_all(video, None)[1]
             found = on_video(found, video, "the detections")
             if chosen.confident is None:  # as low a bar as for the user's own detector
                 chosen = replace(chosen, confident=confident_score(found.score, share=0.3))
@@ -98,6 +107,8 @@ def plan_masks(
         masks = replace(masks, box=whole_pixels(masks.box))
     masks = exempt(_numbered(masks), keep)
     _log.log(logging.INFO if len(masks) else logging.WARNING, describe(masks))
+    if video and masked_share(masks) > _MOSTLY_MASKED:
+        _log.warning("Most of the picture is masked. If it is no close-up, look for false tracks with --review.")
     return masks
 
 
@@ -109,7 +120,16 @@ def describe(masks: Tracks) -> str:
     return (
         f"Masks: {len(masks):,}, of which {guessed:,} have no detection. Tracks: {len(np.unique(masks.id)):,}. "
         f"Frames with a mask: {len(np.unique(masks.frame)):,}{f' of {length:,}' if length else ''}."
+        + (f" Share of the picture masked: {masked_share(masks):.1%}." if masks.footage.size and length else "")
     )
+
+
+def masked_share(masks: Tracks) -> float:
+    """The mean share of the picture that is masked, from 0 to 1. The footage's size and length must be known."""
+    size, length = masks.footage.size, masks.footage.length
+    if not (size and length):
+        raise InputError("the masks do not say what footage they are for, so their share of it is unknown")
+    return min(covered_area(masks.frame, clip(masks.box, size)) / (size[0] * size[1] * length), 1.0)
 
 
 def _close_up_area(found: Detections, video: Video) -> float:
@@ -122,7 +142,7 @@ def _read(source: Any, fps: float | None, classes: str | Iterable[str | int] | N
     from trackline.detect.choose import class_numbers
     from trackline.io.tables.files import read_detections
 
-    found = read_detections(source, fps=fps)
+    found = replace(read_detections(source, fps=fps), extra={})
     _log.info("Looked for nothing: only the given detections are used.")
     return found if classes is None else found.take(np.isin(found.class_id, class_numbers(classes, found.class_names)))
 
@@ -132,7 +152,9 @@ def _plan(found: Detections, video: Video | None, cuts: Ints, settings: MaskSett
     if not len(found) or (video and video.is_still):
         # One picture has no other frame to speak for a doubtful detection, so the bar is lower.
         found = found.take(found.score >= 0.6 * CONFIDENT)
-        box = clip(grow(found.box, 1.25 * settings.margin), found.footage.size)
+        share = areas(found.box) / np.prod(found.footage.size or 1)
+        margin = np.interp(np.log(share), np.log(_STILL_SHARES), _STILL_MARGINS) * settings.margin
+        box = clip(grow(found.box, margin[:, None]), found.footage.size)
         shared = {"class_id": found.class_id, "class_names": found.class_names, "footage": found.footage}
         return Tracks.of(found.frame, box, id=np.arange(1, len(found) + 1), **shared)
     if settings.policy != "full":
@@ -140,14 +162,14 @@ def _plan(found: Detections, video: Video | None, cuts: Ints, settings: MaskSett
 
         return plan_online(found, settings)
 
-    from trackline.privacy.plan.link import credible, track_both_ways
+    from trackline.privacy.plan.link import credible, link_detections, merge_duplicates
     from trackline.privacy.plan.margins import plan_full
 
-    seen = track_both_ways(found, cuts)
+    seen = link_detections(found, cuts)
     if video and len(seen := credible(seen)):
         from trackline.privacy.template_tracking import follow
 
-        seen = follow(video, seen, cuts)
+        seen = merge_duplicates(follow(video, seen, cuts))
     return plan_full(seen, cuts, settings) if len(seen) else seen
 
 

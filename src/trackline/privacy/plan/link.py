@@ -1,118 +1,125 @@
-"""Join detections into tracks by tracking forwards and backwards, then bridging what is left."""
+"""Join detections into tracks by hierarchical tracklet linking: the surest and shortest links first."""
 
-import warnings
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from trackline.boxes import centres, extents
-from trackline.core.assignment import PAIR
-from trackline.core.gating import SPACE_PER_ITEM, find_overlaps
-from trackline.core.table_matching import best_matches
-from trackline.indexing import number_pieces
+from trackline.boxes import areas, centres, extents, shared_areas
 from trackline.privacy.settings import CONFIDENT
-from trackline.tables import DEFAULT_FPS, Detections, Footage, Tracks
-from trackline.trackers.sequence import track_detections
-from trackline.trackers.tracker import Tracker
+from trackline.tables import DEFAULT_FPS, Detections, Source, Tracks
+from trackline.tracklets.candidates import Endpoints, nearby, overlaps
 from trackline.tracklets.lines import Window, fit_lines
-from trackline.tracklets.table import Tracklets
+from trackline.tracklets.table import Tracklets, link
 from trackline.types import Bools, Floats, Ints
 
-_RETENTION = 1.0
+
+class Round(NamedTuple):
+    """One round of linking."""
+
+    gap: float
+    """The longest gap, in seconds. Adjacent frames always count as near enough."""
+    cost: float
+    """The highest cost of a link. A miss of one box size between adjacent frames costs about 1."""
+
+
+SHORT_ROUNDS = (Round(0.0, 0.35), Round(0.0, 0.7), Round(0.15, 1.0))
+"""These make tracklets that hold one object each."""
+ALL_ROUNDS = (*SHORT_ROUNDS, Round(0.15, 1.5), Round(1.0, 1.2), Round(4.0, 1.5))
+
 _LONGEST_GAP = 4.0
 """Seconds."""
 _WEAK = 0.15
-"""Weaker detections start nothing."""
-_MOST_PAIRS = 2_000_000
+"""A detection adds its score less this to the strength of its tracklet."""
+_DOUBTFUL_PATIENCE = 0.5
+"""Seconds of gap that add 1 to the cost of a link between two doubtful tracklets."""
+_DUPLICATE_IOU, _INSIDE = 0.4, 0.7
+_VELOCITY_SECONDS = 0.4
+_LAGS, _ERRORS = np.array([0.0, _LONGEST_GAP]), np.array([0.2, 0.6])
+"""After so many seconds, an object is usually so many sizes from its predicted place."""
 
 
-def track_both_ways(detections: Detections, cuts: Ints) -> Tracks:
-    """Every detection with a track number, sorted by that and then by frame. `cuts` are first frames of new shots."""
-    row = np.argsort(detections.frame, kind="stable")
-    table = detections.take(row)
-    track = _link(table, np.searchsorted(cuts, table.frame, "right"))
-    columns = {name: getattr(table, name) for name in ("score", "class_id", "class_names", "footage")}
-    return Tracks.of(table.frame, table.box, id=track + 1, row=row, **columns).take(np.argsort(track, kind="stable"))
+def link_detections(detections: Detections, cuts: Ints, rounds: tuple[Round, ...] = ALL_ROUNDS) -> Tracks:
+    """Every detection with a track id, sorted by that and then by frame.
+
+    No track crosses one of `cuts`, the first frames of new shots, and none changes its class if classes have names.
+    """
+    step = 1 / (detections.footage.fps or DEFAULT_FPS)
+    time = (detections.frame - 1) * step + np.searchsorted(cuts, detections.frame, "right") * 2 * (_LONGEST_GAP + step)
+    tracklets = Tracklets(np.full(len(detections), -1))
+    for gap, cost in rounds if len(detections) else ():
+        tracklets = _link_round(detections, time, tracklets, max(gap, 1.5 * step), cost)
+    columns = {name: getattr(detections, name) for name in ("score", "class_id", "class_names", "footage", "extra")}
+    tracks = Tracks.of(detections.frame, detections.box, id=tracklets.number + 1, row=np.arange(len(time)), **columns)
+    return tracks.take(np.lexsort((tracks.frame, tracks.id)))
+
+
+def _link_round(table: Detections, time: Floats, tracklets: Tracklets, longest: float, most: float) -> Tracklets:
+    """Link tails to heads. The cost sums the miss, the change of size and the gap, each over its usual value."""
+    ends, size = [], extents(table.box)[:, :2]
+    for rows, window in ((tracklets.last, (_VELOCITY_SECONDS, 0)), (tracklets.first, (0, _VELOCITY_SECONDS))):
+        box, slope = (
+            table.box[rows],
+            fit_lines(tracklets, time, table.box, table.score + 0.05, rows, Window(*window)).slope,
+        )
+        ends.append(Endpoints(time[rows], centres(box), centres(slope), np.sqrt(areas(box)), np.log(size[rows, 1])))
+    tails, heads = ends
+    earlier, later = nearby(tails, heads, longest, _LAGS, _ERRORS)
+    tail, head = tracklets.last[earlier], tracklets.first[later]
+
+    gap, shift = time[head] - time[tail], heads.centre[later] - tails.centre[earlier]
+    forward, backward, resting = (
+        np.hypot(*((shift - velocity * gap[:, None]) / np.sqrt(size[tail] * size[head])).T)
+        for velocity in (tails.velocity[earlier], heads.velocity[later], 0)
+    )
+    miss = (np.minimum(forward, backward) + np.minimum(np.maximum(forward, backward), resting)) / 2
+    change = np.abs(np.log(size[head] / size[tail])) @ (0.3, 0.7)
+    strength = tracklets.total(np.maximum(table.score - _WEAK, 0))
+    patience = _LONGEST_GAP * np.minimum(0.1 + np.minimum(strength[earlier], strength[later]) / (8 * CONFIDENT), 1.0)
+    sure = tracklets.total(~is_doubtful(table)) > 0
+    patience = np.where(sure[earlier] | sure[later], patience, np.minimum(patience, _DOUBTFUL_PATIENCE))
+    cost = miss / (0.9 + 0.3 * gap) + change / (0.35 + 0.1 * gap) + gap / patience
+    alike = (table.class_id[tail] == table.class_id[head]) | (not table.class_names)
+    return link(tracklets, earlier, later, np.where(alike, cost - most, 1.0))[0]
+
+
+def is_doubtful(table: Detections) -> Bools:
+    """Which rows `verified` keeps without being sure of them."""
+    return table.extra.get("doubtful", np.zeros(len(table), bool))
+
+
+def merge_duplicates(seen: Tracks) -> Tracks:
+    """Make one track of tracks that lie on one object. They come and go sorted by id and then frame.
+
+    Two tracks are one if their boxes mostly overlap while both exist, and the detector seldom sees both at once.
+    """
+    found = [np.stack(pairs) for pairs in overlaps(seen.box, seen.frame, seen.box, seen.frame)]
+    a, b, iou = np.hstack(found)
+    a, b = a.astype(np.int64), b.astype(np.int64)
+    a, b, iou = (column[(seen.id[a] < seen.id[b]) & (seen.class_id[a] == seen.class_id[b])] for column in (a, b, iou))
+    (first, second), pair = np.unique([seen.id[a], seen.id[b]], axis=1, return_inverse=True)
+    ids = np.arange(seen.id.max() + 1)
+    starts, ends = seen.frame[np.searchsorted(seen.id, ids)], seen.frame[np.searchsorted(seen.id, ids, "right") - 1]
+    together = np.minimum(ends[first], ends[second]) - np.maximum(starts[first], starts[second]) + 1
+    detected = seen.source == Source.DETECTED
+    close, both = (np.bincount(pair.ravel(), flags) for flags in (iou > _DUPLICATE_IOU, detected[a] & detected[b]))
+    same = (close >= 0.5 * together) & (both <= 0.25 * together)
+    label = ids.copy()
+    for one, other in zip(first[same], second[same]):
+        label[label == label[other]] = label[one]
+
+    # In each frame the best row stands for the merged track. Another stays apart if it may be the only right one.
+    order = np.lexsort((-seen.score, ~detected, seen.frame, label[seen.id]))
+    seen, track = seen.take(order), label[seen.id[order]]
+    leads = (np.diff(track, prepend=-1) != 0) | (np.diff(seen.frame, prepend=-1) != 0)
+    lead = np.flatnonzero(leads)[np.cumsum(leads) - 1]
+    covered = shared_areas(seen.box, seen.box[lead]) >= _INSIDE * areas(seen.box)
+    spare = covered | ((seen.source != Source.DETECTED) & (seen.source[lead] == Source.DETECTED))
+    seen = replace(seen, id=np.where(leads, track, seen.id + len(ids))).take(leads | ~spare)
+    return seen.take(np.lexsort((seen.frame, seen.id)))
 
 
 def credible(seen: Tracks) -> Tracks:
     """The tracks that have a confident detection, or enough weak ones to add up to that."""
     evidence = np.bincount(seen.id, np.where(seen.score >= CONFIDENT, 1, np.maximum(seen.score - 0.2, 0)))
     return seen.take(evidence[seen.id] >= 1)
-
-
-def _link(detections: Detections, shot: Ints) -> Ints:
-    """A track number for each detection. Rows come sorted by frame, and no track crosses from one `shot` to another.
-
-    A link stands if both directions make it. The loose ends are then paired by how well each one's motion predicts
-    the other, with a bonus where one direction made the link.
-    """
-    fps = detections.footage.fps or DEFAULT_FPS
-    pause = shot * (int(_LONGEST_GAP * fps) + 2)
-    frame, time = detections.frame + pause, detections.time + pause / fps
-    ahead = replace(detections, frame=frame, time=time, footage=Footage(fps=fps), extra={})
-    behind = replace(ahead, frame=frame[-1] + 1 - frame, time=time[-1] - time)
-    forward, backward = _successors(ahead), _successors(behind)
-    agreed = np.where(forward == backward, forward, -1)
-    return number_pieces(_bridge(ahead, agreed, forward, backward))
-
-
-def _successors(detections: Detections) -> Ints:
-    """For each row, the next row of the table that the tracker put in the same track, or -1."""
-    separate = bool(detections.class_names)
-    tracker = Tracker(start_score=_WEAK, retention=_RETENTION, confirm_frames=0, separate_classes=separate)
-    with warnings.catch_warnings(action="ignore"):  # a table with nothing to track is no fault here
-        evidence = track_detections(detections, tracker).evidence
-    assert evidence is not None
-    return Tracklets.of_ids(evidence.chain - 1, np.arange(len(detections))).following
-
-
-def _bridge(table: Detections, following: Ints, forward: Ints, backward: Ints) -> Ints:
-    """`following` with more links, from the last rows of pieces to the first rows of later ones."""
-    piece = number_pieces(following)
-    inputs = Tracklets(following), table.time, table.box, table.score + 0.05, np.arange(len(table))
-    leaving, arriving = (fit_lines(*inputs, Window(*fade)).slope for fade in ((0.4, 0), (0, 0.4)))
-    strength = np.bincount(piece, np.maximum(table.score - _WEAK, 0))[piece]
-    is_tail, is_head = following < 0, ~np.isin(np.arange(len(piece)), following)
-
-    found = [_nearby(table, leaving, is_tail & (strength > 0.1), is_head & (strength > 0.1))]
-    for proposed in (forward, backward):
-        tails = np.flatnonzero(is_tail & (proposed >= 0) & is_head[proposed])
-        found.append(tails * len(piece) + proposed[tails])
-    tail, head = np.divmod(np.unique(np.concatenate(found)), len(piece))
-    gain = _gain(table, tail, head, leaving[tail], arriving[head], np.minimum(strength[tail], strength[head]))
-    gain += 0.5 * ((forward[tail] == head) | (backward[tail] == head))
-
-    chosen, following = best_matches(tail, head, gain), following.copy()
-    following[tail[chosen]] = head[chosen]
-    return following
-
-
-def _nearby(table: Detections, velocity: Floats, is_tail: Bools, is_head: Bools) -> Ints:
-    """Pairs of a tail and a later head that are near in time and x, each as tail * rows + head."""
-    tails, heads = np.flatnonzero(is_tail), np.flatnonzero(is_head)
-    box, time = table.box[tails], table.time[tails]
-    items = np.column_stack([table.time, table.box[:, 0], table.time, table.box[:, 2]])[heads]
-    pairs, space = np.empty(_MOST_PAIRS, PAIR), np.zeros(SPACE_PER_ITEM * (len(heads) + 1), np.int64)
-    for longest in _LONGEST_GAP / 4.0 ** np.arange(4):  # a dense pile of loose ends gets shorter bridges
-        room, moved = 2 * extents(box)[:, 0], velocity[tails, ::2].mean(axis=1) * min(longest, 2.0)
-        left, right = box[:, 0] - room + np.minimum(moved, 0), box[:, 2] + room + np.maximum(moved, 0)
-        count = find_overlaps(np.column_stack([time + 1e-6, left, time + longest, right]), items, pairs, space)
-        if count < len(pairs):
-            return np.asarray(tails[pairs["row"][:count]] * len(table) + heads[pairs["column"][:count]])
-    return np.zeros(0, np.int64)
-
-
-def _gain(table: Detections, tail: Ints, head: Ints, leaving: Floats, arriving: Floats, strength: Floats) -> Floats:
-    """Positive where a link is plausible: the miss in box sizes and the change of size, against what the gap allows."""
-    gap = (table.time[head] - table.time[tail])[:, None]
-    before, after = extents(table.box[tail])[:, :2], extents(table.box[head])[:, :2]
-    shift = table.centre[head] - table.centre[tail]
-    speeds = [centres(leaving), centres(arriving)]
-    misses = [np.hypot(*((shift - speed * gap) / np.sqrt(before * after)).T) for speed in (*speeds, np.zeros(2))]
-    miss = (np.minimum(misses[0], misses[1]) + np.minimum(np.maximum(misses[0], misses[1]), misses[2])) / 2
-    gap, change = gap[:, 0], np.abs(np.log(after / before)) @ (0.3, 0.7)
-    allowed = _LONGEST_GAP * np.minimum(0.1 + strength / (8 * CONFIDENT), 1.0)
-    gain = 1.5 - miss / (0.9 + 0.3 * gap) - change / (0.35 + 0.1 * gap) - gap / allowed
-    alike = (table.class_id[tail] == table.class_id[head]) | (not table.class_names)
-    return np.where(alike, gain, -1.0)

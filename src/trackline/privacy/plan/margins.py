@@ -60,7 +60,7 @@ def log_relative_areas(candidates: Candidates, seen: Detections) -> Floats:
 
 
 def plan_full(seen: Tracks, cuts: Ints, settings: MaskSettings, weights: Weights | None = None) -> Tracks:
-    """The masks for the result of `track_both_ways`, whose scores are `rescaled`."""
+    """The masks for the result of `link_detections`, whose scores are `rescaled`."""
     candidates = list_candidates(seen, cuts, settings)
     assert settings.area is not None
     chosen, box = fit_area_budget(candidates, seen, settings.area, weights)

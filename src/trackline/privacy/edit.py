@@ -1,16 +1,29 @@
-"""Leave chosen tracks visible, for as long as there is no doubt who they are."""
+"""Correct planned masks: follow a rectangle, add or drop tracks, and leave chosen people visible.
+
+Masks come and go in frame order.
+"""
+
+from __future__ import annotations
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from trackline.boxes import areas, extents, shared_areas
-from trackline.checks import Count, check
+from trackline.boxes import areas, clip, extents, shared_areas, whole_pixels
+from trackline.checks import Count, FrameNumber, check
 from trackline.errors import InputError
-from trackline.indexing import expand
+from trackline.indexing import expand, renumber
+from trackline.io.output import PathLike
+from trackline.privacy.validate import are_boxes
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.types import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from trackline.io.video import Video
 
 _log = logging.getLogger(__name__)
 
@@ -20,8 +33,49 @@ _ABSENCE = 1.0
 """Seconds without a detection after which someone else may have taken an object's place."""
 
 
+def follow_box(
+    video: Video | PathLike, frame: int, box: ArrayLike, *, first: int | None = None, last: int | None = None
+) -> Tracks:
+    """The masks, with id 1, of an object that is followed both ways by its pixels until it is lost.
+
+    Parameters
+    ----------
+    frame, box
+        A frame, from 1, and the object's x1, y1, x2, y2 in its upright pixels. Draw it tight: a margin is added.
+    first, last
+        The frames beyond which it is not followed.
+    """
+    from trackline.io.video import Video
+    from trackline.privacy.template_tracking import follow_both_ways
+
+    video = video if isinstance(video, Video) else Video(video)
+    footage, start = video.scan(), np.array(box, np.float64).reshape(1, 4)
+    video.check_reaches(check("frame", frame, FrameNumber), "the masks")
+    if not are_boxes(clip(start, video.size))[0]:
+        raise InputError(f"the rectangle to follow in frame {frame} has no area inside the picture: correct it")
+    found = follow_both_ways(video, frame, start[0], first or 1, last or footage.length or frame)
+    frames = np.array(sorted(found))
+    boxes = whole_pixels(clip(np.array([found[number] for number in frames]), video.size))
+    _log.info("The rectangle in frame %d was followed from frame %d to %d.", frame, frames[0], frames[-1])
+    source = np.where(frames == frame, Source.DETECTED, Source.PREDICTED)
+    return Tracks.of(frames, boxes, id=np.ones(len(frames)), source=source, footage=footage)
+
+
+def add_masks(masks: Tracks, more: Tracks) -> Tracks:
+    """Both sets of masks. Those of `more` get ids that `masks` does not use, and no class."""
+    more = replace(more, id=masks.id.max(initial=0) + renumber(more.id), class_id=np.full(len(more), -1))
+    columns = {name: np.concatenate([masks[name], more[name]]) for name in ("frame", "box", "id", "source", "class_id")}
+    both = Tracks.of(**columns, class_names=masks.class_names, footage=masks.footage)
+    return both.take(np.argsort(both.frame, kind="stable"))
+
+
+def drop_tracks(masks: Tracks, ids: Iterable[int]) -> Tracks:
+    """The masks without any row of these tracks. It is for false tracks: for people, use `exempt`."""
+    return masks.take(~np.isin(masks.id, list(ids)))
+
+
 def exempt(masks: Tracks, keep: Iterable[int]) -> Tracks:
-    """`masks`, which are in frame order, without the rows of the tracks in `keep`.
+    """The masks without the rows of the tracks in `keep`, for as long as there is no doubt who those are.
 
     A kept track stays masked while it is mixed up with another, and from then on if the two may have swapped.
     """

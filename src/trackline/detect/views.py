@@ -1,0 +1,143 @@
+"""Test-time augmentation: show a detector a turned, squeezed or recoloured picture, and map its boxes back."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import cv2
+import numpy as np
+
+from trackline.boxes import areas, shared_areas
+from trackline.detect.neural.preprocess import resize
+from trackline.types import Floats, Image
+
+Span = tuple[float, float] | None
+"""The seconds at which a frame of a video begins and ends; None for a single picture."""
+
+_SAME_IOU = 0.3
+
+
+@runtime_checkable
+class Searcher(Protocol):
+    """A detector that can search in many views, and check what it found."""
+
+    def search(self, image: Image, span: Span = None) -> Floats:
+        """(N, 6) x1, y1, x2, y2, score, and the `View.angle` that makes the object level.
+
+        The costly views are spread over a video's frames.
+        """
+
+    def verify(self, image: Image, row: Floats) -> float:
+        """The score of one row of `search`, after a second look at that place alone."""
+
+
+class View(NamedTuple):
+    """One way to show a picture to a detector."""
+
+    angle: float = 0.0
+    """Degrees by which the picture is turned, anticlockwise."""
+    stretch: float = 1.0
+    """Its width is then multiplied by this. A negative number also mirrors it."""
+    colours: Callable[[Image], Image] | None = None
+
+    def matrix(self, scale: float) -> Floats:
+        """The (2, 2) linear map from the picture to the view, enlarged `scale` times."""
+        cos, sin = np.cos(np.radians(self.angle)).round(12), np.sin(np.radians(self.angle)).round(12)
+        return np.asarray(scale * np.array([[self.stretch * cos, self.stretch * sin], [-sin, cos]]))
+
+    def own_size(self, box: Floats, aspect: float) -> Floats:
+        """(2,) width and height of an object that is level in this view, from its bounding box in the picture.
+
+        `aspect` is its usual width over its height. It is needed only for a slanted view.
+        """
+        cos, sin = np.abs(View(self.angle).matrix(1.0)[0])
+        size = box[2:4] - box[:2]
+        if cos * sin == 0:
+            return size if cos else size[::-1]
+        return np.array([aspect, 1.0]) * float(size.sum() / ((aspect + 1) * (cos + sin)))
+
+
+def detect_in_view(
+    detector: Callable[[Image], Any],
+    image: Image,
+    view: View,
+    scale: float = 1.0,
+    around: Floats | None = None,
+    side: int = 0,
+) -> Floats:
+    """(N, 6) detections in a view of a BGR image. Each box bounds what was found, in the image's own pixels.
+
+    Parameters
+    ----------
+    scale
+        The view's pixels for each pixel of the image.
+    around, side
+        Show only a square of `side` view pixels around this (2,) point. The square slides to stay inside the picture,
+        because detectors know a picture's edge, but not a black band beside it.
+    """
+    matrix, size = view.matrix(scale), np.array(image.shape[1::-1], float)
+    outline = transform_boxes(np.array([[0, 0, *size]]), matrix, np.zeros(2))[0]
+    corner, extent = outline[:2], outline[2:] - outline[:2]
+    if around is not None:
+        extent = np.minimum(extent, side)
+        corner = np.clip(matrix @ around - extent / 2, corner, np.maximum(outline[2:] - extent, corner))
+    inverse = np.linalg.inv(matrix).astype(np.float64)
+    shown = _warp(image, inverse, inverse @ corner, np.maximum(extent.round(), 1).astype(int))
+    return transform_rows(detector(view.colours(shown) if view.colours else shown), inverse, inverse @ corner)
+
+
+def second_look(
+    detector: Callable[[Image], Any], image: Image, box: Floats, view: View, scale: float, side: int
+) -> float:
+    """The detector's score for the object in `box` when it is shown alone, as `detect_in_view` does; 0 if not found."""
+    rows = detect_in_view(detector, image, view, scale, (box[:2] + box[2:4]) / 2, side)
+    shared = shared_areas(rows[:, :4], box[None, :4])
+    same = shared > _SAME_IOU * (areas(rows) + areas(box[None]) - shared)
+    return float(rows[same, 4].max(initial=0))
+
+
+def is_due(span: Span, period: float, phase: float = 0.0) -> bool:
+    """Whether a frame gets a view that comes once in `period` seconds, `phase` periods late. The first gets all."""
+    return span is None or span[0] == 0 or len({math.ceil(time / period - phase - 1e-6) for time in span}) == 2
+
+
+def transform_rows(found: Any, matrix: Floats, shift: Floats) -> Floats:
+    """Detections with their points mapped to ``matrix @ point + shift``.
+
+    Columns after the sixth are the x, y of the object's corners. They give a tighter box than the box's own corners.
+    """
+    rows = np.array(found, np.float64)
+    rows = rows if rows.ndim == 2 else rows.reshape(-1, 6)
+    if rows.shape[1] == 6:
+        rows[:, :4] = transform_boxes(rows, matrix, shift)
+    elif len(rows):
+        corners = rows[:, 6:].reshape(len(rows), -1, 2) @ matrix.T + shift
+        rows[:, :2], rows[:, 2:4], rows[:, 6:] = (
+            corners.min(axis=1),
+            corners.max(axis=1),
+            corners.reshape(len(rows), -1),
+        )
+    return rows
+
+
+def transform_boxes(box: Floats, matrix: Floats, shift: Floats) -> Floats:
+    """(N, 4) the bounding boxes of boxes whose points are mapped to ``matrix @ point + shift``."""
+    centre, half = (box[:, :2] + box[:, 2:4]) / 2 @ matrix.T + shift, (box[:, 2:4] - box[:, :2]) / 2 @ np.abs(matrix.T)
+    return np.hstack([centre - half, centre + half])
+
+
+def _warp(image: Image, matrix: Floats, shift: Floats, size: Any) -> Image:
+    """The picture of this width and height whose point p shows the image's ``matrix @ p + shift``, without aliasing."""
+    needed = transform_boxes(np.array([[0, 0, *size]], float), matrix, shift)[0]
+    limit = np.array(image.shape[1::-1])
+    start = np.clip(needed[:2].astype(int) - 1, 0, limit - 1)
+    stop = np.clip(needed[2:].astype(int) + 2, start + 1, limit)
+    part, shrunk = image[start[1] : stop[1], start[0] : stop[0]], np.ones(2)
+    if (pitch := np.hypot(*matrix).min()) > 2:
+        width, height = np.maximum((stop - start) / pitch, 1).astype(int).tolist()
+        part, shrunk = resize(part, (width, height)), (width, height) / (stop - start)
+    linear = shrunk[:, None] * matrix
+    offset = shrunk * (shift - start) + linear.sum(axis=1) / 2 - 0.5  # OpenCV counts from the first pixel's centre
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    warped = cv2.warpAffine(part, np.column_stack([linear, offset]), size.tolist(), None, flags, cv2.BORDER_REPLICATE)
+    return np.asarray(warped, np.uint8)

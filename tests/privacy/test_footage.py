@@ -1,0 +1,98 @@
+"""The built-in detectors on real footage: what is masked, and what is left alone."""
+
+import cv2
+import numpy as np
+import pytest
+
+from benchmarks.privacy import score_masks
+from tests.privacy.scenes import hidden, is_painted, moved, played, save, scene
+from trackline import InputError, anonymize, plan_masks
+from trackline.detect.views import View, detect_in_view, is_due
+from trackline.io.video import Video
+from trackline.privacy.edit import exempt
+
+FACE = np.array([138, 62, 188, 115])
+"""In the `portrait`."""
+
+
+@pytest.fixture
+def data(shared, monkeypatch):
+    monkeypatch.setenv("TRACKLINE_MODELS", str(shared / "models"))
+    return shared / "data"
+
+
+@pytest.fixture
+def portrait(data):
+    return next(Video(data / "video/david/video.mpg").pick([331])).bgr()
+
+
+def test_hands_and_bottles_are_not_masked(data):
+    score = score_masks(folder := data / "video/arm-wrestling", plan_masks(folder / "video.mp4"))
+    assert score["area"] <= 0.153 and score["leaks"] <= 2  # one of the labels is on a window
+
+
+def test_a_speaker_can_be_kept_and_no_one_else_shows(data):
+    masks = plan_masks((folder := data / "video/stage") / "video.mp4")
+    assert score_masks(folder, masks)["leaks"] == 0
+    kept = exempt(masks, masks.id[masks.frame == 150])
+    shot = np.arange(83, 212)
+    assert np.isin(shot, kept.frame).mean() <= 0.1
+    assert (~np.isin(kept.frame, shot)).sum() == (~np.isin(masks.frame, shot)).sum()
+
+
+def test_a_face_seen_once_is_masked(portrait, tmp_path):
+    masks = plan_masks(save(tmp_path / "in.mp4", [scene()] * 7 + [portrait] + [scene()] * 7))
+    assert hidden(masks, 8, FACE)
+
+
+@pytest.mark.parametrize("width", [640, 900])
+def test_a_face_on_the_seam_of_a_panorama_is_hidden_on_both_sides(portrait, tmp_path, width):
+    picture = np.full((320, width, 3), 90, np.uint8)
+    picture[40:280, 160:480] = portrait
+    cv2.imwrite(str(tmp_path / "in.png"), np.roll(picture, -323, 1))
+    anonymize(tmp_path / "in.png", tmp_path / "out.png")
+    assert is_painted(np.roll(cv2.imread(str(tmp_path / "out.png")), 323, 1), moved(FACE, 160, 40))
+
+
+def test_every_page_of_a_tiff_is_searched_as_a_still(portrait, tmp_path):
+    cv2.imwritemulti(str(tmp_path / "in.tif"), [scene(), portrait[::-1].copy(), scene()])
+    assert anonymize(tmp_path / "in.tif", tmp_path / "out.tif").frame.tolist().count(2) > 0
+    blank, face, _ = cv2.imreadmulti(str(tmp_path / "out.tif"))[1]
+    assert is_painted(face[::-1], FACE) and np.array_equal(blank, scene())
+
+
+def test_a_tilted_plate_is_covered(data, tmp_path):
+    folder = data / "video/motorcycle"
+    frame, _, x, y, w, h = np.loadtxt(folder / "gt/gt.txt", delimiter=",")[0, :6]
+    images = [one.bgr()[200:520, 240:720] for one in Video(folder / "video.mp4").frames(int(frame), int(frame) + 5)]
+    anonymize(save(tmp_path / "in.mp4", images), tmp_path / "out.mp4", hide="plates")
+    assert is_painted(played(tmp_path / "out.mp4")[0], moved([x, y, x + w, y + h], -240, -200))
+
+
+def test_one_message_names_every_missing_model(tmp_path, monkeypatch):
+    def offline(*args, **kwargs):
+        raise OSError("no route to the hub")
+
+    monkeypatch.setenv("TRACKLINE_MODELS", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    with pytest.raises(InputError, match=r"(?s)faces.*no route to the hub.*plates.*y5fu"):
+        plan_masks(save(tmp_path / "in.mp4", [scene()]), hide="faces,plates")
+
+
+@pytest.mark.parametrize("view", [View(), View(90), View(270, -1), View(0, 0.7), View(180)])
+@pytest.mark.parametrize("scale", [0.3, 2.0])
+def test_a_box_found_in_a_view_comes_back_to_its_place(view, scale):
+    def bright(image):
+        x, y, w, h = cv2.boundingRect((image[..., 0] > 127).astype(np.uint8))
+        return [[x, y, x + w, y + h, 1, 0]]
+
+    image = np.zeros((200, 300, 3), np.uint8)
+    image[20:60, 200:280] = 255
+    for crop in ((), (np.array([240, 40]), int(120 * scale))):
+        assert detect_in_view(bright, image, view, scale, *crop)[0, :4] == pytest.approx(
+            [200, 20, 280, 60], abs=1 / scale
+        )
+
+
+def test_a_view_comes_once_in_each_period_and_in_the_first_frame():
+    assert [k for k in range(30) if is_due((k / 30, (k + 1) / 30), 0.4, 0.5)] == [0, 6, 18]
