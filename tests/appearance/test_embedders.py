@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -70,3 +72,33 @@ def test_an_embeddings_file_must_fit_the_detections(tmp_path):
 def test_an_unknown_appearance_lists_the_choices():
     with pytest.raises(InputError, match="did you mean 'colour'"):
         load_embedder("colours")
+
+
+@pytest.mark.parametrize(("name", "scale"), [("", 255), ("", 1), ("rgb-255:", 255)])
+def test_a_model_that_normalises_by_itself_gets_plain_pixels(tmp_path, name, scale):
+    onnx = pytest.importorskip("onnx", reason="builds the test model")
+    helper, real = onnx.helper, onnx.TensorProto.FLOAT
+    mean = np.array([0.485 * scale, 0.456 * scale, 0.406 * scale], np.float32) + bool(name)
+    nodes = [helper.make_node("Sub", ["x", "mean"], ["z"]), helper.make_node("GlobalAveragePool", ["z"], ["y"])]
+    ends = [[helper.make_tensor_value_info(end, real, [1, 3, *size])] for end, size in (("x", (8, 4)), ("y", (1, 1)))]
+    graph = helper.make_graph(nodes, "reid", *ends, [onnx.numpy_helper.from_array(mean.reshape(1, 3, 1, 1), "mean")])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), tmp_path / "m.onnx")
+    red = np.array(RED[::-1]) * scale / 255 - mean
+    found = load_embedder(f"{name}{tmp_path}/m.onnx")(figure(RED, BLUE), [[50, 22, 70, 58]])
+    np.testing.assert_allclose(found, [red / np.linalg.norm(red)], atol=1e-5)
+
+
+@pytest.mark.parametrize(("parameter", "expected"), [("cls_token", [1, 0]), ("weight", [0.6, 0.8])])
+def test_a_transformer_without_a_class_token_gives_the_mean_of_its_tokens(monkeypatch, parameter, expected):
+    torch = pytest.importorskip("torch")
+
+    class Encoder(torch.nn.Module):
+        main_input_name, device, dtype, config = "pixel_values", "cpu", torch.float32, SimpleNamespace(model_type="any")
+
+        def forward(self, pixel_values):
+            return SimpleNamespace(last_hidden_state=torch.tensor([[[3.0, 0], [0, 4]]]))
+
+    encoder, processor = Encoder(), SimpleNamespace(image_mean=0.5, image_std=0.5)
+    encoder.register_parameter(parameter, torch.nn.Parameter(torch.zeros(1)))
+    monkeypatch.setattr("trackline.appearance.neural.load_pretrained", lambda *_: (processor, encoder))
+    np.testing.assert_allclose(load_embedder(f"hf:test/{parameter}")(figure(RED, BLUE), BOX), [expected], atol=1e-6)

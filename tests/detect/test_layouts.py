@@ -1,10 +1,13 @@
 """Each layout, as a real ONNX file whose outputs are set to what its source documents for one known object."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+from trackline import rle
 from trackline.errors import InputError
 
 onnx = pytest.importorskip("onnx", reason="builds the test models")
@@ -112,3 +115,139 @@ def test_other_models_are_refused_with_their_shapes(tmp_path):
         load_detector(model(tmp_path, {"output": table(3, [*CENTRED, 1, 1])}, (1, 64, 64, 3)))
     with pytest.raises(InputError, match="cannot read the class names"):
         load_detector(model(tmp_path, {"output": table(3, [*CENTRED, 1, 1])}, names="__import__('os')"))
+
+
+SHARES = [80 / 256, 0.5, 80 / 256, 0.5]
+"""BOX as a centre and size in shares of the picture."""
+WHITE = np.full((128, 256, 3), 255, np.uint8)
+
+
+@pytest.fixture
+def feeds(monkeypatch):
+    """What each call of a model was given."""
+    import onnxruntime
+
+    given, run = [], onnxruntime.InferenceSession.run
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", lambda s, o, feed: given.append(feed) or run(s, o, feed))
+    return given
+
+
+@pytest.mark.parametrize("tail", [[0.9, 1], [0.02, 0.9], [0.02, 0.9, 0.01]], ids=["class", "two scores", "three"])
+def test_ultralytics_rt_detr_is_in_shares_of_the_picture(tmp_path, tail):
+    output = np.array([[[*SHARES, *tail], [*SHARES, 0.2, 0, 0][: 4 + len(tail)]]], np.float32)
+    np.testing.assert_allclose(load_detector(model(tmp_path, {"output0": output}))(PICTURE), [[*BOX, 0.9, 1]])
+
+
+def test_an_export_with_nms_that_finds_nothing_in_noise_is_in_pixels(tmp_path):
+    detector = load_detector(model(tmp_path, {"output0": np.zeros((1, 30, 6), np.float32)}))
+    assert type(detector.layout).__name__ == "EndToEnd"
+
+
+@pytest.mark.parametrize(
+    ("name", "objectness", "white", "shift"),
+    [("", 0.9, 255, 64), ("", 1, 1, 0), ("yolov5:", 0.9, 1, 0), ("yolox-legacy:", 0.9, 2.64, 64)],
+    ids=["yolox", "yolov6", "named", "legacy"],
+)
+def test_decoded_yolox_keeps_its_own_pixels_and_padding(tmp_path, feeds, name, objectness, white, shift):
+    output = table(CELLS, [*CENTRED, objectness, 0, 1])
+    output[0, 1:, 4] = objectness == 1
+    found = load_detector(f"{name}{model(tmp_path, {'output': output})}")(WHITE)
+    np.testing.assert_allclose(found, [[*np.add(BOX, (0, shift, 0, shift)), objectness, 1]])
+    assert feeds[-1]["images"].max() == pytest.approx(white, abs=0.01)
+
+
+def test_rf_detr_is_normalised_whatever_its_classes_and_gives_masks(tmp_path, feeds):
+    logits, masks = np.full((1, 5, 4), -9, np.float32), np.full((1, 5, 16, 16), -1, np.float32)
+    logits[0, 2, 1], masks[0, 2, :8] = np.log(3), 1
+    outputs = {"dets": np.full((1, 5, 4), SHARES, np.float32), "labels": logits, "masks": masks}
+    found = load_detector(model(tmp_path, outputs)).with_payloads(WHITE)
+    np.testing.assert_allclose(found.rows, [[*BOX, 0.75, 1]], rtol=1e-5)
+    assert feeds[-1]["images"].max() == pytest.approx(2.64, abs=0.01)
+    assert rle.Runs.parse(found.extra["mask"]).boxes(128).tolist() == [[40, 32, 120, 64]]
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "white"),
+    [("", {}, 1), ("rt-detr:", {}, 1), ("rf-detr:", {}, 2.64), ("", {"model_type": "deformable_detr"}, 2.64)],
+)
+def test_a_sigmoid_detrs_pixels_are_never_guessed_in_silence(tmp_path, feeds, caplog, name, config, white):
+    outputs = {"logits": np.full((1, 5, 3), -9, np.float32), "pred_boxes": np.full((1, 5, 4), SHARES, np.float32)}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    load_detector(f"{name}{model(tmp_path, outputs)}")(WHITE)
+    assert feeds[-1]["images"].max() == pytest.approx(white, abs=0.01)
+    assert ("rf-detr:" in caplog.text) == (not name and not config)
+
+
+def test_a_free_input_takes_the_size_and_stride_in_the_metadata(tmp_path, feeds):
+    output = table(21 * 6 * 6 * 4, [*CENTRED, 0.7]).transpose(0, 2, 1)
+    path = model(tmp_path, {"output0": output}, ("n", 3, "h", "w"), imgsz="[320, 320]", stride="64")
+    load_detector(path)(PICTURE)
+    assert feeds[-1]["images"].shape == (1, 3, 192, 320)
+
+
+def test_the_authors_rt_detr_gets_its_size_as_width_and_height(tmp_path, feeds):
+    boxes = np.array([[[20, 16, 60, 48]] * 2], np.float32)
+    outputs = {"labels": np.array([[2, 7]]), "boxes": boxes, "scores": np.array([[0.9, 0.3]], np.float32)}
+    sizes = ("orig_target_sizes", onnx.TensorProto.INT64, ["n", 2])
+    detector = load_detector(model(tmp_path, outputs, ("n", 3, 64, 128), [sizes]))
+    np.testing.assert_allclose(detector(np.zeros((256, 256, 3), np.uint8)), [[40, 64, 120, 192, 0.9, 2]])
+    assert feeds[-1]["orig_target_sizes"].tolist() == [[128, 64]] and detector.class_names[2] == "car"
+
+
+def test_a_named_layout_must_exist_and_fit(tmp_path):
+    path = model(tmp_path, {"output0": table(CELLS, [*CENTRED, 0.7, -0.5]).transpose(0, 2, 1)})
+    for name, message in {"yoloxx:": "did you mean 'yolox'", "detr:": "no detr layout", "": "yolo-obb:"}.items():
+        with pytest.raises(InputError, match=message):
+            load_detector(f"{name}{path}")
+    assert load_detector(f"yolo-obb:{path}").with_payloads(PICTURE).extra["obb"][0, 4] == pytest.approx(-0.5)
+
+
+def either_form(end_to_end, *rows, corners=True):
+    """Ultralytics' output for rows of centre, size, score and payload, with or without NMS in the model."""
+    if not end_to_end:
+        return table(CELLS, *rows).transpose(0, 2, 1)
+    return table(30, [*([10, 24, 30, 40] if corners else rows[0][:4]), rows[0][4], 0, *rows[0][5:]])
+
+
+@pytest.mark.parametrize("end_to_end", [False, True])
+class TestPayloads:
+    def test_keypoints_are_in_the_pictures_pixels(self, tmp_path, end_to_end):
+        output = either_form(end_to_end, [*CENTRED, 0.7, 25, 30, 0.9, 11, 39, 0.2])
+        path = model(tmp_path, {"output0": output}, task="pose", kpt_shape="[2, 3]", names="{0: 'fly'}")
+        found = load_detector(path, classes="fly").with_payloads(PICTURE)
+        np.testing.assert_allclose(found.extra["keypoints"], [[[100, 56, 0.9], [44, 92, 0.2]]], rtol=1e-6)
+        np.testing.assert_allclose(load_detector(path)(PICTURE), found.rows)
+
+    def test_oriented_boxes_compete_by_their_own_overlap(self, tmp_path, end_to_end):
+        rows = [[20, 32, 20, 4, score, angle] for score, angle in ((0.9, np.pi / 4), (0.8, 0.8), (0.7, -np.pi / 4))]
+        output = either_form(end_to_end, *rows, corners=False)
+        found = load_detector(model(tmp_path, {"output0": output}, task="obb")).with_payloads(PICTURE)
+        expected = [[80, 64, 80, 16, np.pi / 4], [80, 64, 80, 16, -np.pi / 4]][: 2 - end_to_end]
+        np.testing.assert_allclose(found.extra["obb"], expected, rtol=1e-6)
+        np.testing.assert_allclose(found.rows[0, :4], np.add((80, 64) * 2, np.repeat([-1, 1], 2) * 48 / 2**0.5), 1e-5)
+
+    def test_masks_are_weighted_prototypes_cut_to_the_box(self, tmp_path, end_to_end):
+        prototypes = np.ones((1, 2, 16, 16), np.float32)
+        prototypes[0, 0, :, 5:] = 0
+        outputs = {"output0": either_form(end_to_end, [*CENTRED, 0.7, 4, -2]), "output1": prototypes}
+        found = load_detector(model(tmp_path, outputs, task="segment", names="{0: 'a'}")).with_payloads(PICTURE)
+        expected = np.zeros((128, 256), bool)
+        expected[32:96, 40:80] = True
+        assert (rle.decode(found.extra["mask"][0], found.extra["mask_size"][0]) == expected).all()
+
+
+def test_a_directml_model_is_called_by_one_thread_at_a_time(tmp_path, monkeypatch):
+    import onnxruntime
+
+    detector_path, inside, most = model(tmp_path, {"output0": table(30, [10, 24, 30, 40, 0.9, 2])}), [], []
+    run = onnxruntime.InferenceSession.run
+
+    def slow_run(*arguments):
+        inside.append(1), most.append(len(inside)), time.sleep(0.01), inside.pop()
+        return run(*arguments)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "get_providers", lambda _: ["DmlExecutionProvider"])
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", slow_run)
+    with ThreadPoolExecutor(4) as pool:
+        assert len(list(pool.map(load_detector(detector_path), [PICTURE] * 8))) == 8
+    assert max(most) == 1

@@ -1,21 +1,24 @@
 """Load the detector that a user names, and filter its results by class and score."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from trackline.checks import Share, check, checked, listed
+from trackline.detect.class_names import names_of
+from trackline.detect.found import Detector, FrameDetections, run_detector
 from trackline.detect.neural.models import Model, ModelUnavailableError, find_model, load_once
 from trackline.errors import InputError, require, unknown
+from trackline.io.kinds import split_model_name
 from trackline.io.output import PathLike
-from trackline.types import Image
+from trackline.types import Floats, Image
 
-Detector = Callable[[Image], Any]
-"""An upright BGR image to (N, 6) x1, y1, x2, y2, score, class. It may have `class_names`."""
+__all__ = ["NAMES", "Detector", "class_numbers", "load_detector"]
 
 NAMES = ("objects", "faces", "plates")
 
@@ -47,7 +50,8 @@ def load_detector(
     Parameters
     ----------
     detector
-        ``"objects"`` (COCO's 80 everyday classes), ``"faces"``, ``"plates"``, the path of an ONNX file,
+        ``"objects"`` (COCO's 80 everyday classes), ``"faces"``, ``"plates"``, the path of an ONNX file (with its
+        layout before it if need be, as in ``"yolox:model.onnx"``),
         ``"hf:NAME"`` for a model on the Hugging Face hub, or a function from a BGR image to detections.
     classes
         Keep only these classes, by name or number; a string may list several, with commas.
@@ -58,7 +62,8 @@ def load_detector(
     """
     options = {} if min_score is None else {"min_score": min_score}
     if callable(detector):
-        found = detector
+        is_ultralytics = type(detector).__module__.startswith("ultralytics.")
+        found = _quiet(detector, min_score) if is_ultralytics else detector
     else:
         found = load_once(_by_name, check("detector", detector, str), threads=threads, **options)
     if classes is None and not (callable(detector) and options):
@@ -90,20 +95,33 @@ def _plain(name: str) -> str:
 
 
 class _Filtered:
+    """A detector that keeps only some classes and scores."""
+
     def __init__(self, detector: Detector, classes: str | Iterable[str | int] | None, min_score: float) -> None:
         self._detector, self._min_score = detector, min_score
-        self.class_names = tuple(getattr(detector, "class_names", ()))
-        self.thread_safe = getattr(detector, "thread_safe", False)
+        self.class_names, self.thread_safe = names_of(detector), getattr(detector, "thread_safe", False)
         self._classes = None if classes is None else class_numbers(classes, self.class_names)
 
-    def __call__(self, image: Image) -> Any:
-        rows = np.asarray(self._detector(image), np.float64)
-        if rows.size == 0:
-            return np.empty((0, 6))
-        if rows.ndim != 2 or rows.shape[1] < (5 if self._classes is None else 6):
-            raise InputError(f"the detector gave shape {rows.shape}: to be filtered it must give (N, 6) with classes")
+    def __call__(self, image: Image) -> Floats:
+        return self._kept(run_detector(lambda image: self._detector(image), image)).rows  # with no work for payloads
+
+    def with_payloads(self, image: Image) -> FrameDetections:
+        return self._kept(run_detector(self._detector, image))
+
+    def _kept(self, found: FrameDetections) -> FrameDetections:
+        rows = found.rows
+        if self._classes is not None and len(rows) and (rows[:, 5] == -1).all():
+            raise InputError("the detector gave no classes: to be filtered it must give (N, 6) with classes")
         kept = rows[:, 4] >= self._min_score
-        return rows[kept if self._classes is None else kept & np.isin(rows[:, 5], self._classes)]
+        return found.take(kept if self._classes is None else kept & np.isin(rows[:, 5], self._classes))
+
+
+def _quiet(model: Any, min_score: float | None) -> Detector:
+    """An Ultralytics model as a detector that does not print a line for each frame."""
+    options = {"verbose": False} | ({} if min_score is None else {"conf": min_score})
+    detector: Any = partial(model, **options)
+    detector.class_names, detector.__name__ = names_of(model), type(model).__name__
+    return cast(Detector, detector)
 
 
 def _by_name(name: str, threads: int, **options: Any) -> Detector:
@@ -119,19 +137,23 @@ def _by_name(name: str, threads: int, **options: Any) -> Detector:
     if name in ("faces", "plates"):
         return (FaceDetector if name == "faces" else PlateDetector)(threads=threads, **options)
     if Path(name).suffix.lower() == ".onnx":
-        return _from_file(Path(name), threads, options)
+        layout, path = split_model_name(name)
+        return _from_file(Path(path), threads, options, layout.removesuffix(":").lower())
     if Path(name).is_file() or Path(name).suffix.lower() in (".pt", ".pth"):
         raise InputError(f"{name} is not an .onnx file: export the model to ONNX, or pass a Python function")
     raise unknown("detector", name, (*NAMES, "FILE.onnx", "hf:NAME"))
 
 
-def _from_file(path: Path, threads: int, options: dict[str, Any]) -> Detector:
+def _from_file(path: Path, threads: int, options: dict[str, Any], layout: str = "") -> Detector:
     from trackline.detect.neural.faces import FaceDetector, is_yunet
+    from trackline.detect.neural.infer_layout import infer_layout
     from trackline.detect.neural.network import Network
     from trackline.detect.neural.onnx_detector import OnnxDetector
 
     network = Network(path, threads=threads)
-    return FaceDetector(path, threads=threads, **options) if is_yunet(network) else OnnxDetector(network, **options)
+    if is_yunet(network) and not layout:
+        return FaceDetector(path, threads=threads, **options)
+    return OnnxDetector(network, *infer_layout(network, layout), **options)
 
 
 def _objects(threads: int, options: dict[str, Any]) -> Detector:

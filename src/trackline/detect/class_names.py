@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-import json
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
@@ -40,21 +40,26 @@ def coco_names(count: int) -> tuple[str, ...]:
 
 def stated_names(network: Network) -> Names:
     """Names from the model's `names` metadata (Ultralytics), or from the ``config.json`` beside it (Transformers)."""
-    config = network.path.with_name("config.json")
+    is_detr = "pred_boxes" in network.output_shapes and "names" not in network.metadata
+    names = network.config("config.json").get("id2label", ()) if is_detr else ()
     try:
         if "names" in network.metadata:
             names = ast.literal_eval(network.metadata["names"])
-        elif "pred_boxes" in network.output_shapes and config.is_file():
-            names = json.loads(config.read_bytes()).get("id2label", ())
-        else:
-            return ()
         return names_in_order(names if isinstance(names, dict) else dict(enumerate(names)))
     except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError) as error:
-        source = f"the metadata of {network.path}" if "names" in network.metadata else config
+        source = f"the metadata of {network.path}" if not is_detr else network.path.with_name("config.json")
         raise InputError(f"cannot read the class names in {source}: write them as {{0: 'name', ...}}") from error
 
 
-def names_in_order(names: dict[Any, Any]) -> Names:
+def names_of(model: Any) -> Names:
+    """The `class_names` of a detector; else the `names` of an Ultralytics model or result; else none."""
+    names = getattr(model, "class_names", None)
+    if names is None and not isinstance(names := getattr(model, "names", None), Mapping):
+        return ()
+    return names_in_order(names) if isinstance(names, Mapping) else tuple(names)
+
+
+def names_in_order(names: Mapping[Any, Any]) -> Names:
     """A mapping from class number to name, as a tuple. A number with no name is called by its digits."""
     by_number = {int(number): str(name) for number, name in names.items()}
     if max(by_number, default=0) >= MAX_CLASSES:

@@ -5,44 +5,28 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from trackline.detect.choose import Detector
-from trackline.io.inputs import as_rows, six_columns
+from trackline.detect.class_names import names_of
+from trackline.detect.found import Detector, FrameDetections, join_payloads, run_detector
 from trackline.io.video import Frame, Video
 from trackline.progress import progress
 from trackline.tables import Detections
-from trackline.types import Floats, Image
+from trackline.types import Image
+
+__all__ = ["FrameDetections", "detect_frame", "map_in_order", "scan"]
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class FrameDetections:
-    """What a detector found in one frame."""
-
-    rows: Floats = field(default_factory=lambda: np.zeros((0, 6)))
-    """(N, 6) x1, y1, x2, y2, score, class, in the frame's upright pixels."""
-    points: bool = False
-    """Whether the detector gave points, which are boxes with no extent."""
-    extra: dict[str, NDArray[Any]] = field(default_factory=dict)
-    """Keypoints, masks or oriented boxes, a row for each detection, named as in `Detections.extra`."""
-    image: Image | None = None
-    """The BGR picture that the detector saw. It is `Frame.shown`, whose size may differ from the frame's."""
 
 
 def detect_frame(frame: Frame, detector: Detector, image: Image | None = None, **options: Any) -> FrameDetections:
     """Run `detector(image, **options)` on the picture as a player shows it, since detectors miss what is squeezed."""
     image = frame.shown() if image is None else image
-    found, points = as_rows(detector(image, **options), None, None, "xyxy")
-    rows = six_columns(found)
-    scale, shift = frame.shown_to_frame()
-    rows[:, :4] = rows[:, :4] * np.tile(scale, 2) + np.tile(shift, 2)
-    return FrameDetections(rows, points, {}, image)
+    found = run_detector(detector, image, **options).transformed(*frame.shown_to_frame(), frame.size)
+    return replace(found, image=image, class_names=names_of(detector) or found.class_names)
 
 
 def scan(
@@ -84,6 +68,7 @@ def scan(
         return detect_frame(frame, detector, image, **(options(frame) if options else {}))
 
     numbers, values, points = array("q"), array("d"), False
+    payloads, counts, names = [], [], names_of(detector)
     last = end or video.expected_length
     prepare: Callable[[Frame], Any] = detect if threads or detector is None else Frame.shown
     with closing(video.frames(start, end)) as frames:
@@ -93,7 +78,10 @@ def scan(
                 found = result if isinstance(result, FrameDetections) else detect(frame, result)
                 numbers.extend([frame.number] * len(found.rows))
                 values.frombytes(found.rows.tobytes())
-                points |= found.points
+                points, names = points or found.points, names or found.class_names
+                if len(found.rows):
+                    payloads.append(found.extra)
+                    counts.append(len(found.rows))
                 if visit is not None:
                     visit(frame, found)
     rows = np.frombuffer(values).reshape(-1, 6)
@@ -103,7 +91,8 @@ def scan(
         score=rows[:, 4],
         class_id=np.nan_to_num(rows[:, 5], nan=-1),
         points=points,
-        class_names=tuple(getattr(detector, "class_names", ())),
+        extra=join_payloads(payloads, counts),
+        class_names=names,
         footage=video.footage,
     )
 

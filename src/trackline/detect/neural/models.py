@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from trackline.errors import InputError, require
+from trackline.io.kinds import split_model_name
 
 T = TypeVar("T")
 
@@ -80,7 +81,8 @@ def load_once(load: Callable[..., T], name: str, **options: Any) -> T:
 
     The model is loaded again if its file or ``TRACKLINE_MODELS`` has changed.
     """
-    file = (Path(name).resolve(), Path(name).stat().st_mtime_ns) if Path(name).is_file() else None
+    path = Path(split_model_name(name)[1])
+    file = (path.resolve(), path.stat().st_mtime_ns) if path.is_file() else None
     return cast(T, _cached(load, name, (file, os.environ.get(FOLDER_VARIABLE)), **options))
 
 

@@ -1,5 +1,8 @@
 """A model on ONNX Runtime that takes pictures."""
 
+import json
+import threading
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +14,12 @@ from trackline.detect.neural.models import first_line
 from trackline.errors import InputError, require
 from trackline.io.output import PathLike
 
-_GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProvider", "DmlExecutionProvider")
+_DIRECT_ML = "DmlExecutionProvider"
+_GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProvider", _DIRECT_ML)
 _DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
+_INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
+SIZE_INPUT = "orig_target_sizes"
+"""The second input of the authors' RT-DETR and D-FINE exports: the width and height that boxes are scaled to."""
 Shape = tuple[int | None, ...]
 """A tensor's declared shape, with None for a free axis."""
 
@@ -43,8 +50,10 @@ class Network:
                 "export it with a float input of shape (batch, 3, height, width)"
             )
         self._name, self._dtype = picture.name, _DTYPES[picture.type]
-        self._mask_shape = next((_shape(other) for other in others if other.name == "pixel_mask"), None)
-        if unknown := [other.name for other in others if other.name != "pixel_mask"]:
+        self.other_inputs = {other.name: other for other in others}
+        # DirectML's sessions must not be called from two threads at once.
+        self._turn = threading.Lock() if _DIRECT_ML in self._session.get_providers() else nullcontext()
+        if unknown := [name for name in self.other_inputs if name not in ("pixel_mask", SIZE_INPUT)]:
             raise InputError(f"{self.path} also needs the input {unknown[0]!r}: export it with the picture alone")
 
     @property
@@ -52,6 +61,14 @@ class Network:
         """The input's width and height, or None if they are free."""
         height, width = self.input_shape[-2:]
         return (width, height) if width and height else None
+
+    def config(self, name: str) -> dict[str, Any]:
+        """The JSON file of this name beside the model, as Transformers exports it. Empty if there is none."""
+        path = self.path.with_name(name)
+        try:
+            return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(f"{path} is not a JSON object ({first_line(error)}): mend it, or move it away") from error
 
     def __call__(self, batch: NDArray[Any]) -> list[NDArray[Any]]:
         """The outputs, in the order of `output_shapes`, for (batch, 3, height, width) pictures.
@@ -62,13 +79,27 @@ class Network:
         if len(self.input_shape) == 4 and (missing := (self.input_shape[0] or 0) - len(batch)) > 0:
             batch = np.pad(batch, ((0, missing), (0, 0), (0, 0), (0, 0)))
         feed = {self._name: batch if len(self.input_shape) == 4 else batch[0]}
-        if self._mask_shape:
-            sizes = (len(batch), *batch.shape[2:])
-            feed["pixel_mask"] = np.ones([fixed or free for fixed, free in zip(self._mask_shape, sizes)], np.int64)
+        for name, tensor in self.other_inputs.items():
+            dtype = (_INTEGERS | _DTYPES).get(tensor.type, np.int64)
+            if name == SIZE_INPUT:
+                feed[name] = np.tile(batch.shape[:1:-1], (len(batch), 1)).astype(dtype)
+            else:
+                sizes = (len(batch), *batch.shape[2:])
+                feed[name] = np.ones([fixed or free for fixed, free in zip(_shape(tensor), sizes)], dtype)
         try:
-            return self._session.run(None, feed)  # type: ignore[no-any-return]
+            with self._turn:
+                return self._session.run(None, feed)  # type: ignore[no-any-return]
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise InputError(f"{self.path} failed on an input of shape {batch.shape}: {first_line(error)}") from error
+
+
+def gpu_providers() -> list[str]:
+    """The GPU providers of the installed ONNX Runtime, best first. None if it is not installed."""
+    try:
+        import onnxruntime
+    except ImportError:
+        return []
+    return [name for name in _GPU_PROVIDERS if name in onnxruntime.get_available_providers()]
 
 
 def _open(path: Path, threads: int, content: bytes | None) -> Any:
@@ -82,7 +113,8 @@ def _open(path: Path, threads: int, content: bytes | None) -> Any:
     options.log_severity_level = 4
     # Idle threads that spin would take the cores that decode and encode the video.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    providers = [name for name in _GPU_PROVIDERS if name in onnxruntime.get_available_providers()]
+    providers = gpu_providers()
+    options.enable_mem_pattern = _DIRECT_ML not in providers  # which it does not support
     try:
         session = onnxruntime.InferenceSession(content or path, options, [*providers, "CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no narrower base

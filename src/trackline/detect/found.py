@@ -1,0 +1,87 @@
+"""`FrameDetections`: what a detector found in one picture, whatever form it returned it in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackline import rle
+from trackline.detect.class_names import Names, names_of
+from trackline.io.inputs import as_rows, six_columns
+from trackline.types import Floats, Image, Size
+
+Detector = Callable[[Image], Any]
+"""From an upright BGR image to (N, 6) x1, y1, x2, y2, score, class, or anything else that `Tracker.update` takes.
+
+Optional attributes: `class_names`; `thread_safe`; and `with_payloads`, a method that returns `FrameDetections`.
+"""
+
+
+@dataclass(frozen=True)
+class FrameDetections:
+    """The detections of one frame."""
+
+    rows: Floats = field(default_factory=lambda: np.zeros((0, 6)))
+    """(N, 6) x1, y1, x2, y2, score, class."""
+    points: bool = False
+    """Whether the detector gave points, which are boxes with no extent."""
+    extra: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """The payloads (keypoints, masks or oriented boxes), a row for each detection, named as in `Detections.extra`."""
+    image: Image | None = None
+    """The BGR picture that the detector saw. It is `Frame.shown`, whose size may differ from the frame's."""
+    class_names: Names = ()
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        """The detections picked by an index array or mask."""
+        return replace(self, rows=self.rows[rows], extra={name: column[rows] for name, column in self.extra.items()})
+
+    def transformed(self, scale: NDArray[Any], shift: NDArray[Any], size: Size) -> Self:
+        """The detections in a picture of `size`, in which each point (x, y) lies at ``point * scale + shift``."""
+        rows, extra = self.rows.copy(), dict(self.extra)
+        rows[:, :4] = rows[:, :4] * np.tile(scale, 2) + np.tile(shift, 2)
+        if "keypoints" in extra:
+            extra["keypoints"] = extra["keypoints"] * np.append(scale, 1) + np.append(shift, 0)
+        if "obb" in extra:
+            # Unequal scales make a parallelogram. This rectangle has its centre, its area and its first side.
+            centre, width, height, angle = extra["obb"][:, :2], *extra["obb"][:, 2:].T
+            x, y = scale[0] * np.cos(angle), scale[1] * np.sin(angle)
+            stretch = np.hypot(x, y)
+            sides = width * stretch, height * np.prod(scale) / stretch
+            extra["obb"] = np.column_stack([centre * scale + shift, *sides, np.arctan2(y, x)])
+        if "mask" in extra and (extra["mask_size"] != size[::-1]).any():
+            masks = map(rle.decode, extra["mask"], extra["mask_size"])
+            extra["mask"] = rle.encode(_warped(mask, scale, shift, size) for mask in masks)
+            extra["mask_size"] = np.tile(size[::-1], (len(rows), 1))
+        return replace(self, rows=rows, extra=extra)
+
+
+def run_detector(detector: Detector, image: Image, **options: Any) -> FrameDetections:
+    """Call any detector on a BGR image, and read its result with its payloads."""
+    result = getattr(detector, "with_payloads", detector)(image, **options)
+    if isinstance(result, FrameDetections):
+        return result
+    rows, points = as_rows(result, None, None, "xyxy")
+    single = result[0] if isinstance(result, list) and result else result
+    return FrameDetections(six_columns(rows), points, {}, None, names_of(single))
+
+
+def join_payloads(parts: list[dict[str, NDArray[Any]]], counts: list[int]) -> dict[str, NDArray[Any]]:
+    """The `extra` of successive frames, with `counts` rows each, as one. Rows that lack a payload get a blank."""
+    joined = {}
+    for name, model in {name: column for part in parts for name, column in part.items()}.items():
+        blank = {"f": np.nan, "O": ""}.get(model.dtype.kind, 0)
+        joined[name] = np.concatenate(
+            [
+                part[name] if name in part else np.full((count, *model.shape[1:]), blank, model.dtype)
+                for part, count in zip(parts, counts)
+            ]
+        )
+    return joined
+
+
+def _warped(mask: NDArray[Any], scale: NDArray[Any], shift: NDArray[Any], size: Size) -> NDArray[Any]:
+    """Each pixel of `size` takes the value under its centre."""
+    x, y = (np.floor((np.arange(size[k]) + 0.5 - shift[k]) / scale[k]).astype(np.int64) for k in (0, 1))
+    return np.asarray(np.pad(mask, 1)[np.ix_(y.clip(-1, mask.shape[0]) + 1, x.clip(-1, mask.shape[1]) + 1)])
