@@ -94,7 +94,7 @@ def plan_masks(
                 found = replace(found, score=finder.common_scale(found.score, found.class_id))
             chosen = replace(chosen, confident=CONFIDENT if chosen.confident is None else chosen.confident)
         else:
-            found = _read(detections, video.footage.fps, classes)
+            found = _read(detections, video.footage.fps, classes, video)
             cuts = find_all(video, None)[1]
             found = on_video(found, video, "the detections")
             if chosen.confident is None:  # as low a bar as for the user's own detector
@@ -138,11 +138,13 @@ def _close_up_area(found: Detections, video: Video) -> float:
     return float(1 + 0.2 * picture / areas(clip(found.box, video.size)).sum())
 
 
-def _read(source: Any, fps: float | None, classes: str | Iterable[str | int] | None) -> Detections:
+def _read(
+    source: Any, fps: float | None, classes: str | Iterable[str | int] | None, video: Video | None = None
+) -> Detections:
     from trackline.detect.choose import class_numbers
     from trackline.io.tables.files import read_detections
 
-    found = replace(read_detections(source, fps=fps), extra={})
+    found = replace(read_detections(source, fps=fps, video=video), extra={})
     _log.info("Looked for nothing: only the given detections are used.")
     return found if classes is None else found.take(np.isin(found.class_id, class_numbers(classes, found.class_names)))
 
