@@ -10,8 +10,10 @@ from trackline import forks as forks  # registers a hook that must be in place b
 
 if TYPE_CHECKING:
     from trackline.analysis.edit import edit as edit
+    from trackline.analysis.events import Events as Events
     from trackline.analysis.measure import measure as measure
     from trackline.analysis.render import render as render
+    from trackline.analysis.render.overlay import Overlay as Overlay
     from trackline.analysis.report import report as report
     from trackline.errors import InputError as InputError
     from trackline.io.tables.files import read_detections as read_detections
@@ -35,8 +37,10 @@ __version__ = "0.1.0"
 
 _MODULES = {
     "Detections": "tables",
+    "Events": "analysis.events",
     "InputError": "errors",
     "LiveMasker": "privacy.live",
+    "Overlay": "analysis.render.overlay",
     "Source": "tables",
     "Tracker": "trackers.tracker",
     "Tracks": "tables",

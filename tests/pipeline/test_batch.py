@@ -9,6 +9,7 @@ import pytest
 
 from tests.pipeline.jobs import shout_all
 from trackline import InputError
+from trackline.batch import runner
 from trackline.batch.inputs import find_inputs
 
 SCRIPT = [sys.executable, "-m", "tests.pipeline.jobs"]
@@ -80,6 +81,17 @@ def test_a_corrected_output_is_protected(tmp_path):
     with pytest.raises(InputError, match=r"a\.txt exists.*--overwrite"):
         shout_all(tmp_path, "?", workers=1, protect=True)
     assert results(tmp_path) == {"a": "corrected", "b": "TWO?"}
+
+
+@pytest.mark.parametrize(("providers", "workers"), [([], [2]), (["CUDAExecutionProvider"], [])])
+def test_only_one_process_loads_a_model_onto_a_gpu(tmp_path, monkeypatch, providers, workers):
+    onnxruntime, started = pytest.importorskip("onnxruntime"), []
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [*providers, "CPUExecutionProvider"])
+    monkeypatch.setattr(runner, "usable_cores", lambda: 8)
+    monkeypatch.setattr(runner, "run_on_workers", lambda tasks, count: started.append(count) or runner.run_here(tasks))
+    write(tmp_path, a="one", b="two")
+    shout_all(tmp_path, models=["objects"])
+    assert (started, results(tmp_path)) == (workers, {"a": "ONE!", "b": "TWO!"})
 
 
 def test_a_killed_worker_is_replaced_and_a_deadly_file_fails_alone(tmp_path):

@@ -72,6 +72,15 @@ def test_a_file_as_a_person_saves_it(tmp_path):
     assert (options.tracker, options.detect_every, options.settings) == ("sort", 3, {"retention": 2})
 
 
+def test_a_model_with_a_layout_is_found_beside_the_settings(tmp_path, monkeypatch):
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab/m.onnx").touch()
+    monkeypatch.chdir(tmp_path)
+    write_config("lab/s.toml", gather_options(None, {"detector": "yolox:lab/m.onnx"}))
+    assert 'detector = "yolox:m.onnx"' in Path("lab/s.toml").read_text()
+    assert read_config("lab/s.toml").detector == f"yolox:{Path('lab/m.onnx')}"
+
+
 def test_files_are_found_beside_the_settings(tmp_path, monkeypatch):
     (tmp_path / "lab").mkdir()
     (tmp_path / "lab/empty.png").touch()

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from itertools import islice
@@ -64,7 +65,9 @@ def test_a_stall_and_a_restart_both_count_as_time():
     assert [clock.read(*frame) for frame in frames] == pytest.approx([0, 0.1, 0.2, 8, 8.1], abs=0.01)
 
 
-def test_a_recording_at_a_url_loses_no_frame_and_matches_the_file(video, options, tmp_path):
+@contextmanager
+def served(video, tmp_path):
+    """The address of a copy of the video, on a server of the test's own."""
     import av
 
     with av.open(video) as source, av.open(tmp_path / "v.mkv", "w") as copy:
@@ -75,9 +78,13 @@ def test_a_recording_at_a_url_loses_no_frame_and_matches_the_file(video, options
                 copy.mux(packet)
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/v.mkv"
-        live = [tracks for _, tracks in track_live(url, **options, detect_every=2)]
+        yield f"http://127.0.0.1:{server.server_port}/v.mkv"
         server.shutdown()
+
+
+def test_a_recording_at_a_url_loses_no_frame_and_matches_the_file(video, options, tmp_path):
+    with served(video, tmp_path) as url:
+        live = [tracks for _, tracks in track_live(url, **options, detect_every=2)]
     whole = trackline.track(video, **options, detect_every=2)
     assert live[1].source.tolist() == [Source.PREDICTED] * 2
     for name in ("frame", "id", "box", "time", "source"):

@@ -168,6 +168,16 @@ def test_a_sequence_takes_its_rate_and_camera_motion_from_its_folder(dataset):
     assert set(tracks.id) == {1, 2, 3, 4}
 
 
+def test_a_folder_of_yolo_labels_is_one_table(cli, video, truth, tmp_path):
+    (labels := tmp_path / "labels").mkdir()
+    for frame in range(1, 41):
+        x = (truth(frame)[0, 0] + 8) / 160
+        (labels / f"squares_{frame}.txt").write_text(f"0 {x} {28 / 120} 0.1 {16 / 120} 0.9\n")
+    assert_allclose(trackline.track(video, **BYTE, detections=labels).box[-1], truth(40)[0])
+    assert cli("track", labels, "--tracker", "bytetrack", "-o", tmp_path / "out").status == 0
+    assert trackline.read_tracks(tmp_path / "out/labels.csv").id.tolist() == [1] * 40
+
+
 def test_without_an_output_the_result_is_on_stdout(cli, dataset):
     result = cli("track", dataset / "slow/det/yolo.txt", "--tracker", "bytetrack", "--set", "start_score=0.9")
     assert result.out.splitlines()[:2] == [

@@ -9,13 +9,21 @@ from pathlib import Path
 from typing import Literal
 
 from trackline.errors import InputError
-from trackline.io.kinds import PICTURE_SUFFIXES, TABLE_SUFFIXES, VIDEO_SUFFIXES, is_footage, is_live, public_name
+from trackline.io.kinds import (
+    PICTURE_SUFFIXES,
+    TABLE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    holds_only_labels,
+    is_footage,
+    is_live,
+    public_name,
+)
 from trackline.io.output import PathLike
 from trackline.io.tables.dataset import Sequence as MotSequence
 from trackline.io.tables.dataset import find_sequences
 
 Kind = Literal["video", "still", "pictures", "sequence", "table"]
-"""A video file, one picture, a folder of pictures, a MOT sequence folder, or a detection file."""
+"""A video file, one picture, a folder of pictures, a MOT sequence folder, or a detection file (or YOLO's folder)."""
 
 _NAMED = 10  # skipped files of one extension
 
@@ -79,7 +87,9 @@ def _walk(folder: Path, place: Path, stills: bool, avoided: set[Path]) -> tuple[
         return [Input(folder, "sequence", name)], loose if sequence.video else []
     found = [Input(path, kind, (place / path.stem).as_posix()) for path, kind in kinds.items() if kind]
     used = {item.path for item in found}
-    if not stills:
+    if holds_only_labels(folder) and "video" not in kinds.values():
+        found = [Input(folder, "table", name)]
+    elif not stills:
         pictures = {item.path for item in found if item.kind == "still"}
         found, used = [item for item in found if item.kind != "still"], used - pictures
         if pictures and len(pictures) >= len(found) and not any(item.kind == "video" for item in found):

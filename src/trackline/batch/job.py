@@ -6,14 +6,14 @@ import secrets
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 from trackline import __version__
 from trackline.errors import InputError
 from trackline.io.guard import Guard, guarded_by, read_record, sampled_digest
-from trackline.io.kinds import names_file
+from trackline.io.kinds import names_file, split_model_name
 from trackline.io.output import put_in_place
 
 MODELS_VARIABLE = "TRACKLINE_MODELS"
@@ -93,11 +93,12 @@ def _staging(out: Path) -> Path:
 def _describe(value: Any) -> Any:
     """Plain data that changes whenever `value`, or a file that it names, does."""
     if isinstance(value, os.PathLike) or names_file(value):
-        return Path(value).name, _stamps(Path(value))
+        layout, file = split_model_name(value)
+        return layout + Path(file).name, _stamps(Path(file))
     if isinstance(value, str | int | float | None):
         return value
     if is_dataclass(value) and not isinstance(value, type):
-        return _describe(vars(value))
+        return _describe({each.name: getattr(value, each.name) for each in fields(value)})
     if isinstance(value, Mapping):
         return [(name, _describe(value[name])) for name in sorted(value)]
     if isinstance(value, list | tuple):

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ def run_batch(
     overwrite: bool = False,
     protect: bool = False,
     discard: bool = False,
-    gpu: bool = False,
+    models: Sequence[str] = (),
     light: bool = False,
 ) -> None:
     """Run the jobs that are not finished. If any fail, raise one error that names them once the rest are done.
@@ -74,7 +75,7 @@ def run_batch(
     command
         The command's name, for the records.
     workers
-        Jobs at a time; by default one per core.
+        Jobs at a time; by default one per core, or just one on a GPU, where each would load its own model.
     ray
         The address of a Ray cluster to run them on.
     overwrite
@@ -83,8 +84,8 @@ def run_batch(
         Fail a job, rather than set aside a file that is in its way, such as one corrected since it was written.
     discard
         Delete such a file instead.
-    gpu
-        Whether the jobs can use a GPU.
+    models
+        The names of the neural models that the jobs load, if any. These may run on a GPU.
     light
         Whether the jobs only read tables, so that a small batch is quicker without workers.
     """
@@ -102,7 +103,7 @@ def run_batch(
             tasks.append((job, guard))
     skipped, said, warned = len(jobs) - len(tasks) - len(failures), set(), []
     try:
-        with closing(_start(tasks, workers, ray, gpu, light)) as outcomes:
+        with closing(_start(tasks, workers, ray, models, light)) as outcomes:
             for outcome in progress(outcomes, "Files", len(tasks)):
                 for message in outcome.messages:
                     if message not in said:
@@ -123,18 +124,31 @@ def run_batch(
 
 
 def _start(
-    tasks: list[Task], workers: int | None, ray: str | None, gpu: bool, light: bool
+    tasks: list[Task], workers: int | None, ray: str | None, models: Sequence[str], light: bool
 ) -> Generator[Outcome, None, None]:
     sizes = {job.source: job.size() for job, _ in tasks}
     tasks = sorted(tasks, key=lambda task: -sizes[task[0].source])  # a long file started last would leave cores idle
     if ray is not None and tasks:
         from trackline.batch.ray import run_on_ray
 
-        return run_on_ray(tasks, ray, gpu=gpu, most=workers)
+        return run_on_ray(tasks, ray, gpu=bool(models), most=workers)
     if workers is None:
-        workers = 1 if light and sum(sizes.values()) < _LIGHT_BYTES else usable_cores()
+        workers = 1 if (light and sum(sizes.values()) < _LIGHT_BYTES) or _on_gpu(models) else usable_cores()
     workers = min(workers, len(tasks))
     return run_on_workers(tasks, workers) if workers > 1 else run_here(tasks)
+
+
+def _on_gpu(models: Sequence[str]) -> bool:
+    """Whether any of these models would be loaded onto a GPU. Those of the hub run in PyTorch, and the rest in ONNX."""
+    if any(name.startswith("hf:") for name in models) and find_spec("torch"):
+        import torch
+
+        return torch.cuda.is_available()
+    if models:
+        from trackline.detect.neural.network import gpu_providers
+
+        return bool(gpu_providers())
+    return False
 
 
 def _check_outputs(jobs: Sequence[Job]) -> None:

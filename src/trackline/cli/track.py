@@ -9,7 +9,7 @@ from trackline.pipeline.config import parse_assignments
 from trackline.pipeline.files import track_files
 from trackline.pipeline.options import Options
 
-_OUT = "A .csv, .txt (MOT), .kitti, .parquet or .jsonl file, or a folder. Default: stdout."
+_OUT = "A .csv, .txt (MOT), .kitti, .parquet, .jsonl, .slp or .h5 file, or a folder. Default: stdout."
 _SET = "A setting of the tracker, as in retention=2. May be repeated."
 
 

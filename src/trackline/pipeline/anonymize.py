@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
 from trackline.io.guard import protecting
-from trackline.io.kinds import CONTAINERS, STILL_SUFFIXES, VIDEO_SUFFIXES, is_live, names_folder
+from trackline.io.kinds import CONTAINERS, STILL_SUFFIXES, VIDEO_SUFFIXES, is_label_folder, is_live, names_folder
 from trackline.io.output import PathLike
 from trackline.privacy.files import write_anonymized, write_masks
 
@@ -57,8 +57,10 @@ def mask_files(
         suffixes = {"out": _ending(item) if painted else ".csv", "review": ".html"}
         batch.add(work, replace(item, path=_source(item, painted)), suffixes, options | own)
     light = all(item.kind == "table" for item in batch.inputs)
+    given = light or options.keys() & {"masks", "detections"}
+    models = [] if given else [str(options.get("detector", "faces"))]
     rules = {"overwrite": overwrite, "protect": True, "discard": discard}
-    run_batch(command, batch.jobs, workers=jobs, ray=ray, gpu=not light, light=light, **rules)
+    run_batch(command, batch.jobs, workers=jobs, ray=ray, models=models, light=light, **rules)
 
 
 def _ending(item: Input) -> str:
@@ -78,9 +80,9 @@ def _source(item: Input, painted: bool) -> Path:
 
 def _own_table(item: Input, named: Path, inputs: int) -> Path:
     """One video's masks or detections must never be used for another."""
-    if named.is_dir():
+    if named.is_dir() and not is_label_folder(named):
         tables = [item.output(named, ending) for ending in (".csv", ".txt", ".parquet")]
         return next((table for table in tables if table.is_file()), tables[0])
     if inputs > 1:
-        raise InputError(f"{named} is not a folder: with several inputs, give one that holds a table named after each")
+        raise InputError(f"{named} is one input's: with several inputs, give a folder with a table named after each")
     return named

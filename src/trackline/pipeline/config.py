@@ -11,7 +11,7 @@ from typing import Any
 from trackline import __version__
 from trackline.checks import check
 from trackline.errors import InputError
-from trackline.io.kinds import names_file
+from trackline.io.kinds import names_file, split_model_name
 from trackline.io.output import PathLike, atomic
 from trackline.pipeline.options import PLACES, Options
 
@@ -77,6 +77,8 @@ def write_config(path: PathLike, options: Options) -> None:
             raise InputError(f"{name} is a function, which a settings file cannot hold")
         if name in PLACES:
             table[name] = {place.name: place.to_table() for place in value}
+    if options.ground is not None:
+        table["ground"] = options.ground.to_table()
     folder = Path(path).absolute().parent
     table = {"format_version": FORMAT, "trackline_version": __version__} | _portable(table, folder)
     if options.tracker is not None or options.settings:
@@ -122,7 +124,8 @@ def _tidy(table: dict[str, Any], folder: Path) -> dict[str, Any]:
         if _key(name) == "settings" and isinstance(value, dict):
             value = _tidy(value, folder)
         elif names_file(value, folder):
-            value = str(folder / value)
+            layout, file = split_model_name(value)
+            value = layout + str(folder / file)
         tidied[_key(name)] = value
     return tidied
 
@@ -132,8 +135,9 @@ def _portable(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     portable = dict(table)
     for name, value in table.items():
         if isinstance(value, os.PathLike) or names_file(value):
-            file = Path(value).absolute()
-            portable[name] = (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()
+            layout, named = split_model_name(value)
+            file = Path(named).absolute()
+            portable[name] = layout + (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()
     return portable
 
 

@@ -12,17 +12,31 @@ from typing import TYPE_CHECKING, Annotated, Any
 from trackline.checks import Help, checked
 from trackline.errors import InputError, unknown
 from trackline.io.guard import protecting
-from trackline.io.kinds import FORMATS, TABLE_SUFFIXES, VIDEO_SUFFIXES, is_live, is_path, names_folder, paths_among
+from trackline.io.kinds import (
+    FORMATS,
+    OTHER_TABLE_SUFFIXES,
+    SUFFIX_OF,
+    TABLE_SUFFIXES,
+    TEXT_FORMATS,
+    VIDEO_SUFFIXES,
+    is_live,
+    is_path,
+    names_folder,
+    paths_among,
+)
 from trackline.io.output import PathLike, check_output, check_outputs
 from trackline.pipeline.config import gather_options, write_config
 from trackline.pipeline.options import Options, flag
+from trackline.pipeline.outputs import STDOUT, check_events, overlay_keywords, write_events
 
 if TYPE_CHECKING:
     from trackline.batch.inputs import Input
     from trackline.batch.runner import Batch
 
 File = PathLike | None
-SUFFIXES = {"mot": ".txt", "kitti": ".txt", "csv": ".csv", "parquet": ".parquet", "jsonl": ".jsonl"}
+
+_KEPT_SUFFIXES = FORMATS.keys() & TABLE_SUFFIXES  # a batch writes these tables in the format that they came in
+_FILE_SUFFIXES = (*TABLE_SUFFIXES, *OTHER_TABLE_SUFFIXES, *VIDEO_SUFFIXES)
 _log = logging.getLogger(__name__)
 
 
@@ -31,9 +45,13 @@ def track_files(
     inputs: PathLike | Sequence[PathLike],
     out: PathLike | None = None,
     *,
-    format: Annotated[str | None, Help("NAME", "mot, kitti, csv, parquet or jsonl, whatever the extension.")] = None,
+    format: Annotated[str | None, Help("NAME", f"Whatever the extension: {', '.join(SUFFIX_OF)}.")] = None,
     render: Annotated[File, Help("VIDEO", "Also write the video with the tracks drawn on it.")] = None,
     style: Annotated[str | None, Help("NAME", "How --render draws: boxes, circles or broadcast.")] = None,
+    labels: Annotated[str | None, Help("LIST", "What --render writes beside a track: any of id,class,speed.")] = None,
+    events: Annotated[
+        File, Help("FILE", "Also write starts, ends, entries, exits and crossings to this .jsonl file; - for stdout.")
+    ] = None,
     preview: Annotated[File, Help("IMAGE", "Track nothing, and picture what the motion detector sees.")] = None,
     detections: Annotated[File, Help("FILE", "Take the boxes from this file, and pixels from the video.")] = None,
     embeddings: Annotated[File, Help("FILE", "A .npy file with one ReID embedding per detection.")] = None,
@@ -53,47 +71,55 @@ def track_files(
     if not sources or not all(is_path(source) or is_live(source) for source in sources):
         raise InputError("inputs must be the paths of videos, folders or detection files: for a table, call track")
     chosen, out = gather_options(config, options), None if out == "-" else out
-    if format is not None and format not in SUFFIXES:
-        raise unknown("format", format, SUFFIXES)
-    if style is not None and render is None:
-        raise InputError("--style applies to the video that --render writes: give that too")
+    if format is not None and format not in SUFFIX_OF:
+        raise unknown("format", format, SUFFIX_OF)
+    if render is None:
+        _refuse("without --render, which writes the video to draw on", style=style, labels=labels)
+    events = STDOUT if str(events) == STDOUT else events
+    written = [out, render, preview, save_config, None if events == STDOUT else events]
+    arguments: dict[str, Any] = {"format": format, "style": style, "labels": labels}
     if len(sources) == 1 and is_live(sources[0]):
         from trackline.pipeline.live import write_live
 
         _refuse("to a live input", jobs=jobs, ray=ray, preview=preview, detections=detections, embeddings=embeddings)
+        check_outputs(written, paths_among(config))
+        check_events(events)
         _save(save_config, _resolved(chosen, pixels_only=True), [])
-        write_live(sources[0], out, chosen, format=format, render=render, style=style, overwrite=overwrite)
+        write_live(sources[0], out, render, events, options=chosen, overwrite=overwrite, **arguments)
         return
     from trackline.batch.inputs import find_inputs
     from trackline.batch.runner import Batch, run_batch
 
     files = {"detections": detections, "embeddings": embeddings}
-    arguments: dict[str, Any] = {"format": format, "style": style, **files}
+    arguments |= files
     read = paths_among(*sources, *files.values(), config, chosen.camera_motion, chosen.background)
-    if names_folder(out, sources, (*TABLE_SUFFIXES, *VIDEO_SUFFIXES), spread=jobs is not None or ray is not None):
+    if names_folder(out, sources, _FILE_SUFFIXES, spread=jobs is not None or ray is not None):
         check_outputs([save_config], read)
         _refuse("to several inputs: give one", preview=preview)
-        batch = Batch(sources, {"out": out, "render": render})
+        if events == STDOUT:
+            raise InputError("with a folder of outputs --events names a folder, as in --events events")
+        batch = Batch(sources, {"out": out, "render": render, "events": events})
         boxes = all(_has_boxes(item, chosen) for item in batch.inputs)
         chosen = _resolved(chosen, pixels_only=not (boxes or detections))
         _add_jobs(batch, chosen.without_defaults(), arguments)  # so that a saved settings file resumes this run
         _save(save_config, chosen, sources)
         light = boxes and not (render or chosen.appearance)
-        gpu = not light and not (chosen.uses_motion() and chosen.appearance in (None, "colour"))
-        run_batch("track", batch.jobs, workers=jobs, ray=ray, overwrite=overwrite, gpu=gpu, light=light)
+        names = (None if boxes or detections else chosen.detector, chosen.appearance)
+        models = [str(name) for name in names if name not in (None, "motion", "colour", "color")]
+        run_batch("track", batch.jobs, workers=jobs, ray=ray, overwrite=overwrite, models=models, light=light)
         return
     only, *others = find_inputs(sources)
     if others:
         raise InputError(f"there are {1 + len(others)} inputs, so the output is a folder: give one, as in -o results")
-    check_outputs([out, render, preview, save_config], read)
+    check_outputs(written, read)
     _refuse("to a single output file: leave it out, or make the output a folder", jobs=jobs, ray=ray)
     with protecting("track", [only.path]):
         if preview is not None:
             reason = "to --preview, which tracks nothing: run them apart"
-            _refuse(reason, out=out, render=render, format=format, **files)
+            _refuse(reason, out=out, render=render, events=events, format=format, **files)
             _preview(only.path, preview, chosen)
         else:
-            track_file(only.path, out, render, options=chosen, **arguments)
+            track_file(only.path, out, render, events, options=chosen, **arguments)
     _save(save_config, _resolved(chosen, pixels_only=not (detections or _has_boxes(only, chosen))), sources)
 
 
@@ -101,10 +127,12 @@ def track_file(
     source: PathLike,
     out: PathLike | None,
     render: PathLike | None = None,
+    events: PathLike | None = None,
     *,
     options: Options,
     format: str | None = None,
     style: str | None = None,
+    labels: str | None = None,
     **files: PathLike | None,
 ) -> None:
     """Track one input, and write the result to `out` or else to stdout. This is a batch's job function."""
@@ -120,8 +148,9 @@ def track_file(
         if Path(out).suffix.lower() in VIDEO_SUFFIXES:
             raise InputError(f"-o names the table of tracks: for a video, give --render {out}")
         output_format(out, format)
-    elif format == "parquet":
-        raise InputError("Parquet is not text: name a file with -o")
+    elif format not in (None, *TEXT_FORMATS):
+        raise InputError(f"{format} is not text: name a file with -o")
+    check_events(events)
     inputs = open_inputs(source, options, drawn=render is not None, **files)
     if Path(source).is_dir():
         from trackline.io.tables.dataset import find_sequences
@@ -133,18 +162,19 @@ def track_file(
         from trackline.io.video_writer import check_video_output
 
         check_video_output(render, inputs.video)
-        Overlay(style or "auto")
+        Overlay(**overlay_keywords(options, style, labels))
     tracks = track_inputs(inputs, options)
-    if out is None:
-        sys.stdout.write(encode_tracks(tracks, format or "csv").decode())
-    else:
+    if out is not None:
         write_tracks(tracks, out, format=format)
+    elif events != STDOUT:
+        sys.stdout.write(encode_tracks(tracks, format or "csv").decode())
     _log.info("Tracks: %s. Rows: %s.", f"{len(np.unique(tracks.id)):,}", f"{len(tracks):,}")
+    write_events(tracks, events, options)
     if render is not None and inputs.video is not None:
         from trackline.analysis.render import render as draw
 
-        places: dict[str, Any] = {"zones": options.arenas + options.zones, "lines": options.lines}
-        draw(inputs.video, tracks, render, style=style or "auto", start=options.start, end=options.end, **places)
+        keywords = overlay_keywords(options, style, labels)
+        draw(inputs.video, tracks, render, start=options.start, end=options.end, **keywords)
 
 
 def _has_boxes(item: "Input", options: Options) -> bool:
@@ -171,10 +201,15 @@ def _add_jobs(batch: "Batch", options: Options, arguments: dict[str, Any]) -> No
                     f"with several inputs {flag(name)} names a file inside each sequence's folder, "
                     f"and {item.path} has no {file}"
                 )
-        suffix = SUFFIXES.get(arguments["format"], ".txt" if item.kind == "sequence" else ".csv")
-        if item.kind == "table" and arguments["format"] is None and item.path.suffix.lower() in FORMATS:
+        suffix = SUFFIX_OF.get(arguments["format"], ".txt" if item.kind == "sequence" else ".csv")
+        if item.kind == "table" and arguments["format"] is None and item.path.suffix.lower() in _KEPT_SUFFIXES:
             suffix = item.path.suffix.lower()
-        batch.add(track_file, item, {"out": suffix, "render": ".mp4"}, arguments | {"options": options})
+        batch.add(
+            track_file,
+            item,
+            {"out": suffix, "render": ".mp4", "events": ".events.jsonl"},
+            arguments | {"options": options},
+        )
 
 
 def _preview(source: Path, out: PathLike, options: Options) -> None:

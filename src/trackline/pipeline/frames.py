@@ -75,6 +75,7 @@ def analyse_video(inputs: Inputs, plan: Plan) -> Inputs:
         video.check_reaches(table.frame.max(initial=0), "the detections")
 
     footage = video.footage if plan.options.fps is None else replace(video.footage, fps=plan.options.fps, times=None)
+    footage = replace(footage, first_frame=table.footage.first_frame, video_record=table.footage.video_record)
     inputs = replace(inputs, detections=replace(table, footage=footage, time=times_in(footage, table.frame)))
     if len(vectors):
         embeddings = np.zeros((len(table), len(vectors) // len(rows)), np.float32)

@@ -10,7 +10,7 @@ import numpy as np
 
 from trackline.camera.motion import CameraMotion
 from trackline.errors import InputError
-from trackline.io.kinds import VIDEO_SUFFIXES, is_footage, is_live, is_path, paths_among, public_name
+from trackline.io.kinds import VIDEO_SUFFIXES, holds_only_labels, is_footage, is_live, is_path, paths_among, public_name
 from trackline.io.output import PathLike
 from trackline.pipeline.options import Options
 from trackline.pipeline.plan import GIVE_VIDEO, Plan, make_plan
@@ -47,9 +47,10 @@ def open_inputs(
     path, pixels = Path(source) if is_path(source) else None, None
     if path is not None and not path.exists():
         raise InputError(f"{path} does not exist")
-    if detections is not None or not (path and (path.is_dir() or is_footage(path))):
+    folder = path is not None and path.is_dir() and not holds_only_labels(path)
+    if detections is not None or not (folder or (path and is_footage(path))):
         options.refuse(("detector",), "when the detections are given: leave it out, or give just a video")
-    if path is not None and path.is_dir():
+    if path is not None and folder:
         wanted = (
             drawn or options.camera_is("images") or options.embedder(has_embeddings=embeddings is not None) is not None
         )
@@ -124,7 +125,7 @@ def _read(pixels: Path | None, detections: Any, embeddings: Any, camera: Any, op
     if detections is not None:
         from trackline.io.tables.files import read_detections
 
-        table = read_detections(detections, fps=options.fps)
+        table = read_detections(detections, fps=options.fps, video=inputs.video)
         inputs = replace(inputs, detections=table)
         if embeddings is not None:
             from trackline.appearance.choose import read_embeddings

@@ -1,4 +1,4 @@
-"""Live tracking: a camera or a stream in, each frame's tracks out as it happens."""
+"""Live tracking: a camera, stream or video in, each frame's tracks and events out as they happen."""
 
 from __future__ import annotations
 
@@ -7,47 +7,117 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from trackline.errors import InputError
 from trackline.io.guard import protecting
-from trackline.io.kinds import is_live
+from trackline.io.kinds import is_live, is_path
 from trackline.io.output import PathLike, atomic, check_output
 from trackline.pipeline.config import gather_options
+from trackline.pipeline.inputs import Inputs, open_inputs
 from trackline.pipeline.options import Options
+from trackline.pipeline.outputs import STDOUT, json_lines, log_counts, new_events, overlay_keywords
 from trackline.pipeline.plan import Plan, make_plan
+from trackline.pipeline.track import plan_for, track_inputs
 from trackline.tables import Tracks
 
 if TYPE_CHECKING:
+    from trackline.analysis.events import Event
     from trackline.io.video import Frame
-    from trackline.io.video.stream import Stream
+
+Step = tuple["Frame", Tracks]
+Steps = Generator[Step, None, None]
 
 _log = logging.getLogger(__name__)
 
 
 def track_live(
-    source: str | int, *, config: PathLike | Options | None = None, **options: Any
-) -> Generator[tuple[Frame, Tracks], None, None]:
-    """Yield each frame of a camera (a number) or a stream (a URL) with its tracks, until the loop is left.
+    source: PathLike | int,
+    *,
+    on_event: Callable[[Event], object] | None = None,
+    config: PathLike | Options | None = None,
+    **options: Any,
+) -> LiveRun:
+    """Yield each frame with its tracks, until the input ends or the loop is left.
 
-    If the loop is too slow, frames are dropped; the rest keep their true times. A lost stream is opened again.
-    `config` and `options` are those of `track`, but for the ones that need a whole sequence.
+    Parameters
+    ----------
+    source
+        A camera's number, a stream's URL, or a video file or folder of pictures. If the loop is slower than a camera or
+        stream, frames are dropped, and the rest keep their true times. A lost stream is opened again. A file loses no
+        frame. With the motion detector, `arenas`, `offline` or `count`, it is tracked whole before the first frame.
+    on_event
+        Called with each event, as `Events` gives them, before the frame at which it became certain is yielded.
+        The tracks that are left get their end events when the run ends or is closed.
+    config, **options
+        As for `track`. A camera or stream refuses those that need a whole sequence.
+
+    Returns
+    -------
+    A generator of pairs of a frame and its `Tracks`. Its `counts` are the running counts, as in `Events`.
     """
-    plan = make_plan(gather_options(config, options), live=True)
-    return _follow(_open(source, None), plan)
+    chosen = gather_options(config, options)
+    if not (on_event is None or callable(on_event)):
+        raise InputError("on_event must be a function that takes an event, such as print")
+    if is_live(source):
+        plan = make_plan(chosen, live=True)
+        from trackline.io.video.stream import Stream
+
+        return LiveRun(_follow(Stream(source).frames(), plan, chosen.fps), chosen, on_event)  # type: ignore[arg-type]
+    inputs = open_inputs(source, chosen, drawn=Path(source).is_dir()) if is_path(source) else Inputs()
+    if inputs.video is None:
+        raise InputError("track_live takes a camera's number, a stream's URL or a video: for boxes, call track")
+    return LiveRun(_play(inputs, chosen), chosen, on_event)
+
+
+class LiveRun(Generator[Step, None, None]):
+    """The frames of a run with their tracks, which are counted as they pass."""
+
+    def __init__(self, steps: Steps, options: Options, on_event: Callable[[Event], object] | None) -> None:
+        self._events, self._on_event = new_events(options, wanted=on_event is not None), on_event
+        self._steps = self._counted(steps)
+        self.counts = {} if self._events is None else self._events.counts
+        """``counts[place][way][class]`` so far. A way is a line's direction, or "enter" or "exit"."""
+
+    def send(self, value: None) -> Step:
+        return self._steps.send(value)
+
+    def throw(self, *error: Any) -> Step:
+        return self._steps.throw(*error)
+
+    def _counted(self, steps: Steps) -> Steps:
+        try:
+            for frame, tracks in steps:
+                if self._events is not None:
+                    self._tell(self._events.feed(tracks, time=frame.time, frame=frame.number))
+                yield frame, tracks
+        finally:
+            steps.close()
+            if self._events is not None:
+                self._tell(self._events.finish())
+
+    def _tell(self, events: list[Event]) -> None:
+        if self._on_event is not None:
+            for event in events:
+                self._on_event(event)
 
 
 def write_live(
     source: str | int,
     out: PathLike | None,
-    options: Options,
-    *,
-    format: str | None,
     render: PathLike | None,
+    events: PathLike | None,
+    *,
+    options: Options,
+    format: str | None,
     style: str | None,
+    labels: str | None,
     overwrite: bool,
 ) -> None:
     """Write JSON lines, a whole frame at a time, until Ctrl-C or `options.end`."""
@@ -55,52 +125,73 @@ def write_live(
 
     if (format or out) and output_format(out or "", format) != "jsonl":
         raise InputError("a live input is written as JSON lines: name a .jsonl file, or leave out -o for stdout")
-    if out is not None:  # what was recorded live cannot be made again
-        check_output(out, overwrite=overwrite or not (Path(out).exists() and Path(out).stat().st_size))
+    for path in (out, events):
+        if path not in (None, STDOUT):  # what was recorded live cannot be made again
+            check_output(path, overwrite=overwrite or not (Path(path).exists() and Path(path).stat().st_size))
     plan, stop = make_plan(options, live=True), threading.Event()
-    stream = _open(source, stop)
+    from trackline.io.video.stream import Stream
+
+    stream = Stream(source, stop)
     if render is not None:
         from trackline.analysis.render.overlay import Overlay
         from trackline.io.video_writer import check_video_output, write_video
 
         check_video_output(render, overwrite=overwrite)
-        overlay = Overlay(style or "auto", zones=options.arenas + options.zones, lines=options.lines)
+        overlay = Overlay(**overlay_keywords(options, style, labels))
     with ExitStack() as cleanup:
         cleanup.enter_context(_stopping_on_signals(stop))
         cleanup.enter_context(protecting(f"track from {time.time_ns()}", []))  # no other run has the same input
-        file = video = None
-        for frame, tracks in cleanup.enter_context(closing(_follow(stream, plan))):
-            if file is None:
-                file = sys.stdout if out is None else cleanup.enter_context(_create(Path(out)))
-                video = None if render is None else cleanup.enter_context(write_video(render, fps=stream.rate))
-            if len(tracks):
-                file.write(encode_tracks(tracks, "jsonl").decode())
-                file.flush()
-            if video is not None:
-                overlay.draw(frame, frame.time, tracks.id, tracks.box, tracks.source != 0)
-                video.write(frame)
+        files: dict[PathLike, Any] = {STDOUT: sys.stdout}
+        out, video = out or (None if events == STDOUT else STDOUT), None
+
+        def write(path: PathLike | None, text: str) -> None:
+            if path is not None:  # nothing is created, or set aside, before the stream has answered
+                files[path] = files.get(path) or cleanup.enter_context(_create(Path(path)))
+                files[path].write(text)
+                files[path].flush()
+
+        on_event = None if events is None else lambda event: write(events, json_lines([event]))
+        with closing(LiveRun(_follow(stream.frames(), plan, options.fps), options, on_event)) as run:
+            for frame, tracks in run:
+                write(out, encode_tracks(tracks, "jsonl").decode() if out and len(tracks) else "")
+                write(events, "")
+                if render is not None:
+                    video = video or cleanup.enter_context(write_video(render, fps=stream.rate))
+                    overlay.annotate(frame, tracks)
+                    video.write(frame)
     _log.info("Tracked %d of the %d frames received.", stream.delivered, stream.received)
+    log_counts(run.counts)
 
 
-def _open(source: str | int, stop: threading.Event | None) -> Stream:
-    from trackline.io.video.stream import Stream
-
-    if not is_live(source):
-        raise InputError("a live input is a camera's number or a stream's URL: track files with trackline.track")
-    return Stream(source, stop)
-
-
-def _follow(stream: Stream, plan: Plan) -> Generator[tuple[Frame, Tracks], None, None]:
+def _follow(frames: Generator[Frame, None, None], plan: Plan, fps: float | None) -> Steps:
     from trackline.pipeline.online import OnlinePipeline
 
-    pipeline, end = OnlinePipeline(plan), plan.frames.end
+    pipeline, end = OnlinePipeline(plan, fps), plan.frames.end
     pipeline.warm_up()
-    with closing(stream.frames()) as frames:
+    with closing(frames):
         for frame in frames:
             if frame.number <= (end or frame.number):
                 yield frame, pipeline(frame)
             if end and frame.number >= end:
                 return
+
+
+def _play(inputs: Inputs, options: Options) -> Steps:
+    """A file's frames. They are tracked one by one, unless a stage of the plan needs the whole file."""
+    video, plan, fps = inputs.video, plan_for(inputs, options), options.fps
+    assert video is not None
+
+    def frames() -> Generator[Frame, None, None]:
+        with closing(video.frames(options.start, options.end)) as decoded:
+            for frame in decoded:
+                yield replace(frame, time=(frame.number - 1) / fps) if fps else frame
+
+    if plan.boxes_from == "detector" and not (plan.refines or plan.count or options.arenas or inputs.camera_motion):
+        yield from _follow(frames(), plan, fps or video.footage.fps)
+        return
+    tracks = replace(track_inputs(inputs, options), evidence=None)
+    for frame in frames():
+        yield frame, tracks.take(slice(*np.searchsorted(tracks.frame, (frame.number, frame.number + 1))))
 
 
 def _create(path: Path) -> Any:

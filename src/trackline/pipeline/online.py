@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from trackline.analysis.measure.live import LiveUnits
 from trackline.detect.scan import FrameDetections, detect_frame
 from trackline.io.video import Frame
 from trackline.pipeline.frame_range import extrapolate, velocities
@@ -16,8 +17,10 @@ from trackline.tables import Footage, Tracks
 class OnlinePipeline:
     """Call it with each frame for that frame's tracks. Their `row` counts the detections within the frame."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._analyser, self._tracker = plan, FrameAnalyser(plan), plan.new_tracker(plan.options.fps)
+    def __init__(self, plan: Plan, fps: float | None) -> None:
+        self._plan, self._analyser = plan, FrameAnalyser(plan)
+        self._tracker = plan.new_tracker(fps and fps / plan.frames.every)
+        self._units = LiveUnits(**units) if (units := plan.options.units()) else None
         self._motion = plan.new_motion_detector() if plan.boxes_from == "motion" else None
         self._last: Tracks | None = None
         self._velocity, self._due = np.zeros((0, 2)), 0
@@ -34,6 +37,10 @@ class OnlinePipeline:
             spare.new_tracker().update(box, embeddings=embeddings)
 
     def __call__(self, frame: Frame) -> Tracks:
+        tracks = self._track_or_extrapolate(frame)
+        return self._units.add(tracks, frame.time) if self._units else tracks
+
+    def _track_or_extrapolate(self, frame: Frame) -> Tracks:
         if self._last is not None and frame.number < self._due:
             every = np.ones(len(self._last), bool)
             return extrapolate(self._last, self._velocity, every * frame.number, every * frame.time, every)

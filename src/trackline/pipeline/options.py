@@ -80,19 +80,22 @@ class Options(MotionSettings):
     arenas: Any = ()
     """Regions that tracks never leave, as ``{name: {"circle": [x, y, radius], "count": 1}}`` or `Region` objects."""
     zones: Any = ()
-    """Regions to draw and to measure time in."""
+    """Regions whose entries and exits are counted."""
     lines: Any = ()
-    """Lines to draw and to count crossings of."""
+    """Lines whose crossings are counted."""
+    ground: Any = None
+    """The ground plane, as ``{"picture": [[x, y], ...], "world": [[x, y], ...], "unit": "m"}``. It adds real units."""
 
     def __post_init__(self) -> None:
         from trackline.arenas import read_arenas, total_count
+        from trackline.ground import read_ground
         from trackline.regions import read_lines, read_regions
 
         check_fields(self)
         if self.background is not None:
             self._set(background=os.fspath(self.background))
         self._set(tracker=self.tracker and self.tracker.lower(), arenas=read_arenas(self.arenas))
-        self._set(zones=read_regions(self.zones), lines=read_lines(self.lines))
+        self._set(zones=read_regions(self.zones), lines=read_lines(self.lines), ground=read_ground(self.ground))
         total_count(self.count, self.arenas)
         for name in ("detector", "appearance"):
             value = getattr(self, name)
@@ -101,6 +104,8 @@ class Options(MotionSettings):
         if not isinstance(self.classes, str | None):
             self._set(classes=",".join(sorted(listed(self.classes))))
         check_stretch(self.start, self.end)
+        if self.ground is not None:
+            self.refuse(("scale", "unit"), "together with [ground], which has its own unit: give one or the other")
         if self.unit is not None and self.scale is None:
             raise InputError(f"unit is {self.unit!r}, but there is no scale: give --scale in pixels per {self.unit}")
         if self.unit is not None:
@@ -147,6 +152,10 @@ class Options(MotionSettings):
     def tracker_settings(self) -> dict[str, Any]:
         """The keywords for `Tracker`, but for the frame rate, which depends on the input."""
         return dict(self.settings) | ({} if self.max_speed is None else {"max_speed": self.max_speed})
+
+    def units(self) -> dict[str, Any]:
+        """The keywords that turn pixels into real units. There are none if the result stays in pixels."""
+        return {name: getattr(self, name) for name in self.given("scale", "unit", "ground")}
 
     def uses_motion(self) -> bool:
         """Whether a video without detections goes to the motion detector."""

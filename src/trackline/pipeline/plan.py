@@ -106,7 +106,8 @@ def _check_live(plan: Plan) -> None:
     options = plan.options
     options.refuse(("offline", "count"), "to a live input, which has no end: record it, or refine the result later")
     options.refuse(("start",), "to a live input, which starts now")
-    options.refuse(("scale",), "to a live input: give it to `trackline measure` afterwards")
+    if plan.count is not None:
+        raise InputError("an arena's count does not apply to a live input, which has no end: leave it out")
     if not plan.blob_ids:
         options.refuse(("arenas",), "to a live input, other than with the default detector and tracker")
     if options.has_camera_table():

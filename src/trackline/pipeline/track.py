@@ -53,10 +53,15 @@ def track(
     return track_inputs(open_inputs(source, chosen, detections=detections, embeddings=embeddings), chosen)
 
 
+def plan_for(inputs: Inputs, options: Options) -> Plan:
+    """The plan for an opened input."""
+    has_boxes, has_embeddings = inputs.detections is not None, inputs.embeddings is not None
+    return make_plan(options, pixels=inputs.video is not None, boxes=has_boxes, embeddings=has_embeddings)
+
+
 def track_inputs(inputs: Inputs, options: Options) -> Tracks:
     """Detect, associate and finish an opened input."""
-    has_boxes, has_embeddings = inputs.detections is not None, inputs.embeddings is not None
-    plan = make_plan(options, pixels=inputs.video is not None, boxes=has_boxes, embeddings=has_embeddings)
+    plan = plan_for(inputs, options)
     inputs = _detect(inputs, plan)
     whole = inputs.detections
     assert whole is not None
@@ -67,10 +72,10 @@ def track_inputs(inputs: Inputs, options: Options) -> Tracks:
     if inputs.blob_tracks is not None and not plan.blob_ids:
         tracks = _mark_estimates(tracks, inputs.blob_tracks)
     tracks = plan.frames.to_global(tracks, whole, kept, offline=plan.refines or plan.count is not None)
-    if options.scale is not None:
+    if units := options.units():
         from trackline.analysis.measure import add_units
 
-        tracks = add_units(tracks, scale=options.scale, unit=options.unit or "mm")
+        tracks = add_units(tracks, **units)
     return tracks
 
 
