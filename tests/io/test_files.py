@@ -49,6 +49,11 @@ FORMS = {
     "empty rows": lambda text: "\n" + text.replace("\n", "\n\n,,,,,,\n \n"),
     "trailing separator": lambda text: text.replace("\n", ",\n"),
     "no last newline": str.rstrip,
+    "thousands marks": lambda text: text.replace(",", ";").replace("1200", "1,200"),
+    "German thousands": lambda text: text.replace(",", ";").replace(".", ",").replace("1200", "1.200,0"),
+    "French thousands": lambda text: text.replace(",", ";").replace(".", ",").replace("1200", "1\u202f200"),
+    "full-width digits": lambda text: text.replace("10.5", "\uff11\uff10\uff0e\uff15"),
+    "units": lambda text: text.replace("score\n", "score\n-,-,px,px,px,px,\n"),
     "ids like 3.0": lambda text: text.replace(",3,", ",3.0,").replace("2,3.0", "2.0e0,3.0"),
 }
 
@@ -107,6 +112,9 @@ def test_columns_are_found_by_name(saved, text):
         ("frame,time,x,y\n1,5,3,4\n2,4,3,4\n", "line 3: time"),
         ("frame,time,x,y\n1,0,3,4\n2,#REF!,3,4\n", "line 3: time is '#REF!'"),
         ("video,frame,x,y\na,1,3,4\nb,1,3,4\n", "several sequences"),
+        ("frame;x;y\n1;1,234;5\n2;1,5;5\n3;2.5;5\n4;1.234,5;5\n", "line 5: x is '1.234,5'"),
+        ("frame,time,x,y\n,ms,px,px\n1,40,3,4\n", "line 2: frame is empty"),
+        (KITTI.replace("Van", "Mini Van"), "line 2: truncated is 'Van'"),
         ("Hello\n", "not a table"),
         (bytes(range(256)), "UTF-8"),
     ],
@@ -136,6 +144,13 @@ def test_detections_keep_their_order_and_tracks_are_sorted(saved):
     assert detections.score.tolist() == [1, 1, 1]
     tracks = read_tracks(saved("frame,id,x,y\n9,1,1,1\n1,1,5,5\n2,-1,5,5\n3,1,,\n"))
     assert (tracks.frame.tolist(), tracks.row.tolist(), tracks.points) == ([1, 9], [1, 0], True)
+
+
+def test_json_lines_take_nan_and_name_a_bad_line(saved):
+    rows = '{"frame": 1, "x": 2, "y": 3}\r\n\r\n{"frame": 2, "x": NaN, "y": NaN}\r\n'
+    assert read_detections(saved(rows.encode("utf-16"), "a.jsonl")).frame.tolist() == [1, 2]
+    with pytest.raises(InputError, match="line 4"):
+        read_detections(saved(rows + '{"frame": 3,}', "a.jsonl"))
 
 
 def test_a_lone_column_that_is_called_a_score_is_the_score(saved):
@@ -212,7 +227,7 @@ def test_a_wrong_output_name_writes_nothing(saved, tmp_path):
 def test_text_written_to_csv_is_never_a_formula(tmp_path_factory, notes):
     path = tmp_path_factory.getbasetemp() / "formula.csv"
     write_tracks(Detections.of([1] * len(notes), [[-1, 2]] * len(notes), extra={"=note": np.array(notes)}), path)
-    written = pl.read_csv(path, infer_schema=False)
+    written = pl.read_csv(path, infer_schema_length=0)
     assert written.columns[-1] == "'=note"
     assert not any(cell.lstrip().startswith(tuple("=+-@")) or cell[0] == "\t" for cell in written[:, -1])
     assert read_detections(path).box.tolist() == [[-1, 2, -1, 2]] * len(notes)

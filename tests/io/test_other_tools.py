@@ -200,15 +200,16 @@ def test_yolo_labels_follow_their_pictures(saved, tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="limits the size of files with setrlimit")
 def test_a_full_disk_is_one_error_in_every_format(tmp_path):
     program = """if True:
-        import importlib.util, resource, numpy, trackline
+        import importlib.util, resource, sys, numpy, trackline
+        folder = sys.argv[1]
         tracks = trackline.Tracks.of(range(1, 2001), numpy.random.rand(2000, 4), id=[1] * 2000)
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
         for name in ["a.parquet", "a.csv", "a.jsonl", "a.txt"] + ["a.slp"] * bool(importlib.util.find_spec("sleap_io")):
             try:
-                trackline.write_tracks(tracks, name)
+                trackline.write_tracks(tracks, f"{folder}/{name}")
                 print("wrote", name)
             except OSError as error:
-                assert str(error).startswith(f"cannot write {name}: File too large"), error
+                assert str(error).startswith(f"cannot write {folder}/{name}: File too large"), error
     """
-    run = subprocess.run([sys.executable, "-B", "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    run = subprocess.run([sys.executable, "-B", "-c", program, tmp_path], capture_output=True, text=True)
     assert (run.returncode, run.stdout, run.stderr, list(tmp_path.iterdir())) == (0, "", "", [])

@@ -81,7 +81,9 @@ def find_layout(sheet: Sheet) -> Layout:
     columns = sheet.cells.columns
     if len(columns) in (17, 18) and (sheet.separator == " " or not sheet.is_numeric(columns[2])):
         cells = sheet.cells.rename(dict(zip(columns, KITTI_COLUMNS)))
-        return replace(_by_name(replace(sheet, cells=cells, first_frame=0)), ids_per_class=True)
+        sheet = replace(sheet, cells=cells, first_frame=0)
+        sheet.numbers("truncated", optional=True)  # a class of two words would move every later column
+        return replace(_by_name(sheet), ids_per_class=True)
     if len(columns) == 6 and sheet.separator and _are_masks(sheet, columns[5]):
         return replace(_by_name(replace(sheet, cells=_name_mots(sheet))), ids_per_class=True)
     return _by_name(replace(sheet, cells=_name_mot(sheet)))

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -43,11 +44,17 @@ def number_pictures(origin: str, names: Sequence[Any], pictures: Sequence[Path] 
 
 
 def read_json(path: Path, pictures: Sequence[Path] = ()) -> Sheet:
-    """Read COCO's results or annotations, a list of rows, or an object of columns."""
+    """Read COCO's results or annotations, a list of rows, a row per line, or an object of columns."""
+    text = read_text(path).rstrip()
+    first_line = text.lstrip().partition("\n")[0]
+    by_line = re.fullmatch(r"\{.*\}\s*", first_line) and (path.suffix.lower() == ".jsonl" or "\n" in text.lstrip())
+    if by_line and "image_id" not in first_line:
+        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):  # Python names the line, and takes NaN
+            return Sheet(str(path), pl.read_ndjson(text.encode(), infer_schema_length=None))
     try:
-        content = json.loads(read_text(path).strip() or "[]")
+        content = json.loads("[" + re.sub(r"\}(?=\s*\n\s*\{)", "},", text) + "]" if by_line or not text else text)
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: {error.msg}: correct it; JSON lines end in .jsonl") from error
+        raise InputError(f"{path}, line {error.lineno}, is not JSON ({error.msg}): correct or remove it") from error
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply to be a table") from error
     try:
@@ -158,7 +165,7 @@ def _coco(origin: str, given: dict[str, list[Any]], whole: dict[str, Any], pictu
 
 def _numbers(origin: str, name: str, rows: list[Any], width: int) -> Floats:
     for place, row in enumerate(rows):
-        if not isinstance(row, list) or len(row) != width or None in row:
+        if not isinstance(row, list) or len(row) != width or not all(isinstance(cell, int | float) for cell in row):
             raise InputError(f"{origin}, row {place}: {name} is {str(row)[:60]}: a list of {width} numbers is needed")
     return np.array(rows, np.float64)
 

@@ -12,7 +12,7 @@ from trackline.forks import check_polars_works
 from trackline.io.kinds import PICTURE_SUFFIXES, UNREAD_SUFFIXES, VIDEO_SUFFIXES, is_label_folder, is_path
 from trackline.io.tables.dataset import Sequence
 from trackline.io.tables.detector_files import read_json, read_labels
-from trackline.io.tables.pose import DEEPLABCUT_HEADER, read_deeplabcut_csv, read_hdf5
+from trackline.io.tables.pose import read_deeplabcut_csv, read_hdf5
 from trackline.io.tables.sheet import Sheet
 from trackline.io.tables.text import read_delimited, read_text
 from trackline.tables import SOURCE_NAMES as SOURCE_NAMES
@@ -50,23 +50,21 @@ def _read_file(path: Path, video: Any) -> Sheet:
     suffix = path.suffix.lower()
     if suffix in VIDEO_SUFFIXES or suffix in PICTURE_SUFFIXES:
         raise InputError(f"{path} is a video or picture, where a table belongs: trackline track makes one from it")
-    if suffix == ".json":
+    if suffix in (".json", ".jsonl"):
         return read_json(path, pictures)
     if suffix in (".slp", ".h5"):
         return read_hdf5(path)
     if suffix in UNREAD_SUFFIXES:
         raise InputError(f"{path}: {suffix} files are not read: save the table as CSV or Parquet")
-    if suffix not in (".parquet", ".pq", ".jsonl") or (suffix == ".jsonl" and not path.stat().st_size):
+    if suffix not in (".parquet", ".pq"):
         text = read_text(path)
-        if header := DEEPLABCUT_HEADER.match(text):
-            return read_deeplabcut_csv(str(path), text, header[1])
-        return read_delimited(path, text)
+        poses = read_deeplabcut_csv(str(path), text)
+        return read_delimited(path, text) if poses is None else poses
     try:
         with path.open("rb") as file:
-            cells = pl.read_ndjson(file, infer_schema_length=None) if suffix == ".jsonl" else pl.read_parquet(file)
+            return Sheet(str(path), pl.read_parquet(file))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"{path} is damaged or not a {suffix} file: {str(error).splitlines()[0]}") from error
-    return Sheet(str(path), cells)
 
 
 def _from_memory(source: Any) -> Sheet:

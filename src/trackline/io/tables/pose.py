@@ -22,7 +22,7 @@ from trackline.types import Floats, Ints
 
 _log = logging.getLogger(__name__)
 
-DEEPLABCUT_HEADER = re.compile(r'\s*"?scorer"?([,;\t])[^\n]*\n\s*"?(individuals|bodyparts)', re.IGNORECASE)
+_BODYPARTS_ROW = re.compile(r'(?:[^\n]*\n){0,16}?[ "]*bodyparts[ "]*([,;\t])', re.IGNORECASE)
 _COORDS = ("x", "y", "likelihood")
 
 
@@ -48,15 +48,16 @@ def read_hdf5(path: Path) -> Sheet:
         raise InputError(f"{path} is damaged, or not {format} ({error!r}): export it again, or as CSV") from error
 
 
-def read_deeplabcut_csv(origin: str, text: str, separator: str) -> Sheet:
-    """Read DeepLabCut's predictions or labels, whose header is three or four rows."""
-    lines = text.split("\n", 20)
+def read_deeplabcut_csv(origin: str, text: str) -> Sheet | None:
+    """Read DeepLabCut's predictions or labels, whose header is three or four rows. `None` for any other table."""
+    if not (found := _BODYPARTS_ROW.match(text)):
+        return None
+    lines, separator = text.split("\n", 20), found[1]
     rows = [[restored(cell.strip()) for cell in row] or [""] for row in csv.reader(lines[:20], delimiter=separator)]
     levels = {row[0].lower(): place for place, row in reversed(list(enumerate(rows)))}
-    if not {"bodyparts", "coords"} <= levels.keys() or "x" not in (
-        coords := [c.lower() for c in rows[levels["coords"]]]
-    ):
-        raise InputError(f"{origin} starts as DeepLabCut's files do, but lacks the rows bodyparts and coords")
+    coords = [cell.lower() for cell in rows[levels["coords"]]] if {"bodyparts", "coords"} <= levels.keys() else []
+    if "x" not in coords:
+        return None
     individuals = rows[levels["individuals"]] if "individuals" in levels else [""] * len(coords)
     places = [place for place, coord in enumerate(coords) if coord in _COORDS]
     if min(len(individuals), len(rows[levels["bodyparts"]])) <= places[-1]:

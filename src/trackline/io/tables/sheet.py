@@ -25,6 +25,8 @@ _ABSENT = ["", "na", "n/a", "#n/a", "null", "none"]
 _THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}[{}]\d{{3}}$"
 _WORD = r"^[a-hj-mo-zA-HJ-MO-Z]"  # no number, nor inf, nan or a word for nothing, starts so
 _CLOCK = r"^([0-9]+):([0-9]{2}):([0-9]{2}(?:[.,][0-9]+)?)$"  # 10:01 could be hours or minutes
+_FORMATTED = r"[^0-9.,eE+-]|\d-$|[.,]\d{3}([.,]|$)"
+_WIDE = [chr(code) for code in range(0xFF0B, 0xFF1A)] + ["\N{MINUS SIGN}"], list("+,-./0123456789-")  # full-width forms
 _FRACTION = r"^[+-]?\d*[{}]\d+([eE][+-]?\d+)?$"
 
 
@@ -84,7 +86,7 @@ class Sheet:
         if unreadable.any():
             doubt = "no cell shows whether that marks decimals or thousands: write one more decimal place, or no mark"
             self.refuse(unreadable & ~np.isnan(values), name, doubt)
-            self.refuse(unreadable, name, "write a plain number, with no unit or thousands separator")
+            self.refuse(unreadable, name, "write a plain number, with no unit or note")
         if not optional:
             self.refuse(~np.isfinite(values), name, "a number is needed")
         return values
@@ -138,8 +140,8 @@ class Sheet:
         whole = text.cast(pl.Int64, strict=False)
         if not whole.null_count() and whole.cast(pl.String).equals(text):
             return whole.to_numpy(writable=True)
-        is_code = text.str.contains(r"^(0\d|\+|-?\d{16,}$)").any()
-        if not is_code and not self._ambiguous(name).any() and self.is_numeric(name):
+        is_code = text.str.contains(r"^(0\d|\+|\(|-?\d{16,}$)|-$|\d[\s']\d").any()
+        if not is_code and not self._ambiguous(text).any() and self.is_numeric(name):
             return self.numbers(name, optional=True)
         return text.to_numpy()
 
@@ -163,16 +165,17 @@ class Sheet:
         values = column.cast(pl.String).cast(pl.Float64, strict=False)
         unreadable = np.zeros(len(column), bool)
         if values.null_count() > column.null_count():
-            text = column.cast(pl.String).str.strip_chars().str.replace("\N{MINUS SIGN}", "-", literal=True)
+            text = _plain_numbers(column.cast(pl.String))
             values = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
             unreadable = (values.is_null() & ~text.fill_null("").str.to_lowercase().is_in(_ABSENT)).to_numpy()
-        elif self.separator in (None, ",", " "):
+            return values.to_numpy(writable=True), unreadable | self._ambiguous(text)
+        if self.separator in (None, ",", " "):
             return values.to_numpy(writable=True), unreadable
-        return values.to_numpy(writable=True), unreadable | self._ambiguous(name)
+        return values.to_numpy(writable=True), self._ambiguous(column)
 
-    def _ambiguous(self, name: str) -> Bools:
+    def _ambiguous(self, column: pl.Series) -> Bools:
         """Cells like 1,234 or 1.234, in a table that does not show the mark to be its decimal one."""
-        column, doubtful = self._column(name).cast(pl.String), np.zeros(len(self), bool)
+        column, doubtful = column.cast(pl.String), np.zeros(len(self), bool)
         for mark in ",.":
             grouped = column.str.strip_chars().str.contains(_THOUSANDS.format(mark)).fill_null(False)
             if grouped.any() and mark not in self._decimal_marks:
@@ -188,3 +191,20 @@ class Sheet:
             return any(column.item() for column in self.cells.select(proof.any()))
 
         return "".join(filter(is_shown, ",.")) or ("" if self.separator == ";" else ".")
+
+
+def _plain_numbers(cells: pl.Series) -> pl.Series:
+    """Numbers as spreadsheets show them, such as (5), 5- or 1,234.5, with a leading minus and no thousands marks.
+
+    A point or comma is taken to mark thousands only if the column uses the other one, and never it, for decimals.
+    """
+    text = cells.str.strip_chars()
+    if not text.str.contains(_FORMATTED).any():
+        return text
+    text = text.str.replace_many(*_WIDE).str.replace(r"^\((\d[^()]*)\)$|^(\d.*)-$", "-${1}${2}")
+    for mark, decimal in ((r"[\s']", ".,"), (",", "."), (r"\.", ",")):
+        grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+([{decimal}]\d+)?$")
+        shows_decimal = text.str.contains(rf"[{decimal}](\d{{1,2}}|\d{{4,}})$|{mark}\d+[{decimal}]").any()
+        if len(decimal) > 1 or (shows_decimal and not (text.str.contains(mark) & ~grouped).any()):
+            text = text.str.replace_all(mark, "").zip_with(grouped.fill_null(False), text)
+    return text

@@ -71,6 +71,8 @@ def read_delimited(path: PathLike, text: str) -> Sheet:
     last = first
     if "positionx" in map(key, header):  # TrackMate repeats its header in other words, and then gives the units
         last += sum(1 for _ in takewhile(lambda row: not _count_numbers(row), rows[first + 1 :]))
+    elif named and first + 1 < len(rows) and _gives_units(header, rows[first + 1]):
+        last += 1
     start = sample[last].end() + 1 if named else sample[first].start()
     # Under a header, a column may be the user's own, with codes like 007 that only look like numbers.
     numeric = [] if named else [name for name, cell in zip(names, rows[first]) if _is_number(cell)]
@@ -131,6 +133,13 @@ def _looks_like_row(line: str) -> bool:
 
 def _names_frame(row: list[str]) -> bool:
     return len(row) > 1 and not _is_number(row[0]) and any(key(cell) in FRAME_KEYS for cell in row)
+
+
+def _gives_units(header: list[str], row: list[str]) -> bool:
+    """Whether the row under the header holds units that change nothing: no number, no frame and no milliseconds."""
+    units = dict(zip(map(key, header), map(key, row)))
+    no_frame = all(units[name] in ("", "no", "frame", "frames") for name in units.keys() & set(FRAME_KEYS))
+    return no_frame and not _count_numbers(row) and units.get("time", "") in ("", "s", "sec", "seconds")
 
 
 def _fit(candidate: tuple[str, list[list[str]]]) -> tuple[bool, int, bool, int]:
