@@ -54,6 +54,7 @@ FORMS = {
     "French thousands": lambda text: text.replace(",", ";").replace(".", ",").replace("1200", "1\u202f200"),
     "full-width digits": lambda text: text.replace("10.5", "\uff11\uff10\uff0e\uff15"),
     "units": lambda text: text.replace("score\n", "score\n-,-,px,px,px,px,\n"),
+    "no units": lambda text: text.replace("score\n", "score\n-,-,-,-,-,-,\n"),
     "ids like 3.0": lambda text: text.replace(",3,", ",3.0,").replace("2,3.0", "2.0e0,3.0"),
 }
 

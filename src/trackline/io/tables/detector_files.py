@@ -49,7 +49,8 @@ def read_json(path: Path, pictures: Sequence[Path] = ()) -> Sheet:
     first_line = text.lstrip().partition("\n")[0]
     by_line = re.fullmatch(r"\{.*\}\s*", first_line) and (path.suffix.lower() == ".jsonl" or "\n" in text.lstrip())
     if by_line and "image_id" not in first_line:
-        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):  # Python names the line, and takes NaN
+        # Polars is quicker. Where it fails, Python's reader takes NaN, or names the bad line.
+        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, RuntimeError):
             return Sheet(str(path), pl.read_ndjson(text.encode(), infer_schema_length=None))
     try:
         content = json.loads("[" + re.sub(r"\}(?=\s*\n\s*\{)", "},", text) + "]" if by_line or not text else text)
@@ -165,7 +166,11 @@ def _coco(origin: str, given: dict[str, list[Any]], whole: dict[str, Any], pictu
 
 def _numbers(origin: str, name: str, rows: list[Any], width: int) -> Floats:
     for place, row in enumerate(rows):
-        if not isinstance(row, list) or len(row) != width or not all(isinstance(cell, int | float) for cell in row):
+        try:
+            is_whole = len([float(cell) for cell in row]) == width and isinstance(row, list)
+        except (TypeError, ValueError):
+            is_whole = False
+        if not is_whole:
             raise InputError(f"{origin}, row {place}: {name} is {str(row)[:60]}: a list of {width} numbers is needed")
     return np.array(rows, np.float64)
 

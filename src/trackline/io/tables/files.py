@@ -121,6 +121,8 @@ def _open(source: Any, video: Any = None) -> tuple[Layout, Footage]:
         from trackline.io.video import Video
 
         video = Video(video)
+    elif video is not None and not hasattr(video, "pictures"):
+        raise InputError(f"video must be a path or a Video, not this {type(video).__name__}")
     layout = find_layout(to_sheet(source, video))
     sheet = layout.sheet
     if sheet.first_frame is None and (sheet.integers(layout.roles["frame"]) == 0).any():

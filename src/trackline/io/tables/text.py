@@ -49,7 +49,7 @@ def read_delimited(path: PathLike, text: str) -> Sheet:
 
     Titles above the table, empty rows and empty unnamed columns are left out.
     """
-    sample = list(islice(re.finditer(r"^.*\w.*$", text, re.MULTILINE), _SAMPLE_LINES))
+    sample = list(islice(re.finditer(r"^.*[\w-].*$", text, re.MULTILINE), _SAMPLE_LINES))
     if not sample:
         return Sheet(str(path), pl.DataFrame(), named=False)
     try:
