@@ -66,7 +66,7 @@ def test_a_grid_of_arenas_with_a_count_each_needs_no_other_count(tmp_path):
 
 def test_a_file_as_a_person_saves_it(tmp_path):
     (tmp_path / "s.toml").write_bytes(
-        b'\xef\xbb\xbf# mine\r\nTracker = "SORT"\r\n\r\ndetect-every = 3.0\r\nretention = 2\r\n'
+        b'\xef\xbb\xbf# mine\r\nTracker = "SORT"\r\n\r\ndetect-every =\xc2\xa03.0\r\nretention = 2\r\n'
     )
     options = read_config(tmp_path / "s.toml")
     assert (options.tracker, options.detect_every, options.settings) == ("sort", 3, {"retention": 2})

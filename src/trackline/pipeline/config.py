@@ -47,9 +47,11 @@ def read_config(path: PathLike) -> Options:
     file = Path(path)
     if file.is_file() and file.stat().st_size > MAX_BYTES:
         raise InputError(f"{file} is over the limit of {MAX_BYTES >> 20} MB: give a TOML file of settings")
-    text = read_text(file)
+    text = read_text(file).replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
     try:
         table = _tidy(tomllib.loads(text), file.parent)
+        if not table:
+            _log.warning("%s holds no settings, so the defaults apply.", file)
         format = table.pop("format_version", FORMAT)
         _check_versions(format, table.pop("trackline_version", __version__), file)
         if not isinstance(table.get("camera_motion", ""), str):
