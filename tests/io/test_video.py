@@ -20,6 +20,7 @@ KINDS = {
     "a.avi": {"codec": "mpeg4"},
     "h264.avi": {},
     "a.ts": {},
+    "keys.m2ts": {"options": {"crf": "10", "g": "8", "bf": "2"}},
     "a.mpg": {"codec": "mpeg1video"},
     "a.h264": {},
 }
@@ -45,6 +46,14 @@ def test_every_way_of_reading_gives_the_same_numbered_frames(tmp_path, name):
     assert Video(video.path).scan().times == pytest.approx(np.arange(29) / 30, abs=1e-3)
     with pytest.raises(InputError, match="has only 29 frames"):
         list(video.frames(30))
+
+
+def test_a_transport_stream_is_sought_by_its_key_frames(tmp_path, monkeypatch):
+    video = Video(make_clip(tmp_path / "a.ts", count=119, options={"crf": "10", "x264-params": "keyint=20:scenecut=0"}))
+    assert video.key_frames() == list(range(1, 119, 20))
+    assert [number_of(frame) for frame in video.frames(85, 87)] == [25, 26, 27]
+    monkeypatch.setattr(video, "_decode", None)
+    assert [number_of(frame) for frame in video.pick([3, 47, 101, 119])] == [3, 17, 11, 29]
 
 
 def test_uneven_times_are_read_as_they_are(tmp_path):

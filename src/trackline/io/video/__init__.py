@@ -28,6 +28,7 @@ import av  # noqa: E402
 
 import trackline.io.video.decode as decode  # noqa: E402
 from trackline.io.video.frame import Frame, Orientation, fit, square_size, warn_if_shrunk  # noqa: E402
+from trackline.io.video.seek import Index, read_index, sample_sizes, seek_frames  # noqa: E402
 from trackline.io.video.stills import list_pages, read_pages  # noqa: E402
 
 __all__ = ["Frame", "Orientation", "Video", "fit"]
@@ -86,12 +87,14 @@ class Video:
             self.expected_length = self.length
         first = next(read_pages(first_file, self._pages))[0] if self._pages else _first_frame(first_file)
         self.orientation, self._first_pts = Orientation.of(first), first.pts or 0
-        self._aspects = {} if self.pictures else decode.sample_sizes(self.path)
+        self._aspects = {} if self.pictures else sample_sizes(self.path)
         self._aspects[first.width, first.height] = self.pixel_aspect
         stored, self.pixel_aspect = _canvas(self._aspects)
         self.size: Size = self.orientation.turn(stored)
         self._tick, self._has_warned = first.time_base or Fraction(1), False
-        self.footage = Footage(fps=float(self.rate), size=self.size, length=self.length)
+        files = [str(file.absolute()) for file in (self.pictures if self.path.is_dir() else [])]
+        record = {"filename": files or str(self.path.absolute())}
+        self.footage = Footage(fps=float(self.rate), size=self.size, length=self.length, video_record=record)
 
     @checked
     def frames(self, start: FrameNumber | None = None, end: FrameNumber | None = None) -> Generator[Frame, None, None]:
@@ -113,7 +116,7 @@ class Video:
             return
         if self._index is not None:
             wanted = wanted[wanted <= len(self._index.pts)]
-            for native in decode.seek_frames(self.path, self._index, wanted - 1):
+            for native in seek_frames(self.path, self._index, wanted - 1):
                 yield self._frame(int(wanted[0]), native)
                 wanted = wanted[1:]
         if len(wanted):
@@ -157,8 +160,8 @@ class Video:
             )
 
     @cached_property
-    def _index(self) -> decode.Index | None:
-        return decode.read_index(self.path, self._first_pts)
+    def _index(self) -> Index | None:
+        return read_index(self.path, self._first_pts)
 
     def _read(self, start: int, end: int | None) -> Generator[Frame, None, None]:
         if self.pictures:
@@ -168,7 +171,7 @@ class Video:
             skipped, frames = np.empty(0), self._decode()
             if start > 1 and (index := self._index) is not None:
                 key = int(index.keys[index.keys < start][-1])
-                if next(decode.seek_frames(self.path, index, np.array([key])), None):
+                if next(seek_frames(self.path, index, np.array([key])), None):
                     skipped, frames = self._seconds(index.pts[:key]), self._decode(key + 1, int(index.pts[key]))
         times = array("d", skipped)
         with closing(frames):

@@ -1,16 +1,14 @@
-"""Decode one file with FFmpeg: in order with rising timestamps, or chosen frames by seeking."""
+"""Decode one file with FFmpeg, in order and with rising timestamps."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
-from itertools import islice
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, cast
 
 import av
-import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
@@ -18,7 +16,6 @@ from trackline.cpus import usable_cores
 from trackline.errors import InputError
 from trackline.io.video.damage import HoleFinder, is_cut_short
 from trackline.tables import DEFAULT_FPS
-from trackline.types import Ints, Size
 
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 """Keywords that let `av.open` take a file whose tags are not UTF-8. PyAV 19 needs none, and refuses this one."""
@@ -29,9 +26,7 @@ MAX_PIXELS = 1 << 27
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")
 _THREADED_PIXELS = 200_000
 _THREADED_BIT_RATE = 3_000_000  # a small picture with much grain is slow to decode too
-_BYTE_STREAMS = ("mpegts", "mpeg", "h264", "hevc")  # readable from any byte, though their clocks may start again
-_PROBES = (0.15, 0.3, 0.5, 0.7, 0.85, 0.97)
-_LIMIT = {"max_pixels": str(MAX_PIXELS)}
+PIXEL_LIMIT = {"max_pixels": str(MAX_PIXELS)}
 
 
 class DamageError(Exception):
@@ -49,7 +44,7 @@ def too_large(path: Path) -> InputError:
 def open_file(path: Path) -> InputContainer:
     """Open a local file, whatever its name: FFmpeg would read ``a:b`` as a protocol and ``%d`` as a pattern."""
     try:
-        options = {"pattern_type": "none", **_LIMIT}
+        options = {"pattern_type": "none", **PIXEL_LIMIT}
         return cast(InputContainer, av.open(f"file:{path.resolve()}", options=options, **ANY_TAGS))
     except av.FFmpegError as error:
         cause = "it is cut short" if not isinstance(error, OSError) and is_cut_short(path) else error.strerror
@@ -77,7 +72,7 @@ def open_stream(path: Path, *, threaded: bool = False) -> Iterator[tuple[InputCo
             raise too_large(path)
         # JPEG's decoder fills the rest of a cut picture with grey unless told to stop.
         strict = is_picture(container) and stream.codec_context.name == "mjpeg"
-        stream.codec_context.options = _LIMIT | ({"err_detect": "explode"} if strict else {})
+        stream.codec_context.options = PIXEL_LIMIT | ({"err_detect": "explode"} if strict else {})
         stream.codec_context.thread_type = "AUTO"
         heavy = pixels > _THREADED_PIXELS or (stream.codec_context.bit_rate or 0) > _THREADED_BIT_RATE
         stream.codec_context.thread_count = min(usable_cores(), 4) if threaded and heavy else 1
@@ -108,57 +103,14 @@ def exact_rate(fps: float | None) -> Fraction:
     return rate.limit_denominator(1001) if rate >= 1 else 1 / (1 / rate).limit_denominator(1001)
 
 
-def sample_sizes(path: Path) -> dict[Size, Fraction]:
-    """The stored picture sizes found at six places in a video, each with its pixel aspect ratio.
-
-    Calls, broadcasts and joined recordings change size part way, and their headers give only the first size.
-    """
-    sizes, seen = {}, set()
-
-    def note(codec: Any) -> None:
-        if 0 < codec.width * codec.height <= MAX_PIXELS:
-            sizes[codec.width, codec.height] = codec.sample_aspect_ratio or Fraction(1)
-
-    with open_stream(path) as (container, stream):
-        format, packets = container.format.name, (packet for packet in container.demux(stream) if packet.size)
-        if format in _BYTE_STREAMS:
-            for share in _PROBES:
-                options = {"skip_initial_bytes": str(int(share * path.stat().st_size)), "fpsprobesize": "0", **_LIMIT}
-                with suppress(av.FFmpegError), av.open(container.name, "r", format, options, **ANY_TAGS) as part:
-                    for other in part.streams.video:
-                        if other.id == stream.id and other.codec_context:
-                            note(other.codec_context)
-        elif format.startswith(("mov", "matroska", "flv")):
-            with suppress(av.FFmpegError, StopIteration):
-                seen.add(next(packets).pos)
-                for packet in _sample_key_packets(container, stream):
-                    if packet.pos not in seen:
-                        seen.add(packet.pos)
-                        stream.codec_context.flush_buffers()
-                        stream.decode(packet)
-                        note(stream.codec_context)
-    return sizes
-
-
-def _sample_key_packets(container: InputContainer, stream: av.VideoStream) -> Iterator[Any]:
-    if not container.duration:  # a browser's recording has no length and no index
-        keys = (packet for packet in container.demux(stream) if packet.is_keyframe)
-        yield from (packet for count, packet in enumerate(keys) if count < 8 or count.bit_count() <= 2)
-        return
-    for share in _PROBES:
-        container.seek((container.start_time or 0) + int(share * container.duration))
-        yield from islice((packet for packet in container.demux(stream) if packet.is_keyframe), 1)
-
-
 def decode(path: Path, *, threaded: bool = True, first_pts: int | None = None) -> Iterator[av.VideoFrame]:
     """Every frame in order (from `first_pts`, a key frame's timestamp), each with a timestamp and a duration."""
     with open_stream(path, threaded=threaded) as (container, stream):
         time_base = stream.time_base or Fraction(1, 90_000)
         step, second = max(1, round(1 / (frame_rate(stream) * time_base))), round(1 / time_base)
-        if first_pts is not None:
-            container.seek(first_pts, stream=stream)
-        last, shift, reordered_avi = None, 0, _is_reordered_avi(stream)
-        for native in _intact_frames(path, container, stream):
+        packets = container.demux(stream) if first_pts is None else packets_from(container, stream, first_pts)
+        last, shift, reordered_avi = None, 0, is_reordered_avi(stream)
+        for native in _intact_frames(container, intact_packets(path, stream, packets)):
             stamp = native.dts if reordered_avi else native.best_effort_timestamp
             if first_pts is not None and stamp is not None and stamp < first_pts:
                 continue
@@ -176,15 +128,24 @@ def decode(path: Path, *, threaded: bool = True, first_pts: int | None = None) -
         raise DamageError("the file ends early")
 
 
-def _is_reordered_avi(stream: av.VideoStream) -> bool:
+def is_reordered_avi(stream: av.VideoStream) -> bool:
     """AVI stores only the order of decoding, so FFmpeg's display times for B-frames in it are guesses."""
     return stream.container.format.name == "avi" and bool(stream.codec_context.has_b_frames)
 
 
-def _intact_frames(path: Path, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+def packets_from(container: InputContainer, stream: av.VideoStream, key_pts: int) -> Iterator[Any]:
+    """The packets from the key frame with this timestamp on."""
+    if container.format.name != "mpegts":
+        container.seek(key_pts, stream=stream)
+        return container.demux(stream)
+    container.seek(key_pts - 90_000, stream=stream)  # it lands on any packet, by decoding time: so, a second early
+    return dropwhile(lambda packet: packet.pts != key_pts, container.demux(stream))
+
+
+def _intact_frames(container: InputContainer, packets: Iterable[Any]) -> Iterator[av.VideoFrame]:
     started = False
     try:
-        for packet in _intact_packets(path, container, stream):
+        for packet in packets:
             started = started or packet.is_keyframe
             # A transport stream also flags the harmless seam between two recordings.
             if started and packet.is_corrupt and container.format.name != "mpegts":
@@ -204,13 +165,14 @@ def _intact_frames(path: Path, container: InputContainer, stream: av.VideoStream
         raise DamageError(error.strerror) from error
 
 
-def _intact_packets(path: Path, container: InputContainer, stream: av.VideoStream) -> Iterator[Any]:
+def intact_packets(path: Path, stream: av.VideoStream, packets: Iterable[Any]) -> Iterator[Any]:
     """The stream's packets. Raises `DamageError` at a hole in the file, after the packet that drains the decoder."""
+    format = stream.container.format.name
     with path.open("rb") as file:
-        holes: HoleFinder | None = HoleFinder(file, container.format.name)
-        for packet in container.demux(stream):
+        holes: HoleFinder | None = HoleFinder(file, format)
+        for packet in packets:
             if holes and holes.has_hole_before((packet.pos or 0) if packet.size else math.inf):
-                if container.format.name == "avi" and _has_all_frames(path):
+                if format == "avi" and _has_all_frames(path):
                     holes = None  # some cameras pad their AVI files in ways that the format does not allow
                 else:
                     drain: Any = av.Packet()
@@ -223,65 +185,3 @@ def _intact_packets(path: Path, container: InputContainer, stream: av.VideoStrea
 def _has_all_frames(path: Path) -> bool:
     with open_stream(path) as (container, stream):
         return max((packet.dts or 0 for packet in container.demux(stream)), default=0) + 1 >= stream.frames
-
-
-@dataclass(frozen=True)
-class Index:
-    """Every frame's timestamp, learnt without decoding."""
-
-    pts: Ints
-    keys: Ints
-    """The key frames' places in `pts`."""
-
-
-def read_index(path: Path, first_pts: int) -> Index | None:
-    """The file's index, or None where its packets cannot be trusted to be its frames, one for one."""
-    with open_stream(path) as (container, stream):
-        if not container.format.name.startswith(("mov", "matroska", "avi")) or _is_reordered_avi(stream):
-            return None
-        pts, keys = [], []
-        try:
-            for packet in _intact_packets(path, container, stream):
-                if packet.size and not packet.is_discard:
-                    pts.append(packet.pts)
-                    if packet.is_keyframe:
-                        keys.append(packet.pts)
-        except (av.FFmpegError, DamageError):
-            return None
-    if not pts or None in pts or is_cut_short(path):
-        return None
-    ordered = np.unique(np.array(pts, np.int64))
-    if len(ordered) < len(pts) or ordered[0] != first_pts:
-        return None
-    return Index(ordered, np.union1d([0], np.searchsorted(ordered, np.array(keys, np.int64))))
-
-
-def seek_frames(path: Path, index: Index, places: Ints) -> Iterator[av.VideoFrame]:
-    """The frames at ascending `places` of the index. Stops early if the file does not seek as its index says."""
-    groups = np.searchsorted(index.keys, places, "right") - 1
-    with open_stream(path, threaded=len(np.setdiff1d(places, index.keys)) > 0) as (container, stream):
-        try:
-            for group in np.unique(groups):
-                container.seek(int(index.pts[index.keys[group]]), stream=stream)
-                wanted = index.pts[places[groups == group]].tolist()
-                for native in _decode_only(container, stream, set(wanted)):
-                    if native.pts != wanted.pop(0) or native.is_corrupt:
-                        return
-                    yield native
-                if wanted:
-                    return
-        except av.FFmpegError:
-            return
-
-
-def _decode_only(container: InputContainer, stream: av.VideoStream, wanted: set[int]) -> Iterator[av.VideoFrame]:
-    unsent = set(wanted)
-    for packet in container.demux(stream):
-        stream.codec_context.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
-        unsent.discard(packet.pts or 0)
-        frames = stream.decode(packet)
-        if packet.size and not unsent:
-            frames += stream.decode(None)
-        yield from (native for native in frames if native.pts in wanted)
-        if not unsent:
-            return
