@@ -41,7 +41,12 @@ def test_a_column_that_numbers_the_rows_is_not_the_id(numbers, name):
     table = {"id": numbers, "frame": [1, 1, 2, 2], name: [7, 8, 8, 7], "x": [0] * 4, "y": [0] * 4}
     assert read_tracks(table).id.tolist() == [7, 8, 8, 7]
     detections = read_detections(table)
-    assert sorted(column.tolist() for column in detections.extra.values()) == [numbers, [7, 8, 8, 7]]
+    assert (detections["input_id"].tolist(), detections["input_input_id"].tolist()) == ([7, 8, 8, 7], numbers)
+
+
+def test_a_repeated_id_is_refused_rather_than_swapped_for_the_row_number():
+    with pytest.raises(InputError, match="id 7 appears twice in frame 1"):
+        read_tracks({"id": [0, 1, 2], "frame": [1, 1, 2], "object_id": [7] * 3, "x": [0] * 3, "y": [0] * 3})
 
 
 def test_the_id_still_beats_a_column_that_is_no_id():

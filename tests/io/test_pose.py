@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from trackline import InputError, Tracks, errors, read_detections, read_tracks, write_tracks
+from trackline import InputError, Tracks, errors, read_detections, read_tracks, track, write_tracks
 from trackline.tables import Footage, Skeleton
 
 NAN = np.nan
@@ -56,6 +56,16 @@ def test_poses_come_back(tmp_path, request, name, format):
     assert (back.frame.tolist(), back.id.tolist(), back.keypoint_names) == ([2, 2, 4], [1, 2, 1], ("nose", "=tail"))
     write_tracks(Tracks.of([1], [[0, 0, 4, 2]], id=[1]), tmp_path / name, format=format)
     assert read_tracks(tmp_path / name).keypoints.tolist() == [[[2, 1, 1]]]
+
+
+def test_the_command_gives_a_sleap_file_new_identities(shared, sleap_io, cli, tmp_path):
+    source = shared / "data/formats/two-flies-noisy.slp"
+    assert cli("track", source, "-o", tmp_path / "out.slp", "--count", 2).status == 0
+    given, written = (sleap_io.load_slp(str(path), open_videos=False) for path in (source, tmp_path / "out.slp"))
+    np.testing.assert_array_equal(
+        *(labels.numpy()[:, np.argsort(labels.numpy()[0, :, 0, 0])] for labels in (written, given))
+    )
+    assert len(track(read_tracks(source), count=2)) == 256
 
 
 def test_sleaps_analysis_files(shared):

@@ -165,13 +165,13 @@ def _by_name(sheet: Sheet) -> Layout:
             f"{sheet.origin} needs the columns x, y, w, h or x1, y1, x2, y2 or cx, cy, w, h, "
             f"or just x, y for points: its columns are {listing}"
         )
-    is_trackmate = key(coordinates[0]) == "positionx" and sheet.find("quality") is not None if shape else False
+    is_trackmate = bool(shape) and key(coordinates[0]) == "positionx" and sheet.find("quality") is not None
     if not shape and (instance_score := sheet.find("instancescore")):
         roles.setdefault("score", instance_score)
     is_sleap = key(roles["frame"]) == "frameidx" and not shape
+    roles = _confirm_roles(sheet, roles, [name for name in sheet.cells.columns if name not in payloads.columns])
     if is_trackmate:  # its ID and LABEL name each spot
         roles = {role: name for role, name in roles.items() if key(name) not in ("id", "label")}
-    roles = _confirm_roles(sheet, roles, [name for name in sheet.cells.columns if name not in payloads.columns])
     used = {*coordinates, *payloads.columns, *(roles[role] for role in roles.keys() - {"clock", "sequence"})}
     if "row" in roles and shape == "corner":  # trackline wrote it, and works out the centres anew
         used |= {name for name in (sheet.find("cx"), sheet.find("cy")) if name}
@@ -214,7 +214,7 @@ def _source_words(sheet: Sheet, name: str) -> pl.Series:
 
 
 def _likeliest_id(sheet: Sheet, frame: str) -> str:
-    """Of the columns with an id's name, the first that recurs over frames, never within one, and counts no rows."""
+    """Of the columns with an id's name, the first that recurs over frames, not within one, and is no row number."""
     names = [name for word in _KEYS["id"].split() if (name := sheet.find(word))]
     if len(names) == 1:
         return names[0]
@@ -225,7 +225,7 @@ def _likeliest_id(sheet: Sheet, frame: str) -> str:
         offsets = rows.select(place).to_series()
         counts_rows = not offsets.null_count() and offsets.n_unique() == 1  # from the start of each frame
         rows = rows.filter(~pl.col("id").str.to_lowercase().is_in(["", "-1", "-1.0", "none", "nan"]))
-        is_valid = not rows.is_duplicated().any()
-        return rows.height > 0, is_valid, rows["id"].n_unique() < rows.height, not counts_rows
+        distinct = rows.n_unique()
+        return rows["id"].n_unique() < distinct, distinct == rows.height > 0, not counts_rows
 
     return max(names, key=merit)

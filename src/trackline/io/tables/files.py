@@ -1,7 +1,7 @@
 """Reading and writing detections, tracks and camera motion."""
 
 import logging
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -41,6 +41,8 @@ def read_detections(source: Any, *, fps: Fps | None = None, video: Any = None) -
         The video or folder of pictures that was detected on. It turns YOLO's fractions into pixels, and pictures'
         names into frames.
     """
+    if isinstance(source, Tracks):
+        source = Detections(**{column.name: getattr(source, column.name) for column in fields(Detections)})
     table = source if isinstance(source, Detections) else detections_of(*_open(source, video), timed=fps is None)
     return _at_rate(table, fps)
 

@@ -104,8 +104,9 @@ def _common_columns(layout: Layout, footage: Footage, timed: bool) -> dict[str, 
 
 
 def _keep_as(extra: dict[str, Any], name: str, values: Any) -> None:
-    while name in extra:
-        name = f"input_{name}"
+    """Add a column. One that had the name gets the prefix input_."""
+    if name in extra:
+        _keep_as(extra, f"input_{name}", extra.pop(name))
     extra[name] = values
 
 
