@@ -22,17 +22,6 @@ KITTI = (
 )
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="table.csv"):
-        path = tmp_path / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return save
-
-
 FORMS = {
     "plain": lambda text: text,
     "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),

@@ -11,17 +11,6 @@ from trackline import InputError, Source, Tracks, evaluate, read_detections, rea
 from trackline.io.tables.files import read_camera_motion
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="table.csv"):
-        path = tmp_path / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return save
-
-
 def lines(rows):
     return "".join(",".join(map(str, row)) + "\n" for row in rows)
 
