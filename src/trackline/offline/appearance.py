@@ -6,6 +6,7 @@ same track, and around another for tracks seen at the same time. Where the level
 
 import numpy as np
 
+from trackline.offline.classes import ClassModel
 from trackline.offline.embeddings import compare, reduce_dimensions
 from trackline.offline.normalise import RowStats
 from trackline.offline.relink import Candidates
@@ -150,7 +151,7 @@ def _robust_fit(context: Floats, values: Floats) -> tuple[Floats, float]:
     return level, deviation**2
 
 
-def rejoin(appearance: AppearanceModel, tracks: Tracklets, classes: Ints) -> Tracklets:
+def rejoin(appearance: AppearanceModel, tracks: Tracklets, classes: ClassModel) -> Tracklets:
     """Join tracks that look the same. No track is joined where it leaves or enters the picture."""
     stats, ids, first, last = appearance.stats, tracks.number, tracks.first, tracks.last
     solid = np.flatnonzero(tracks.total(appearance.weight) >= _MIN_WEIGHT)
@@ -165,7 +166,7 @@ def rejoin(appearance: AppearanceModel, tracks: Tracklets, classes: Ints) -> Tra
 
     a, b = (solid[side] for side in next_in_time(ends, starts, _NEIGHBOURS))
     inside = ~appearance.at_border[last[a]] & ~appearance.at_border[first[b]]
-    a, b = (part[inside & (classes[last[a]] == classes[first[b]])] for part in (a, b))
+    a, b = (part[inside & (classes.odds(last[a], first[b]) > -1)] for part in (a, b))
     distance, odds = appearance.compare_tracks(ids, a, b)
     sure = (odds > _MIN_ODDS + np.log(np.bincount(a)[a])) & (distance < np.minimum(*nearest_rival[[a, b]]) - _MARGIN)
     a, b = a[sure], b[sure]

@@ -2,23 +2,35 @@
 
 import logging
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from trackline.errors import InputError
 from trackline.tables import Evidence, Source, Tracks
 from trackline.tracklets.interpolate import blanked
-from trackline.types import Bools, Ints
+from trackline.types import Bools, Floats, Ints
 
 _log = logging.getLogger(__name__)
-_BELIEF, _LEAD_FRAMES = 0.55, 2
+_BELIEF = 0.35
+"""An unreported detection is restored from this probability of being real."""
+_LEAD_FRAMES = 2
+"""So are those in this many frames before their track was first reported."""
 
 
-def prepare(tracks: Tracks, origin: str) -> tuple[Tracks, Bools]:
-    """The rows and those that their evidence adds, sorted by id and then frame; and which the tracker had reported.
+class Prepared(NamedTuple):
+    """The offline pass's input."""
 
-    Rows that are no box are left out.
-    """
+    table: Tracks
+    """Sorted by id and then frame, with no evidence."""
+    reported: Bools
+    """(N,) whether the tracker reported the row, or only followed it."""
+    belief: Floats | None
+    """(N,) the tracker's probability that the row is a real object, if that is known."""
+
+
+def prepare(tracks: Tracks, origin: str) -> Prepared:
+    """The tracks with the rows that their evidence adds, less those that are no box. Errors name the `origin`."""
     table = tracks if tracks.evidence is None else _restore(tracks, tracks.evidence)
     order = np.lexsort((table.frame, table.id))
     repeated = np.append(False, (np.diff(table.id[order]) == 0) & (np.diff(table.frame[order]) == 0))[: len(order)]
@@ -30,18 +42,9 @@ def prepare(tracks: Tracks, origin: str) -> tuple[Tracks, Bools]:
     if not sound.all():
         _log.warning("%s has %d rows that are no box, which are left out", origin, (~sound).sum())
     order = order[~repeated & sound[order]]
-    return table.take(order), order < len(tracks)
-
-
-def majority_classes(tracks: Tracks) -> Ints:
-    """For each row of a prepared table, the class that its track has most often."""
-    classes, kind = np.unique(tracks.class_id, return_inverse=True)
-    track = np.cumsum(np.diff(tracks.id, prepend=tracks.id[:1]) != 0)
-    keys, counts = np.unique(track * len(classes) + kind, return_counts=True)
-    keys = keys[np.lexsort((counts, keys // len(classes)))]
-    winners = keys[np.diff(keys // len(classes), append=-1) != 0] % len(classes)
-    majority: Ints = classes[winners][track]
-    return majority
+    table, evidence = table.take(order), tracks.evidence
+    belief = None if evidence is None else np.append(evidence.belief, 1.0)[table.row]
+    return Prepared(table, order < len(tracks), belief)
 
 
 def _are_boxes(table: Tracks) -> Bools:

@@ -1,6 +1,5 @@
 """The offline pass: restore, cut, link, fill, drop and smooth."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,17 +14,19 @@ from trackline.io.output import PathLike
 from trackline.io.tables.files import read_camera_motion, read_tracks
 from trackline.io.weights import Weights
 from trackline.offline.appearance import AppearanceModel, rejoin
+from trackline.offline.classes import ClassModel
 from trackline.offline.embeddings import embeddings_for
 from trackline.offline.link_features import LinkFeatures
 from trackline.offline.networks import read_weights, score_links, score_rows
 from trackline.offline.normalise import normalise
-from trackline.offline.prepare import majority_classes, prepare
-from trackline.offline.relink import Candidates, relink, safe_steps
+from trackline.offline.prepare import Prepared, prepare
+from trackline.offline.relink import Candidates, Score, relink, safe_steps
 from trackline.offline.row_features import FilledTracks, fill_tracks
 from trackline.offline.row_filter import blended_boxes, likely_gaps, real_stretches
 from trackline.tables import Tracks
 from trackline.tracklets.interpolate import with_boxes
-from trackline.types import Bools, Float32s, Floats
+from trackline.tracklets.table import Tracklets
+from trackline.types import Float32s, Floats
 
 _KEEP_LINK_BONUS = 0.6  # log odds
 
@@ -81,12 +82,12 @@ def refine(
     motion = CameraMotion(evidence.camera_frame, evidence.camera_motion) if evidence else CameraMotion.of()
     motion = motion if camera_motion is None else CameraMotion(*read_camera_motion(camera_motion))
     vectors = embeddings_for(given, embeddings)
-    table, reported = prepare(given, name_of(tracks, "the table"))
-    if not len(table):
+    prepared = prepare(given, name_of(tracks, "the table"))
+    if not len(table := prepared.table):
         return replace(table, evidence=None)
 
     score = partial(_score, networks) if relink else None
-    rows = relinked(table, reported, score, motion, max_gap=max_gap, embeddings=vectors, reentry=reentry)
+    rows = relinked(prepared, score, motion, max_gap=max_gap, embeddings=vectors, reentry=reentry)
     outputs = score_rows(networks, rows)
     keep = likely_gaps(rows, outputs) if max_gap is None else np.ones(len(outputs), bool)
     if drop:
@@ -100,9 +101,8 @@ def refine(
 
 
 def relinked(
-    table: Tracks,
-    reported: Bools,
-    score: Callable[[Candidates], Floats] | None,
+    prepared: Prepared,
+    score: Score | None,
     motion: CameraMotion,
     *,
     max_gap: float | None = None,
@@ -110,22 +110,24 @@ def relinked(
     reentry: bool = False,
 ) -> FilledTracks:
     """Split a prepared table's tracks into tracklets, link them by the log odds from `score`, and fill the gaps."""
-    stats = normalise(table, reported)
+    table, stats = prepared.table, normalise(prepared)
     camera = partial(motion.total_shift, table.centre.mean(axis=0))
     if score is None:
         ids, link_probability = np.unique(table.id, return_inverse=True)[1], np.ones(len(table))
     else:
         features = LinkFeatures(table.id, stats, camera(table.frame))
-        safe, classes = safe_steps(table, stats), majority_classes(table)
+        safe = safe_steps(table, stats, from_boxes=stats.has_belief and embeddings is None)
+        tracklets = Tracklets.of_steps(safe)
+        classes = ClassModel(table.class_id, table.id, tracklets)
+        scores = [score, lambda candidates: classes.odds(candidates.tail, candidates.head)]
         if embeddings is None:
-            tracklets, link_probability = relink(features, safe, classes, score)
+            tracklets, link_probability = relink(features, tracklets, *scores)
         else:
             appearance = AppearanceModel(
                 embeddings, table.row, table.id, stats, None if reentry else table.footage.size
             )
-            tracklets, link_probability = relink(
-                features, safe & appearance.steady, classes, lambda on: score(on) + appearance.odds(on)
-            )
+            tracklets = Tracklets.of_steps(safe & appearance.steady)
+            tracklets, link_probability = relink(features, tracklets, *scores, appearance.odds)
             tracklets = rejoin(appearance, tracklets, classes)
         ids = tracklets.number
     return fill_tracks(table, stats, camera, ids, link_probability, max_gap)

@@ -2,35 +2,50 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from trackline.offline.endpoints import endpoints
+from trackline.boxes import areas, shared_areas
 from trackline.offline.link_features import LinkFeatures
 from trackline.offline.normalise import RowStats, steps_of
 from trackline.tables import Source, Tracks
-from trackline.tracklets.candidates import nearby, overlaps
+from trackline.tracklets.candidates import overlaps
 from trackline.tracklets.table import Tracklets, link
 from trackline.types import Bools, Float32s, Floats, Ints
 
-_HORIZONS = (0.1, 0.4, 1.0, 2.0, 2.0, 4.0, 8.0, 8.0, 8.0)
-"""Each round's longest gap, in seconds."""
-_THRESHOLDS = (0.92, 0.87, 0.8, 0.7, 0.6, 0.52, 0.45, 0.45, 0.45)
-"""The probability from which each round accepts a link."""
-
-_BRIEF = 0.21  # seconds
+_ROUNDS = ((0.1, 0.92, 0), (0.4, 0.85, 0), (1.0, 0.75, 0), (2.5, 0.6, 0), (8.0, 0.55, 0.2), (8.0, 0.45, 0.3))
+"""Each round's longest gap in seconds, the probability from which it accepts a link, and how far that is lowered by the
+probability of the link's rivals: where an object surely goes on, a guess between two links is better than none."""
+_BRIEF = 0.21
+"""Seconds. Up to this gap, a link that the tracker made counts as `Candidates.original`."""
 _PASSES = 4
-_RIVAL_SHARE = 0.85
-_LOOSE_IOU = 0.25
-_LEAST_RIVAL = 0.1  # so that a ball among players, which never overlaps itself, is not cut to bits
-_PILE = 40  # boxes on one another; among more, no link is surer than the tracker's own
-_TRUSTED_GAP = 3.0  # seconds: whoever bridged more than this knew more than the boxes tell
+"""Of belief propagation."""
+
+
+class _Split(NamedTuple):
+    """When a step from one row of a track to the next is in doubt."""
+
+    rival_share: float = 0.85
+    """Another box has this share of the step's own IoU."""
+    least_rival: float = 0.1
+    """And at least this IoU, so that a ball among players, which never overlaps itself, is not split at every step."""
+    loose_iou: float = 0.25
+    """Or another track ends or begins on the box, with this IoU."""
+    gap_iou: float = 0.5
+    """Or it spans a gap, unless that is brief and the boxes on its two sides have this IoU."""
+    pile: int = 40
+    """Among more boxes on one another than this, no link is surer than the tracker's own, and none is split."""
+    trusted_gap: float = 3.0
+    """Seconds. A tracker that bridged more than this knew more than the boxes tell, unless it is known not to."""
+
+
+_SPLIT = _Split()
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """The links on offer in one round."""
+    """The candidate links of one round."""
 
     tracklets: Tracklets
     tail: Ints
@@ -42,21 +57,28 @@ class Candidates:
     """The network's inputs for some of the links."""
 
 
-def relink(
-    features: LinkFeatures, safe: Bools, classes: Ints, score: Callable[[Candidates], Floats]
-) -> tuple[Tracklets, Floats]:
+Score = Callable[[Candidates], Floats]
+"""Gives log odds for each candidate link."""
+
+
+def relink(features: LinkFeatures, tracklets: Tracklets, score: Score, *others: Score) -> tuple[Tracklets, Floats]:
     """The linked tracks, and (N,) the probability of the link from each row to the next one of its track.
 
-    Rows start out joined where `safe` is set. `score` gives the log odds of each link on offer, as if it had no rival.
+    The sum of `score` and the `others` is the log odds of each candidate link, as if it had no rival.
     """
-    tracklets, link_probability = Tracklets.of_steps(safe), np.ones(len(classes))
-    for horizon, threshold in zip(_HORIZONS, _THRESHOLDS):
-        horizon = max(horizon, 1.5 / features.stats.rate)
-        candidates, earlier, later = _offer(features, tracklets, classes, horizon)
-        if len(earlier):
-            chance = link_probabilities(np.exp(np.clip(score(candidates), -20, 20)), earlier, later, np.bincount)
-            tracklets, chosen = link(tracklets, earlier, later, threshold - chance)
-            link_probability[candidates.tail[chosen]] = chance[chosen]
+    ids, stats, link_probability = features.ids, features.stats, np.ones(len(features.ids))
+    for horizon, threshold, discount in _ROUNDS:
+        earlier, later, describe = features.candidates(tracklets, max(horizon, 1.5 / stats.rate))
+        if not len(earlier):
+            continue
+        tail, head = tracklets.last[earlier], tracklets.first[later]
+        brief = stats.time[head] - stats.time[tail] <= max(_BRIEF, 1.5 / stats.rate)
+        candidates = Candidates(tracklets, tail, head, brief & (head - tail == 1) & (ids[tail] == ids[head]), describe)
+        odds = np.exp(np.clip(sum(part(candidates) for part in (score, *others)), -20, 20))
+        probability = link_probabilities(odds, earlier, later, np.bincount)
+        rivals = sum(np.bincount(side, probability)[side] for side in (earlier, later)) / 2 - probability
+        tracklets, chosen = link(tracklets, earlier, later, threshold - discount * rivals - probability)
+        link_probability[tail[chosen]] = probability[chosen]
     return tracklets, link_probability
 
 
@@ -72,32 +94,10 @@ def link_probabilities(odds: Any, earlier: Any, later: Any, totals: Callable[[An
     return claim * free / (1 + claim * free)
 
 
-def _offer(
-    features: LinkFeatures, tracklets: Tracklets, classes: Ints, horizon: float
-) -> tuple[Candidates, Ints, Ints]:
-    last, first = tracklets.last, tracklets.first
-    tails, heads = features.ends(tracklets, last, 1), features.ends(tracklets, first, -1)
-    earlier, later = nearby(endpoints(tails), endpoints(heads), horizon, features.lags, features.errors)
-    alike = classes[last[earlier]] == classes[first[later]]
-    earlier, later = earlier[alike], later[alike]
-    rows = np.array([last[earlier], first[later]])
-    before, after = features.sides(tails, last, 1), features.sides(heads, first, -1)
-    between = features.between(rows)
-
-    def describe(part: slice) -> Float32s:
-        both = features.pairs(tails, heads, earlier[part], later[part], rows[:, part], horizon)
-        return np.hstack([both, between[part], before[earlier[part]], after[later[part]]])
-
-    brief = heads.time[later] - tails.time[earlier] <= max(_BRIEF, 1.5 / features.stats.rate)
-    original = brief & (rows[1] - rows[0] == 1) & (features.ids[rows[0]] == features.ids[rows[1]])
-    return Candidates(tracklets, rows[0], rows[1], original, describe), earlier, later
-
-
-def safe_steps(tracks: Tracks, stats: RowStats) -> Bools:
+def safe_steps(tracks: Tracks, stats: RowStats, from_boxes: bool) -> Bools:
     """Whether the step from each row to the next is beyond doubt.
 
-    It is doubted if it spans a gap, if another box fits either side of it nearly as well, or if another track vanishes
-    or appears on top of it.
+    `_Split` says what is doubted. `from_boxes` says that the tracker is known to have had nothing but the boxes.
     """
     steps = steps_of(tracks)
     ends, starts = ~np.append(steps, False), ~np.append(False, steps)
@@ -105,13 +105,18 @@ def safe_steps(tracks: Tracks, stats: RowStats) -> Bools:
     for earlier, later, iou in overlaps(stats.box, stats.frame + 1, stats.box, stats.frame):
         same = tracks.id[earlier] == tracks.id[later]
         own[earlier[same]] = iou[same]
-        np.add.at(near, earlier, 1.0 * (iou > _LOOSE_IOU))
-        loose = (ends[earlier] | starts[later]) & (iou > _LOOSE_IOU)
+        np.add.at(near, earlier, 1.0 * (iou > _SPLIT.loose_iou))
+        loose = (ends[earlier] | starts[later]) & (iou > _SPLIT.loose_iou)
         threat = np.where(loose, 1.0, iou) * ~same
         np.maximum.at(rival, earlier, threat)
         np.maximum.at(rival, later - 1, threat)
+    gaps = np.flatnonzero((np.diff(tracks.id) == 0) & ~steps & (np.diff(stats.time) <= _BRIEF))
+    a, b = stats.box[gaps], stats.box[gaps + 1]
+    own[gaps] = (common := shared_areas(a, b)) / (areas(a) + areas(b) - common)
+    steps[gaps] = own[gaps] > _SPLIT.gap_iou
     estimated = tracks.source != Source.DETECTED  # as inside a blob that several animals share
-    trusted = (np.diff(tracks.id) == 0) & ((np.diff(stats.time) > _TRUSTED_GAP) | estimated[:-1] | estimated[1:])
-    trusted |= steps & (near[:-1] > _PILE)
-    safe: Bools = trusted | (steps & (rival < np.maximum(_RIVAL_SHARE * own, _LEAST_RIVAL))[:-1])
+    longest = _ROUNDS[-1][0] if from_boxes else _SPLIT.trusted_gap
+    trusted = (np.diff(tracks.id) == 0) & ((np.diff(stats.time) > longest) | estimated[:-1] | estimated[1:])
+    trusted |= steps & (near[:-1] > _SPLIT.pile)
+    safe: Bools = trusted | (steps & (rival < np.maximum(_SPLIT.rival_share * own, _SPLIT.least_rival))[:-1])
     return safe

@@ -1,10 +1,11 @@
 """Whole tracks with their gaps filled, and the row network's inputs for each of their rows.
 
-The network predicts each row's IoU with its object, and how to blend its box with four ever smoother ones.
+The network predicts each row's IoU with its object, and how to blend its box with five smoother ones.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -18,12 +19,16 @@ from trackline.tracklets.smooth import running_mean, spline
 from trackline.types import Bools, Float32s, Floats, Ints
 
 BANDS = (0.8, 2.0, 5.0, 14.0)
-"""The smoothers' time constants, in frames."""
-ROW_FEATURES = 3 * 4 * len(BANDS) + 34
-ROW_OUTPUTS = 1 + 4 * (1 + len(BANDS))
+"""The time constants, in frames, of the smoothing splines."""
+_LAST_BAND = (3.5, 40.0)
+"""One more smoother: of the centre less the objects' common motion, and a very stiff one of the size."""
+SMOOTHERS = len(BANDS) + 1
+ROW_FEATURES = 3 * 4 * len(BANDS) + 34 + 32
+ROW_OUTPUTS = 1 + 4 * (1 + SMOOTHERS)
 """The logit of the row's expected IoU with its object; then for x, y, width and height, the logits of the blend."""
 
-_LONGEST = 3.0  # seconds
+_LONGEST = 3.0
+"""Seconds. By default no longer gap is filled."""
 _BATCH = 4096
 
 
@@ -38,7 +43,7 @@ class FilledTracks:
     size: Floats
     """(N, 2) padded width and height."""
     corrections: Float32s
-    """(N, 4, bands) how each smoother would change x, y, width and height, as a share of `size`."""
+    """(N, 4, smoothers) how each smoother would change x, y, width and height, as a share of `size`."""
     scores: Float32s
     """(N, 3) the score, its rank and whether the row was reported; 0 in filled rows."""
     context: Float32s
@@ -50,7 +55,8 @@ class FilledTracks:
         for rows in _whole_tracks(ids):
             own, weight = ids[rows] - ids[rows.start], _weights(self.filled[rows])
             support = _support(own, self.scores[rows], weight, self.rate)
-            yield np.hstack([_roughness(own, self.corrections[rows], weight), support, self.context[rows]])
+            roughness = _roughness(own, self.corrections[rows, :, :-1], weight)
+            yield np.hstack([roughness, support, self.context[rows], _leaning(own, self.corrections[rows], weight)])
 
 
 def fill_tracks(
@@ -79,7 +85,16 @@ def fill_tracks(
     shift = camera(full.frame)
     straight = np.column_stack([np.interp(time_order, time_order[~filled], axis[~filled]) for axis in shift.T])
     full = with_boxes(full, full.box + np.tile(shift - straight, 2))
-    corrections = _corrections(replace(full, box=full.box - np.tile(shift, 2)), time, size, _weights(filled))
+    moments = np.empty(len(stats.common_shift), np.int64)
+    moments[stats.moment] = stats.frame
+    common = np.column_stack([np.interp(full.frame, moments, axis) for axis in stats.common_shift.T])
+    # Filled boxes lie on straight lines in the picture, and so must the values that the last smoother starts from.
+    level = np.column_stack([np.interp(time_order, time_order[~filled], axis[~filled]) for axis in common.T])
+    centre = full.centre
+    own = centre - (shift - straight) - level
+    corrections = _corrections(
+        full.id, time, np.hstack([centre - shift, np.log(size)]), own, centre - common, size, _weights(filled)
+    )
 
     graded = np.ptp(tracks.score) > 0
     probable = graded and tracks.score.min() >= 0 and tracks.score.max() <= 1
@@ -93,8 +108,22 @@ def fill_tracks(
         (1 - link_probability[before]) * 2,
     ]
     around = _surroundings(full, padded(full.box, stats.padding), filled, scores[:, 1].copy())
+    sample = np.abs(corrections[np.flatnonzero(~filled)[:: 1 + len(tracks) // 1000]])
+    whole += [*(np.log(np.median(sample[:, :, [0, 2, 4]], axis=0).ravel() + 0.001) / 1.5 + 2.7), stats.has_belief]
+    whole += [np.log(len(tracks) / len(moments)) / 2 - 1]
+    log_size = np.log(size[:, 0] * size[:, 1]) / 2
+    belief = stats.belief[before].astype(np.float32)[:, None]
+    belief = np.hstack([belief, running_mean(full.id, belief, _weights(filled), int(stats.rate))])
     context = np.concatenate(
-        [around, np.transpose(gap), np.broadcast_to(whole, (len(full), len(whole)))], axis=1, dtype=np.float32
+        [
+            around,
+            np.transpose(gap),
+            np.broadcast_to(whole, (len(full), len(whole))),
+            belief,
+            np.clip(log_size - log_size.mean(), -2, 2)[:, None],
+        ],
+        axis=1,
+        dtype=np.float32,
     )
     return FilledTracks(full, filled, stats.rate, size, corrections, scores, context)
 
@@ -108,17 +137,29 @@ def _weights(filled: Bools) -> Floats:
     return np.where(filled, 1e-3, 1.0)
 
 
-def _corrections(tracks: Tracks, time: Floats, size: Floats, weight: Floats) -> Float32s:
-    corrections = np.empty((len(tracks), 4, len(BANDS)), np.float32)
-    values = np.hstack([tracks.centre, np.log(size)])
-    for rows in _whole_tracks(tracks.id):
-        curves = [spline(tracks.id[rows], time[rows], values[rows], weight[rows], frames**4) for frames in BANDS]
-        change = (np.stack(curves, axis=2) - values[rows, :, None]).astype(np.float32)
-        corrections[rows, :2], corrections[rows, 2:] = (
-            change[:, :2] / size[rows, :, None],
-            np.expm1(np.clip(change[:, 2:], -1, 1)),
-        )
+def _corrections(
+    ids: Ints, time: Floats, values: Floats, own: Floats, origin: Floats, size: Floats, weight: Floats
+) -> Float32s:
+    corrections = np.empty((len(ids), 4, SMOOTHERS), np.float32)
+    for rows in _whole_tracks(ids):
+        smooth = partial(spline, ids[rows], time[rows])
+        change = np.empty((SMOOTHERS, *values[rows].shape), np.float32)
+        for band, frames in enumerate(BANDS):
+            change[band] = smooth(values[rows], weight[rows], frames**4) - values[rows]
+        change[-1, :, :2] = smooth(own[rows], weight[rows], _LAST_BAND[0] ** 4) - origin[rows]
+        change[-1, :, 2:] = smooth(values[rows, 2:].copy(), weight[rows], _LAST_BAND[1] ** 4) - values[rows, 2:]
+        change = change.transpose(1, 2, 0)
+        corrections[rows, :2] = change[:, :2] / size[rows, :, None]
+        corrections[rows, 2:] = np.expm1(np.clip(change[:, 2:], -1, 1))
     return corrections
+
+
+def _leaning(ids: Ints, corrections: Float32s, weight: Floats) -> Float32s:
+    """Which way the smoothers would change the size and y, and how far the last one would move the box."""
+    last = np.minimum(np.abs(corrections[:, :, -1]), 2)
+    sizes = np.log(np.hstack([last + 0.005, running_mean(ids, last, weight, 30) + 0.002])) / 1.5 + 2.7
+    signed = corrections.reshape(len(ids), -1)[:, [6, 11, 13, 14, 16, 18, 19]]
+    return np.hstack([sizes, np.tanh(8 * signed)])
 
 
 def _roughness(ids: Ints, corrections: Float32s, weight: Floats) -> Float32s:

@@ -6,7 +6,7 @@ from trackline.core.compiler.jit import kernel
 from trackline.offline.row_features import FilledTracks
 from trackline.types import Bools, Float32s, Floats, Ints
 
-_KEEP, _FILL = 0.78, 0.5
+_KEEP, _FILL = 0.6, 0.5
 """The merit from which a row is worth keeping at the end of a track, and a gap worth filling."""
 _TRACK = 0.6
 """The merit above `_KEEP`, summed over its rows, that a track needs."""

@@ -77,10 +77,13 @@ def overlaps(
     queries: Floats, query_group: Ints, items: Floats, item_group: Ints
 ) -> Iterator[tuple[Ints, Ints, Floats]]:
     """Yield batches of (query, item, IoU) for the (N, 4) boxes, in any order, that overlap and share a group."""
-    a, b = np.argsort(query_group, kind="stable"), np.argsort(item_group, kind="stable")
+    a, b = np.argsort(query_group, kind="stable"), None
+    if (item_group[1:] < item_group[:-1]).any():
+        b = a if item_group is query_group else np.argsort(item_group, kind="stable")
+        item_group, items = item_group[b], items.take(b, 0)
     try:
-        for pairs in list_pairs(query_group[a], queries.take(a, 0), item_group[b], items.take(b, 0), OVERLAP):
-            yield a[pairs.true], b[pairs.found], pairs.similarity
+        for pairs in list_pairs(query_group[a], queries.take(a, 0), item_group, items, OVERLAP):
+            yield a[pairs.true], pairs.found if b is None else b[pairs.found], pairs.similarity
     except InputError as error:  # its message takes the group for a frame
         raise InputError(
             f"over {MAX_PAIRS_PER_FRAME:,} pairs of boxes lie on one another at one time, which is "

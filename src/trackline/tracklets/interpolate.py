@@ -48,11 +48,11 @@ def fill_gaps(tracks: Tracks, wanted: Bools) -> Tracks:
 
 
 def with_boxes(tracks: Tracks, box: Floats) -> Tracks:
-    """`tracks` with new (N, 4) boxes. The keypoints and oriented boxes of filled rows move with their box's centre."""
+    """`tracks` with new (N, 4) boxes. In rows that were not detected, keypoints and oriented boxes move too."""
     extra = dict(tracks.extra)
     for name, column in (("keypoints", tracks.keypoints), ("obb", tracks.obb)):
         if column is not None and column.dtype.kind == "f":
-            shift = centres(box - tracks.box) * (tracks.source == Source.FILLED)[:, None]
+            shift = centres(box - tracks.box) * (tracks.source != Source.DETECTED)[:, None]
             extra[name] = column.copy()
             extra[name][..., :2] += shift if column.ndim == 2 else shift[:, None]
     return replace(tracks, box=box, extra=extra)
@@ -70,7 +70,7 @@ def _obb_between(first: Floats, second: Floats, share: Floats) -> Floats:
     changes = np.array([second, second[:, [0, 1, 3, 2, 4]] + [0, 0, 0, 0, np.pi / 2]]) - first
     changes[..., 4] = (changes[..., 4] + np.pi / 2) % np.pi - np.pi / 2
     effort = np.abs(changes[..., 2:4]).sum(axis=2) + np.abs(changes[..., 4]) * first[:, 2:4].min(axis=1) / 2
-    return first + share[:, None] * np.where((effort[1] < effort[0])[:, None], changes[1], changes[0])
+    return np.asarray(first + share[:, None] * np.where((effort[1] < effort[0])[:, None], changes[1], changes[0]))
 
 
 def _times(tracks: Tracks, frames: Ints) -> Floats:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.compiler.jit import kernel
+from trackline.core.compiler.jit import kernel, routine
 from trackline.tracklets.table import Tracklets
 from trackline.types import Floats, Ints
 
@@ -36,7 +36,7 @@ class Lines(NamedTuple):
     slope: Floats
     """(R, C) change per second."""
     scatter: Floats
-    """(R, C) root mean square distance of the fitted rows from the line; 0 if the window has a ridge."""
+    """(R, C) root mean square distance of the fitted rows from the line."""
     support: Floats
     """(R,) the share of the slope that the ridge leaves, from 0 to 1."""
     rows: Ints
@@ -77,10 +77,12 @@ def _fit(
 ) -> tuple[Floats, Floats, Floats, Floats, Ints, Ints]:
     """With weighted means over the window: slope = cov(t, x) / var(t), and level = mean(x) - slope * mean(t)."""
     shape = len(at), values.shape[1]
-    level, slope, scatter, support = np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(len(at))
+    level, slope, scatter, support = np.empty(shape), np.empty(shape), np.empty(shape), np.zeros(len(at))
     rows, farthest = np.zeros(len(at), np.int64), np.zeros(len(at), np.int64)
+    sums = np.empty((3, shape[1]))
     for k in range(len(at)):
         row = at[k]
+        sums.fill(0.0)
         total, sum_t, sum_tt, sum_ww, rows[k], farthest[k] = weight[row], 0.0, 0.0, weight[row] ** 2, 1, row
         for side in range(2):
             fade, other, count = window.future if side else window.past, following[row] if side else previous[row], 1
@@ -94,23 +96,29 @@ def _fit(
                     w = weight[other] * fading * (fading if window.power == 2 else 1.0)
                     w *= window.stride if count > _DENSE_ROWS else 1
                     total, sum_t, sum_tt, sum_ww = total + w, sum_t + w * t, sum_tt + w * t * t, sum_ww + w * w
-                    for c in range(shape[1]):
-                        offset = values[other, c] - values[row, c]
-                        level[k, c] += w * offset
-                        slope[k, c] += w * offset * t
-                        scatter[k, c] += w * offset * offset
+                    _accumulate(sums, values[other], values[row], w, t)
                 other = following[other] if side else previous[other]
             rows[k] += count - 1
         mean_t = sum_t / total
         spread = sum_tt / total - mean_t * mean_t
         variance = spread + (window.ridge or 1e-9)
         support[k] = spread / variance
+        per_weight, per_variance, freedom = 1.0 / total, 1.0 / variance, max(total * total / sum_ww - 2, 0.5)
         for c in range(shape[1]):
-            mean = level[k, c] / total
-            rate, residual = (slope[k, c] / total - mean * mean_t) / variance, 0.0
+            mean = sums[0, c] * per_weight
+            covariance = sums[1, c] * per_weight - mean * mean_t
+            rate = covariance * per_variance
+            residual = max(sums[2, c] * per_weight - mean * mean - rate * covariance, 0.0)
             if window.ridge == 0:
-                residual = max(scatter[k, c] / total - mean * mean - rate * rate * variance, 0.0)
-                error = residual / variance / max(total * total / sum_ww - 2, 0.5)
-                rate *= rate * rate / (rate * rate + error + 1e-300)
+                rate *= rate * rate / (rate * rate + residual * per_variance / freedom + 1e-300)
             level[k, c], slope[k, c], scatter[k, c] = values[row, c] + mean - rate * mean_t, rate, np.sqrt(residual)
     return level, slope, scatter, support, rows, farthest
+
+
+@routine
+def _accumulate(sums: Floats, values: Floats, origin: Floats, weight: float, t: float) -> None:
+    for c in range(len(values)):
+        offset = values[c] - origin[c]
+        sums[0, c] += weight * offset
+        sums[1, c] += weight * t * offset
+        sums[2, c] += weight * offset * offset

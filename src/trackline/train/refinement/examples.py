@@ -1,7 +1,7 @@
 """Training examples: what the networks were asked while refining a tracked clip, and the right answers."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,19 +20,28 @@ from trackline.offline.row_features import FilledTracks
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.trackers.sequence import track_detections
 from trackline.trackers.tracker import Tracker
-from trackline.train.association.clips import FALSE, UNKNOWN, Clip
+from trackline.train.association.clips import FALSE, UNKNOWN, Clip, Recording, draw_clip
 from trackline.train.simulation.noise import log_uniform
 from trackline.types import Bools, Float32s, Floats, Ints
 
-_PRESETS = {"auto": 0.7, "bytetrack": 0.1, "botsort": 0.1, "ocsort": 0.1}
+_REAL = 0.35
+"""The share of the clips that come from real recordings, if there are any."""
+_HARDENED = 0.4
+"""The share of the simulated clips that get decoys and strangers."""
+_PRESETS = {"auto": 0.76, "bytetrack": 0.08, "botsort": 0.08, "ocsort": 0.08}
 _POINTS, _FLAWLESS, _NO_EVIDENCE = 0.07, 0.04, 0.1
-_MEMORY = 1.0  # seconds over which the end of a tracklet has its identity
-_PATIENCE = 0.7, 6.0  # seconds
-_ROWS_KEPT = 1200
+"""The shares of the clips that are tracked as points, given their true ids, and refined as if read from a file."""
+_MEMORY = 1.0
+"""Seconds. A tracklet's end has the identity that most of its rows have within about this time."""
+_PATIENCE = 0.7, 6.0
+"""The range of the mean time, in seconds, that an object stays hidden before a stranger takes its place."""
+_HOPELESS, _HOPELESS_KEPT = -7.0, 0.2
+"""Of the wrong links with lower log odds than this, only such a share is kept: they teach little."""
+_FEWEST_ROWS, _ROWS_KEPT, _LINKS_KEPT = 30, 700, 3000
 
 
 class Links(NamedTuple):
-    """The links on offer in one round. Those with the same `tail`, or the same `head`, are rivals."""
+    """The labelled candidate links of one round. Those with the same `tail`, or the same `head`, are rivals."""
 
     inputs: NDArray[np.float16]
     tail: Ints
@@ -52,21 +61,26 @@ class Rows(NamedTuple):
     """(N, 4) how far each side is from the true one, as a share of the size."""
 
 
-@dataclass(frozen=True)
-class TrackedClip:
-    """A clip, and a tracker's result on it."""
+def draw_tracked_clip(sources: list[list[Recording]], association: str, rng: Generator) -> tuple[Clip, Tracks]:
+    """A random clip, real or simulated, and a tracker's result on it."""
+    while True:
+        real = bool(sources) and rng.random() < _REAL
+        clip = draw_clip(sources, float(not real), rng)
+        if (clip.identity > 0).sum() > _FEWEST_ROWS:
+            if not real and rng.random() < _HARDENED:
+                clip = _with_strangers(_with_decoys(clip, rng), rng)
+            if len(tracks := _track(clip, rng, association)) > _FEWEST_ROWS:
+                return clip, tracks
+        sources = sources if rng.random() < 0.9 else []  # the recordings may all be too short
 
-    clip: Clip
-    tracks: Tracks
 
-
-def track_clip(clip: Clip, rng: Generator, association: str) -> TrackedClip:
+def _track(clip: Clip, rng: Generator, association: str) -> Tracks:
     """Track a clip as users do: mostly with the default tracker, with these weights, and now and then as points."""
     found, kind = clip.detections, rng.random()
     if kind < _FLAWLESS:  # as a tracker that knows faces, or a person, would leave it
         rows = np.flatnonzero(clip.identity > 0)
         source = np.full(len(rows), Source.DETECTED, np.int8)
-        return TrackedClip(clip, Tracks(**vars(found.take(rows)), id=clip.identity[rows], row=rows, source=source))
+        return Tracks(**vars(found.take(rows)), id=clip.identity[rows], row=rows, source=source)
     preset = str(rng.choice(list(_PRESETS), p=list(_PRESETS.values())))
     if kind > 1 - _POINTS:
         found, preset = replace(found, box=as_points(found.box), points=True), "auto"
@@ -75,10 +89,10 @@ def track_clip(clip: Clip, rng: Generator, association: str) -> TrackedClip:
         tracks = track_detections(found, Tracker(preset, **settings))
     if rng.random() < (_NO_EVIDENCE if preset == "auto" else 0.7):
         tracks = replace(tracks, evidence=None)
-    return TrackedClip(clip, tracks)
+    return tracks
 
 
-def with_strangers(clip: Clip, rng: Generator) -> Clip:
+def _with_strangers(clip: Clip, rng: Generator) -> Clip:
     """The clip, but what comes out of hiding is now and then another object, the more often the longer it was.
 
     Simulated objects keep to their course and never leave out of sight, which real ones do.
@@ -95,7 +109,7 @@ def with_strangers(clip: Clip, rng: Generator) -> Clip:
     return replace(clip, identity=identity)
 
 
-def with_decoys(clip: Clip, rng: Generator) -> Clip:
+def _with_decoys(clip: Clip, rng: Generator) -> Clip:
     """The clip, but some of the objects with the lowest scores only look like the real ones, as reflections do."""
     seen = np.flatnonzero(clip.identity > 0)
     ids, index = np.unique(clip.truth.id, return_inverse=True)
@@ -106,20 +120,28 @@ def with_decoys(clip: Clip, rng: Generator) -> Clip:
     return replace(clip, truth=clip.truth.take(~decoy[index]), identity=np.where(real, clip.identity, FALSE))
 
 
-def collect(given: TrackedClip, weights: Weights, rng: Generator) -> tuple[list[Links], Rows]:
+def collect(clip: Clip, tracks: Tracks, weights: Weights, rng: Generator) -> tuple[list[Links], Rows]:
     """Refine a clip with these weights, or with none by the truth. Return the networks' inputs, labelled."""
-    (table, reported), rounds = prepare(given.tracks, "a clip"), []
-    identity = np.maximum(given.clip.identity[table.row], 0)
+    prepared, rounds = prepare(tracks, "a clip"), []
+    table = prepared.table
+    identity = np.maximum(clip.identity[table.row], 0)
 
     def score(candidates: Candidates) -> Floats:
         inputs = candidates.describe(slice(None))
-        rounds.append(Links(inputs.astype(np.float16), *_right_links(candidates, table, identity)))
-        if not weights:
-            return np.where(rounds[-1].right, rng.normal(3, 2, len(inputs)), -6.0)
-        return score_links(weights, replace(candidates, describe=inputs.__getitem__))
+        right, weight = _right_links(candidates, table, identity)
+        if weights:
+            odds = score_links(weights, replace(candidates, describe=inputs.__getitem__))
+        else:
+            odds = np.where(right, rng.normal(3, 2, len(inputs)), -6.0)
+        kept = np.flatnonzero(right | (odds > _HOPELESS) | (rng.random(len(odds)) < _HOPELESS_KEPT))
+        kept = kept[np.argsort(table.frame[candidates.tail[kept]], kind="stable")[:_LINKS_KEPT]]
+        if len(kept):
+            tail, head = (np.unique(side[kept], return_inverse=True)[1] for side in (candidates.tail, candidates.head))
+            rounds.append(Links(inputs[kept].astype(np.float16), tail, head, right[kept], weight[kept]))
+        return odds
 
-    rows = relinked(table, reported, score, CameraMotion.of())
-    overlap, errors, known = _right_rows(rows, given.clip)
+    rows = relinked(prepared, score, CameraMotion.of())
+    overlap, errors, known = _right_rows(rows, clip)
     picked = rng.permutation(np.flatnonzero(known))[:_ROWS_KEPT]
     return rounds, Rows(
         np.vstack(list(rows.batches()))[picked].astype(np.float16),
@@ -129,7 +151,7 @@ def collect(given: TrackedClip, weights: Weights, rng: Generator) -> tuple[list[
     )
 
 
-def _right_links(candidates: Candidates, table: Tracks, identity: Ints) -> tuple[Ints, Ints, Bools, Float32s]:
+def _right_links(candidates: Candidates, table: Tracks, identity: Ints) -> tuple[Bools, Float32s]:
     """A link is right if it joins two tracklets of one object with no other between. Long tracklets weigh more."""
     tracklet, fps = candidates.tracklets.number, np.clip(table.footage.fps or DEFAULT_FPS, 5, 60)
     a, b, lengths = tracklet[candidates.tail], tracklet[candidates.head], np.bincount(tracklet)
@@ -145,8 +167,7 @@ def _right_links(candidates: Candidates, table: Tracks, identity: Ints) -> tuple
         right &= gap == shortest[side]
     weight = np.sqrt(np.clip(np.minimum(lengths[a], lengths[b]) / fps, 0.1, 4))
     weight *= np.array([0, 0.3, 1])[np.sign(before) + np.sign(after)]  # it hardly matters where false rows go
-    tail, head = (np.unique(side, return_inverse=True)[1] for side in (a, b))
-    return tail, head, right, weight.astype(np.float32)
+    return right, weight.astype(np.float32)
 
 
 def _identity_at_end(tracklet: Ints, time: Floats, identity: Ints) -> Ints:
