@@ -11,16 +11,21 @@ from benchmarks.harness import DATA, best_seconds, table
 from trackline import Tracker, Tracks, read_tracks, refine
 from trackline.trackers.sequence import track_detections
 
+FITTED = ("dancetrack-train", "sompt22")
+
 
 def weights_for(sequence):
-    """The offline weights that never saw this sequence. A fold's are fitted on first use."""
-    if (fold := suite.fold_of(sequence)) is None:
+    """Weights that never saw this sequence: the shipped ones, or for sompt22 a fit without the half that it is in."""
+    names = [other.name for other in suite.sequences("sompt22")]
+    if sequence.name not in names:
         return None
+    fold = names.index(sequence.name) % 2
     if not (path := suite.CACHE / f"refinement{fold}.npz").exists():
-        from trackline.train.refinement.training import fit_weights, track_clips, write_weights
+        from trackline.train.association.clips import read_sources
+        from trackline.train.refinement.training import fit_weights, write_weights
 
-        tracked = track_clips(suite.training_sources(fold), association=suite.weights_for(sequence, "open"))
-        write_weights(path, fit_weights(tracked))
+        sources = read_sources([DATA / "boxes" / name for name in FITTED], names[fold::2])
+        write_weights(path, fit_weights(sources))
     return path
 
 

@@ -77,3 +77,14 @@ def test_embeddings_must_cover_the_rows():
         refine(tracks, embeddings=embeddings[1:])
     with pytest.raises(InputError, match="no row numbers"):
         refine(replace(tracks, row=np.full(20, -1)), embeddings=embeddings)
+
+
+def test_embeddings_of_the_background_split_no_one_who_darts_across_it():
+    frame, id = np.divmod(np.arange(4 * 600), 4)
+    x = 100 + 60 * id + np.cumsum((np.arange(600) % 150 > 140) * 12.0)[frame]
+    random = np.random.default_rng(0)
+    box = np.column_stack([x, 0 * x, x + 40, 0 * x + 80]) + random.normal(0, 0.5, (len(x), 4))
+    tracks = Tracks.of(frame + 1, box, id=id + 1, row=np.arange(len(x)), footage=Footage(fps=30))
+    ground = np.sin(np.outer(x, random.normal(size=32)) / 60 + random.uniform(0, 7, 32))
+    result = refine(tracks, embeddings=ground + random.normal(0, 0.1, ground.shape))
+    assert len(set(zip(result.id, id[result.row]))) == len(set(result.id)) == 4

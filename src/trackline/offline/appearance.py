@@ -6,8 +6,9 @@ same track, and around another for tracks seen at the same time. Where the level
 
 import numpy as np
 
+from trackline.boxes import areas, centres
 from trackline.offline.classes import ClassModel
-from trackline.offline.embeddings import compare, reduce_dimensions
+from trackline.offline.embeddings import Comparison, compare, reduce_dimensions
 from trackline.offline.normalise import RowStats
 from trackline.offline.relink import Candidates
 from trackline.tracklets.candidates import next_in_time
@@ -54,6 +55,7 @@ class AppearanceModel:
     def __init__(self, embeddings: Float32s, row: Ints, ids: Ints, stats: RowStats, size: Size | None) -> None:
         self.stats, self._span = stats, int(np.clip(_SPAN * stats.rate, 4, _MAX_ROWS))
         self.at_border = np.zeros(len(ids), np.bool_) if size is None else _at_border(stats.box, size)
+        self._place = np.column_stack([stats.time, centres(stats.box) / np.median(np.sqrt(areas(stats.box)))])
         self._vectors, known = reduce_dimensions(embeddings, row)
         self.weight: Floats = np.maximum(1 / (1 + (stats.crowding / _HALF_CLEAR) ** 2), 0.05) * known
         joined = np.diff(ids) == 0
@@ -79,9 +81,12 @@ class AppearanceModel:
         """The log distance between the mean embeddings of tracks `a` and `b`, and its unbounded log odds."""
         weight = np.bincount(ids, self.weight)
         sums = np.column_stack([np.bincount(ids, self.weight * column) for column in self._vectors.T])
-        alone = Tracklets(np.full(len(weight), -1))
-        distance, noise, _ = compare(sums.astype(np.float32), np.minimum(weight, self._span), alone, a, b, 1)
-        return distance, self._odds(distance, _context(noise, np.full(len(a), _LONGEST_GAP)))
+        place = np.column_stack([np.bincount(ids, self.weight * axis) for axis in self._place.T])
+        place /= np.maximum(weight, 1e-9)[:, None]
+        place[:, 0], alone = 0, Tracklets(np.full(len(weight), -1))
+        compared = compare(sums.astype(np.float32), place, np.minimum(weight, self._span), alone, a, b, 1)
+        compared.offset[:, 0] = _LONGEST_GAP
+        return compared.distance, self._odds(compared.distance, _context(compared))
 
     def _find_changes(self, joined: Bools) -> Bools:
         """The steps at which the rows before differ from those after, and more so than at the steps beside."""
@@ -92,12 +97,12 @@ class AppearanceModel:
         return (change[1:-1] > change[:-2]) & (change[1:-1] >= change[2:])
 
     def _compare(self, links: Tracklets, tail: Ints, head: Ints, rows: int | Ints) -> tuple[Floats, Floats, Floats]:
-        distance, noise, support = compare(self._vectors, self.weight, links, tail, head, rows)
-        return distance, _context(noise, self.stats.time[head] - self.stats.time[tail]), support
+        compared = compare(self._vectors, self._place, self.weight, links, tail, head, rows)
+        return compared.distance, _context(compared), compared.weights.min(axis=0)
 
     def _calibrate(self, joined: Bools, seconds: float) -> tuple[Floats, float]:
-        """(same or other, 3) the usual log distance as a linear function of the context, and the variance about it."""
-        random, frame, silent = np.random.default_rng(0), self.stats.frame, (np.zeros((2, 3)), 1.0)
+        """(same or other, 4) the usual log distance as a linear function of the context, and the variance about it."""
+        random, frame, silent = np.random.default_rng(0), self.stats.frame, (np.zeros((2, 4)), 1.0)
         tracklet, links = np.append(0, np.cumsum(~joined)), Tracklets.of_steps(joined)
         tail = random.permutation(len(frame))[:_SAMPLES]
         head = tail + np.exp(random.uniform(0, np.log(seconds * self.stats.rate), len(tail))).astype(np.int64)
@@ -114,10 +119,8 @@ class AppearanceModel:
             valid = wanted & (support > 0)
             if valid.sum() < _MIN_SAMPLES:
                 return silent
-            fits.append((*_robust_fit(context[valid], distance[valid]), valid.sum(), context[valid].mean(axis=0)))
-        levels, variances, counts, contexts = (np.array(part) for part in zip(*fits))
-        by_chance = 3 * np.sqrt(_OVERLAP_FACTOR * (variances / counts).sum())
-        return (levels, float(variances.mean())) if (levels[1] - levels[0]) @ contexts[0] > by_chance else silent
+            fits.append((context[valid], distance[valid]))
+        return _fit_levels(*fits[0], *fits[1]) or silent
 
     def _odds(self, distance: Floats, context: Floats) -> Floats:
         same, other = self._levels @ context.T
@@ -136,18 +139,44 @@ def _at_border(box: Floats, size: Size) -> Bools:
     return np.asarray(room.min(axis=1) < 0.5)
 
 
-def _context(noise: Floats, seconds: Floats) -> Floats:
-    return np.column_stack([np.ones(len(noise)), noise, np.log(np.clip(seconds, 0, _LONGEST_GAP) + 0.3)])
+def _fit_levels(context: Floats, distance: Floats, rival_context: Floats, rival: Floats) -> tuple[Floats, float] | None:
+    """(same or other, 4) levels and their variance, from pairs of one track and pairs of two; None if they agree.
+
+    Only what exceeds the change of one object over the same way counts, or the background would pass for identity.
+    """
+    same, variance = _robust_fit(context, distance)
+    errors, rival_errors = distance - context @ same, rival - rival_context @ same
+    excess, rival_variance = _robust_fit(rival_context[:, :-1], rival_errors)
+    usual = excess @ context[:, :-1].mean(axis=0)
+    if usual <= 3 * np.sqrt(_OVERLAP_FACTOR * (variance / len(distance) + rival_variance / len(rival))):
+        return None
+    # A straight line may not hold far out, so the excess must also show where the two kinds of pair are equally far.
+    far = context[:, -1] >= np.quantile(rival_context[:, -1], 0.25)
+    if far.sum() >= _MIN_SAMPLES:
+        near = rival_context[:, -1] <= np.quantile(context[far, -1], 0.75)
+        shown = np.median(rival_errors[near]) - np.median(errors[far])
+        if shown < 0.3 * usual:
+            return None
+    return np.array([same, same + np.append(excess, 0)]), max(variance, rival_variance)
+
+
+def _context(compared: Comparison) -> Floats:
+    """(K, 4) a constant, and the logs of the two means' noise, of the time between them, and of the way between."""
+    noise = (1 / np.maximum(compared.weights, 0.01)).sum(axis=0)
+    seconds, way = np.clip(compared.offset[:, 0], 0, _LONGEST_GAP), np.hypot(*compared.offset[:, 1:].T)
+    return np.column_stack(
+        [np.ones(len(noise)), np.log(noise), np.log(seconds + 0.1), np.log(np.minimum(way, 5) + 0.1)]
+    )
 
 
 def _robust_fit(context: Floats, values: Floats) -> tuple[Floats, float]:
     """Least squares that discounts outliers, such as the tracker's own swaps; and the variance of the rest."""
-    level = np.array([np.median(values), 0, 0])
+    level = np.append(np.median(values), np.zeros(context.shape[1] - 1))
     for _ in range(4):
         errors = values - context @ level
         deviation = 1.48 * float(np.median(np.abs(errors))) + 1e-3
         weighted = context.T / (1 + (errors / (3 * deviation)) ** 2)
-        level = np.linalg.solve(weighted @ context + np.diag([1e-6, 3, 3]), weighted @ values)
+        level = np.linalg.solve(weighted @ context + np.diag([1e-6, 3, 3, 3][: len(level)]), weighted @ values)
     return level, deviation**2
 
 

@@ -1,6 +1,6 @@
 """A sequence's embeddings as short vectors, and the distance between the mean embeddings of two stretches of rows."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,52 +45,59 @@ def reduce_dimensions(embeddings: Float32s, row: Ints) -> tuple[Float32s, Bools]
     return np.concatenate([(_units(embeddings, part) - mean) @ axes for part in batches]), known
 
 
+class Comparison(NamedTuple):
+    """K pairs of runs of rows."""
+
+    distance: Floats
+    """(K,) the log cosine distance between their mean embeddings."""
+    weights: Floats
+    """(2, K) the total weight of each run."""
+    offset: Floats
+    """(K, P) the second run's mean `place` less the first one's."""
+
+
 def compare(
-    vectors: Float32s, weight: Floats, links: Tracklets, tail: Ints, head: Ints, rows: int | Ints
-) -> tuple[Floats, Floats, Floats]:
+    vectors: Float32s, place: Floats, weight: Floats, tracklets: Tracklets, tail: Ints, head: Ints, rows: int | Ints
+) -> Comparison:
     """Compare the weighted mean of the `rows` up to each tail with that of those from its head on.
 
-    Returns the log cosine distance, the log of how noisy the two means are, and the lesser of their weights.
+    `vectors` is (N, E), `place` is (N, P) and `weight` is (N,). `rows` is one number, or (2, K).
     """
-    spans = np.broadcast_to(rows, (2, len(tail))).copy()
+    spans, links = np.broadcast_to(rows, (2, len(tail))).copy(), np.array([tracklets.previous, tracklets.following])
     distance, weights = np.empty(len(tail)), np.empty((2, len(tail)))
-    means = np.empty((2, vectors.shape[1]), np.float32)
-    _distances(
-        vectors,
-        weight,
-        np.array([links.previous, links.following]),
-        np.array([tail, head]),
-        spans,
-        means,
-        distance,
-        weights,
-    )
-    noise = np.log((1 / np.maximum(weights, 0.01)).sum(axis=0))
-    return np.log(np.maximum(distance, 0) + 1e-4), noise, weights.min(axis=0)
+    means, places = np.empty((2, vectors.shape[1]), np.float32), np.zeros((2, len(tail), place.shape[1]))
+    _distances(vectors, place, weight, links, np.array([tail, head]), spans, means, distance, weights, places)
+    places /= np.maximum(weights, 1e-9)[..., None]
+    return Comparison(np.log(np.maximum(distance, 0) + 1e-4), weights, places[1] - places[0])
 
 
 @lean_kernel
 def _distances(
     vectors: Float32s,
+    place: Floats,
     weight: Floats,
     links: Ints,
     ends: Ints,
     spans: Ints,
     means: Float32s,
-    out: Floats,
-    totals: Floats,
+    distance: Floats,
+    weights: Floats,
+    places: Floats,
 ) -> None:
-    for pair in range(len(out)):
+    """Write 1 - cos(sum(w * a), sum(w * b)) for each pair, with each side's sum(w) and sum(w * place)."""
+    for pair in range(len(distance)):
         for side in range(2):
             row, total = ends[side, pair], 0.0
             clear(means[side])
             for _ in range(spans[side, pair]):
                 blend(means[side], 1.0, vectors[row], weight[row])
+                for axis in range(place.shape[1]):
+                    places[side, pair, axis] += weight[row] * place[row, axis]
                 row, total = links[side, row], total + weight[row]
                 if row < 0:
                     break
-            totals[side, pair] = total
-        out[pair] = 1.0 - unit_scale(means[0]) * unit_scale(means[1]) * dot(means[0], means[1])
+            weights[side, pair] = total
+        distance[pair] = 1.0 - unit_scale(means[0]) * unit_scale(means[1]) * dot(means[0], means[1])
 
 
 def _units(embeddings: Float32s, row: Ints) -> Float32s:
