@@ -1,7 +1,8 @@
 """What appearance says of the links between tracklets, calibrated on the sequence itself.
 
-The log distance between the mean embeddings of two runs of rows is normal in this model: around one level for the
-same track, and around another for tracks seen at the same time. Where the levels agree, appearance says nothing.
+The log distance between the mean embeddings of two runs of rows is modelled as normal: around one level if they show
+the same object, and around a higher one if not. Both levels are fitted to the tracker's own tracks. Where they agree,
+appearance says nothing.
 """
 
 import numpy as np
@@ -26,12 +27,13 @@ _HALF_CLEAR = 0.1
 _BOUND = 4.0
 """The most log odds that appearance gives for a link. A step with more than this against it is split."""
 _SAMPLES, _MIN_SAMPLES = 3000, 12
+"""The most and the fewest pairs in a calibration."""
 _OVERLAP_FACTOR = 4
 """Samples overlap, so about this many count as one."""
 _NEIGHBOURS = 100
-"""A track is compared with this many of those that start after it does, and after it ends."""
-_MIN_WEIGHT = 4.0
-_MIN_ODDS = 4.0
+"""`rejoin` compares a track with this many of those that start after it does, and after it ends."""
+_MIN_WEIGHT, _MIN_ODDS = 4.0, 4.0
+"""It needs so many unoccluded rows in each track, and these log odds above the log of the number of candidates."""
 _MARGIN = np.log(2.0)
 """The two must be twice as near each other as either is to any track that was seen along with it."""
 
@@ -63,14 +65,14 @@ class AppearanceModel:
         self.steady = ~self._find_changes(joined)
         self._levels, self._variance = self._calibrate(joined & self.steady, _LONGEST_GAP)
         # When most objects change at once, the light changed, and appearance says nothing across that frame.
-        frames, place, present = np.unique(stats.frame, return_inverse=True, return_counts=True)
-        changed = np.bincount(place[1:], ~self.steady, len(frames))
+        place, present = stats.moment, np.bincount(stats.moment)
+        changed = np.bincount(place[1:], ~self.steady, len(present))
         relit = (changed >= 3) & (changed > present / 2)
         self.steady |= relit[place[1:]]
         self._lighting = np.cumsum(relit)[place]
 
     def odds(self, candidates: Candidates) -> Floats:
-        """The log-likelihood ratio of each link on offer."""
+        """The log-likelihood ratio of each candidate link."""
         tail, head = candidates.tail, candidates.head
         odds = self._bounded_odds(*self._compare(candidates.tracklets, tail, head, self._span))
         odds *= self._lighting[tail] == self._lighting[head]

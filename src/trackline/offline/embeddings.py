@@ -14,8 +14,8 @@ from trackline.tables import Tracks
 from trackline.tracklets.table import Tracklets
 from trackline.types import Bools, Float32s, Floats, Ints
 
-_WIDTH = 32
-_FITTED_ROWS = 5000
+_WIDTH, _FITTED_ROWS = 32, 5000
+"""Embeddings are reduced to so many principal components (PCA), which are found from so many rows."""
 _BATCH = 1 << 14
 
 

@@ -11,7 +11,9 @@ from trackline.tracklets.candidates import overlaps
 from trackline.types import Bools, Floats, Ints
 
 _RATES = 5.0, 60.0
+"""Frames a second."""
 _STRIDES_PER_SIZE, _SPACING_SHARE = 2.5, 0.1
+"""Boxes are padded to this many of their usual steps, and points to at least this share of their spacing."""
 
 
 @dataclass(frozen=True, eq=False)

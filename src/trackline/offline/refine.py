@@ -1,4 +1,4 @@
-"""The offline pass: restore, cut, link, fill, drop and smooth."""
+"""The offline pass: restore, split into tracklets, link, fill, drop and smooth."""
 
 from dataclasses import replace
 from functools import partial
@@ -22,13 +22,14 @@ from trackline.offline.normalise import normalise
 from trackline.offline.prepare import Prepared, prepare
 from trackline.offline.relink import Candidates, Score, relink, safe_steps
 from trackline.offline.row_features import FilledTracks, fill_tracks
-from trackline.offline.row_filter import blended_boxes, likely_gaps, real_stretches
+from trackline.offline.row_filter import blended_boxes, likely_gaps, merit_of, real_stretches
 from trackline.tables import Tracks
 from trackline.tracklets.interpolate import with_boxes
 from trackline.tracklets.table import Tracklets
 from trackline.types import Float32s, Floats
 
-_KEEP_LINK_BONUS = 0.6  # log odds
+_KEEP_LINK_BONUS = 0.6
+"""Log odds for a link that the tracker made itself over a brief gap or none."""
 
 
 @checked
@@ -66,7 +67,7 @@ def refine(
         The picture's motion, as `read_camera_motion` takes it. By default what the tracker knew of it.
     embeddings
         (N, E) appearance vectors, or a ``.npy`` file of them: one per input detection, as `row` counts them.
-        Tracks are then split where their look changes, and joined by look across long absences.
+        Tracks are then split where their appearance changes, and joined by it across long absences.
     reentry
         With embeddings, give an object that leaves the picture its old id when it comes back. Benchmarks do not.
     weights
@@ -89,9 +90,10 @@ def refine(
     score = partial(_score, networks) if relink else None
     rows = relinked(prepared, score, motion, max_gap=max_gap, embeddings=vectors, reentry=reentry)
     outputs = score_rows(networks, rows)
-    keep = likely_gaps(rows, outputs) if max_gap is None else np.ones(len(outputs), bool)
+    merit = merit_of(rows, outputs)
+    keep = likely_gaps(rows, merit) if max_gap is None else np.ones(len(outputs), bool)
     if drop:
-        keep &= real_stretches(rows, outputs)
+        keep &= real_stretches(rows, merit)
     box = np.where(rows.filled[:, None] | smooth, blended_boxes(rows, outputs), rows.tracks.box)
     kept, ids = np.flatnonzero(keep), rows.tracks.id.copy()
     kept = kept[np.argsort(rows.tracks.frame[kept], kind="stable")]

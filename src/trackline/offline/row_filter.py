@@ -1,53 +1,64 @@
 """Acts on the row network's outputs: which rows stay, and where their boxes go."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from trackline.boxes import sizes
 from trackline.core.compiler.jit import kernel
 from trackline.offline.row_features import FilledTracks
 from trackline.types import Bools, Float32s, Floats, Ints
 
-_KEEP, _FILL = 0.6, 0.5
-"""The merit from which a row is worth keeping at the end of a track, and a gap worth filling."""
-_TRACK = 0.6
-"""The merit above `_KEEP`, summed over its rows, that a track needs."""
+
+class _Limits(NamedTuple):
+    """In units of merit: a row's expected IoU with its object, as a share of this sequence's median."""
+
+    end: float = 0.6
+    """From this a row at the end of a track is worth keeping."""
+    track: float = 0.6
+    """A track needs this much merit above `end`, summed over its rows."""
+    gap: float = 0.5
+    """From this mean a gap is worth filling."""
+
+
+_LIMITS = _Limits()
 
 
 def blended_boxes(rows: FilledTracks, outputs: Float32s) -> Floats:
-    """Each box moved towards the smoother ones as far as the network advises."""
+    """(N, 4) each box moved by the softmax-weighted mean of no correction and the smoothers' corrections."""
     shares = np.exp(np.clip(outputs[:, 1:], -30, 30)).reshape(len(outputs), 4, -1)
     change = np.einsum("ncb,ncb->nc", shares[..., 1:], rows.corrections) / np.einsum("ncb->nc", shares)
     box = rows.tracks.box
     shift = change[:, :2] * rows.size
-    growth = np.maximum(change[:, 2:] * rows.size, -0.7 * (box[:, 2:] - box[:, :2])) * (not rows.tracks.points)
+    growth = np.maximum(change[:, 2:] * rows.size, -0.7 * sizes(box)) * (not rows.tracks.points)
     moved: Floats = box + np.hstack([shift - growth / 2, shift + growth / 2])
     return moved
 
 
-def real_stretches(rows: FilledTracks, outputs: Float32s) -> Bools:
-    """The stretch of each track that is most surely real, if any is. It begins and ends with a detection.
+def real_stretches(rows: FilledTracks, merit: Floats) -> Bools:
+    """The rows in the run of each track that is most surely real, if any is. It begins and ends with a detection.
 
-    Only a second's worth of detections at either end can go: what was followed for longer is for the user to score.
+    Only one second of reported rows can go at either end: whether a longer track is false is for the user to decide.
     """
-    ids, detected = rows.tracks.id, ~rows.filled
-    gain = _merit(rows, outputs) - _KEEP
-    confident = rows.scores[:, 1] >= 0.49  # from the median score up: a ball's boxes are poor, but it is there
-    gain[confident] = np.maximum(gain[confident], _TRACK / rows.rate)
-    counts = np.bincount(ids, detected)
-    past = np.cumsum(detected) - (np.cumsum(counts) - counts)[ids]
+    ids, detected, reported = rows.tracks.id, ~rows.filled, rows.scores[:, 2] > 0
+    gain = merit - _LIMITS.end
+    confident = reported & (rows.scores[:, 1] >= 0.49)  # from the median score up: a ball's boxes are poor, but real
+    gain[confident] = np.maximum(gain[confident], _LIMITS.track / rows.rate)
+    counts = np.bincount(ids, reported)
+    past = np.cumsum(reported) - (np.cumsum(counts) - counts)[ids]
     inner = (past > rows.rate) & (counts[ids] - past >= rows.rate)
-    return _best_stretches(
-        ids, np.where(inner, 10 * rows.rate, np.where(detected, gain, np.maximum(gain, 0))), detected, _TRACK
-    )
+    gain = np.where(inner, 10 * rows.rate, np.where(detected, gain, np.maximum(gain, 0)))
+    return _best_stretches(ids, gain, detected, _LIMITS.track)
 
 
-def likely_gaps(rows: FilledTracks, outputs: Float32s) -> Bools:
+def likely_gaps(rows: FilledTracks, merit: Floats) -> Bools:
     """The detected rows, and the filled ones of each gap in which the object was probably where they say."""
     gap = np.cumsum(~rows.filled)
-    keep: Bools = ~rows.filled | (np.bincount(gap, (_merit(rows, outputs) - _FILL) * rows.filled)[gap] > 0)
+    keep: Bools = ~rows.filled | (np.bincount(gap, (merit - _LIMITS.gap) * rows.filled)[gap] > 0)
     return keep
 
 
-def _merit(rows: FilledTracks, outputs: Float32s) -> Floats:
+def merit_of(rows: FilledTracks, outputs: Float32s) -> Floats:
     """Each row's expected IoU, as a share of what is usual here: small or noisy boxes are no less real."""
     expected = 1 / (1 + np.exp(-np.clip(outputs[:, 0].astype(np.float64), -30, 30)))
     merit: Floats = expected / np.median(expected[~rows.filled])

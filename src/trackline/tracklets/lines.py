@@ -8,6 +8,8 @@ from trackline.core.compiler.jit import kernel, routine
 from trackline.tracklets.table import Tracklets
 from trackline.types import Floats, Ints
 
+_DENSE_ROWS = 12
+
 
 class Window(NamedTuple):
     """Which rows a fit uses. A row `t` seconds away has its weight divided by ``(1 + (t / fade)**2) ** power``."""
@@ -66,9 +68,6 @@ def finite_difference(time: Floats | Ints, values: Floats, early: Ints, late: In
     """(K, C) change of (N, C) `values` per unit of time from the rows `early` to `late`; 0 where no time passes."""
     span = (time[late] - time[early])[:, None]
     return np.divide(values[late] - values[early], span, out=np.zeros((len(span), values.shape[1])), where=span > 0)
-
-
-_DENSE_ROWS = 12
 
 
 @kernel
