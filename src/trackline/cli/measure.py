@@ -37,7 +37,7 @@ def with_settings_file(options: dict[str, Any], *more: str) -> dict[str, Any]:
 
     shared = {name: options.pop(name, None) for name in ("scale", "unit", "fps")}
     chosen = gather_options(options.pop("config", None), shared)
-    names = [name for name in (*shared, "zones", "lines", "ground", *more) if hasattr(chosen, name)]
+    names = *shared, "zones", "lines", "ground", *more
     return options | {name: getattr(chosen, name) for name in chosen.given(*names)}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 import trackline.analysis.events.watch as watch
 from trackline.checks import Fps, Seconds, checked
+from trackline.core.compiler.jit import specialise
 from trackline.errors import InputError
 from trackline.ground import read_ground
 from trackline.io.inputs import as_rows
@@ -89,6 +90,7 @@ class Events:
         self._geometry = _geometry(self.places)
         self._tracks, self._sides = np.zeros(0, watch.TRACK), np.zeros((0, len(self.places)), watch.SIDE)
         self._make_room(32)
+        self._watch_frame = specialise(watch.watch_frame, *self._arrays, *_NO_ROWS, 0, 0.0, 0)
 
     def update(
         self, ids: Any, boxes: Any, *, classes: Any = None, time: float | None = None, frame: int | None = None
@@ -116,6 +118,7 @@ class Events:
             and 3 < boxes.shape[1] < 7
             and len(ids) == len(boxes)
             and boxes.flags.c_contiguous
+            and ids.flags.c_contiguous
         ):
             ids, boxes = ids_and_rows(ids, boxes, classes)
         frame = self._frame + 1 if frame is None else int(frame)
@@ -123,7 +126,7 @@ class Events:
         if not self._time <= time < math.inf:
             raise InputError(f"time is {time} after {self._time}: give frames in order, or call finish() first")
         self._frame, self._time = frame, time
-        while (count := watch.watch_frame(*self._arrays, ids, boxes, frame, time, 0)) < 0:
+        while (count := self._watch_frame(*self._arrays, ids, boxes, frame, time, 0)) < 0:
             self._make_room(len(ids))
         if not count:
             return []
@@ -155,7 +158,7 @@ class Events:
 
     def last_records(self) -> Records:
         """The `watch.EVENT` records of ending every track."""
-        watch.watch_frame(*self._arrays, *_NO_ROWS, self._frame, math.inf, 0)
+        self._watch_frame(*self._arrays, *_NO_ROWS, self._frame, math.inf, 0)
         self._frame, self._time = 0, -math.inf
         return self._taken()
 

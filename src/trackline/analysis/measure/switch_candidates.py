@@ -95,7 +95,10 @@ def _unsure_identities(paths: Paths, confidence: Floats, alternative: Ints) -> p
 
 
 def distinct(doubts: pl.DataFrame, count: int) -> list[dict[str, Any]]:
-    """The first `count` doubts that repeat no earlier one (a shared id at the same time), each with a `title`."""
+    """The first `count` doubts that repeat no earlier one (a shared id at the same time).
+
+    Each gets a `title`, and the `wording` that it was made from.
+    """
     chosen: list[dict[str, Any]] = []
     by_id: dict[int, list[tuple[int, int]]] = {}
     for moment in doubts.head(50 * count).iter_rows(named=True):
@@ -103,7 +106,7 @@ def distinct(doubts: pl.DataFrame, count: int) -> list[dict[str, Any]]:
         first, last = moment["first_frame"], moment["last_frame"]
         if len(chosen) < count and not any(a <= last and first <= b for span in spans for a, b in span):
             kind = "continued" if moment["kind"] == "ends" and moment["other_id"] is not None else moment["kind"]
-            chosen.append(moment | {"title": _TITLES[kind].format(**moment)})
+            chosen.append(moment | {"wording": _TITLES[kind], "title": _TITLES[kind].format(**moment)})
             for span in spans:
                 span.append((first, last))
     return chosen

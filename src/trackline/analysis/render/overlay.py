@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from trackline.analysis.events import Events, ids_and_rows
 from trackline.analysis.measure.live import LiveUnits
@@ -18,7 +17,7 @@ from trackline.ground import read_ground
 from trackline.indexing import expand, runs
 from trackline.io.inputs import six_columns
 from trackline.io.video import Frame
-from trackline.regions import Line, Lines, Region, Zones, anchor_points
+from trackline.regions import Line, Lines, Region, Zones, anchor_points, read_lines, read_regions
 from trackline.rle import Runs
 from trackline.tables import DEFAULT_FPS, Tracks
 from trackline.types import Floats, Image, Ints
@@ -95,18 +94,13 @@ class Overlay:
         self._names = dict(class_names if isinstance(class_names, Mapping) else enumerate(class_names))
         self._layer: Layer | None = None
         self._ids, self._times, self._points = np.empty(0, np.int64), np.empty(0), np.empty((0, 2))
+        zones, lines = read_regions(zones), read_lines(lines)
         self._events = Events(zones, lines, ground=self._ground, class_names=self._names) if zones or lines else None
         self._camera = None
         if style == "broadcast" and trail:
             from trackline.camera.optical_flow import CameraEstimator
 
             self._camera = CameraEstimator()
-
-    def draw(
-        self, picture: Frame | Image, time: float, ids: ArrayLike, boxes: ArrayLike, estimated: ArrayLike = False
-    ) -> None:
-        """`annotate`, with the time first."""
-        self.annotate(picture, ids, boxes, time=time)
 
     def annotate(self, picture: Frame | Image, tracks: Any, boxes: Any = None, *, time: float | None = None) -> None:
         """Draw the next frame's tracks on its picture, in place.
