@@ -66,6 +66,14 @@ def test_frames_between_detections_are_carried_and_marked(table, truth, offline,
     assert_allclose(tracks.box[4:], np.vstack([truth(frame) for frame in range(3, 41)]), atol=1e-9)
 
 
+@pytest.mark.parametrize("options", [{}, {"detect_every": 2}, {"detect_every": 2, "offline": True}, {"count": 2}])
+def test_keypoints_stay_with_their_rows_and_move_through_skipped_frames(table, options):
+    found = trackline.read_detections(table)
+    keypoints = np.dstack([found.box.reshape(-1, 2, 2), np.ones((len(found), 2))])
+    tracks = trackline.track(replace(found, extra={"keypoints": keypoints}), **BYTE, **options, start=3)
+    assert_allclose(tracks.keypoints[4:], keypoints[8:], atol=1e-6)
+
+
 def test_camera_motion_is_composed_over_skipped_frames():
     zoom, shift = [[2, 0, 0], [0, 2, 0]], [[1, 0, 5], [0, 1, 0]]
     camera = CameraMotion.of(range(2, 7), [zoom, zoom, shift, zoom, shift])

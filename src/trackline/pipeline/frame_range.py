@@ -128,15 +128,17 @@ def velocities(tracks: Tracks, rows: Ints, earlier: Tracks, earlier_rows: Ints) 
 
 
 def extrapolate(tracks: Tracks, velocity: Floats, frame: Ints, time: Floats, moved: Bools) -> Tracks:
-    """`tracks` with the `moved` rows carried to another frame and time. Sizes are held, since their change is noise."""
-    return replace(
-        tracks,
-        frame=frame,
-        time=time,
-        box=tracks.box + np.tile(velocity, 2) * (time - tracks.time)[:, None],
-        row=np.where(moved, -1, tracks.row),
-        source=np.where(moved, Source.PREDICTED, tracks.source).astype(np.int8),
-    )
+    """`tracks` with the `moved` rows carried to another frame and time, at (N, 2) pixels a second.
+
+    Sizes are held, since their change is noise. Keypoints and oriented boxes move along, and a mask is left empty.
+    """
+    from trackline.tracklets.interpolate import with_boxes
+
+    box = tracks.box + np.tile(velocity, 2) * (time - tracks.time)[:, None]
+    source = np.where(moved, Source.PREDICTED, tracks.source).astype(np.int8)
+    extra = tracks.extra | ({} if tracks.masks is None else {"mask": np.where(moved, "", tracks.masks)})
+    rows = np.where(moved, -1, tracks.row)
+    return with_boxes(replace(tracks, frame=frame, time=time, row=rows, source=source, extra=extra), box)
 
 
 def times_in(footage: Footage, frame: Ints) -> Floats:

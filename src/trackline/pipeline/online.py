@@ -61,7 +61,7 @@ class OnlinePipeline:
         else:
             assert self._analyser.detector is not None
             found = detect_frame(frame, self._analyser.detector)
-            columns["class_names"] = tuple(getattr(self._analyser.detector, "class_names", ()))
+            columns["class_names"] = found.class_names
         rows, boxes = found.rows, found.rows[:, :4].copy()
         if not self._plan.blob_ids:
             embeddings, camera = self._analyser.describe(frame, found)
