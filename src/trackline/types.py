@@ -19,6 +19,8 @@ Size = tuple[int, int]
 """Width and height in pixels."""
 Box = tuple[float, float, float, float]
 """x1, y1, x2, y2."""
+OrientedBox = tuple[float, float, float, float, float]
+"""Centre x, centre y, width, height, and the angle in radians from +x towards +y."""
 Affine = tuple[float, float, float, float, float, float]
 """A 2 x 3 affine map, row by row."""
 

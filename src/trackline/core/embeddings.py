@@ -52,6 +52,3 @@ def clear(embedding: Float32s) -> None:
     """Set an embedding to zero, which means unknown."""
     for k in range(len(embedding)):
         embedding[k] = 0.0
-
-
-forget = clear

@@ -3,7 +3,7 @@
 import math
 
 from trackline.core.compiler.jit import routine
-from trackline.types import Affine, Box, Floats
+from trackline.types import Affine, Box, Floats, OrientedBox
 
 
 @routine
@@ -74,3 +74,36 @@ def distance(a: Box, b: Box) -> float:
     """(|Δx1| + |Δx2|) / (sum of widths) + 2 (|Δy1| + |Δy2|) / (sum of heights). It is 0 for equal boxes."""
     across = (abs(a[0] - b[0]) + abs(a[2] - b[2])) / (a[2] - a[0] + b[2] - b[0])
     return across + 2.0 * (abs(a[1] - b[1]) + abs(a[3] - b[3])) / (a[3] - a[1] + b[3] - b[1])
+
+
+@routine
+def rotated_iou(a: OrientedBox, b: OrientedBox) -> float:
+    """The exact IoU of two oriented boxes.
+
+    In the axes of `a`, clamping the outline of `b` into `a` gives a curve whose area, ∮ x dy, is the intersection.
+    """
+    cos, sin, turn = math.cos(a[4]), math.sin(a[4]), b[4] - a[4]
+    x, y = cos * (b[0] - a[0]) + sin * (b[1] - a[1]), cos * (b[1] - a[1]) - sin * (b[0] - a[0])
+    cos, sin = math.cos(turn), math.sin(turn)
+    ux, uy, vx, vy = b[2] * cos, b[2] * sin, -b[3] * sin, b[3] * cos
+    x, y, shared = x - 0.5 * (ux + vx), y - 0.5 * (uy + vy), 0.0
+    for dx, dy in ((ux, uy), (vx, vy), (-ux, -uy), (-vx, -vy)):
+        y1, y2 = _clamp(y, 0.5 * a[3]), _clamp(y + dy, 0.5 * a[3])
+        if y1 != y2:
+            shared += (y2 - y1) * _mean_clamp(x + (y1 - y) / dy * dx, x + (y2 - y) / dy * dx, 0.5 * a[2])
+        x, y = x + dx, y + dy
+    return max(shared, 0.0) / (a[2] * a[3] + b[2] * b[3] - shared)
+
+
+@routine
+def _clamp(value: float, bound: float) -> float:
+    return min(max(value, -bound), bound)
+
+
+@routine
+def _mean_clamp(start: float, stop: float, bound: float) -> float:
+    """The mean of `_clamp` from `start` to `stop`."""
+    first, last = _clamp(start, bound), _clamp(stop, bound)
+    if abs(stop - start) < 1e-6 * bound:
+        return 0.5 * (first + last)
+    return (last * (stop - 0.5 * last) - first * (start - 0.5 * first)) / (stop - start)

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from trackline.core.compiler.jit import routine
 from trackline.types import Box, Float32s, Floats, Ints, Record, Records, layout
 
@@ -58,6 +61,23 @@ TRACE = layout(f8="x1 y1 x2 y2 belief", i8="serial")
 """For each input row: its track's corrected box, belief and serial number."""
 
 
+MASK_SIDE = 16
+
+
+class Payload(NamedTuple):
+    """What detections carry beside their boxes, by a detection's `row`. A kind that they lack has no rows."""
+
+    keypoints: Floats
+    """(rows, K, 3) x, y and confidence; NaN for a missing point."""
+    obb: Floats
+    """(rows, 5) oriented boxes: cx, cy, w, h and the angle in radians."""
+    masks: NDArray[np.uint8]
+    """(rows, MASK_SIDE, MASK_SIDE) a grid over each mask's own box: how full each cell is, from 0 to 4."""
+
+
+NO_PAYLOAD = Payload(np.zeros((0, 0, 3)), np.zeros((0, 5)), np.zeros((0, 0, 0), np.uint8))
+
+
 class Scene(NamedTuple):
     """All that the loop works on. The arrays are longer than needed; `state` holds the counts in use."""
 
@@ -77,6 +97,7 @@ class Scene(NamedTuple):
     """Working space for `find_overlaps`."""
     embeddings: Float32s
     """(rows, width) embeddings by a detection's `row`; empty if there are none."""
+    payload: Payload = NO_PAYLOAD
 
 
 class Workspace(NamedTuple):

@@ -1,69 +1,182 @@
-"""Turns what users pass to `update` into the arrays that the loop reads, or says what is wrong with it."""
+"""Turns what users pass to `update`, or what their detector returns, into arrays; or says what is wrong with it."""
 
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trackline.boxes import to_corners
+from trackline import rle
+from trackline.boxes import obb_hulls, pose_boxes, pose_size, to_corners
 from trackline.errors import InputError
+from trackline.io.results import Columns, columns_of, keypoints_of, numbers
 from trackline.types import Float32s, Floats
 
+ORIENTED = "cxcywhr"
+
 _SHAPES = "(N, 4), (N, 5) or (N, 6) for x1, y1, x2, y2[, score[, class]], or (N, 2) for points"
+_POSE_SIZE_RATE = 0.05  # the weight of the newest frame in the running size of a pose
 
 
-def numbers(value: Any, name: str, dtype: type = np.float64) -> Any:
-    """A C-contiguous array of anything array-like, including a tensor on a GPU or with a gradient."""
-    try:
-        if hasattr(value, "detach"):
-            value = value.detach().cpu()
-            value = (value.double() if hasattr(value, "double") else value).numpy()  # NumPy has no bfloat16
-        return np.asarray(value, dtype, order="C")
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{name} must be an array of numbers: {error}") from None
+class FrameRows(NamedTuple):
+    """One frame's detections."""
+
+    rows: Floats
+    """(N, 4 to 6) boxes, scores and classes. An oriented box is given as its upright hull, x1, y1, x2, y2."""
+    points: bool
+    """Whether the rows are points, which have x and y twice."""
+    extra: dict[str, NDArray[Any]]
+    """Keypoints, oriented boxes and masks, as in `Detections.extra`. A frame with no rows has none."""
+
+
+@dataclass
+class FrameReader:
+    """Reads the frames of one sequence."""
+
+    box_format: str = "xyxy"
+    class_names: list[str] = field(default_factory=list)
+    """Classes that come as text are numbered by their place in this list, which grows."""
+    pose_size: float = 0.0
+    """The usual extent of a pose so far. It is the least side of a box that is made from keypoints."""
+
+    def read(
+        self, detections: Any, scores: Any = None, classes: Any = None, keypoints: Any = None, masks: Any = None
+    ) -> FrameRows:
+        """Read one frame. The arguments are those of `Tracker.update`."""
+        given = {"scores": scores, "labels": classes, "keypoints": keypoints, "masks": masks}
+        found = self._columns(detections) | {name: value for name, value in given.items() if value is not None}
+        extra, boxes = _payloads(found), found.get("boxes")
+        if "obb" in extra:
+            has_area = (extra["obb"][:, 2:4] > 0).all(axis=1, keepdims=True)
+            with np.errstate(invalid="ignore"):
+                boxes = np.where(has_area, obb_hulls(extra["obb"]), np.nan)
+        elif boxes is None:
+            boxes = self._boxes_around(extra)
+        rows = _as_matrix(boxes, (2, 4, 5, 6), _SHAPES)
+        points, scores, labels = rows.shape[1] == 2, found.get("scores"), self._numbered(found.get("labels"))
+        if points or scores is not None or labels is not None:
+            rows = six_columns(np.tile(rows, 2) if points else rows)
+            for column, name, values in ((4, "scores", scores), (5, "classes", labels)):
+                if values is not None:
+                    rows[:, column] = _one_each(numbers(values, name).ravel(), name, len(rows))
+        for name, values in extra.items():
+            _one_each(values, "masks" if name == "mask" else name, len(rows))
+        return FrameRows(rows, points, extra if len(rows) else {})
+
+    def _columns(self, detections: Any) -> Columns:
+        if (found := columns_of(detections)) is not None:
+            if self.box_format not in ("xyxy", ORIENTED):
+                kind = type(detections).__name__
+                raise InputError(f"{kind} holds corners, so leave out box_format={self.box_format!r}")
+            return found
+        if self.box_format == ORIENTED and detections is not None:
+            rows = _as_matrix(
+                detections, (5, 6, 7), "(N, 5), (N, 6) or (N, 7) for cx, cy, w, h, angle[, score[, class]]"
+            )
+            return {"obb": rows[:, :5], **dict(zip(("scores", "labels"), rows[:, 5:].T))}
+        if hasattr(detections, "columns"):
+            return _by_name(detections, self.box_format)
+        return {"boxes": detections}
+
+    def _boxes_around(self, extra: dict[str, NDArray[Any]]) -> Floats:
+        """Boxes for masks or keypoints that came without any."""
+        if not extra:
+            raise InputError("detections is None: pass an empty list for a frame with no detections")
+        if self.box_format not in ("xyxy", ORIENTED):
+            raise InputError(f"no boxes were given, so leave out box_format={self.box_format!r}")
+        if "mask" in extra:
+            return rle.Runs.parse(extra["mask"]).boxes(extra["mask_size"][:, 0])
+        if (keypoints := extra["keypoints"]).shape[1] == 1:
+            return keypoints[:, 0, :2]
+        if size := pose_size(keypoints):
+            self.pose_size += (_POSE_SIZE_RATE if self.pose_size else 1.0) * (size - self.pose_size)
+        return pose_boxes(keypoints, self.pose_size)
+
+    def _numbered(self, labels: Any) -> Any:
+        if not (isinstance(labels, list | tuple) and labels and all(isinstance(label, str) for label in labels)):
+            return labels
+        if all(label.isdecimal() for label in labels):
+            return labels
+        self.class_names += [label for label in dict.fromkeys(labels) if label not in self.class_names]
+        return [self.class_names.index(label) for label in labels]
 
 
 def as_rows(detections: Any, scores: Any, classes: Any, box_format: str) -> tuple[Floats, bool]:
-    """(N, 4 to 6) rows, and whether they are points, which have x and y twice."""
-    if isinstance(detections, list) and len(detections) == 1 and hasattr(detections[0], "boxes"):
-        detections = detections[0]  # Ultralytics returns a list, with a result per image
-    detections = getattr(detections, "boxes", detections)
-    if detections is None:
-        raise InputError("detections is None: pass an empty list for a frame with no detections")
-    if hasattr(detections, "xyxy"):
-        if box_format != "xyxy":
-            raise InputError(f"{type(detections).__name__} holds corners, so leave out box_format={box_format!r}")
-        scores = _first(scores, getattr(detections, "confidence", None), getattr(detections, "conf", None))
-        classes = _first(classes, getattr(detections, "class_id", None), getattr(detections, "cls", None))
-        detections = detections.xyxy
-    elif hasattr(detections, "columns"):
-        detections, scores, classes = _by_name(detections, scores, classes, box_format)
-    rows = numbers(detections, "detections")
+    """(N, 4 to 6) rows, and whether they are points."""
+    return FrameReader(box_format).read(detections, scores, classes)[:2]
+
+
+def _as_matrix(detections: Any, widths: tuple[int, ...], wanted: str) -> Floats:
+    rows: Floats = numbers(detections, "detections")
     if rows.ndim in (1, 2) and len(rows) == 0:
-        rows = np.zeros((0, 4))
-    elif rows.ndim == 1:
-        rows = rows[None]
-    if rows.ndim != 2 or rows.shape[1] not in (2, 4, 5, 6):
-        raise InputError(f"detections has shape {rows.shape}: it must be {_SHAPES}")
-    points = rows.shape[1] == 2
-    if points or scores is not None or classes is not None:
-        rows = six_columns(np.tile(rows, 2) if points else rows)
-        for column, name, values in ((4, "scores", scores), (5, "classes", classes)):
-            if values is not None:
-                values = numbers(values, name).ravel()
-                if len(values) != len(rows):
-                    raise InputError(f"{name} has {len(values)} values for {len(rows)} detections: give one each")
-                rows[:, column] = values
-    return rows, points
+        return np.zeros((0, widths[1]))
+    rows = rows[None] if rows.ndim == 1 else rows
+    if rows.ndim != 2 or rows.shape[1] not in widths:
+        hint = ". Give poses as keypoints=, and masks as masks=" if rows.ndim == 3 else ""
+        raise InputError(f"detections has shape {rows.shape}: it must be {wanted}{hint}")
+    return rows
 
 
-def _by_name(frame: Any, scores: Any, classes: Any, box_format: str) -> tuple[Any, Any, Any]:
+def _one_each(values: NDArray[Any], name: str, count: int) -> NDArray[Any]:
+    if len(values) != count:
+        raise InputError(f"{name} has {len(values)} values for {count} detections: give one each")
+    return values
+
+
+def _payloads(found: Columns) -> dict[str, NDArray[Any]]:
+    extra = {}
+    if found.get("keypoints") is not None:
+        extra["keypoints"] = _as_keypoints(found["keypoints"])
+    if found.get("obb") is not None:
+        obb = numbers(found["obb"], "obb")
+        if obb.size and obb.shape[1:] != (5,):
+            raise InputError(f"obb has shape {obb.shape}: it must be (N, 5) for cx, cy, w, h and angle")
+        extra["obb"] = obb.reshape(-1, 5)
+    if found.get("masks") is not None:
+        extra["mask"], extra["mask_size"] = _encoded(found["masks"])
+    elif found.get("mask") is not None and found.get("mask_size") is not None:
+        extra["mask"] = np.asarray(found["mask"], object)
+        extra["mask_size"] = numbers(found["mask_size"], "mask_size", np.int64).reshape(-1, 2)
+    return extra
+
+
+def _as_keypoints(given: Any) -> Floats:
+    """(N, K, 3) x, y and confidence. A point that is not finite, or has a confidence of 0, becomes NaN."""
+    points = keypoints_of(given) if hasattr(given, "xy") else numbers(given, "keypoints")
+    if points.ndim and not len(points):
+        return np.zeros((0, 0, 3))
+    if points.ndim != 3 or points.shape[2] not in (2, 3) or not points.shape[1]:
+        raise InputError(f"keypoints has shape {points.shape}: it must be (N, K, 2), or (N, K, 3) with confidences")
+    full = np.ones((*points.shape[:2], 3))
+    full[:, :, : points.shape[2]] = points
+    full[~np.isfinite(full[:, :, :2]).all(axis=2) | (full[:, :, 2] == 0)] = np.nan
+    return full
+
+
+def _encoded(masks: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The RLE text and the size of each mask. A pixel is inside if its value is over one half."""
+    wanted = "masks must be (N, height, width), a picture of true and false for each detection"
+    if not np.iterable(masks):
+        raise InputError(wanted)
+    texts, sizes = [], []
+    for given in masks:
+        mask = numbers(given, "masks", None)
+        mask = mask[0] if mask.ndim == 3 and len(mask) == 1 else mask  # torchvision's are (N, 1, height, width)
+        if mask.ndim != 2 or mask.dtype.kind not in "biuf":
+            raise InputError(f"{wanted}, but one is {mask.dtype} of shape {mask.shape}")
+        texts += [*rle.encode([mask > 0.5 if mask.dtype.kind == "f" else mask])]
+        sizes.append(mask.shape)
+    return np.array(texts, object), np.array(sizes, np.int64).reshape(-1, 2)
+
+
+def _by_name(frame: Any, box_format: str) -> Columns:
     """A data frame's boxes, scores and classes. If its names say nothing, its columns count by position."""
     from trackline.io.tables.columns import name_roles
 
     shape, coordinates, roles = name_roles(names := tuple(frame.columns))
     # Beside x and y, a column with an unknown name may be a size.
     if not shape or (shape == "point" and 4 <= len(names) <= 6 and len(names) > 2 + len(roles)):
-        return frame, scores, classes
+        return {"boxes": frame}
     box = np.column_stack([numbers(frame[name], f"the column {name}") for name in coordinates])
     if shape == "corners" and box_format != "xyxy":
         raise InputError(f"the columns {', '.join(coordinates)} are corners, so leave out box_format={box_format!r}")
@@ -73,7 +186,7 @@ def _by_name(frame: Any, scores: Any, classes: Any, box_format: str) -> tuple[An
         unnamed = {role: name for role, name in zip(("score", "class"), names[4:]) if name not in roles.values()}
         roles = unnamed | roles
     score, label = (frame[roles[role]] if role in roles else None for role in ("score", "class"))
-    return box, _first(scores, score), _first(classes, label)
+    return {"boxes": box, "scores": score, "labels": label}
 
 
 def six_columns(rows: Floats) -> Floats:
@@ -99,9 +212,6 @@ def as_embeddings(given: Any, count: int, width: int) -> Float32s:
     return embeddings
 
 
-as_looks = as_embeddings
-
-
 def as_affine(camera_motion: Any) -> Floats:
     """The six numbers of a 2 x 3 affine map."""
     affine: Floats = numbers(camera_motion, "camera_motion")
@@ -121,7 +231,3 @@ def check_affines(affines: Floats) -> None:
             f"camera_motion {affines[~sound][0].tolist()} is not finite or collapses the picture: "
             "for no motion give [[1, 0, 0], [0, 1, 0]]"
         )
-
-
-def _first(*values: Any) -> Any:
-    return next((value for value in values if value is not None), None)

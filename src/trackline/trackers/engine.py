@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from trackline.core.compiler.gil_handoff import GIL_FLAG
 from trackline.core.compiler.jit import specialise
 from trackline.core.gating import SPACE_PER_ITEM
 from trackline.core.points import GAUGE, SAMPLES
-from trackline.core.scene import DETECTION, OFFER, STATE, STEP, TRACE, TRACK, Scene, Workspace
+from trackline.core.scene import DETECTION, NO_PAYLOAD, OFFER, STATE, STEP, TRACE, TRACK, Payload, Scene, Workspace
 from trackline.errors import InputError
 from trackline.trackers.settings import Settings
 from trackline.types import Float32s, Floats, Ints, Records
@@ -27,11 +27,20 @@ NO_EMBEDDINGS: Float32s = np.zeros((0, 0), np.float32)
 NO_TRACE: Records = np.zeros(0, TRACE)
 
 
+class ShapeLayout(NamedTuple):
+    """The arguments of `shape_fusion`, for the payloads seen so far."""
+
+    cost_per_nat: float = 0.0
+    keypoints: int = 0
+    mask_side: int = 0
+
+
 class Engine:
     """The arrays of one tracker, and the compiled loop for its parts."""
 
     def __init__(self, settings: Settings, fps: float, look_width: int = 0) -> None:
         self.look_width = look_width
+        self.shapes: ShapeLayout | None = None
         self.motion: Any
         self.matcher: Any
         self.motion, self.matcher = settings.parts(look_width)
@@ -62,18 +71,20 @@ class Engine:
         ids: Ints,
         trace: Records = NO_TRACE,
         embeddings: Float32s = NO_EMBEDDINGS,
-        on_offers: Callable[[], None] | None = None,
+        payload: Payload = NO_PAYLOAD,
+        on_offers: Callable[[Scene], None] | None = None,
     ) -> int:
         """Run the loop to the end of `steps`, or carry on a run that stopped. Arrays must be C-contiguous."""
         self.scene.rules["pause"] = on_offers is not None
+        plain = embeddings is NO_EMBEDDINGS and payload is NO_PAYLOAD
         try:
             while True:
-                scene = self.scene if embeddings is NO_EMBEDDINGS else self.scene._replace(embeddings=embeddings)
+                scene = self.scene if plain else self.scene._replace(embeddings=embeddings, payload=payload)
                 outcome = self.entry(scene, self.workspace, self.motion, self.matcher, rows, steps, ids, trace)
                 if outcome == loop.NEEDS_ROOM:
                     self._make_room()
                 elif outcome == loop.PAUSED and on_offers:
-                    on_offers()
+                    on_offers(scene)
                 else:
                     return outcome
         except BaseException:
@@ -93,21 +104,27 @@ class Engine:
             return grown.get(id(array), array)
 
         self.motion, self.matcher = _mapped(self.motion, fitted), _mapped(self.matcher, fitted)
-        columns = {name: _resized(getattr(scene, name), objects) for name in ("tracks", "detections", "boxes", "areas")}
+        names = "tracks", "detections", "boxes", "areas"
+        columns: dict[str, Any] = {name: _resized(getattr(scene, name), objects) for name in names}
         columns["tracks"]["slot"][before:] = np.arange(before, objects)
         columns["cells"] = np.zeros(SPACE_PER_ITEM * (objects + 1), np.int64)
         self.scene = scene._replace(**columns, pairs=np.zeros(pairs, PAIR), offers=np.zeros(2 * pairs, OFFER))
         self.workspace = Workspace(np.zeros(2 * pairs, PAIR), np.zeros(objects, NODE), GIL_FLAG)
 
-    def add_embeddings(self, settings: Settings, width: int) -> None:
-        """Change to the matcher for embeddings of this width. What the two have in common carries over."""
-        kept = dict(_kept(self.matcher))
+    def change_matcher(self, settings: Settings, look_width: int, shapes: ShapeLayout | None) -> None:
+        """Change to the matcher for these embeddings and shapes. What the two have in common carries over."""
+        kept, matcher = dict(_kept(self.matcher)), settings.matcher(look_width)
+        if shapes:
+            from trackline.core.matching.shape_fusion import shape_fusion
+
+            matcher = shape_fusion(matcher, *shapes)
 
         def carried(name: str, array: NDArray[Any]) -> NDArray[Any]:
             old = kept.get(name, array)
             return old if (old.dtype, old.shape[1:]) == (array.dtype, array.shape[1:]) else array
 
-        self.matcher, self.look_width, self.entry = _mapped(settings.matcher(width), carried), width, self._first_call
+        self.matcher, self.entry = _mapped(matcher, carried), self._first_call
+        self.look_width, self.shapes = look_width, shapes
         self.reserve(0)
 
     @contextmanager

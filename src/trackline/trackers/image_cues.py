@@ -24,7 +24,7 @@ class ImageCues:
     ) -> tuple[Floats | None, Float32s]:
         """The frame's camera motion and embeddings: the given ones, or else those that the image yields."""
         picture = _as_image(image)
-        layout = "xyxy" if points else self._settings.box_format
+        layout = "xyxy" if points else self._settings.row_format
         boxes = rows[:, :4] if layout == "xyxy" else to_corners(rows, centred=layout == "cxcywh")
         if affine is None and self._settings.uses_camera:
             affine = self._estimator()(picture, boxes).ravel()

@@ -1,7 +1,7 @@
 """A tracker as a header and arrays, for files and for pickling."""
 
 from copy import copy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -10,7 +10,7 @@ from trackline.core.scene import DELETED
 from trackline.errors import InputError
 from trackline.io.archive import Arrays, Header, damaged
 from trackline.trackers.clock import Clock
-from trackline.trackers.engine import Engine
+from trackline.trackers.engine import Engine, ShapeLayout
 from trackline.trackers.views import Cost
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ def capture(tracker: "Tracker") -> tuple[Header, Arrays]:
         "clock": tracker.clock._asdict(),
         "points": tracker.points,
         "look_width": tracker.engine.look_width,
+        "shapes": tracker.engine.shapes,
+        "reader": asdict(tracker.reader),
         "has_cost": tracker.cost is not None,
     }
     return header, {
@@ -54,6 +56,9 @@ def restore(kind: type[T], header: Header, arrays: Arrays, cost: Cost | None, or
         tracker = kind(header["preset"], cost=cost, **header["settings"])
         tracker.clock, tracker.points = Clock(**header["clock"]), header["points"]
         tracker.engine = Engine(tracker.settings, tracker.clock.fps, header["look_width"])
+        if shapes := header.get("shapes"):
+            tracker.engine.change_matcher(tracker.settings, header["look_width"], ShapeLayout(*shapes))
+        tracker.reader = replace(tracker.reader, **header.get("reader", {}))
         tracker.engine.reserve(len(arrays["tracks"]))
         for name, array in tracker.engine.stored():
             if (arrays[name].dtype, arrays[name].shape) != (array.dtype, array.shape):

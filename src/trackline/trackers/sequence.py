@@ -14,6 +14,7 @@ from trackline.progress import progress
 from trackline.tables import Detections, Evidence, Source, Tracks
 from trackline.trackers.clock import Clock, frame_intervals
 from trackline.trackers.engine import NO_EMBEDDINGS
+from trackline.trackers.payloads import payload_of
 from trackline.trackers.tracker import Tracker
 from trackline.trackers.views import columns
 from trackline.types import Float32s, Floats, Ints, Records
@@ -55,7 +56,7 @@ def track_detections(
     )
     reported = np.flatnonzero(ids > 0)
     picked = detections.take(order[reported])
-    if (boxes or tracker.settings.boxes) == "filtered":
+    if (boxes or ("detected" if detections.obb is not None else tracker.settings.boxes)) == "filtered":
         box = columns(trace[reported], "x1", "y1", "x2", "y2")
         picked = replace(picked, box=as_points(box) if detections.points else box)
     shared = {field.name: getattr(picked, field.name) for field in fields(Detections)}
@@ -73,6 +74,9 @@ def run_sequence(
     order = np.argsort(detections.frame, kind="stable")
     rows = np.column_stack([detections.box, detections.score, detections.class_id])[order]
     embeddings = NO_EMBEDDINGS if embeddings is None else embeddings[order]
+    shapes = {"keypoints": detections.keypoints, "obb": detections.obb, "mask": detections.masks}
+    shapes["mask_size"] = None if detections.masks is None else detections.extra["mask_size"]
+    payload = payload_of({name: column[order] for name, column in shapes.items() if column is not None})
     frames, steps = _schedule(detections.frame[order], detections.time[order], detections.footage.fps, tracker)
     if camera_motion is not None:
         _add_camera(frames, steps, *camera_motion)
@@ -81,7 +85,7 @@ def run_sequence(
     tracker.engine.scene.rules["box_format"] = CORNERS  # a table's boxes are corners, whatever `update` is given
     try:
         for part in progress(np.split(steps, cuts), "Tracking", len(cuts) + 1):
-            tracker.run(rows, part, ids, points=detections.points, embeddings=embeddings, trace=trace)
+            tracker.run(rows, part, ids, points=detections.points, embeddings=embeddings, payload=payload, trace=trace)
     finally:
         tracker.engine.scene.rules[:] = tracker.settings.rules(tracker.clock.fps)
     return frames, steps, order, ids, trace

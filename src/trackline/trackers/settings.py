@@ -9,7 +9,7 @@ from trackline.core.interfaces import Matcher, Motion
 from trackline.core.scene import RULES
 from trackline.types import Float32s, Records, record
 
-BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "cxcywhr"]
 PEERS_NAMES = {
     **dict.fromkeys(("max_age", "track_buffer", "lost_track_buffer"), "retention_frames"),
     **dict.fromkeys(("min_hits", "n_init"), "confirm_frames"),
@@ -30,7 +30,7 @@ class Settings:
     fps: Fps | None = None
     """Frames per second. Left out, it follows the `time` given to `update`, and is 30 without."""
     box_format: BoxFormat = "xyxy"
-    """The layout of the boxes given to `update`."""
+    """The layout of the boxes given to `update`. "cxcywhr" is oriented: centre, size and angle in radians."""
     min_score: Score = 0.1
     """Detections that score less are ignored."""
     start_score: Score = 0.5
@@ -51,8 +51,12 @@ class Settings:
     """Pixels per second. No track takes a detection that it could reach only by going faster."""
     point_size: Positive | None = None
     """Pixels. Points are tracked as squares of this side; left out, it follows their motion and spacing."""
+    use_shapes: bool | None = None
+    """Whether oriented boxes, keypoints and masks help the association. Left out, only oriented boxes do."""
 
     name: ClassVar[str]
+    cost_per_nat: ClassVar[float] = 0.05
+    """What one nat of evidence from shapes takes off a pair's cost. The default suits a cost of 1 - IoU."""
     boxes: ClassVar[Literal["detected", "filtered"]] = "filtered"
     """The coordinates that a sequence's result has by default."""
     uses_camera: ClassVar[bool] = False
@@ -78,6 +82,11 @@ class Settings:
         check_names(cls, given, f"{cls.name} setting", PEERS_NAMES)
         seconds: dict[str, Any] = {"retention_frames": None} if "retention" in given else {}
         return cls(**(seconds | dict(given)))
+
+    @property
+    def row_format(self) -> str:
+        """The layout of the rows that the loop reads. Oriented boxes reach it as the corners of their hulls."""
+        return "xyxy" if self.box_format == "cxcywhr" else self.box_format
 
     def own_motion(self) -> Motion:
         """The motion model of the method as published."""
@@ -110,7 +119,7 @@ class Settings:
         return record(
             RULES,
             fps=fps,
-            box_format=get_args(BoxFormat).index(self.box_format),
+            box_format=get_args(BoxFormat).index(self.row_format),
             min_score=min(self.min_score, self.start_score),
             start_score=self.start_score,
             confirm_frames=self.confirm_frames,

@@ -3,7 +3,9 @@
 import threading
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,16 +13,17 @@ import numpy as np
 from trackline.checks import checked
 from trackline.core import loop
 from trackline.core.points import size_points
-from trackline.core.scene import STEP
+from trackline.core.scene import NO_PAYLOAD, STEP, Payload
 from trackline.errors import InputError
 from trackline.io.archive import read_archive, write_archive
-from trackline.io.inputs import as_affine, as_embeddings, as_rows
+from trackline.io.inputs import ORIENTED, FrameReader, FrameRows, as_affine, as_embeddings
 from trackline.io.output import PathLike
 from trackline.tables import DEFAULT_FPS
 from trackline.trackers import saving
 from trackline.trackers.clock import Clock
-from trackline.trackers.engine import MAX_DETECTIONS, NO_EMBEDDINGS, NO_TRACE, Engine
+from trackline.trackers.engine import MAX_DETECTIONS, NO_EMBEDDINGS, NO_TRACE, Engine, ShapeLayout
 from trackline.trackers.image_cues import ImageCues
+from trackline.trackers.payloads import payload_of
 from trackline.trackers.presets import find_preset
 from trackline.trackers.settings import Settings
 from trackline.trackers.views import Cost, LiveTracks, apply_cost, live_tracks
@@ -62,6 +65,7 @@ class Tracker:
             self.clock = Clock(self.settings.fps or DEFAULT_FPS, self.settings.fps is not None)
             self.engine = Engine(self.settings, self.clock.fps)
             self.image_cues = ImageCues(self.settings)
+            self.reader = FrameReader(self.settings.box_format)
             self.points: bool | None = None
             self._step = record(STEP, frames=1, stop=_ALL_ROWS)
             self._frames = self._step["frames"]
@@ -70,7 +74,7 @@ class Tracker:
 
     def update(
         self,
-        detections: Any,
+        detections: Any = None,
         *,
         scores: Any = None,
         classes: Any = None,
@@ -78,6 +82,8 @@ class Tracker:
         image: Any = None,
         embeddings: Any = None,
         camera_motion: Any = None,
+        keypoints: Any = None,
+        masks: Any = None,
     ) -> Ints:
         """Track one frame. Call it for every frame, with or without detections.
 
@@ -85,7 +91,8 @@ class Tracker:
         ----------
         detections
             (N, 4), (N, 5) or (N, 6) x1, y1, x2, y2[, score[, class]], or (N, 2) points, as anything array-like;
-            or a `supervision.Detections`, or an Ultralytics result. It is not changed.
+            or a result of Ultralytics, supervision, torchvision or Transformers, with its keypoints, masks or oriented
+            boxes. With ``box_format="cxcywhr"``: cx, cy, w, h, angle[, score[, class]]. It is not changed.
         scores, classes
             (N,) each, if they are not among the columns.
         time
@@ -96,6 +103,10 @@ class Tracker:
             (N, E) appearance vectors.
         camera_motion
             2 x 3 affine motion of the picture from the previous frame to this one.
+        keypoints
+            (N, K, 2) x, y, or (N, K, 3) with a confidence. NaN, or a confidence of 0, marks a missing point.
+        masks
+            (N, height, width) segmentation masks. With keypoints or masks, `detections` may be left out.
 
         Returns
         -------
@@ -104,14 +115,15 @@ class Tracker:
         with self._lock:
             if not (
                 self._plain
-                and scores is classes is image is embeddings is camera_motion is self.cost is None
+                and scores is classes is image is embeddings is camera_motion is keypoints is masks is self.cost is None
                 and type(detections) is np.ndarray
                 and detections.ndim == 2
                 and 3 < detections.shape[1] < 7
                 and detections.dtype.kind == "f"
                 and len(detections) <= MAX_DETECTIONS
             ):
-                return self._update(detections, scores, classes, time, image, embeddings, camera_motion)
+                frame = self.reader.read(detections, scores, classes, keypoints, masks)
+                return self._update(frame, time, image, embeddings, camera_motion)
             # The usual call needs no preparation, which would take longer than tracking a small frame.
             if time is not None or self.clock.time is not None:
                 clock, self._frames[0] = self.clock.tick(time)
@@ -125,11 +137,24 @@ class Tracker:
                 self._explain(engine.run(rows, self._step, ids) if outcome == loop.NEEDS_ROOM else outcome, rows, 3)
             return ids
 
+    def update_with_detections(self, detections: Any, **options: Any) -> Any:
+        """Track one frame of `supervision.Detections`, as supervision's own trackers do.
+
+        Returns a copy of the detections that have an id, with `tracker_id` set and all their other fields.
+        `options` are the keyword arguments of `update`.
+        """
+        if not hasattr(detections, "tracker_id"):
+            raise InputError(f"detections must be supervision.Detections, not {type(detections).__name__}: use update")
+        ids = self.update(detections, **options)
+        tracked = copy(detections[ids > 0])
+        tracked.tracker_id = ids[ids > 0]
+        return tracked
+
     @property
     def tracks(self) -> LiveTracks:
         """Every live track, including the lost ones with their predicted boxes."""
         with self._lock:
-            return live_tracks(self.engine.tracks, self.engine.scene.detections["row"], points=bool(self.points))
+            return live_tracks(self.engine, points=bool(self.points))
 
     @checked
     def save(self, path: PathLike) -> None:
@@ -158,6 +183,7 @@ class Tracker:
         *,
         points: bool,
         embeddings: Float32s = NO_EMBEDDINGS,
+        payload: Payload = NO_PAYLOAD,
         trace: Records = NO_TRACE,
     ) -> None:
         """Run prepared frames through the loop: the low-level call behind `update` and `trackline.track`."""
@@ -166,18 +192,21 @@ class Tracker:
                 had, has = ("points", "boxes") if self.points else ("boxes", "points")
                 raise InputError(f"this tracker has been given {had}, and now {has}: keep to one, or call reset()")
             self.settings.check_embeddings(len(rows), embeddings)
-            if embeddings.shape[1] not in (0, self.engine.look_width):
-                self.engine.add_embeddings(self.settings, embeddings.shape[1])
+            wanted = embeddings.shape[1] or self.engine.look_width, self._shapes_for(payload)
+            if wanted != (self.engine.look_width, self.engine.shapes):
+                self.engine.change_matcher(self.settings, *wanted)
             engine, cost, points = self.engine, self.cost, points if len(rows) else bool(self.points)
             if points and self.settings.point_size:
                 steps["point_size"] = self.settings.point_size
             elif points:
                 size_points(engine.gauge, engine.samples, rows, steps)
             if cost is None:
-                outcome = engine.run(rows, steps, ids, trace, embeddings)
+                outcome = engine.run(rows, steps, ids, trace, embeddings, payload)
             else:
                 with engine.undone_on_error():
-                    outcome = engine.run(rows, steps, ids, trace, embeddings, lambda: apply_cost(cost, engine.scene))
+                    outcome = engine.run(
+                        rows, steps, ids, trace, embeddings, payload, partial(apply_cost, cost, engine)
+                    )
             self.points = points if len(rows) else self.points
             self._explain(outcome, rows, 5)
 
@@ -187,10 +216,23 @@ class Tracker:
             self.engine.scene.rules[:] = self.settings.rules(clock.fps)
         self.clock = clock
 
-    def _update(
-        self, detections: Any, scores: Any, classes: Any, time: Any, image: Any, embeddings: Any, camera_motion: Any
-    ) -> Ints:
-        rows, points = as_rows(detections, scores, classes, self.settings.box_format)
+    def _shapes_for(self, payload: Payload) -> ShapeLayout | None:
+        """The shapes that the matcher must keep: for its own use, or for the user's `cost`."""
+        if payload is NO_PAYLOAD:
+            return self.engine.shapes
+        known, keypoints, use = (
+            self.engine.shapes or ShapeLayout(),
+            payload.keypoints.shape[1],
+            self.settings.use_shapes,
+        )
+        if known.keypoints and keypoints not in (0, known.keypoints):
+            raise InputError(f"poses have {keypoints} keypoints, but had {known.keypoints}: keep one model, or reset()")
+        weight = self.settings.cost_per_nat if use or (use is None and len(payload.obb)) else known.cost_per_nat
+        shapes = ShapeLayout(weight, keypoints or known.keypoints, payload.masks.shape[1] or known.mask_side)
+        return shapes if weight or self.cost or self.engine.shapes else None
+
+    def _update(self, frame: FrameRows, time: Any, image: Any, embeddings: Any, camera_motion: Any) -> Ints:
+        rows, points, payload = frame.rows, frame.points, payload_of(frame.extra)
         before, (clock, frames) = self.clock, self.clock.tick(time)
         affine = None if camera_motion is None else as_affine(camera_motion)
         width = self.engine.look_width
@@ -202,11 +244,11 @@ class Tracker:
         ids = np.empty(len(rows), np.int64)
         self.set_clock(clock)
         try:
-            self.run(rows, step, ids, points=points, embeddings=embeddings)
+            self.run(rows, step, ids, points=points, embeddings=embeddings, payload=payload)
         except BaseException:
             self.set_clock(before)
             raise
-        self._plain = self.points is False and not self.engine.look_width
+        self._plain = self.points is False and not self.engine.look_width and self.settings.box_format != ORIENTED
         return ids
 
     def _explain(self, outcome: int, rows: Floats, depth: int) -> None:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trackline.boxes import as_points
+from trackline.boxes import as_points, centres
 from trackline.core.scene import Scene
 from trackline.errors import InputError
-from trackline.io.inputs import numbers
+from trackline.io.results import numbers
+from trackline.trackers.engine import Engine
 from trackline.types import Bools, Floats, Ints, Records
 
 _STATUS = np.array(["tentative", "confirmed", "lost"])
@@ -46,6 +48,10 @@ class LiveTracks:
     """The class of most of its detections, if one has the majority; -1 without classes."""
     row: Ints
     """Its row among the last frame's detections, or -1."""
+    obb: Floats | None = None
+    """(N, 5) cx, cy, w, h and angle, if the tracker uses oriented boxes."""
+    keypoints: Floats | None = None
+    """(N, K, 3) the last seen x, y and confidence of each point, moved along with the box, if it uses keypoints."""
 
     def __len__(self) -> int:
         return len(self.id)
@@ -72,6 +78,18 @@ class Pairs:
     """What the preset itself would charge."""
     limit: Floats
     """A pair can match only if it costs less than this."""
+    obb: Floats | None = None
+    """(N, 5) the detection's oriented box. This and the fields below are None if the frame has no such shapes."""
+    track_obb: Floats | None = None
+    """(N, 5) the track's, at its predicted place."""
+    keypoints: Floats | None = None
+    """(N, K, 3) the detection's x, y and confidence; NaN for a missing point."""
+    track_keypoints: Floats | None = None
+    """(N, K, 3) the track's last, moved to its predicted place."""
+    mask: Floats | None = None
+    """(N, 16, 16) the detection's mask, as a grid over its box: the share of each cell that it fills."""
+    track_mask: Floats | None = None
+    """(N, 16, 16) the track's last."""
 
     def __len__(self) -> int:
         return len(self.id)
@@ -80,9 +98,13 @@ class Pairs:
 Cost = Callable[[Pairs], ArrayLike]
 
 
-def live_tracks(tracks: Records, rows: Ints, *, points: bool) -> LiveTracks:
-    """The view of these track records. `rows` holds the input row of each of the frame's detections."""
-    tracks = tracks.take(tracks["serial"].argsort())
+def live_tracks(engine: Engine, *, points: bool) -> LiveTracks:
+    """The view of an engine's tracks."""
+    tracks, rows = engine.tracks.take(engine.tracks["serial"].argsort()), engine.scene.detections["row"]
+    shapes: dict[str, Any] = {}
+    if engine.shapes:
+        shapes["obb"] = _track_obb(engine, tracks) if engine.matcher.shapes.per_track_shape["obb_hits"].any() else None
+        shapes["keypoints"] = _track_keypoints(engine, tracks) if engine.shapes.keypoints else None
     box = columns(tracks, *_BOX)
     return LiveTracks(
         id=_ids(tracks),
@@ -93,17 +115,28 @@ def live_tracks(tracks: Records, rows: Ints, *, points: bool) -> LiveTracks:
         status=_STATUS[tracks["status"]],
         row=np.where(tracks["match"] < 0, -1, rows[tracks["match"]]),
         **{name: tracks[name] for name in ("serial", "hits", "misses", "score", "belief", "class_id")},
+        **shapes,
     )
 
 
-def apply_cost(cost: Cost, scene: Scene) -> None:
+def apply_cost(cost: Cost, engine: Engine, scene: Scene) -> None:
     """Replace the costs of the scene's offers by the user's."""
     offers = scene.offers[: scene.state[0]["offers"]]
     if not len(offers):
         return
     tracks, detections = scene.tracks[offers["row"]], offers["column"]
     rows, boxes = scene.detections["row"][detections], scene.boxes[detections]
-    pairs = Pairs(_ids(tracks), rows, columns(tracks, *_BOX), boxes, offers["cost"].copy(), offers["limit"].copy())
+    payload = scene.payload
+    shapes: dict[str, Floats] = {}
+    if len(payload.obb):
+        shapes |= {"obb": payload.obb[rows], "track_obb": _track_obb(engine, tracks)}
+    if len(payload.keypoints):
+        shapes |= {"keypoints": payload.keypoints[rows], "track_keypoints": _track_keypoints(engine, tracks)}
+    if len(payload.masks):
+        known = engine.matcher.shapes.per_track_mask[tracks["slot"]]
+        shapes |= {"mask": payload.masks[rows] / 4, "track_mask": known / 4}
+    own = offers["cost"].copy(), offers["limit"].copy()
+    pairs = Pairs(_ids(tracks), rows, columns(tracks, *_BOX), boxes, *own, **shapes)
     costs = numbers(cost(pairs), "the result of cost")
     if costs.shape != offers.shape:
         raise InputError(f"cost returned shape {costs.shape} for {len(offers)} pairs: return one number per pair")
@@ -116,6 +149,20 @@ def columns(records: Records, *names: str) -> Floats:
     for place, name in enumerate(names):
         result[:, place] = records[name]
     return result
+
+
+def _track_obb(engine: Engine, tracks: Records) -> Floats:
+    shape = engine.matcher.shapes.per_track_shape[tracks["slot"]]
+    obb = np.hstack([centres(columns(tracks, *_BOX)), columns(shape, "length", "width", "angle")])
+    return np.where(shape["obb_hits"][:, None] > 0, obb, np.nan)
+
+
+def _track_keypoints(engine: Engine, tracks: Records) -> Floats:
+    shapes, last = engine.matcher.shapes, columns(tracks, "last_x1", "last_y1", "last_x2", "last_y2")
+    points: Floats = shapes.per_track_keypoints[tracks["slot"]]
+    points[:, :, :2] += centres(np.where(tracks["match"][:, None] < 0, columns(tracks, *_BOX), last))[:, None]
+    points[(points[:, :, 2] == 0) | (shapes.per_track_shape["pose_hits"][tracks["slot"], None] == 0)] = np.nan
+    return points
 
 
 def _ids(tracks: Records) -> Ints:

@@ -143,7 +143,8 @@ def _interrupts_kept() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    usual, dropped = sys.unraisablehook, []
+    usual = sys.unraisablehook
+    dropped: list[Any] = []
 
     def keep(event: Any) -> None:
         (usual if isinstance(event.exc_value, Exception) else dropped.append)(event)

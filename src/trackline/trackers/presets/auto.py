@@ -34,12 +34,14 @@ class Auto(Settings):
     start_score: Score = 0.25
     retention: Seconds = 2.0
     follow_shift: bool = True
+    use_shapes: bool | None = True
     min_belief: Share = 0.55
     """A detection gets its track's id only if it is believed this much. Lower it to report more; 0 reports all."""
     weights: str = "default"
     """A file from ``trackline train association``, or "open" for those fitted on no non-commercial data."""
 
     name = "auto"
+    cost_per_nat = 1.0
     uses_camera = True
     search = {"start_score": (0.1, 0.9), "min_belief": (0.2, 0.85), "retention": (0.5, 5.0), "confirm_frames": (0, 3)}
     life = {"tentative_frames": 2}

@@ -26,6 +26,7 @@ class Gnn(Settings):
     """The standard deviation of the change in velocity per frame, as a share of the size. Raise it for sharp turns."""
 
     name = "gnn"
+    cost_per_nat = 2.0
     search = {"start_score": (0.1, 0.9), "jitter": (0.02, 0.4), "agility": (0.002, 0.3), "retention": (0.1, 3.0)}
 
     def own_motion(self) -> Motion:

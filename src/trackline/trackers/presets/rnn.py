@@ -38,6 +38,7 @@ class Rnn(Settings):
     """A file from ``trackline train rnn``, in place of the shipped weights."""
 
     name = "rnn"
+    cost_per_nat = 0.3
     search = {"start_score": (0.1, 0.95), "birth": (0.3, 0.98), "death": (0.01, 0.5), "max_cost": (-4.0, 6.0)}
     life = {"tentative_frames": math.inf}
 

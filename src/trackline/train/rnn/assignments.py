@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from trackline.core.compiler.jit import lean_kernel
 from trackline.core.matching.rnn.lstm import SLOT_FEATURES, WALK, fill_window, is_alone, order_tracks
-from trackline.core.scene import STEP
+from trackline.core.scene import STEP, Scene
 from trackline.core.table_matching import best_matches
 from trackline.io.output import PathLike
 from trackline.trackers.engine import Engine
@@ -35,9 +35,9 @@ def log_offers(statistics: MotionStatistics, rng: Generator, scenes: int, weight
     settings, used = Rnn.of({"association": "hungarian", "weights": weights}), 0
     logged: list[Records] = []
 
-    def log() -> None:
+    def log(scene: Scene) -> None:
         nonlocal used
-        offers = engine.scene.offers[: engine.state["offers"]].copy()
+        offers = scene.offers[: engine.state["offers"]].copy()
         offers["row"] += used
         offers["column"] += used
         used += max(engine.state["tracks"], engine.state["detections"])
