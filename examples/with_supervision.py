@@ -9,7 +9,6 @@ def annotate(frames, fps=30):
     """Yield a labelled picture and the tracked detections for each (image, `sv.Detections`)."""
     tracker, boxes, labels = trackline.Tracker(fps=fps), sv.BoxAnnotator(), sv.LabelAnnotator()
     for image, detections in frames:
-        detections.tracker_id = tracker.update(detections)
-        tracked = detections[detections.tracker_id > 0]
+        tracked = tracker.update_with_detections(detections)
         picture = boxes.annotate(image.copy(), tracked)
         yield labels.annotate(picture, tracked, [f"#{id}" for id in tracked.tracker_id]), tracked

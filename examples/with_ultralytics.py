@@ -1,21 +1,23 @@
-"""Track an Ultralytics model's results: ``python with_ultralytics.py MODEL VIDEO``."""
+"""Make an Ultralytics model's own ``track`` use trackline: ``python with_ultralytics.py MODEL VIDEO``.
+
+It works for models that detect, segment, or find poses or oriented boxes.
+"""
 
 import sys
 
 from ultralytics import YOLO
 
-import trackline
+from trackline.trackers.ultralytics import attach
 
 
-def follow(results, fps=30):
-    """Yield each frame's objects as (id, class name, box)."""
-    tracker = trackline.Tracker(fps=fps)
-    for result in results:
-        rows = zip(tracker.update(result).tolist(), result.boxes.cls.tolist(), result.boxes.xyxy.tolist())
-        yield [(id, result.names[int(label)], box) for id, label, box in rows if id > 0]
+def follow(model, source):
+    """Yield each frame's objects as (id, class name)."""
+    attach(model)
+    for result in model.track(source, stream=True, persist=True, verbose=False):
+        found = result.obb if result.boxes is None else result.boxes
+        yield [(int(id), result.names[int(label)]) for id, label in zip(found.id, found.cls)]
 
 
 if __name__ == "__main__":
-    # Low-scoring boxes keep a track alive through occlusions, so ask for them too.
-    for objects in follow(YOLO(sys.argv[1]).predict(sys.argv[2], conf=0.1, stream=True, verbose=False)):
+    for objects in follow(YOLO(sys.argv[1]), sys.argv[2]):
         print(objects)
