@@ -70,7 +70,7 @@ def _is_one_frame_each(path: Path, pts: Ints) -> bool:
     if len(steps) and np.ptp(steps) > steps.min() // 8:
         return False
     try:
-        return [native.pts for native in islice(decode(path, threaded=False), 3)] == pts[:3].tolist()
+        return bool([native.pts for native in islice(decode(path, threaded=False), 3)] == pts[:3].tolist())
     except DamageError:
         return False
 
