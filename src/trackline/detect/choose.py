@@ -14,6 +14,7 @@ from trackline.detect.class_names import names_of
 from trackline.detect.found import Detector, FrameDetections, run_detector
 from trackline.detect.neural.models import Model, ModelUnavailableError, find_model, load_once
 from trackline.errors import InputError, require, unknown
+from trackline.io.inputs import FrameReader
 from trackline.io.kinds import split_model_name
 from trackline.io.output import PathLike
 from trackline.types import Floats, Image
@@ -98,15 +99,17 @@ class _Filtered:
     """A detector that keeps only some classes and scores."""
 
     def __init__(self, detector: Detector, classes: str | Iterable[str | int] | None, min_score: float) -> None:
-        self._detector, self._min_score = detector, min_score
+        self._detector, self._min_score, self._reader = detector, min_score, FrameReader()
         self.class_names, self.thread_safe = names_of(detector), getattr(detector, "thread_safe", False)
         self._classes = None if classes is None else class_numbers(classes, self.class_names)
 
     def __call__(self, image: Image) -> Floats:
-        return self._kept(run_detector(lambda image: self._detector(image), image)).rows  # with no work for payloads
+        return self._kept(
+            run_detector(lambda image: self._detector(image), image, self._reader)
+        ).rows  # skips the payloads
 
     def with_payloads(self, image: Image) -> FrameDetections:
-        return self._kept(run_detector(self._detector, image))
+        return self._kept(run_detector(self._detector, image, self._reader))
 
     def _kept(self, found: FrameDetections) -> FrameDetections:
         rows = found.rows

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from trackline import rle
 from trackline.detect.class_names import Names, names_of
-from trackline.io.inputs import as_rows, six_columns
+from trackline.io.inputs import FrameReader, six_columns
 from trackline.types import Floats, Image, Size
 
 Detector = Callable[[Image], Any]
@@ -57,14 +57,14 @@ class FrameDetections:
         return replace(self, rows=rows, extra=extra)
 
 
-def run_detector(detector: Detector, image: Image, **options: Any) -> FrameDetections:
-    """Call any detector on a BGR image, and read its result with its payloads."""
+def run_detector(detector: Detector, image: Image, reader: FrameReader, **options: Any) -> FrameDetections:
+    """Call any detector on a BGR image, and read its result with its payloads. Keep one `reader` for a sequence."""
     result = getattr(detector, "with_payloads", detector)(image, **options)
     if isinstance(result, FrameDetections):
         return result
-    rows, points = as_rows(result, None, None, "xyxy")
+    rows, points, extra = reader.read(result)
     single = result[0] if isinstance(result, list) and result else result
-    return FrameDetections(six_columns(rows), points, {}, None, names_of(single))
+    return FrameDetections(six_columns(rows), points, extra, None, names_of(single) or tuple(reader.class_names))
 
 
 def join_payloads(parts: list[dict[str, NDArray[Any]]], counts: list[int]) -> dict[str, NDArray[Any]]:

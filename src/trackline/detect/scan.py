@@ -12,6 +12,7 @@ import numpy as np
 
 from trackline.detect.class_names import names_of
 from trackline.detect.found import Detector, FrameDetections, join_payloads, run_detector
+from trackline.io.inputs import FrameReader
 from trackline.io.video import Frame, Video
 from trackline.progress import progress
 from trackline.tables import Detections
@@ -22,10 +23,18 @@ __all__ = ["FrameDetections", "detect_frame", "map_in_order", "scan"]
 T = TypeVar("T")
 
 
-def detect_frame(frame: Frame, detector: Detector, image: Image | None = None, **options: Any) -> FrameDetections:
-    """Run `detector(image, **options)` on the picture as a player shows it, since detectors miss what is squeezed."""
+def detect_frame(
+    frame: Frame, detector: Detector, reader: FrameReader | None = None, image: Image | None = None, **options: Any
+) -> FrameDetections:
+    """Run `detector(image, **options)` on the picture as a player shows it, since detectors miss what is squeezed.
+
+    Pass one `reader` with all the frames of a sequence, so that classes given as text keep their numbers. `image` is
+    `frame.shown()`, if that has been made already.
+    """
     image = frame.shown() if image is None else image
-    found = run_detector(detector, image, **options).transformed(*frame.shown_to_frame(), frame.size)
+    found = run_detector(detector, image, reader or FrameReader(), **options).transformed(
+        *frame.shown_to_frame(), frame.size
+    )
     return replace(found, image=image, class_names=names_of(detector) or found.class_names)
 
 
@@ -59,13 +68,14 @@ def scan(
     label
         The text beside the progress bar.
     """
+    reader = FrameReader()
     if threads is None:
         threads = 2 if getattr(detector, "thread_safe", False) else 0
 
     def detect(frame: Frame, image: Image | None = None) -> FrameDetections:
         if detector is None:
             return FrameDetections()
-        return detect_frame(frame, detector, image, **(options(frame) if options else {}))
+        return detect_frame(frame, detector, reader, image, **(options(frame) if options else {}))
 
     numbers, values, points = array("q"), array("d"), False
     payloads, counts, names = [], [], names_of(detector)
@@ -78,7 +88,7 @@ def scan(
                 found = result if isinstance(result, FrameDetections) else detect(frame, result)
                 numbers.extend([frame.number] * len(found.rows))
                 values.frombytes(found.rows.tobytes())
-                points, names = points or found.points, names or found.class_names
+                points, names = points or found.points, found.class_names or names
                 if len(found.rows):
                     payloads.append(found.extra)
                     counts.append(len(found.rows))
