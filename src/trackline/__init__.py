@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from trackline.tables import Source as Source
     from trackline.tables import Tracks as Tracks
     from trackline.trackers.tracker import Tracker as Tracker
+    from trackline.trackers.ultralytics import attach as attach
     from trackline.train.tune import tune as tune
 
 __version__ = "0.1.0"
@@ -45,6 +46,7 @@ _MODULES = {
     "Tracker": "trackers.tracker",
     "Tracks": "tables",
     "anonymize": "privacy.anonymize",
+    "attach": "trackers.ultralytics",
     "edit": "analysis.edit",
     "evaluate": "metrics.evaluate",
     "measure": "analysis.measure",

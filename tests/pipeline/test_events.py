@@ -97,6 +97,18 @@ def test_track_live_on_a_file_gives_what_track_and_measure_give(video, find_squa
     assert [each["event"] for each in events[-2:]] == ["end", "end"]
 
 
+def test_a_detector_s_keypoints_come_through_frame_by_frame_as_from_the_whole_file(video, find_squares):
+    def detect(image):
+        rows = np.array(find_squares(image))
+        return {"boxes": rows[:, :4], "scores": rows[:, 4], "keypoints": rows[:, :4].reshape(-1, 2, 2)}
+
+    options = BYTE | {"detector": detect, "detect_every": 2}
+    live = np.concatenate([tracks.keypoints for _, tracks in trackline.track_live(video, **options)])
+    whole = trackline.track(video, **options)
+    assert live == pytest.approx(whole.keypoints)
+    assert live[..., :2].reshape(-1, 4) == pytest.approx(whole.box)
+
+
 def test_leaving_the_loop_ends_the_tracks_and_a_stream_has_real_units(video, find_squares, settings):
     events = []
     run = trackline.track_live(video, config=settings, detector=find_squares, on_event=events.append)

@@ -7,6 +7,7 @@ import numpy as np
 
 from trackline.analysis.measure.live import LiveUnits
 from trackline.detect.scan import FrameDetections, detect_frame
+from trackline.io.inputs import FrameReader
 from trackline.io.video import Frame
 from trackline.pipeline.frame_range import extrapolate, velocities
 from trackline.pipeline.frames import FrameAnalyser
@@ -22,6 +23,7 @@ class OnlinePipeline:
         self._tracker = plan.new_tracker(fps and fps / plan.frames.every)
         self._units = LiveUnits(**units) if (units := plan.options.units()) else None
         self._motion = plan.new_motion_detector() if plan.boxes_from == "motion" else None
+        self._reader = FrameReader()
         self._last: Tracks | None = None
         self._velocity, self._due = np.zeros((0, 2)), 0
 
@@ -60,14 +62,16 @@ class OnlinePipeline:
             columns |= {"id": blobs.id, "source": blobs.source}
         else:
             assert self._analyser.detector is not None
-            found = detect_frame(frame, self._analyser.detector)
+            found = detect_frame(frame, self._analyser.detector, self._reader)
             columns["class_names"] = found.class_names
         rows, boxes = found.rows, found.rows[:, :4].copy()
         if not self._plan.blob_ids:
             embeddings, camera = self._analyser.describe(frame, found)
             cues = {"scores": rows[:, 4], "classes": rows[:, 5], "embeddings": embeddings, "camera_motion": camera}
-            columns["id"] = self._tracker.update(boxes[:, :2] if found.points else boxes, time=frame.time, **cues)
-            if (self._plan.options.boxes or self._tracker.settings.boxes) == "filtered":
+            given = {"boxes": boxes[:, :2] if found.points else boxes, **found.extra}
+            columns["id"] = self._tracker.update(given, time=frame.time, **cues)
+            usual = "detected" if "obb" in found.extra else self._tracker.settings.boxes
+            if (self._plan.options.boxes or usual) == "filtered":
                 live = self._tracker.tracks
                 boxes[live.row[live.row >= 0]] = live.box[live.row >= 0]
         columns |= {"row": np.arange(len(rows)), "score": rows[:, 4], "class_id": rows[:, 5], "extra": found.extra}
