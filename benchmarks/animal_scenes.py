@@ -22,6 +22,7 @@ class Species:
     rest: float = 0.2  # the share of time
     sociable: float = 0.0
     solid: bool = True  # whether it goes round others rather than over them
+    marks: tuple = ()  # spots on its back: along and across in half lengths and half widths, and grey level
 
 
 def ground(size, level=190, texture=3.0, grain=2.0, seed=0):
@@ -56,11 +57,13 @@ def paint(picture, species, x, y, heading=0.0, phase=0.0):
             foot = at(0.1 * length + reach * np.cos(turn), reach * np.sin(turn))
             shade = (species.grey + int(picture[0, 0])) // 2 if thickness == 1 else species.grey
             cv2.line(picture, at(0.1 * length), foot, shade, thickness, cv2.LINE_AA, 4)
+    for along, across, grey in species.marks:
+        cv2.circle(picture, at(along * length / 2, across * width / 2), round(3 * width), grey, -1, cv2.LINE_AA, 4)
 
 
-def film(path, pictures, noise=2.0, fps=FPS):
+def film(path, pictures, noise=2.0, fps=FPS, seed=0):
     """Add sensor noise to grey pictures and encode them."""
-    cv2.setRNGSeed(0)
+    cv2.setRNGSeed(seed)
     with write_video(path, fps=fps) as writer:
         for index, picture in enumerate(pictures):
             grain = cv2.randn(np.empty(picture.shape, np.float32), 0, noise)
@@ -126,6 +129,47 @@ def varied(count, length, width, grey, **traits):
     """Animals of one species, which differ by up to a tenth in size."""
     sizes = np.random.default_rng(count).uniform(0.9, 1.1, count)
     return [Species(length * size, width * size, grey, **traits) for size in sizes]
+
+
+def random_scene(seed):
+    """Animals of a random kind, number, size and contrast, with faint marks of their own or none; and their ground."""
+    random = np.random.default_rng(seed)
+    shape, length = random.choice(["oval", "fish", "insect"]), random.uniform(20, 44)
+    level = int(random.uniform(50, 90) if random.random() < 0.3 else random.uniform(140, 210))
+    grey = level + int(random.uniform(60, 120)) * (1 if level < 100 else -1)
+    width = length * (random.uniform(0.18, 0.25) if shape == "fish" else random.uniform(0.3, 0.45))
+    traits = {"speed": random.uniform(0.04, 0.14), "rest": random.uniform(0, 0.5), "solid": random.random() < 0.35}
+    traits |= {"shape": str(shape), "sociable": random.uniform(0.01, 0.05)}
+    scatter, marked, animals = random.uniform(0, 0.08), random.random() < 0.6, []
+    for size in 1 + scatter * random.uniform(-1, 1, random.integers(2, 13)):
+        spots = [(*random.uniform(-0.4, 0.4, 2), grey + int(random.uniform(-20, 20))) for _ in range(2 * marked)]
+        animals.append(Species(length * size, width * size, grey, marks=tuple(spots), **traits))
+    return animals, ground((400, 300), level, random.uniform(1, 9), random.uniform(1, 3), seed)
+
+
+def brownian(path, count=400, diffusion=1.0, radius=2.0, side=512, frames=150, seed=0):
+    """Film bright Gaussian spots of this `radius` that diffuse, in square pixels a frame. Returns their positions."""
+    random = np.random.default_rng(seed)
+    steps = random.normal(0, np.sqrt(2 * diffusion), (frames, count, 2))
+    room = side - 8 * radius  # they are reflected just inside the picture
+    places = 4 * radius + np.abs((random.uniform(0, room, (count, 2)) + steps.cumsum(0) + room) % (2 * room) - room)
+
+    def pictures():
+        for frame in places:
+            across, down = np.exp(-0.5 * ((np.arange(side) + 0.5 - frame.T[..., None]) / radius) ** 2).astype("f4")
+            yield 30 + 150 * down.T @ across
+
+    film(path, pictures())
+    return places
+
+
+def diffusion_constant(tracks, lags=(1, 2, 3, 4)):
+    """A quarter of the slope of the mean squared displacement against the lag, in square pixels a frame."""
+    key, squares = tracks.id * 10**7 + tracks.frame, []
+    for lag in lags:
+        _, early, late = np.intersect1d(key + lag, key, return_indices=True)
+        squares.append(np.mean(np.sum((tracks.centre[late] - tracks.centre[early]) ** 2, axis=1)))
+    return np.polyfit(lags, squares, 1)[0] / 4 if len(lags) > 1 else squares[0] / lags[0] / 4
 
 
 SCENES = {

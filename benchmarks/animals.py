@@ -9,9 +9,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 import trackline
 from benchmarks.animal_scenes import SCENES, ground, simulate
 from benchmarks.harness import DATA, PEERS_PYTHON, SHARED, TRACKLINE, run_command, table
+from trackline.boxes import as_points, padded
+from trackline.core.table_matching import best_matches, overlapping_pairs
 from trackline.io.tables.files import write_tracks
 
 VIDEOS = DATA / "video"
@@ -33,6 +37,18 @@ def centre_idf1(sequence, result):
             result = Path(folder) / "tracks.txt"
         command = [sys.executable, SHARED / "tools" / "centres.py", sequence, result]
         return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["IDF1"]
+
+
+def agreement(reference, tracks):
+    """IDF1 between two tables: a centre agrees if it is within half of the reference box's longer side."""
+    reach = (reference.box[:, 2:] - reference.box[:, :2]).max(axis=1) / 2
+    near = overlapping_pairs(
+        reference.frame, padded(as_points(reference.box), 2 * reach[:, None]), tracks.frame, tracks.box
+    )
+    a, b = near["row"], near["column"]
+    close = np.hypot(*(reference.centre[a] - tracks.centre[b]).T) <= reach[a]
+    pairs, frames = np.unique([reference.id[a[close]], tracks.id[b[close]]], axis=1, return_counts=True)
+    return 200 * frames[best_matches(*pairs, frames.astype(float))].sum() / (len(reference) + len(tracks))
 
 
 def track(video, out, *options):

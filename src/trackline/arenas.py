@@ -1,5 +1,6 @@
 """Arenas: regions of the picture that no track leaves."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
@@ -15,6 +16,8 @@ from trackline.types import Ints
 
 MAX_COUNT = 1000
 _MAX_ROWS, _MAX_COLUMNS = 52, 100
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,18 @@ def total_count(count: int | None, arenas: Sequence[Region]) -> int | None:
     if count not in (None, sum(counts)):
         raise InputError(f"--count is {count}, but the arenas' counts add up to {sum(counts)}: leave out --count")
     return sum(counts)
+
+
+def warn_of_empty_arenas(tracks: Tracks, arenas: Sequence[Region]) -> None:
+    """Name the arenas that have no row, unless their count is 0."""
+    occupied = set(tracks.extra.get("arena", np.zeros(0)).tolist())
+    if empty := [arena.name for arena in arenas if arena.name not in occupied and getattr(arena, "count", 1) != 0]:
+        _log.warning("Nothing was found in arena %s. Look at --preview, and check the count.", listing(empty))
+
+
+def listing(names: Sequence[object]) -> str:
+    """The first few names with commas between, for a message."""
+    return ", ".join(map(str, names[:10])) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
 
 
 def confine(tracks: Tracks, arenas: Sequence[Region]) -> Tracks:

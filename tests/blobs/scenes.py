@@ -34,8 +34,8 @@ def pictures(paths, species=BUG, floor=FLOOR):
         yield picture
 
 
-def clip(folder, frames):
-    return film(folder / "clip.mp4", frames)
+def clip(folder, frames, seed=0):
+    return film(folder / "clip.mp4", frames, seed=seed)
 
 
 def followers(tracks, paths, within=3.0, share=0.95):

@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 
 import trackline
-from benchmarks.animal_scenes import Species, ground, paint
+from benchmarks.animal_scenes import Species, brownian, diffusion_constant, ground, paint, random_scene, simulate
+from benchmarks.animals import agreement
 from tests.blobs.scenes import BUG, FLOOR, SIZE, assert_one_id_each, clip, followers, line, loop, pictures
+from trackline.io.video import Frame
+from trackline.io.video_writer import write_video
 from trackline.tables import Source
 
 
@@ -78,6 +81,7 @@ def test_each_well_has_one_labelled_track_and_a_hand_has_none(tmp_path, count):
     config.write_text("".join(f"[arenas.{name}]\ncircle = [{x}, {y}, 22]\n" for name, (x, y) in wells.items()))
     tracks = trackline.track(video, config=config, count=count)
     assert_one_id_each(tracks, paths)
+    assert count is None or followers(tracks, paths) == [1, 2, 3, 4, 5, 6]
     for name, number in zip(wells, followers(tracks, paths)):
         assert set(tracks["arena"][tracks.id == number]) == {name}
 
@@ -90,16 +94,19 @@ def test_a_fainter_double_gets_no_track(tmp_path, offset, grey):
     assert_one_id_each(tracks, [fish], within=2.0)
 
 
-@pytest.mark.parametrize("count", [None, 1])
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("grey", [70, 250])
-def test_shifted_bedding_never_becomes_a_lasting_animal(tmp_path, grey, count):
+def test_shifted_bedding_never_becomes_a_lasting_animal(tmp_path, grey, seed):
+    dx, dy, longer, darker = np.random.default_rng(seed).uniform(-4, 4, 4) * (seed > 0)
     path = np.vstack([line((20, 64), (80, 64), 30), loop((125, 64), 45, 210, 0.8, np.pi)])
-    bedding = line((70, 64), (70, 64), 240)
+    bedding = line((70 + dx, 64 + dy), (70 + dx, 64 + dy), 240)
     bedding[:25] = np.nan
-    video = clip(tmp_path, pictures([bedding, path], [Species(22, 12, grey), Species(28, 14, 30)]))
-    tracks = trackline.track(video, count=count)
-    (mouse,) = followers(tracks, [path], within=6.0)
-    assert tracks.frame[tracks.id != mouse].max(initial=0) < 25 + 4 * 30
+    kinds = [Species(22 + longer, 12, grey - int(abs(3 * darker))), Species(28, 14, 30)]
+    video = clip(tmp_path, pictures([bedding, path], kinds, ground(SIZE, seed=seed)), seed)
+    for count in (None, 1):
+        tracks = trackline.track(video, count=count)
+        (mouse,) = followers(tracks, [path], within=6.0, share=0.9 if seed else 0.95)
+        assert tracks.frame[tracks.id != mouse].max(initial=0) < 25 + 4 * 30
 
 
 def test_an_unreachable_ant_is_another_ant(tmp_path):
@@ -129,3 +136,76 @@ def test_a_swaying_leaf_is_no_animal(tmp_path):
             yield picture
 
     assert_one_id_each(trackline.track(clip(tmp_path, frames())), [path])
+
+
+def test_a_resting_fly_is_found_in_its_tube_but_a_pen_mark_is_not(tmp_path, caplog):
+    floor = FLOOR.copy()
+    cv2.circle(floor, (60, 112), 7, 40, 2, cv2.LINE_AA)
+    paths = [line((150, 16), (150, 16), 60), line((20, 48), (170, 48), 60), line((170, 80), (40, 80), 60)]
+    video = clip(tmp_path, pictures(paths, floor=floor))
+    tubes = {"tube": {"rectangle": [0, 0, 192, 32], "grid": [4, 1], "step": [0, 32], "count": 1}}
+    for options in ({"arenas": tubes}, {"count": 4}):
+        tracks = trackline.track(video, **options)
+        assert_one_id_each(tracks, paths, share=1.0)
+        assert "arenas" not in options or followers(tracks, paths) == [1, 2, 3]
+    assert "Nothing was found in arena tube_D1" in caplog.text
+    assert caplog.text.count("1 never") == 2
+
+
+def test_a_large_animal_that_rests_is_not_taken_for_the_tip_of_its_leg(tmp_path):
+    def frames():
+        for frame in range(90):
+            picture = FLOOR.copy()
+            paint(picture, Species(60, 34, 40), 80, 64)
+            if frame % 30 < 14:
+                cv2.line(picture, (100, 70), (122, 72 + frame % 30), 40, 3, cv2.LINE_AA)
+            yield picture
+
+    assert_one_id_each(trackline.track(clip(tmp_path, frames()), count=1), [line((80, 64), (80, 64), 90)], within=5.0)
+
+
+def test_a_tether_does_not_drag_the_centre(tmp_path):
+    path = loop((96, 80), 35, 80)
+
+    def frames():
+        for place, picture in zip(path, pictures([path], Species(36, 18, 35))):
+            yield cv2.line(picture, place.astype(int).tolist(), (int(190 - place[0]), 0), 50, 2, cv2.LINE_AA)
+
+    assert_one_id_each(trackline.track(clip(tmp_path, frames()), count=1), [path])
+
+
+def test_a_red_beetle_on_an_equally_bright_leaf_is_found(tmp_path):
+    path = loop((96, 64), 35, 60)
+    with write_video(tmp_path / "leaf.mp4", fps=30) as writer:
+        for index, picture in enumerate(pictures([path], replace(BUG, grey=0), np.full_like(FLOOR, 255))):
+            leaf = picture[..., None] / 255
+            colours = leaf * (60, 130, 60) + (1 - leaf) * (60, 60, 230)
+            writer.write(Frame.from_bgr(colours.astype(np.uint8), index + 1, index / 30))
+    assert_one_id_each(trackline.track(tmp_path / "leaf.mp4"), [path])
+
+
+def test_brownian_particles_give_their_diffusion_constant(tmp_path):
+    brownian(tmp_path / "particles.mp4", count=100, diffusion=0.5, side=256, frames=80)
+    tracks = trackline.track(tmp_path / "particles.mp4")
+    assert diffusion_constant(tracks) == pytest.approx(0.5, rel=0.05)
+    assert 90 < len(tracks) / 80 <= 100
+
+
+def test_the_head_is_known_even_while_an_animal_backs_away(tmp_path):
+    places = np.concatenate([np.linspace(160, 40, 60), np.linspace(40, 70, 20), np.full(10, 70)])
+
+    def frames():
+        for frame, x in enumerate(places):
+            picture = FLOOR.copy()
+            paint(picture, Species(36, 9, 40, "fish"), x, 64, np.pi, frame)
+            yield picture
+
+    assert np.abs(trackline.track(clip(tmp_path, frames()))["heading"]).min() > 160
+
+
+@pytest.mark.parametrize("counted", [True, False])
+def test_fish_with_faint_marks_keep_their_ids_through_crossings(tmp_path, counted):
+    animals, floor = random_scene(1)
+    truth = simulate(tmp_path / "fish.mp4", animals, floor, 300, seed=1)
+    tracks = trackline.track(tmp_path / "fish.mp4", count=len(animals) if counted else None)
+    assert agreement(truth, tracks) > 97

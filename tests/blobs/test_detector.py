@@ -179,9 +179,18 @@ def test_bad_settings_are_named(setting):
         MotionSettings(**setting)
 
 
-@pytest.mark.parametrize(("name", "count", "least"), [("flies-three", 3, 90), ("zebrafish", 14, 90)])
+@pytest.mark.parametrize(
+    ("name", "count", "least"), [("flies-three", 3, 90), ("zebrafish", 14, 95), ("zebrafish-eight", 8, 98)]
+)
 def test_real_animals(shared, name, count, least):
     from benchmarks.animals import centre_idf1
 
     folder = shared / "data" / "video" / name
-    assert centre_idf1(folder, trackline.track(folder / "video.mp4", count=count)) >= least
+    assert centre_idf1(folder, trackline.track(next(folder.glob("video.*")), count=count)) >= least
+
+
+def test_cars_under_automatic_exposure_are_counted_and_a_dashcam_is_refused(shared):
+    cars = trackline.track(shared / "data" / "clips" / "intel_cars.mp4")
+    assert [np.count_nonzero(np.diff(cars.centre[cars.id == number, 1] > 216)) for number in set(cars.id)] == [1] * 4
+    with pytest.raises(InputError, match="--detector objects"):
+        trackline.track(shared / "data" / "clips" / "udacity_highway.mp4")

@@ -1,12 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import trackline
+from trackline.arenas import read_arenas
 from trackline.errors import InputError
 from trackline.offline.count import solve_count
-from trackline.tables import Detections, Source, Tracks
+from trackline.tables import Detections, Evidence, Source, Tracks
 
 
 def walk(number, first, last, start, step, side=10.0):
@@ -107,3 +110,42 @@ def test_a_frame_number_of_a_billion_is_refused():
 def test_a_count_that_is_too_low_is_named(caplog):
     solve_count(table(*(walk(k, 1, 30, (0, 80 * k), (2, 0)) for k in (1, 2, 3))), 2)
     assert "The count is 2, but 3 things are followed" in caplog.text
+
+
+def crossing(marks):
+    """Three objects meet in frame 40, and the tracker hands each one's id on to the next. `marks` tell them apart."""
+    directions = [(np.cos(turn), np.sin(turn)) for turn in (0, 2.1, 4.2)]
+    walks = [walk(k + 1, 1, 80, np.multiply(step, -78), np.multiply(step, 2)) for k, step in enumerate(directions)]
+    true, late = np.repeat([1, 2, 3], 80), np.tile(np.arange(1, 81) > 40, 3)
+    shared = np.tile(np.abs(np.arange(1, 81) - 40) <= 4, 3)
+    tracks = replace(table(*walks, row=np.arange(240), source=shared), id=np.where(late, true % 3 + 1, true))
+    embeddings = np.random.default_rng(0).normal(size=(240, 8)) + marks * np.eye(8)[true]
+    seen = {"detections": Detections.of(tracks.frame, tracks.box), "chain": tracks.id, "belief": np.ones(240)}
+    still = {"camera_frame": np.zeros(0, np.int64), "camera_motion": np.zeros((0, 2, 3))}
+    solved = solve_count(replace(tracks, evidence=Evidence(**seen, **still, embeddings=embeddings)), 3)
+    return solved, true[solved.row], ~shared[solved.row]
+
+
+def test_embeddings_undo_a_three_way_swap():
+    solved, true, alone = crossing(marks=2.0)
+    assert len(set(zip(solved.id[alone], true[alone]))) == 3
+    assert solved["id_confidence"][alone].min() > 0.99
+
+
+def test_look_alikes_are_doubted_after_they_meet():
+    solved, _, _ = crossing(marks=0.0)
+    assert (solved["id_confidence"][solved.frame < 30] == 1).all()
+    last = solved.take(solved.frame == 80)
+    assert last["id_confidence"].max() < 0.9
+    assert set(last["id_alternative"]) <= {1, 2, 3}
+    assert (last["id_alternative"] != last.id).all()
+
+
+def test_each_arena_meets_its_own_count_and_ids_follow_the_arenas(caplog):
+    shapes = {name: {"rectangle": [0, 50 * k, 200, 50 * k + 50], "count": 1} for k, name in enumerate("abc")}
+    walks = [walk(1, 1, 60, (0, 120), (2, 0)), walk(2, 1, 50, (0, 140), (2, 0)), walk(3, 41, 60, (0, 20), (2, 0))]
+    tracks = table(*walks, extra={"arena": np.array(["c"] * 110 + ["a"] * 20)})
+    solved = solve_count(tracks, 3, arenas=read_arenas(shapes))
+    assert set(zip(solved.id, solved["arena"], solved.centre[:, 1])) == {(1, "a", 20), (3, "c", 120)}
+    assert "Nothing was found in arena b." in caplog.text
+    assert "id 1 is estimated in over half" in caplog.text

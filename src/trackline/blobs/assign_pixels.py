@@ -2,9 +2,8 @@
 
 import math
 
-from trackline.blobs.association import agility, on_axes, take_slots, zoom_at
+from trackline.blobs.association import agility, on_axes, take_slots, whole_area, zoom_at
 from trackline.blobs.split_em import fit_parts, init_part, split_without_prior
-from trackline.blobs.swap_check import note_contact
 from trackline.core.compiler.jit import lean_kernel, routine
 from trackline.detect.background.components import add_sums, axes, centre, clear, covariance
 from trackline.types import Record, Records
@@ -47,22 +46,20 @@ def assign_pixels(
 
 @routine
 def _share(state: Record, bodies: Records, blob: Record, pixels: Records, parts: Records) -> None:
-    member, expected, usual, tags = blob.member, 0.0, 0.0, 0
+    member, expected = blob.member, 0.0
     for index in range(blob.members):
         body = bodies[member]
         pull = _STEADY_PULL + (_AGILE_PULL - _STEADY_PULL) * agility(state)
         if body.mean_area < 0.12 * blob.mass / (blob.members - 1):
             pull = _LOST_PULL
         init_part(parts[index], body, 1.0, body.x, body.y, body.angle, pull)
-        member, expected, usual = body.next, expected + _claim(state, body), usual + body.mean_area
-        tags |= body.tag
+        member, expected = body.next, expected + _claim(state, body)
     plainly_several = fit_parts(parts, blob.members, blob, pixels, state.cell) > 0.15
     member = blob.member
     for index in range(blob.members):
         body, part = bodies[member], parts[index]
         if part.mass > 0.05 * body.mean_area:
             _adopt(body, part)
-        note_contact(body, tags, blob.mass / usual)
         claim = _claim(state, body)
         spare = blob.mass - (expected - claim)
         shows = claim > 0.12 * blob.mass / blob.members and spare > (0.25 if plainly_several else 0.45) * claim
@@ -107,9 +104,7 @@ def _join_fragments(state: Record, bodies: Records, blobs: Records, near: Record
         outside = math.hypot(along / (2.0 * body.major + body.along), across / (2.0 * body.minor + body.across))
         if 0.25 * whole < body.mean_area < 0.75 * whole and body.seconds_alone < 2.0:  # it may itself be a piece
             outside = min(outside, math.hypot(along / (2.5 * zoom * state.major), across / (2.5 * zoom * state.minor)))
-        full = max(
-            min(body.mean_area, 1.15 * state.largest * zoom * zoom) if state.measured else body.mean_area, 0.85 * whole
-        )
+        full = max(whole_area(state, body), 0.85 * whole)
         if outside < 1.2 and not body.shared and body.mass < 0.92 * full and body.mass + blob.mass < 1.3 * full:
             add_sums(body, blob)
             if blob.members:
@@ -134,10 +129,9 @@ def _start(state: Record, bodies: Records, sums: Record, blob: int, arena: int) 
     body.major, body.minor, body.angle = axes(covariance(body, state.cell))
     body.mean_area, body.grey, body.strength = body.mass, body.sum_grey / body.mass, body.sum_strength / body.mass
     body.vx = body.vy = body.travel = body.seconds_unsupported = 0.0
-    body.tag = 1 << state.serials % 62
-    body.seconds_alone, body.met, body.alone, body.frames_swapped, body.known = 3.0 * state.opening, 0, 0, 0, False
+    body.seconds_alone = 3.0 * state.opening
     body.serial, body.id, body.arena, body.blob, body.hits, body.misses = state.serials, 0, arena, blob, 0, 0
-    body.birth_time, body.initial = state.time, state.opening
+    body.birth_time, body.birth_area, body.initial = state.time, body.mass, state.opening
     body.shared = body.fragmented = body.released = body.at_border = body.gone = False
 
 
@@ -172,12 +166,8 @@ def _split_if_several(
     for place in range(count):
         _start(state, bodies, parts[place], index, blob.arena)
         body = bodies[state.size - 1]
-        body.shared, body.vx, body.vy, body.initial = (
-            True,
-            old.vx,
-            old.vy,
-            old.initial and old.mean_area > 0.8 * blob.mass,
-        )
+        body.shared, body.vx, body.vy = True, old.vx, old.vy
+        body.initial = old.initial and old.birth_area > 0.8 * blob.mass  # else this part was not there at the start
         if place == heir:
             body.serial, body.id, body.travel, body.seconds_alone = old.serial, old.id, old.travel, old.seconds_alone
             body.initial = old.initial

@@ -30,8 +30,8 @@ def predict(states: Records, bodies: Records, reach: Floats, blobs: Records, ext
         if body.misses:
             slowing = math.exp(-state.step / (0.5 * COAST))
             body.vx, body.vy = body.vx * slowing, body.vy * slowing
-        body.x += body.vx * state.step
-        body.y += body.vy * state.step
+        body.x += persistence(state) * body.vx * state.step
+        body.y += persistence(state) * body.vy * state.step
         size = math.sqrt(body.mean_area)
         doubt = stride(state, body) * (1.0 + min(body.misses, 30)) ** 0.6 * (1.5 if body.shared else 1.0)
         novelty = 0.6 * size / body.hits**2
@@ -44,6 +44,19 @@ def predict(states: Records, bodies: Records, reach: Floats, blobs: Records, ext
         blob = blobs[index]
         extents[index, 0], extents[index, 1], extents[index, 2], extents[index, 3] = blob.x1, blob.y1, blob.x2, blob.y2
         blob.members, blob.member, blob.parent = 0, -1, -1
+
+
+@routine
+def persistence(state: Record) -> float:
+    """The share of its velocity that an object keeps, by least squares: 1 for walkers, and 0 for Brownian particles."""
+    return float(min(max(1.25 * state.step_products / (state.step_squares + 1e-12), 0.0), 1.0))
+
+
+@routine
+def whole_area(state: Record, body: Record) -> float:
+    """A track's area, but no more than one object can have: the track may have begun on two that touched."""
+    most = 1.15 * state.largest * zoom_at(state, body.y) ** 2
+    return float(min(body.mean_area, most) if state.measured else body.mean_area)
 
 
 @routine

@@ -11,23 +11,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from trackline.arenas import warn_of_empty_arenas
 from trackline.blobs.results import FrameResult, to_frame_result, to_tracks
 from trackline.detect.background.settings import MotionSettings
 from trackline.detect.background.views import (
     MOVING_CAMERA,
-    GreyFrame,
     Reservoir,
     Sample,
     SampledVideo,
     sample_cell,
     sort_into_views,
 )
-from trackline.io.output import PathLike
+from trackline.io.output import PathLike, check_output, check_suffix
+from trackline.io.pictures import write_picture
 from trackline.io.video import Frame, Video
 from trackline.progress import progress
 from trackline.regions import Region
 from trackline.tables import Tracks
-from trackline.types import Records, Size
+from trackline.types import Image, Records, Size
 
 if TYPE_CHECKING:
     from trackline.blobs.frame_processor import FrameProcessor
@@ -47,11 +48,11 @@ class MotionDetector:
     settings
         Overrides for what is otherwise found from the video.
     count
-        How many animals there are, if known. It helps to divide those that touch from the start.
+        How many objects there are, if known. It helps to find those that rest, and to split those that touch.
     arenas
-        Only these regions are watched, and no body passes from one to another.
+        Only these regions are watched, and no track passes from one to another.
     max_speed
-        Pixels per second that no animal exceeds.
+        Pixels per second that no object exceeds.
     fps
         The rate at which the frames were captured, if not that of their time stamps.
     """
@@ -79,32 +80,42 @@ class MotionDetector:
         for found in progress(self._process_all(sampled, processor), f"Tracking {video.path.name}", total):
             rows += found.data
         footage = video.footage if self._fps is None else replace(video.footage, fps=self._fps, times=None)
-        return to_tracks(np.frombuffer(rows, processor.nothing.dtype), self.arenas, footage)
+        tracks = to_tracks(np.frombuffer(rows, processor.nothing.dtype), self.arenas, footage)
+        if self._count is None:  # else the count's solver does
+            warn_of_empty_arenas(tracks, self.arenas)
+        return tracks
 
     def preview(self, video: Video, out: PathLike, start: int | None = None, end: int | None = None) -> None:
         """Write one picture of the background and of what stands out from it in a few frames."""
-        from trackline.blobs.preview import check_preview, write_preview
+        check_suffix(out, "the preview", [".png", ".jpg", ".jpeg"])
+        check_output(out, [video.path, *video.pictures, self.settings.background or video.path])
+        write_picture(out, self.preview_picture(video, start, end))
 
-        check_preview(out, [video.path, *video.pictures, self.settings.background or video.path])
+    def preview_picture(self, video: Video, start: int | None = None, end: int | None = None) -> Image:
+        """The (H, W, 3) BGR picture that `preview` writes."""
+        from trackline.blobs.preview import draw_preview
+
         sampled, processor = self._open(video, start, end)
         view = sampled.take_view()
         processor.calibrate(view, complete=True)
         processor.report()
-        write_preview(out, processor, view)
+        return draw_preview(processor, view)
 
     def warm_up(self) -> None:
         """Load, or compile, the detector's kernels now rather than on a stream's first frames."""
-        blank, processor = np.zeros((8, 8), np.uint8), MotionDetector()._new_processor((8, 8))
-        processor.calibrate([Sample(1, blank)], complete=True)
-        processor.process(GreyFrame(1, 0.0, blank))
+        blank, processor = (
+            Frame.from_bgr(np.zeros((8, 8, 3), np.uint8), 1, 0.0),
+            MotionDetector()._new_processor((8, 8)),
+        )
+        processor.calibrate([Sample.of(blank, 1)], complete=True)
+        processor.process(blank)
 
     def detect(self, frame: Frame) -> FrameResult:
         """The objects in the next frame of a stream. The background is learned from the frames so far."""
         processor = self._processor = self._processor or self._new_processor(frame.size)
-        picture = GreyFrame(frame.number, frame.time, frame.grey())
-        if self._reservoir is not None and self._reservoir.add(frame.number, picture.grey, processor.sample_cell):
+        if self._reservoir is not None and self._reservoir.add(frame, processor.sample_cell):
             self._calibrate_stream(processor, self._reservoir)
-        rows = processor.process(picture)
+        rows = processor.process(frame)
         self._misfits = self._misfits + 1 if rows is None and processor.calibration else 0
         if self._misfits > _PATIENCE:
             _log.warning("Frame %d: the view has changed. Learning the background again.", frame.number)
@@ -145,17 +156,17 @@ class MotionDetector:
 
     def _process_all(self, sampled: SampledVideo, processor: FrameProcessor) -> Iterator[Records]:
         view_end, unseen = 0, []
-        for picture in sampled:
-            rows = processor.process(picture)
-            if rows is None and picture.number > view_end and sampled.views:
+        for frame in sampled:
+            rows = processor.process(frame)
+            if rows is None and frame.number > view_end and sampled.views:
                 view = sampled.take_view()
                 view_end = view[-1].number
                 processor.forget()
                 processor.calibrate(view, complete=True)
-                processor.report(f"From frame {picture.number}: " if picture.number > sampled.start else "")
-                rows = processor.process(picture)
+                processor.report(f"From frame {frame.number}: " if frame.number > sampled.start else "")
+                rows = processor.process(frame)
             if rows is None:
-                unseen.append(picture.number)
+                unseen.append(frame.number)
             yield processor.nothing if rows is None else rows
         if unseen:
             _log.warning(

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from trackline.arenas import arena_counts
+from trackline.blobs.crops import cut_crops
 from trackline.blobs.tracker import ROW, BlobTracker
 from trackline.boxes import centres
 from trackline.detect.background.calibrate import Calibration, calibrate
-from trackline.detect.background.components import ArenaMap, BlobFinder
+from trackline.detect.background.colour import chroma_of
+from trackline.detect.background.components import ArenaMap
 from trackline.detect.background.settings import MotionSettings
 from trackline.detect.background.stabilise import STILL, Stabiliser
-from trackline.detect.background.views import GreyFrame, Sample, sample_cell, shrink
+from trackline.detect.background.views import Sample, sample_cell, shrink
 from trackline.errors import InputError
-from trackline.io.video import Video
+from trackline.io.video import Frame, Video
 from trackline.regions import Region
 from trackline.tables import DEFAULT_FPS
 from trackline.types import Bools, Image, Records, Size
@@ -48,7 +51,7 @@ class FrameProcessor:
         self.arenas, self.count, self.size = arenas, count, size
         self._settings, self._fps = settings, fps
         self._empty = None if settings.background is None else self._read_empty(Video(settings.background))
-        # In a time-lapse, waiting "two seconds" for an animal would be no wait at all, so the clock runs slow.
+        # In a time-lapse, waiting "two seconds" for an object would be no wait at all, so the clock runs slow.
         self._lapse = max(1.0, _LEAST_FPS / (fps or stamped_fps or DEFAULT_FPS))
         self._tracker = BlobTracker(size, count, max_speed and max_speed * self._lapse)
         self._stamp: float | None = None
@@ -56,24 +59,14 @@ class FrameProcessor:
 
     def calibrate(self, view: Sequence[Sample], *, complete: bool) -> None:
         """Estimate the background from samples of a view. They are `complete` if they span the frames to come."""
-        pictures, cell = [sample.picture for sample in view], self.sample_cell
-        empty = None if self._empty is None else self._stabilised_empty(self._empty, pictures[0])
-        found = calibrate(pictures, self._map_arenas(pictures[0], cell), cell, self._settings, self.count, empty)
-        calibration = found.coarsened()
-        self._tracker.set_sizes(
-            calibration.sizes,
-            calibration.cell,
-            new_view=self.calibration is None,
-            complete=complete and not self.calibration,
-        )
-        self.calibration, self.mixture = calibration, calibration.mixture()
-        self._stabiliser = Stabiliser(
-            self.mixture.background, max(0.3 * calibration.threshold, 2.5 * calibration.noise)
-        )
-        least_mass = max(0.2 * calibration.sizes.smallest, 2.5 * calibration.cell**2)
-        self.finder = BlobFinder(
-            self._map_arenas(calibration.background, calibration.cell), calibration.cell, least_mass
-        )
+        cell, first, is_new = self.sample_cell, view[0].picture, self.calibration is None
+        empty = None if self._empty is None else self._stabilised_empty(self._empty, first)
+        counts = arena_counts(self.arenas) or ([self.count] if self.count else [])
+        found = calibrate(view, self._map_arenas(first, cell), cell, self._settings, counts, empty).coarsened()
+        self._tracker.set_sizes(found.sizes, found.cell, new_view=is_new, complete=complete and is_new)
+        self.calibration, self.mixture = found, found.mixture()
+        self._stabiliser = Stabiliser(self.mixture.background, max(0.3 * found.threshold, 2.5 * found.noise))
+        self.finder = found.finder(self._map_arenas(found.background, found.cell))
 
     def forget(self) -> None:
         """Drop the calibration, and with it the tracks."""
@@ -81,51 +74,48 @@ class FrameProcessor:
 
     def report(self, prefix: str = "") -> None:
         """Log the calibration, under the names of the settings that override it."""
-        if (calibration := self.calibration) is not None:
-            size = (
-                f"{4 * calibration.sizes.major:.0f} pixels"
-                if calibration.sizes.measured
-                else "unknown (no animal was sampled)"
+        if (found := self.calibration) is not None:
+            size = f"{4 * found.sizes.major:.0f} pixels" if found.sizes.measured else "unknown (no object was sampled)"
+            kind = (
+                _POLARITY_WORDS[found.polarity] + " the background" + (", or of another colour" if found.colour else "")
             )
-            message = "%sLooking for animals %s the background: polarity %s, threshold %.0f, body size %s."
-            _log.info(
-                message,
-                prefix,
-                _POLARITY_WORDS[calibration.polarity],
-                calibration.polarity,
-                calibration.threshold,
-                size,
-            )
+            message = "%sLooking for objects %s: polarity %s, threshold %.0f, body size %s."
+            _log.info(message, prefix, kind, found.polarity, found.threshold, size)
 
-    def process(self, picture: GreyFrame) -> Records | None:
+    def process(self, frame: Frame) -> Records | None:
         """The `ROW` records of the next frame, or None if it does not show the calibrated view."""
-        self._keep_time(picture)
-        if (
-            self.calibration is None
-            or (stabilised := self._stabiliser.stabilise(shrink(picture.grey, self.calibration.cell))) is None
-        ):
+        self._keep_time(frame)
+        found = self.calibration
+        if found is None or (picture := self._stabiliser.stabilise(shrink(frame.grey(), found.cell))) is None:
             return None
         mixture = self.mixture
-        blobs = self.finder.find(mixture.compare(stabilised), stabilised, mixture.background)
+        if found.colour is not None:
+            chroma = self._stabiliser.stabilise_colour(chroma_of(frame, found.colour.background.shape))
+            picture = found.colour.apply(picture, chroma, mixture.background)
+        blobs = self.finder.find(mixture.compare(picture), picture, mixture.background)
         rows = self._tracker.update(blobs, self.finder.pixels, mixture.no_update_mask, self._clock, self._step)
-        mixture.learn(stabilised, self._step)
-        rows["frame"] = picture.number
+        cut_crops(self._tracker.states, rows, picture, mixture.background)
+        mixture.learn(picture, self._step)
+        rows["frame"] = frame.number
         if self._stabiliser.warp is not STILL:
-            self._follow_camera(rows, self.calibration.cell, picture.number)
+            self._follow_camera(rows, found.cell, frame.number)
         return rows
 
-    def process_alone(self, stabilised: Image) -> tuple[Bools, Records]:
-        """The foreground mask and the `ROW` records of one picture, as if it were the first of a video."""
-        assert self.calibration is not None
-        tracker, mixture = BlobTracker(self.size, self.count, None), self.mixture
-        tracker.set_sizes(self.calibration.sizes, self.calibration.cell, new_view=True, complete=True)
-        foreground = (mixture.compare(stabilised) > 0) & (self.finder.arenas >= 0)
-        blobs = self.finder.find(mixture.strength, stabilised, mixture.background)
+    def process_alone(self, sample: Sample) -> tuple[Bools, Records]:
+        """The foreground mask and the `ROW` records of one sample, as if it were the first frame of a video."""
+        found, tracker, mixture = self.calibration, BlobTracker(self.size, self.count, None), self.mixture
+        assert found is not None
+        picture = shrink(sample.picture, found.cell // self.sample_cell)
+        if found.colour is not None:
+            picture = found.colour.apply(picture, sample.chroma, mixture.background)
+        tracker.set_sizes(found.sizes, found.cell, new_view=True, complete=True)
+        foreground = (mixture.compare(picture) > 0) & (self.finder.arenas >= 0)
+        blobs = self.finder.find(mixture.strength, picture, mixture.background)
         return foreground, tracker.update(blobs, self.finder.pixels, mixture.no_update_mask, 0.0, self._step)
 
-    def _keep_time(self, picture: GreyFrame) -> None:
+    def _keep_time(self, frame: Frame) -> None:
         """Advance a clock that only runs forwards, whatever the time stamps do."""
-        stamp = picture.time if self._fps is None else picture.number / self._fps
+        stamp = frame.time if self._fps is None else frame.number / self._fps
         if self._stamp is not None and stamp > self._stamp:
             self._step = (stamp - self._stamp) / self._lapse
         self._stamp, self._clock = stamp, self._clock + self._step

@@ -3,7 +3,6 @@
 import math
 
 from trackline.blobs.association import COAST, too_far, zoom_at
-from trackline.blobs.swap_check import check_swap
 from trackline.blobs.update import correct
 from trackline.core.compiler.jit import lean_kernel, routine
 from trackline.detect.background.components import Covariance
@@ -29,18 +28,12 @@ def update_tracks(states: Records, bodies: Records, blobs: Records, rows: Record
         shape = correct(state, body, blobs[body.blob])
         if not body.id and _should_confirm(state, body, blobs[body.blob]):
             body.id = _assign_id(state, bodies, body)
-        if (
-            body.shared
-            and (state.missing < 0 or not state.count)
-            and body.seconds_unsupported > _patience(body, blobs[body.blob])
-        ):
+        if body.shared and body.seconds_unsupported > _patience(state, body, blobs[body.blob]):
             _release(bodies, blobs[body.blob])
             state.missing += 1
         _write_row(state, body, shape, rows[count])
         count += 1
 
-    for index in range(state.size):
-        check_swap(state, bodies, bodies[index])
     kept = animals = 0
     for index in range(state.size):
         if not bodies[index].gone:
@@ -63,7 +56,7 @@ def _is_typical(state: Record, body: Record) -> bool:
 @routine
 def _is_solid(state: Record, body: Record) -> bool:
     """Whether a body stands out more than noise and shadows do, which barely pass the threshold."""
-    return bool(body.strength > 1.0 + 0.25 * (state.strength - 1.0))
+    return bool(body.strength > 1.0 + 0.4 * (state.strength - 1.0))
 
 
 @routine
@@ -74,7 +67,7 @@ def _should_confirm(state: Record, body: Record, blob: Record) -> bool:
     usual = _is_typical(state, body)
     if body.initial and not state.count and body.strength > 0.75 * state.strength:  # of a smaller kind, if sampled
         usual |= state.smallest > 20.0 * state.cell**2 and 0.6 * state.smallest < body.mean_area < state.mean_area
-    if body.shared or (usual and (body.initial or (state.missing > 0 and body.hits >= 5))):
+    if (body.shared and _is_solid(state, body)) or (usual and (body.initial or (state.missing > 0 and body.hits >= 5))):
         return True
     if usual:
         return bool(body.hits >= 3 and body.travel > 0.4)
@@ -104,10 +97,12 @@ def _assign_id(state: Record, bodies: Records, body: Record) -> int:
 
 
 @routine
-def _patience(body: Record, blob: Record) -> float:
+def _patience(state: Record, body: Record, blob: Record) -> float:
     """Seconds for which a track may stay in a blob whose area is too small to include it."""
+    if state.count and state.missing >= 0:  # one object may lie on another, if it has been seen to exist
+        return float(0.2 + 10.0 * body.seconds_alone)
     return float(
-        0.2 + min(body.seconds_alone, 10.0 if body.mean_area < 0.12 * blob.mass else 0.1 if body.at_border else 0.6)
+        0.2 + body.seconds_alone * (1.0 if body.mean_area < 0.12 * blob.mass else 0.0 if body.at_border else 0.25)
     )
 
 
@@ -132,9 +127,10 @@ def _write_row(state: Record, body: Record, shape: Covariance, row: Record) -> N
     row.box[0], row.box[1] = body.x - half_width, body.y - half_height
     row.box[2], row.box[3] = body.x + half_width, body.y + half_height
     row.score = (0.9 if body.id else 0.45) if _is_typical(state, body) else (0.8 if body.id else 0.2)
+    contrast = body.sum_strength / body.mass / state.strength  # low for shadows and mirror images
+    row.belief = min(contrast, 1.0) * min(body.mean_area / (0.6 * state.smallest * zoom_at(state, body.y) ** 2), 1.0)
     row.area, row.angle, row.grey = body.mass, math.degrees(body.angle), body.sum_grey / body.mass
     row.serial, row.id, row.arena, row.shared = body.serial, body.id or -1, body.arena, body.shared
-    row.partner, row.frames_swapped, body.frames_swapped = body.partner, body.frames_swapped, 0
 
 
 @routine

@@ -7,9 +7,7 @@ import cv2
 import numpy as np
 
 from trackline.blobs.frame_processor import FrameProcessor
-from trackline.detect.background.views import Sample, shrink
-from trackline.io.output import PathLike, check_output, check_suffix
-from trackline.io.pictures import write_picture
+from trackline.detect.background.views import Sample
 from trackline.io.video import fit
 from trackline.types import Image, Size
 
@@ -17,21 +15,15 @@ _FRAMES, _COLUMNS, _TILE = 5, 3, 720
 _FOREGROUND, _BODY, _DOUBTFUL, _ARENA = (60, 60, 255), (80, 220, 60), (0, 200, 255), (255, 170, 60)
 
 
-def check_preview(out: PathLike, inputs: Sequence[PathLike]) -> None:
-    """Refuse a name under which the preview cannot be written."""
-    check_suffix(out, "the preview", [".png", ".jpg", ".jpeg"])
-    check_output(out, inputs)
-
-
-def write_preview(out: PathLike, processor: FrameProcessor, view: Sequence[Sample]) -> None:
+def draw_preview(processor: FrameProcessor, view: Sequence[Sample]) -> Image:
     """Tile the background and a few of a view's samples, with their foreground tinted and their bodies boxed."""
     assert processor.calibration is not None
     size = fit((processor.size[0] * _TILE, processor.size[1] * _TILE), _TILE)
-    zoom, factor = size[0] / processor.size[0], processor.calibration.cell // processor.sample_cell
+    zoom = size[0] / processor.size[0]
     tiles = [_tile(processor.calibration.background, size)]
     captions = ["background"]
     for index in np.unique(np.linspace(0, len(view) - 1, _FRAMES).round().astype(int)):
-        foreground, rows = processor.process_alone(shrink(view[index].picture, factor))
+        foreground, rows = processor.process_alone(view[index])
         tile = _tile(view[index].picture, size)
         tinted = cv2.resize(foreground.astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0.2
         tile[tinted] = (tile[tinted] + np.array(_FOREGROUND)) // 2
@@ -46,8 +38,7 @@ def write_preview(out: PathLike, processor: FrameProcessor, view: Sequence[Sampl
         tile[:26, :230] //= 4
         cv2.putText(tile, caption, (6, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (255, 255, 255), 1, cv2.LINE_AA)
     tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % _COLUMNS)
-    sheet = np.vstack([np.hstack(tiles[first : first + _COLUMNS]) for first in range(0, len(tiles), _COLUMNS)])
-    write_picture(out, sheet)
+    return np.vstack([np.hstack(tiles[first : first + _COLUMNS]) for first in range(0, len(tiles), _COLUMNS)])
 
 
 def _tile(grey: Image, size: Size) -> Image:

@@ -1,5 +1,6 @@
 """Converts the blob tracker's `ROW` records to tables."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -37,8 +38,13 @@ def to_frame_result(rows: Records, arenas: Sequence[Region]) -> FrameResult:
 
 
 def to_tracks(rows: Records, arenas: Sequence[Region], footage: Footage) -> Tracks:
-    """The rows that have an id, with all rows as their evidence."""
-    seen = to_frame_result(rows, arenas)
+    """The rows that have an id, with all rows as their evidence. Its embeddings are the crops, head first."""
+    from trackline.blobs.crops import find_heads  # loads Numba
+
+    seen, flipped = to_frame_result(rows, arenas), find_heads(rows)
+    seen.extra["heading"] = (seen.extra["angle"] - np.copysign(180, seen.extra["angle"]) * flipped).round(1)
+    embeddings: Any = np.where(flipped[:, None, None], rows["crop"][:, ::-1], rows["crop"])  # int8, to save memory
+    embeddings = embeddings.reshape(len(rows), math.prod(embeddings.shape[1:]))
     columns = {"score": seen.rows[:, 4], "extra": seen.extra, "footage": footage}
     detections = Detections.of(rows["frame"], rows["box"], **columns)
     tracks = Tracks.of(rows["frame"], rows["box"], id=seen.id, row=np.arange(len(rows)), source=seen.source, **columns)
@@ -46,23 +52,9 @@ def to_tracks(rows: Records, arenas: Sequence[Region], footage: Footage) -> Trac
     serial = rows["serial"].astype(np.int64)
     chain_of = np.arange(serial.max(initial=0) + 1) + seen.id.max(initial=0)
     chain_of[serial[seen.id > 0]] = seen.id[seen.id > 0]
-    chain = _backdate_exchanges(rows, chain_of[serial])
-    belief = np.where(np.isin(serial, serial[seen.id > 0]), 0.95, detections.score)
-    still = np.zeros(0, np.int64), np.zeros((0, 2, 3))
-    evidence = Evidence(
-        detections=detections, chain=chain, belief=belief, camera_frame=still[0], camera_motion=still[1]
-    )
+    chain = chain_of[serial]
+    belief = np.where(np.isin(serial, serial[seen.id > 0]), 0.95, detections.score) * rows["belief"]
+    still: dict[str, Any] = {"camera_frame": np.zeros(0, np.int64), "camera_motion": np.zeros((0, 2, 3))}
+    evidence = Evidence(detections=detections, chain=chain, belief=belief, embeddings=embeddings, **still)
     order = np.lexsort((seen.id, rows["frame"]))
     return replace(tracks.take(order[seen.id[order] > 0]), evidence=evidence)
-
-
-def _backdate_exchanges(rows: Records, chain: Ints) -> Ints:
-    """Two animals get their right ids back a few frames after parting. Their chains can be right from the start."""
-    frames = np.ascontiguousarray(rows["frame"])
-    for row in rows[rows["frames_swapped"] > 0]:
-        first, stop = np.searchsorted(
-            frames, np.array([row["frame"] - row["frames_swapped"], row["frame"]], frames.dtype)
-        )
-        late = chain[first:stop]
-        late += (row["id"] - row["partner"]) * ((late == row["partner"]).astype(np.int64) - (late == row["id"]))
-    return chain

@@ -6,6 +6,7 @@ import numpy as np
 
 from trackline.blobs.assign_pixels import MAX_SPLIT, assign_pixels
 from trackline.blobs.association import list_candidates, predict
+from trackline.blobs.crops import CROP
 from trackline.blobs.lifecycle import update_tracks
 from trackline.blobs.split_em import PART
 from trackline.core.assignment import NODE, PAIR, assign
@@ -25,17 +26,12 @@ ELLIPSE_TRACK = np.dtype(
         *_fields("f8", "x y vx vy angle"),  # predicted, then corrected; velocity per second
         *_fields("f8", "along across"),  # the prediction's standard deviations, on the body's axes
         *_fields("f8", "mean_area major minor grey strength"),  # running means over the frames alone
-        *_fields("f8", "birth_x birth_y birth_time travel"),  # travel: farthest from birth, in body sizes
+        *_fields("f8", "birth_x birth_y birth_time birth_area travel"),  # travel: farthest from birth, in body sizes
         *_fields("f8", "seen_x seen_y seen_time"),
         *_fields("f8", "seconds_alone seconds_unsupported"),  # unsupported: in a blob too small to include it
-        ("before", "f8", 5),  # the swap check's cues in the last window, if `known`
-        ("after", "f8", 5),  # and in the current one
-        ("cover", "f8"),  # the least ratio of a shared blob's area to that of its members
-        *_fields("i8", "tag met alone"),  # its own bit; the bits of the tracks that it touched; frames since
-        *_fields("i8", "partner frames_swapped"),  # the id that it has just given back, and for how long it had it
         *_fields("i8", "serial id arena hits misses"),  # id is 0 until it is confirmed
         *_fields("i8", "blob next"),  # this frame's blob and the next member of it, or -1
-        *_fields("?", "initial known shared fragmented released at_border gone"),
+        *_fields("?", "initial shared fragmented released at_border gone"),
     ],
     align=True,
 )
@@ -46,7 +42,7 @@ TRACKER_STATE = np.dtype(
         *_fields("f8", "cell width height time step max_speed"),
         *_fields("f8", "mean_area smallest largest major minor strength middle perspective"),  # as in `Sizes`
         *_fields("f8", "along across mass_error grey_error"),  # running scales of the prediction errors
-        ("drift", "f8", 5),  # of the swap check's cues, from one window to the next
+        *_fields("f8", "step_products step_squares"),  # running means whose ratio is the `persistence`
         *_fields("i8", "count size serials ids frames missing"),  # count is 0 if unknown
         *_fields("?", "opening measured"),
     ],
@@ -57,8 +53,9 @@ TRACKER_STATE = np.dtype(
 ROW = np.dtype(
     [
         ("box", "f8", 4),
-        *_fields("f4", "score area angle grey"),
-        *_fields("i4", "frame serial id arena partner frames_swapped"),
+        *_fields("f4", "score belief area angle grey"),
+        ("crop", "i1", CROP),
+        *_fields("i4", "frame serial id arena"),
         ("shared", "?"),
     ],
     align=True,
@@ -80,9 +77,9 @@ class BlobTracker:
     """
 
     def __init__(self, size: Size, count: int | None, max_speed: float | None) -> None:
-        self._states = np.zeros(1, TRACKER_STATE)
+        self.states = np.zeros(1, TRACKER_STATE)
         self._set(width=size[0], height=size[1], count=count or 0, missing=count or 0, max_speed=max_speed or math.inf)
-        self._set(along=0.15, across=0.12, mass_error=0.12, grey_error=5.0, drift=(0.1, 0.1, 6.0, 0.2, 0.2))
+        self._set(along=0.15, across=0.12, mass_error=0.12, grey_error=5.0, step_products=1e-3, step_squares=1e-3)
         self._bodies, self._near, self._pairs = np.zeros(0, ELLIPSE_TRACK), np.zeros(64, PAIR), np.zeros(64, PAIR)
         self._reserve(16)
 
@@ -90,7 +87,7 @@ class BlobTracker:
         """Take the calibrated sizes. If the background is `complete`, the next blobs are confirmed at once."""
         self._set(**vars(sizes), cell=cell, opening=complete)
         if new_view:
-            self._set(size=0, missing=self._states["count"][0])
+            self._set(size=0, missing=self.states["count"][0])
 
     def update(self, blobs: Records, pixels: Records, no_update_mask: Image, time: float, step: float) -> Records:
         """Predict, associate, measure and update. Returns one `ROW` record per track seen.
@@ -104,7 +101,7 @@ class BlobTracker:
         time, step
             The time of this frame and the time since the last, in seconds.
         """
-        states, state = self._states, self._states[0]
+        states, state = self.states, self.states[0]
         state["time"], state["step"] = time, step
         size = int(state["size"])
         if (needed := size + len(blobs) + MAX_SPLIT) > len(self._bodies):
@@ -122,7 +119,7 @@ class BlobTracker:
 
     def _set(self, **values: object) -> None:
         for name, value in values.items():
-            self._states[name] = value
+            self.states[name] = value
 
     def _reserve(self, room: int) -> None:
         self._bodies = np.concatenate(

@@ -2,8 +2,7 @@
 
 import math
 
-from trackline.blobs.association import PARTLY_HIDDEN, agility, hidden_offset, on_axes, stride, zoom_at
-from trackline.blobs.swap_check import note_alone
+from trackline.blobs.association import PARTLY_HIDDEN, agility, hidden_offset, on_axes, stride, whole_area, zoom_at
 from trackline.core.compiler.jit import routine
 from trackline.detect.background.components import Covariance, axes, centre, covariance, from_axes
 from trackline.types import Record
@@ -16,7 +15,7 @@ def correct(state: Record, body: Record, blob: Record) -> Covariance:
     major, minor, angle = axes(shape)
     body.at_border = min(blob.x1, blob.y1, state.width - blob.x2, state.height - blob.y2) < 2.0 * state.cell
     body.at_border &= min(x, y, state.width - x, state.height - y) < 2.0 * body.major
-    hidden = body.id > 0 and body.mass < PARTLY_HIDDEN * body.mean_area and not (body.shared or body.at_border)
+    hidden = body.id > 0 and body.mass < PARTLY_HIDDEN * whole_area(state, body) and not (body.shared or body.at_border)
     if hidden:
         dx, dy = hidden_offset(body, x, y, shape)
         x, y = body.x + dx + 0.2 * (x - body.x - dx), body.y + dy + 0.2 * (y - body.y - dy)
@@ -45,10 +44,6 @@ def _learn_alone(state: Record, body: Record, blob: Record, major: float, minor:
         body.birth_x, body.birth_y, body.travel = x, y, 0.0
     body.seconds_unsupported, body.released = 0.0, False
     body.seconds_alone += state.step if blob.parent < 0 and not hidden else 0.0
-    if not (
-        hidden or body.fragmented or min(blob.x1, blob.y1, state.width - blob.x2, state.height - blob.y2) < state.cell
-    ):
-        note_alone(state, body, major, zoom_at(state, y))
     moved = math.hypot(x - body.birth_x, y - body.birth_y)
     body.travel = max(body.travel, moved / math.sqrt(max(body.mean_area, body.mass, 0.3 * state.mean_area)))
     # A sudden change of mass is more often a stranger or an obstacle than growth.
@@ -56,7 +51,8 @@ def _learn_alone(state: Record, body: Record, blob: Record, major: float, minor:
     rate = max(0.1 if steady else 0.015 if hidden else 0.03, 1.0 / body.hits)
     if body.at_border or body.seconds_alone < 0.5:
         rate = max(rate, 0.5 if body.mass > body.mean_area else 0.0)
-    if body.fragmented and body.mean_area > 0.75 * state.mean_area * zoom_at(state, y) ** 2:
+    zoom = zoom_at(state, y)
+    if body.fragmented and (body.mean_area > 0.75 * state.mean_area * zoom**2 or body.major > state.major * zoom):
         rate = 0.0  # or its outline would stretch to hold two things that drift apart
     body.mean_area += rate * (body.mass - body.mean_area)
     body.major += rate * (major - body.major)
@@ -69,6 +65,9 @@ def _learn_alone(state: Record, body: Record, blob: Record, major: float, minor:
 def _learn_errors(state: Record, body: Record, x: float, y: float, grey: float) -> None:
     """Update the running scales of the prediction errors, which all tracks share."""
     along, across = on_axes(body, x - body.x, y - body.y)
+    dx, dy, scale = body.vx * state.step, body.vy * state.step, stride(state, body) ** 2
+    state.step_products += 0.002 * ((dx * (x - body.seen_x) + dy * (y - body.seen_y)) / scale - state.step_products)
+    state.step_squares += 0.002 * ((dx * dx + dy * dy) / scale - state.step_squares)
     state.along = _towards(state.along, along / stride(state, body), 0.06)
     state.across = _towards(state.across, across / stride(state, body), 0.06)
     state.mass_error = _towards(state.mass_error, math.log(body.mass / body.mean_area), 0.04)

@@ -119,6 +119,10 @@ def _mark_estimates(tracks: Tracks, blobs: Tracks) -> Tracks:
 def _finish(tracks: Tracks, plan: Plan) -> Tracks:
     """The stages that use the whole sequence."""
     options = plan.options
+    if plan.blob_ids and plan.count is None:
+        from trackline.offline.count.reidentify import reidentify
+
+        tracks = reidentify(tracks, options.max_speed)
     if plan.refines:
         from trackline.offline.refine import refine
 

@@ -1,12 +1,14 @@
 """Connected components of the foreground (blobs), and the image moments that describe them as ellipses."""
 
 import math
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from trackline.core.compiler.jit import lean_kernel, routine
-from trackline.detect.background.mog import STRENGTH_AT_LIMIT
+from trackline.detect.background.mog import STRENGTH_AT_LIMIT, any_set
 from trackline.types import Image, Record, Records
 
 PIXEL = np.dtype([(name, "f4") for name in ("x", "y", "weight", "strength", "grey")], align=True)
@@ -111,21 +113,45 @@ ArenaMap = NDArray[np.int16]
 """Per working pixel, the index of its arena, or -1 outside all."""
 
 
-class BlobFinder:
-    """Finds the blobs in working pictures whose pixels are `cell` of the video's wide, reusing its arrays."""
+class Morphology(NamedTuple):
+    """Cleaning of the foreground. Widths are in the video's pixels, and 0 does nothing."""
 
-    def __init__(self, arenas: ArenaMap, cell: int, least_mass: float) -> None:
+    opening: float = 0.0
+    """Narrower parts are removed."""
+    closing: float = 0.0
+    """Narrower gaps are filled."""
+
+
+class BlobFinder:
+    """Finds the blobs in working pictures, whose pixels are `cell` of the video's wide. It reuses its arrays.
+
+    Blobs of less than `least_mass` of the video's pixels are dropped.
+    """
+
+    def __init__(self, arenas: ArenaMap, cell: int, least_mass: float, morphology: Morphology) -> None:
         self.pixels = np.empty(arenas.size, PIXEL)
         """The pixels of the blobs last found, blob by blob."""
         self._blobs = np.empty(min(MOST_BLOBS, arenas.size), BLOB)
-        self.arenas, self._cell, self._least_mass = arenas, float(cell), float(least_mass)
+        self.arenas, self._sizes = arenas, (float(cell), float(least_mass))
+        self._opening, self._closing = (np.ones((int(width / cell) | 1,) * 2, np.uint8) for width in morphology)
 
     def find(self, strength: Image, picture: Image, background: Image) -> Records:
-        """The blobs of a `MixtureOfGaussians.compare` result, which is wiped."""
-        count = _find(
-            strength, picture, background, self.arenas, self._cell, self._least_mass, self.pixels, self._blobs
-        )
-        return self._blobs[:count]
+        """The `BLOB` records of a `MixtureOfGaussians.compare` result, which is wiped."""
+        if len(self._opening) > 1:
+            strength *= cv2.morphologyEx(strength, cv2.MORPH_OPEN, self._opening) > 0
+        if len(self._closing) > 1:
+            cv2.morphologyEx(strength, cv2.MORPH_CLOSE, self._closing, strength)
+        return self._blobs[: _find(strength, picture, background, self.arenas, *self._sizes, self.pixels, self._blobs)]
+
+    def largest_shapes(self, blobs: Records) -> list[Image]:
+        """The masks of the few largest of the blobs last found, each with an empty border."""
+        masks = []
+        for blob in blobs[np.argsort(-blobs["mass"])[:4]]:
+            pixels = self.pixels[blob["first"] : blob["stop"]]
+            x, y = (((pixels[axis] - blob[axis + "1"]) / self._sizes[0]).astype(np.int64) + 1 for axis in "xy")
+            masks.append(np.zeros((y.max() + 2, x.max() + 2), np.uint8))
+            masks[-1][y, x] = 1
+        return masks
 
 
 @lean_kernel
@@ -142,10 +168,8 @@ def _find(
     height, width = strength.shape
     count = used = 0
     for seed_y in range(height):
-        row, anything = strength[seed_y], np.uint8(0)
-        for x in range(width):
-            anything |= row[x]
-        for seed_x in range(width if anything else 0):
+        row = strength[seed_y]
+        for seed_x in range(width if any_set(row) else 0):
             if row[seed_x] <= 1 or arenas[seed_y, seed_x] < 0 or count == len(blobs):
                 continue
             blob = blobs[count]

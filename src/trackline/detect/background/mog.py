@@ -53,6 +53,8 @@ class MixtureOfGaussians:
 
     def compare(self, picture: Image) -> Image:
         """Per pixel, 0 for background, else the strength of its difference. The array is reused."""
+        cv2.inRange(picture, self._range[0], self._range[1], self.strength)
+        cv2.bitwise_not(self.strength, self.strength)
         _compare(picture, self._range, self._modes, self.strength)
         return self.strength
 
@@ -67,21 +69,26 @@ class MixtureOfGaussians:
 
 @lean_kernel
 def _compare(picture: Image, usual: Image, modes: Float32s, strength: Image) -> None:
+    """Grade the pixels outside the heaviest mode's range. `strength` comes in as a mask of those."""
     for y in range(picture.shape[0]):
-        seen, lowest, highest, out = picture[y], usual[0, y], usual[1, y], strength[y]
-        anything = np.uint8(0)
-        for x in range(len(seen)):  # no branches, so that it runs in SIMD lanes
-            out[x] = np.uint8((seen[x] < lowest[x]) | (seen[x] > highest[x]))
-            anything |= out[x]
-        for x in range(len(seen) if anything else 0):
-            if out[x]:
-                mean = modes[0, _MEAN, y, x]
-                limit = abs((lowest[x] if seen[x] < lowest[x] else highest[x]) - mean)
-                out[x] = min(max(abs(seen[x] - mean) / max(limit, 1.0), 1.0) * STRENGTH_AT_LIMIT, 255.0)
+        for x in range(picture.shape[1] if any_set(strength[y]) else 0):
+            if strength[y, x]:
+                seen, mean = picture[y, x], modes[0, _MEAN, y, x]
+                limit = abs(usual[0 if seen < usual[0, y, x] else 1, y, x] - mean)
+                strength[y, x] = min(max(abs(seen - mean) / max(limit, 1.0), 1.0) * STRENGTH_AT_LIMIT, 255.0)
                 for mode in range(1, _MODES):
                     reach = max(_DEVIATIONS * math.sqrt(modes[mode, _VARIANCE, y, x]), 0.7 * limit)
-                    if modes[mode, _WEIGHT, y, x] > _ESTABLISHED and abs(seen[x] - modes[mode, _MEAN, y, x]) < reach:
-                        out[x] = 0
+                    if modes[mode, _WEIGHT, y, x] > _ESTABLISHED and abs(seen - modes[mode, _MEAN, y, x]) < reach:
+                        strength[y, x] = 0
+
+
+@routine
+def any_set(row: Image) -> bool:
+    """Whether a row has a pixel that is not 0. It has no branches, so it runs in SIMD lanes."""
+    anything = np.uint8(0)
+    for x in range(len(row)):
+        anything |= row[x]
+    return bool(anything)
 
 
 @lean_kernel

@@ -4,12 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
-from trackline.types import Floats, Records
+from trackline.detect.background.components import Morphology
+from trackline.types import Floats, Image, Records
 
 ZOOMS = (0.4, 3.0)
 """How far perspective may shrink and enlarge a body."""
+
+_OFTEN = 0.25  # of the blobs
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ def measure_sizes(
     # Every picture has one vote, so that a hand in one of them cannot outweigh the animals in the rest.
     blobs = np.concatenate(seen)
     votes = np.concatenate([found["mass"] / found["mass"].sum() for found in seen])
+    margin = np.min([blobs["x1"], blobs["y1"], shape[1] * cell - blobs["x2"], shape[0] * cell - blobs["y2"]], axis=0)
+    votes[margin < cell] *= 0.1  # the picture's edge may cut these
     usual = _weighted_quantile(blobs["mass"], votes, 0.4)
     alike = np.abs(np.log(blobs["mass"] / usual)) < 0.4
     major, minor = (float(np.median(blobs[axis][alike])) for axis in ("major", "minor"))
@@ -71,6 +77,27 @@ def measure_sizes(
         usual = smallest = largest = usual * zoom * zoom
     smallest = min(max(smallest, usual / (1000 if count else 100)), usual)
     return Sizes(True, usual, smallest, largest, major, minor, strength, middle, perspective)
+
+
+def choose_morphology(masks: Sequence[Image], sizes: Sizes, cell: int) -> Morphology:
+    """How to clean the foreground, given the `masks` of some large blobs. Most footage needs no cleaning.
+
+    Holes, such as a car's windows, show that objects are partly the colour of the ground, and so may fall apart.
+    A tail or tether holds little of the area, but stretches the ellipse and drags its centre; legs and wings do not.
+    """
+    masks = [mask for mask in masks if np.count_nonzero(mask) * cell * cell > 0.5 * sizes.mean_area]
+    if not masks:
+        return Morphology()
+    radius = float(np.median([cv2.distanceTransform(mask, cv2.DIST_L2, 3).max() for mask in masks]))
+    width, holed, stretched = int(min(0.5 * radius, 0.4 * math.sqrt(sizes.smallest) / cell)) | 1, [], []
+    for mask in masks:
+        holed.append(np.count_nonzero(cv2.connectedComponents(1 - mask)[1] > 1) > 0.05 * np.count_nonzero(mask))
+        whole, core = map(cv2.moments, (mask, cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((width, width)))))
+        spreads = [(each["mu20"] + each["mu02"]) / max(each["m00"], 1) for each in (whole, core)]
+        stretched.append(core["m00"] > 0.5 * whole["m00"] and spreads[0] > 2 * spreads[1])
+    if np.mean(holed) >= _OFTEN:
+        return Morphology(closing=0.15 * math.sqrt(sizes.mean_area))
+    return Morphology(opening=width * cell if np.mean(stretched) >= _OFTEN else 0)
 
 
 def _perspective(pictures: Sequence[Records]) -> tuple[float, float]:

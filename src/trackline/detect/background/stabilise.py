@@ -17,7 +17,7 @@ _GAINS = (0.35, 2.8)  # beyond these the picture is too dark or too bright to me
 _FARTHEST = 0.08  # of the picture's side: a longer shift is another view
 _SATURATED = 250
 _LOST_ERROR = 0.85  # pixels
-_DIFFERENT = 12  # grey levels
+DIFFERENT = 12  # grey levels
 
 STILL = np.eye(2, 3)
 """The warp of a camera that has not moved."""
@@ -61,13 +61,34 @@ class Stabiliser:
         self._usual_changed, self._usual_error = changed, shift_error
         return stabilised
 
+    def stabilise_colour(self, chroma: Image) -> Image:
+        """The (h, w, 2) chroma of the last picture, at any scale, with that picture's corrections."""
+        if self.warp is not STILL:
+            warp, flags = (
+                self.warp * (1, 1, len(chroma) / len(self._reference)),
+                cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            )
+            chroma = cast(Image, cv2.warpAffine(chroma, warp, chroma.shape[1::-1], None, flags, cv2.BORDER_REPLICATE))
+        if self._light is None:
+            return chroma
+        gain = float(self._light[1].take(self._probes).mean())
+        return cast(Image, cv2.addWeighted(chroma, gain, chroma, 0, 128 * (1 - gain)))
+
     def _shows_another_view(self, stabilised: Image, shift_error: float) -> bool:
         # A crowd is all darker or all lighter than the ground. Another view is both, and its edges are elsewhere.
         residual = self._residual(stabilised, self._probes)
-        shares = np.mean(residual > _DIFFERENT), np.mean(residual < -_DIFFERENT)
+        shares = np.mean(residual > DIFFERENT), np.mean(residual < -DIFFERENT)
         if max(shares) > 0.6 or min(shares) > 0.2:
             return True
-        if shift_error <= _LOST_ERROR or min(shares) <= 0.02 or sum(shares) <= 0.08:
+        if shift_error <= _LOST_ERROR or sum(shares) <= 0.08:
+            return False
+        # A large object is both too, but in broad patches. What is left beside those tells.
+        grid, square = residual.reshape(_PROBES, _PROBES), np.ones((3, 3), np.uint8)
+        signs = (grid > DIFFERENT).view(np.uint8), (grid < -DIFFERENT).view(np.uint8)
+        beside = (
+            cv2.dilate(cv2.max(cv2.erode(signs[0], square), cv2.erode(signs[1], square)), square, iterations=3) == 0
+        )
+        if (beside.mean() > 0.3 and min(sign[beside].mean() for sign in signs) <= 0.02) or min(shares) <= 0.02:
             return False
         # The landmarks of a plain floor are on whatever stood there, but the floor's own faint grain stays in place.
         now, then = (
@@ -104,7 +125,7 @@ class Stabiliser:
         return picture.take(pixels).astype(np.int16) - self._reference.take(pixels).astype(np.int16)
 
     def _roughness(self, picture: Image) -> float:
-        return float(np.minimum(cv2.absdiff(picture[::3], self._reference[::3]), 3 * _DIFFERENT).mean())
+        return float(np.minimum(cv2.absdiff(picture[::3], self._reference[::3]), 3 * DIFFERENT).mean())
 
     def _misfit(self, picture: Image) -> tuple[float, float]:
         """The share of probes that differ, and the shift in pixels that the landmarks' differences suggest."""

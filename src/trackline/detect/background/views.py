@@ -2,29 +2,46 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import cast
 
 import cv2
 import numpy as np
 
-from trackline.detect.background.initial import sort_pixels
-from trackline.detect.background.stabilise import Stabiliser
+from trackline.detect.background.colour import chroma_of
+from trackline.detect.background.initial import edge_strength, sort_pixels
+from trackline.detect.background.stabilise import DIFFERENT, Stabiliser
 from trackline.errors import InputError
 from trackline.indexing import snap
-from trackline.io.video import Video
+from trackline.io.video import Frame, Video
 from trackline.types import Image, Size
 
 SAMPLES = 32
 _WIDEST_GAP = 64  # frames between a stream's samples
 _MOST_PIXELS = 2_200_000  # in a sample
+MOVING_CAMERA = (
+    "the camera moves or the view keeps changing, and the motion detector needs a fixed camera: "
+    "use a neural detector (--detector objects, or your own ONNX file), or pick a steady stretch with --start and --end"
+)
+
+_LEAST_VIEW = 1.0  # seconds
+_HELD_PIXELS = 48_000_000  # a clip no larger than this is decoded once and held
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One frame's brightness, shrunk for calibration."""
+    """One frame, shrunk for calibration."""
 
     number: int
     picture: Image
+    """(H, W) brightness."""
+    chroma: Image
+    """(H / 2, W / 2, 2) U and V."""
+
+    @classmethod
+    def of(cls, frame: Frame, cell: int) -> "Sample":
+        """With one pixel for each `cell` x `cell` block of the frame's."""
+        picture = shrink(frame.grey(), cell)
+        return cls(frame.number, picture, chroma_of(frame, tuple((side + 1) // 2 for side in picture.shape)))
 
 
 def sample_cell(size: Size, body_size: float | None) -> int:
@@ -58,7 +75,7 @@ def spread_numbers(start: int, end: int, keys: Sequence[int] = ()) -> list[int]:
 
 
 def sort_into_views(samples: Sequence[Sample]) -> list[list[Sample]]:
-    """Runs of samples that show one calibration, stabilised to one another. One or two misfits are passed over."""
+    """Runs of samples that show one scene, stabilised to one another. One or two misfits are passed over."""
     views, first = [], 0
     while first < len(samples):
         # The median has fewer animals in it than any one sample.
@@ -68,12 +85,29 @@ def sort_into_views(samples: Sequence[Sample]) -> list[list[Sample]]:
             if index > last + 3:
                 break
             if (stabilised := stabiliser.stabilise(samples[index].picture)) is not None:
-                view.append(Sample(samples[index].number, stabilised))
+                view.append(
+                    Sample(samples[index].number, stabilised, stabiliser.stabilise_colour(samples[index].chroma))
+                )
                 last = index
         if len(view) >= min(3, len(samples)):
             views.append(view)
         first = last + 1
-    return views
+    return views if [len(view) for view in views] == [len(samples)] or not _is_swarm(samples) else [list(samples)]
+
+
+def _is_swarm(samples: Sequence[Sample]) -> bool:
+    """Whether the samples show many small objects on a fixed, plain ground.
+
+    Slow ones are in the median too, so their movement looks like the camera's. But the darkest or the brightest value
+    of each pixel gives the bare ground: a picture that agrees with most of every sample, and has few of their edges.
+    """
+    pictures = np.array([shrink(sample.picture, 1 + (sample.picture.size > 500_000)) for sample in samples])
+    for ground in (pictures.min(axis=0), pictures.max(axis=0)):
+        covered = max(np.mean(cv2.absdiff(picture, ground) > 2 * DIFFERENT) for picture in pictures)
+        edges = [np.count_nonzero(edge_strength(picture) > 2 * DIFFERENT) for picture in (ground, *pictures)]
+        if covered < 0.25 and edges[0] < 0.4 * min(edges[1:]):
+            return True
+    return False
 
 
 class Reservoir:
@@ -83,10 +117,10 @@ class Reservoir:
         self.samples: list[Sample] = []
         self._seen, self._gap, self._due = 0, 1, first_calibration
 
-    def add(self, number: int, grey: Image, cell: int) -> bool:
+    def add(self, frame: Frame, cell: int) -> bool:
         """Offer the next frame. Returns whether to calibrate again, which is due each time the stream's age doubles."""
         if self._seen % self._gap == 0:
-            self.samples.append(Sample(number, shrink(grey, cell)))
+            self.samples.append(Sample.of(frame, cell))
         if len(self.samples) > SAMPLES and self._gap < _WIDEST_GAP:
             self.samples, self._gap = self.samples[::2], 2 * self._gap
         del self.samples[:-SAMPLES]
@@ -102,22 +136,6 @@ class Reservoir:
         return self._seen >= SAMPLES * _WIDEST_GAP
 
 
-MOVING_CAMERA = (
-    "the camera moves or the view keeps changing, and the motion detector needs a fixed camera: "
-    "use a neural detector (--detector objects, or your own ONNX file), or pick a steady stretch with --start and --end"
-)
-
-_HELD_PIXELS = 48_000_000  # a clip no larger than this is decoded once and held
-
-
-class GreyFrame(NamedTuple):
-    """One frame's brightness, at full size."""
-
-    number: int
-    time: float
-    grey: Image
-
-
 class SampledVideo:
     """Frames `start` to `end` of a video, and in `views` samples of each stretch in which the camera keeps its view."""
 
@@ -126,18 +144,18 @@ class SampledVideo:
         frames = video.frames(start, end)  # checks the stretch
         length = video.scan(end).length or 1
         self.start, self.end = start or 1, min(end or length, length)
-        self._held: list[GreyFrame] | None = None
+        self._held: list[Frame] | None = None
         if (self.end - self.start + 1) * video.size[0] * video.size[1] <= _HELD_PIXELS:
-            self._held = [GreyFrame(frame.number, frame.time, np.array(frame.grey())) for frame in frames]
+            self._held = list(frames)
         samples = self._sample(self.start, self.end)
-        self.views = sort_into_views(samples)
+        # From a moving camera, samples that are close in time look alike too, but never for long.
+        least = min(_LEAST_VIEW * float(video.rate), (self.end - self.start) / 3)
+        self.views = [view for view in sort_into_views(samples) if view[-1].number - view[0].number >= least]
         if 2 * sum(len(view) for view in self.views) < len(samples):
             raise InputError(f"{video.path}: {MOVING_CAMERA}")
 
-    def __iter__(self) -> Iterator[GreyFrame]:
-        if self._held is not None:
-            return iter(self._held)
-        return (GreyFrame(frame.number, frame.time, frame.grey()) for frame in self._video.frames(*self._stretch))
+    def __iter__(self) -> Iterator[Frame]:
+        return self._video.frames(*self._stretch) if self._held is None else iter(self._held)
 
     def take_view(self) -> list[Sample]:
         """Remove the first view and return it, sampled more closely if it is short."""
@@ -148,7 +166,6 @@ class SampledVideo:
 
     def _sample(self, start: int, end: int) -> list[Sample]:
         if self._held is not None:
-            held = (self._held[number - self.start] for number in spread_numbers(start, end))
-            return [Sample(picture.number, shrink(picture.grey, self._cell)) for picture in held]
+            return [Sample.of(self._held[number - self.start], self._cell) for number in spread_numbers(start, end)]
         frames = self._video.pick(spread_numbers(start, end, self._video.key_frames()))
-        return [Sample(frame.number, shrink(frame.grey(), self._cell)) for frame in frames]
+        return [Sample.of(frame, self._cell) for frame in frames]

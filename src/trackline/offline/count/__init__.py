@@ -2,18 +2,22 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from trackline.checks import Animals, checked
+from trackline.arenas import arena_counts, listing, warn_of_empty_arenas
+from trackline.checks import ObjectCount, checked
 from trackline.errors import InputError
 from trackline.offline.count.flow import find_paths
-from trackline.offline.count.tracklets import split_tracks
+from trackline.offline.count.reidentify import corrected_ids
+from trackline.offline.count.tracklets import candidate_rows, split_tracks
+from trackline.regions import Region
 from trackline.tables import Source, Tracks
 from trackline.tracklets.interpolate import fill_gaps
-from trackline.types import Floats
+from trackline.types import Floats, Ints
 
 MAX_ROWS = 100_000_000
 
@@ -22,37 +26,41 @@ _log = logging.getLogger(__name__)
 
 @checked
 def solve_count(
-    tracks: Tracks, count: Animals, max_speed: float | None = None, *, start: int | None = None, arenas: Any = ()
+    tracks: Tracks,
+    count: ObjectCount,
+    max_speed: float | None = None,
+    *,
+    start: int | None = None,
+    arenas: Sequence[Region] = (),
 ) -> Tracks:
     """Tracks with ids 1 to `count`, each with a row in every frame.
 
-    Debris and reflections are dropped, broken tracks joined, and animals that part after touching are told apart by
-    size and shade. Where an animal was not seen its row is `Source.FILLED`: on the straight line across the gap, or
-    at its first or last place. No identity leaves its ``arena``, if there is such a column. If there are fewer things
-    to follow than `count`, a warning says so and there are fewer ids.
+    Debris and reflections are dropped and broken tracks are joined. If the tracks' evidence has embeddings, objects
+    are told apart by them after every encounter, and the columns ``id_confidence`` and ``id_alternative`` are added.
+    Where an object was not seen its row is `Source.FILLED`: on the straight line across the gap, or at its first or
+    last place. If there are fewer objects to follow than `count`, a warning says so and some ids are left out.
 
     Parameters
     ----------
     max_speed
-        Pixels per second that no animal exceeds.
+        Pixels per second that no object exceeds.
     start
         The first frame that was looked at; by default the first with a row. The last is the footage's.
+    arenas
+        The regions that the ``arena`` column names, perhaps with a count each. Ids follow their order.
     """
-    table, belief = _candidates(tracks)
+    (table, belief), limit = candidate_rows(tracks), max_speed or math.inf
     if len(table):
         first, last = start or int(table.frame.min()), max(tracks.footage.length or 0, int(table.frame.max()))
         if count * (last - first + 1) > MAX_ROWS:
             raise InputError(
-                f"{count} animals in each of frames {first} to {last} make over {MAX_ROWS:,} rows: "
+                f"{count} objects in each of frames {first} to {last} make over {MAX_ROWS:,} rows: "
                 "check the frame numbers, or track a stretch at a time with --start and --end"
             )
-        segments = split_tracks(table, belief, max_speed or math.inf)
-        ids = np.repeat(
-            find_paths(table, segments, count, max_speed or math.inf) + 1, segments.last - segments.first + 1
-        )
-        order = np.lexsort((table.frame, ids))
-        table = _complete(replace(table, id=ids).take(order[ids[order] > 0]), first, last)
-    _warn_of_absences(table, count)
+        table = _complete(replace(table, id=_choose(table, belief, count, limit, arenas)), first, last)
+        if len(table) and tracks.evidence is not None and tracks.evidence.embeddings is not None:
+            table = _reidentified(table, tracks.evidence.embeddings, first, last, limit)
+    _warn_of_absences(table, count, arenas)
     if len(tracks) and (usual := int(np.median(np.unique(tracks.frame, return_counts=True)[1]))) > count:
         _log.warning(
             "The count is %d, but %d things are followed in a usual frame. The rest are left out.", count, usual
@@ -60,22 +68,41 @@ def solve_count(
     return table.take(np.lexsort((table.id, table.frame)))
 
 
-def _candidates(tracks: Tracks) -> tuple[Tracks, Floats]:
-    """Every row that the tracker followed, reported or not, by track and then frame; and the belief in each."""
-    if (evidence := tracks.evidence) is None:
-        table = replace(tracks.take(tracks.source != Source.FILLED), evidence=None)
-        belief = np.clip(table.score / max(table.score.max(initial=0.0), 1e-9), 0.05, 1.0)
-    else:
-        source = np.full(len(evidence.chain), Source.DETECTED, np.int8)
-        source[tracks.row[tracks.row >= 0]] = tracks.source[tracks.row >= 0]
-        table = Tracks(**vars(evidence.detections), id=evidence.chain, row=np.arange(len(source)), source=source)
-        table, belief = table.take(evidence.chain > 0), evidence.belief[evidence.chain > 0]
-    order = np.lexsort((table.frame, table.id))
-    return table.take(order), belief[order]
+def _choose(table: Tracks, belief: Floats, count: int, max_speed: float, arenas: Sequence[Region]) -> Ints:
+    """Each row's id from the min-cost flow, or 0. An arena with a count has its own flow and its own ids."""
+    names, counts = table.extra.get("arena", np.zeros(len(table))), arena_counts(arenas)
+    groups = [np.flatnonzero(names == arena.name) for arena in arenas] if counts else [np.arange(len(table))]
+    ids, taken = np.zeros(len(table), np.int64), 0
+    for rows, number in zip(groups, counts or [count]):
+        if len(rows) and number:
+            part = table.take(rows)
+            segments = split_tracks(part, belief[rows], max_speed)
+            path = np.repeat(find_paths(part, segments, number, max_speed), segments.last - segments.first + 1)
+            ids[rows] = np.where(path < 0, 0, taken + path + 1)
+        taken += number
+    if arenas and not counts and ids.any():
+        place = {arena.name: index for index, arena in enumerate(arenas)}
+        numbers, rows = np.unique(ids, return_index=True)
+        order = np.argsort([place.get(name, -1) for name in names[rows[numbers > 0]]], kind="stable")
+        ids = np.append(0, np.argsort(order) + 1)[ids]
+    return ids
+
+
+def _reidentified(table: Tracks, embeddings: Any, first: int, last: int, max_speed: float) -> Tracks:
+    """A complete table with the swaps undone that the embeddings reveal."""
+    ids, confidence, alternative = corrected_ids(table, embeddings, max_speed)
+    # Gaps are filled again, since their ends may now belong to other ids.
+    refilled = _complete(replace(table, id=ids * (table.source != Source.FILLED)), first, last)
+    order = np.lexsort((table.frame, ids))
+    order = order[np.isin(ids[order], refilled.id[:: last - first + 1])]
+    columns = {"id_confidence": confidence[order], "id_alternative": alternative[order]}
+    return replace(refilled, extra=refilled.extra | columns)
 
 
 def _complete(table: Tracks, first: int, last: int) -> Tracks:
-    """Give each id a row in every frame from `first` to `last`. The table is sorted by id and then frame."""
+    """Give each id a row in every frame from `first` to `last`, and sort by id and then frame. Id 0 is dropped."""
+    order = np.lexsort((table.frame, table.id))
+    table = table.take(order[table.id[order] > 0])
     opens = np.diff(table.id, prepend=-1) != 0
     before, after = opens & (table.frame > first), np.roll(opens, -1) & (table.frame < last)
     repeats = 1 + before.astype(np.int64) + after
@@ -86,14 +113,19 @@ def _complete(table: Tracks, first: int, last: int) -> Tracks:
     return fill_gaps(full, np.ones(len(full) - 1, np.bool_)) if len(full) else full
 
 
-def _warn_of_absences(table: Tracks, count: int) -> None:
-    seen = np.bincount(table.id, table.source != Source.FILLED, count + 1) / np.bincount(
-        table.id, None, count + 1
-    ).clip(1)
-    if scarce := np.count_nonzero(seen[1:] < 0.5):
+def _warn_of_absences(table: Tracks, count: int, arenas: Sequence[Region]) -> None:
+    rows = np.bincount(table.id, None, count + 1)[1:]
+    if missing := np.count_nonzero(rows == 0):
         _log.warning(
-            "The count is %d, but %d of those animals were seen in under half of the frames, and %d never. Check the "
-            "count, and look at --preview; an animal that never moves needs a picture of the empty arena "
-            "(--background).",
-            *(count, scarce, np.count_nonzero(seen[1:] == 0)),
+            "The count is %d, but %d never appeared, so their ids are left out. Check the count, and look at "
+            "--preview; an object that never moves may need a picture of the empty arena (--background).",
+            *(count, missing),
         )
+    seen = np.bincount(table.id, table.source == Source.DETECTED, count + 1)[1:]
+    if len(scarce := np.flatnonzero(seen < 0.5 * rows) + 1):
+        _log.warning(
+            "The position of id %s is estimated in over half of the frames: see the source column. The object hides or "
+            "touches another for long, or the count is too high.",
+            listing(scarce.tolist()),
+        )
+    warn_of_empty_arenas(table, arenas)

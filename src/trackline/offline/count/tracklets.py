@@ -1,6 +1,6 @@
 """Splits tracks into segments (short tracklets) at every moment at which an identity might switch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,9 +41,23 @@ class Segments:
     """The number of rows behind `appearance`."""
 
 
+def candidate_rows(tracks: Tracks) -> tuple[Tracks, Floats]:
+    """Every row that the tracker followed, reported or not, by track and then frame; and the belief in each."""
+    if (evidence := tracks.evidence) is None:
+        table = replace(tracks.take(tracks.source != Source.FILLED), evidence=None)
+        belief = np.clip(table.score / max(table.score.max(initial=0.0), 1e-9), 0.05, 1.0)
+    else:
+        source = np.full(len(evidence.chain), Source.DETECTED, np.int8)
+        source[tracks.row[tracks.row >= 0]] = tracks.source[tracks.row >= 0]
+        table = Tracks(**vars(evidence.detections), id=evidence.chain, row=np.arange(len(source)), source=source)
+        table, belief = table.take(evidence.chain > 0), evidence.belief[evidence.chain > 0]
+    order = np.lexsort((table.frame, table.id))
+    return table.take(order), belief[order]
+
+
 def split_tracks(table: Tracks, belief: Floats, max_speed: float) -> Segments:
     """Cut `table`, which is sorted by id and then frame. `belief` is the probability that each row is real."""
-    centre, size, alone = table.centre, _sizes(table), table.source == Source.DETECTED
+    centre, size, alone = table.centre, body_sizes(table), table.source == Source.DETECTED
     arena = np.unique(table.extra.get("arena", np.zeros(len(table))).astype(str), return_inverse=True)[1]
     born = np.append(True, (np.diff(table.id) != 0) | (np.diff(arena) != 0))
     step, gap = np.append(0.0, np.hypot(*np.diff(centre, axis=0).T)), np.diff(table.frame, prepend=0)
@@ -59,7 +73,7 @@ def split_tracks(table: Tracks, belief: Floats, max_speed: float) -> Segments:
 
     weights = _weights(table, size, cut, born | (step > 2 * size))
     steps = np.where(born, 0.0, step / np.maximum(gap, 1))
-    appearance, counted = _appearance(table, size, segment, clear & _whole(table))
+    appearance, counted = _appearance(table, size, segment, clear & is_whole(table))
     # A segment that is never alone keeps the appearance of the last one on its track that was.
     latest = np.maximum.accumulate(np.where((counted > 0) | born[first], np.arange(len(first)), 0))
     return Segments(
@@ -77,7 +91,8 @@ def split_tracks(table: Tracks, belief: Floats, max_speed: float) -> Segments:
     )
 
 
-def _sizes(table: Tracks) -> Floats:
+def body_sizes(table: Tracks) -> Floats:
+    """The side of a square of each box's area. The table is sorted by id and then frame."""
     if table.points:  # no size to go by, so a few usual steps stand in for one
         steps = np.hypot(*np.diff(table.centre, axis=0).T)[np.diff(table.id) == 0]
         return np.full(len(table), 4 * float(steps.mean() if len(steps) else 0.0) or 1.0)
@@ -110,7 +125,7 @@ def _weights(table: Tracks, size: Floats, cut: Bools, arrived: Bools) -> Floats:
     return np.where(planted, np.minimum(_STILL_REWARD / np.bincount(stay)[stay], 0.5), np.where(resting, 0.5, 1.0))
 
 
-def _whole(table: Tracks) -> Bools:
+def is_whole(table: Tracks) -> Bools:
     """The rows that the picture's edge does not cut."""
     if table.footage.size is None:
         return np.ones(len(table), np.bool_)
