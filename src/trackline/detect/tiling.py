@@ -8,7 +8,7 @@ import numpy as np
 
 from trackline.detect.neural.preprocess import resize
 from trackline.detect.nms import nms
-from trackline.detect.views import transform_rows
+from trackline.detect.views import as_table, transform_rows
 from trackline.types import Floats, Image
 
 _CUT = 2.0
@@ -48,6 +48,9 @@ class Tiled:
 
     def _tiles(self, image: Image) -> Iterator[Floats]:
         height, width = image.shape[:2]
+        if max(height, width) <= self.tile:
+            yield as_table(self.look(image))
+            return
         for top, bottom in self._spans(height):
             for left, right in self._spans(width):
                 rows = transform_rows(self.look(image[top:bottom, left:right]), np.eye(2), np.array([left, top]))

@@ -101,13 +101,18 @@ def is_due(span: Span, period: float, phase: float = 0.0) -> bool:
     return span is None or span[0] == 0 or len({math.ceil(time / period - phase - 1e-6) for time in span}) == 2
 
 
+def as_table(found: Any) -> Floats:
+    """A new (N, 6 or more) array of a detector's result, which may be an empty list."""
+    rows = np.array(found, np.float64)
+    return rows if rows.ndim == 2 else rows.reshape(-1, 6)
+
+
 def transform_rows(found: Any, matrix: Floats, shift: Floats) -> Floats:
     """Detections with their points mapped to ``matrix @ point + shift``.
 
     Columns after the sixth are the x, y of the object's corners. They give a tighter box than the box's own corners.
     """
-    rows = np.array(found, np.float64)
-    rows = rows if rows.ndim == 2 else rows.reshape(-1, 6)
+    rows = as_table(found)
     if rows.shape[1] == 6:
         rows[:, :4] = transform_boxes(rows, matrix, shift)
     elif len(rows):

@@ -7,7 +7,9 @@ from trackline.types import Float32s, Floats, Image
 
 _SIDE = 32
 """The template's width and height. It shows the object with some of its surroundings, such as hair and neck."""
-_CONTEXT = 1.6
+_CONTEXT, _WIDE_CONTEXT = 1.6, 8.0
+"""Object sizes across the template, and across the coarse one that is tried when the match is under `_GOOD_MATCH`."""
+_GOOD_MATCH = 0.85
 _SEARCH = 18
 """Template pixels by which the object may move in a frame: nine tenths of its own size."""
 _INNER = slice(6, 26)
@@ -33,6 +35,7 @@ class Template:
         self._centre, self._size = (box[:2] + box[2:]) / 2, box[2:] - box[:2]
         self._velocity, self._angle = np.zeros(2), 0.0
         self._first = self._last = self._template = _unit(self._cut(grey, self._centre, _SIDE))
+        self._surroundings = self._cut(grey, self._centre, _SIDE, _WIDE_CONTEXT)
         self.match = 1.0
         """Correlation with the recent frames."""
         self.likeness = 1.0
@@ -54,15 +57,14 @@ class Template:
 
     def step(self, grey: Image) -> None:
         """Move to the best match in the next frame, if there is a fair one."""
-        expected = self._centre + self._velocity
-        window = self._cut(grey, expected, _SIDE + 2 * _SEARCH)
-        scores = cv2.matchTemplate(window, self._template, cv2.TM_CCOEFF_NORMED) - _PENALTY
-        _, _, _, (x, y) = cv2.minMaxLoc(scores)
-        shift = np.array([x + _peak(scores[y], x), y + _peak(scores[:, x], y)]) - _SEARCH
-        centre = expected + self._axes() @ shift * _CONTEXT / _SIDE
-        raw = self._cut(grey, centre, _SIDE)
+        centre, raw, self.match = self._find(grey, self._centre + self._velocity)
+        if self.match < _GOOD_MATCH:  # the camera may have jumped, and the surroundings show how far
+            around = self._search(grey, self._centre, self._surroundings, _WIDE_CONTEXT)
+            other = self._find(grey, around)
+            if other[2] > self.match + 0.05:
+                centre, raw, self.match = other
+                self._velocity, self._centre = np.zeros(2), centre
         patch = _unit(raw)
-        self.match = _correlation(patch, self._template)
         self.likeness = _correlation(patch[_INNER, _INNER], self._first[_INNER, _INNER])
         self.steadiness = _correlation(patch[_INNER, _INNER], self._last[_INNER, _INNER])
         self.dark = bool(cv2.mean(raw)[0] < _DARK)
@@ -72,6 +74,20 @@ class Template:
             self._centre, self._size, self._angle = centre, self._size * np.exp(growth), self._angle + turn
             self._last = patch = _unit(self._cut(grey, centre, _SIDE))
             self._template = (1 - _LEARNING) * self._template + _LEARNING * patch
+            self._surroundings = self._cut(grey, centre, _SIDE, _WIDE_CONTEXT)
+
+    def _find(self, grey: Image, expected: Floats) -> tuple[Floats, Float32s, float]:
+        """The object's centre near the `expected` one, the patch there, and its correlation with the template."""
+        centre = self._search(grey, expected, self._template, _CONTEXT)
+        patch = self._cut(grey, centre, _SIDE)
+        return centre, patch, _correlation(patch, self._template)
+
+    def _search(self, grey: Image, expected: Floats, template: Float32s, context: float) -> Floats:
+        window = self._cut(grey, expected, _SIDE + 2 * _SEARCH, context)
+        scores = cv2.matchTemplate(window, template, cv2.TM_CCOEFF_NORMED) - _PENALTY
+        _, _, _, (x, y) = cv2.minMaxLoc(scores)
+        shift = np.array([x + _peak(scores[y], x), y + _peak(scores[:, x], y)]) - _SEARCH
+        return np.asarray(expected + self._axes() @ shift * context / _SIDE)
 
     def _refine(self, patch: Float32s) -> Floats:
         """The change of log size and of angle that best maps `patch` to the template, by damped least squares."""
@@ -87,9 +103,9 @@ class Template:
         cos, sin = np.cos(self._angle), np.sin(self._angle)
         return np.asarray(np.array([[cos, -sin], [sin, cos]]) * self._size)
 
-    def _cut(self, grey: Image, centre: Floats, side: int) -> Float32s:
+    def _cut(self, grey: Image, centre: Floats, side: int, context: float = _CONTEXT) -> Float32s:
         """The picture around `centre`, sampled at twice the template's resolution and averaged down."""
-        pitch = self._axes() * _CONTEXT / _SIDE / 2
+        pitch = self._axes() * context / _SIDE / 2
         mapping = np.column_stack([pitch, centre - pitch.sum(axis=1) * (side - 0.5) - 0.5])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         fine = cv2.warpAffine(grey, mapping, (2 * side, 2 * side), flags=flags, borderMode=cv2.BORDER_REPLICATE)

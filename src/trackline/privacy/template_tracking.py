@@ -20,7 +20,10 @@ _LONGEST = 12.0
 _PATIENCE = 0.6
 """Seconds for which an object is followed though it no longer looks as it did, unless darkness explains that."""
 _EARNED = 2.0
-"""Seconds. While the pixels leave no doubt, a track is followed this much further for each detection but its first."""
+"""Seconds. While the match is clear, a track is followed this much further for each confident detection.
+
+The first does not count, unless the detections were verified.
+"""
 _DOUBTFUL = 0.35
 """Seconds for which a track with only doubtful detections is followed, at most."""
 _LONGEST_SIDE = 1280
@@ -56,7 +59,7 @@ class _Walk:
         assert template is not None
         template.step(grey)
         self.doubt += 1.02 - template.match
-        plain = min(template.match, template.steadiness) > 0.7 and not template.dark
+        plain = min(template.match, template.steadiness) > (0.9 if template.dark else 0.7)
         self.strange = 0 if template.likeness > 0.6 else self.strange + (0 if template.dark else 0.5 if plain else 1)
         vanished = template.is_lost
         gone = areas(clip(template.box[None], (grey.shape[1], grey.shape[0])))[0] <= 0
@@ -131,9 +134,9 @@ def _plan_walks(seen: Tracks, cuts: Ints, longest: int, fps: float) -> list[_Wal
     frame, track = seen.frame[rows], seen.id[rows]
     hits = np.bincount(track)[track]
     brief = (0.2 * fps + 2 * hits).astype(np.int64)
-    sure = np.bincount(track, ~is_doubtful(seen)[rows])[track]
+    sure = np.bincount(seen.id, ~is_doubtful(seen) & (seen.score >= CONFIDENT))[track]
     brief = np.where(sure > 0, brief, np.minimum(2 * hits, int(_DOUBTFUL * fps)))
-    outward = brief + (_EARNED * fps * np.maximum(sure - 1, 0)).astype(np.int64)
+    outward = brief + (_EARNED * fps * np.maximum(sure - ("doubtful" not in seen.extra), 0)).astype(np.int64)
     bounds, shot = np.concatenate([[1], cuts, [(seen.footage.length or 0) + 1]]), np.searchsorted(cuts, frame, "right")
     walks = []
     for way, edge in ((1, bounds[shot + 1] - 1), (-1, bounds[shot])):

@@ -29,15 +29,21 @@ class Bar(NamedTuple):
 
     small: float
     large: float
-    """At each of `_SHARES` of the picture. Between them, the bar is linear in the share's logarithm."""
+    shares: tuple[float, float] = (0.002, 0.03)
+    """Of the picture, for a small and a large object. Between them, the bar is linear in the share's logarithm."""
     sure: float = 0.75
-    """A tracklet with this much evidence is followed far beyond its detections."""
+    """A tracklet with this much evidence always passes, and so do the plausible ones that continue it."""
+    follow: float = 0.75
+    """One that passes with less is doubtful, and is followed only briefly. A false plate is too small to matter."""
+
+    def at(self, share: Floats) -> Floats:
+        """The bar for objects with these shares of the picture."""
+        return np.interp(np.log(share + 1e-12), np.log(self.shares), (self.small, self.large))
 
 
-_VIDEO_BARS = {"face": Bar(0.45, 0.6), "plate": Bar(0.4, 0.5, sure=0.65)}
-_STILL_BARS = {"face": Bar(0.1, 0.55), "plate": Bar(0.25, 0.5)}
+_VIDEO_BARS = {"face": Bar(0.45, 0.6), "plate": Bar(0.4, 0.5, sure=0.65, follow=0)}
+_STILL_BARS = {"face": Bar(0.1, 0.55, (0.004, 0.03)), "plate": Bar(0.25, 0.5)}
 """Lower, because a still has no other frame in which to find the object."""
-_SHARES = (0.002, 0.03)
 _EDGE_RELIEF = 0.2
 """The bar is lower by this share for an object that the picture's edge cuts, since half a face scores less."""
 _LOOKS = 3
@@ -45,45 +51,50 @@ _LOOKS = 3
 _PLAUSIBLE = 0.3
 _RESCUE = Round(1.0, 0.9)
 """A tracklet with `_PLAUSIBLE` evidence is also masked if this round links it to a sure one."""
-_LEFT_OUT = "Likely false, and not masked: %d short tracks. To mask them too, pass --confident 0.5."
 
 
 def verified(video: Video, finder: Finder, found: Detections, cuts: Ints, confident: float | None) -> Detections:
     """The rows of `find_all` that are to be masked, with scores on the common scale.
 
     A user's own detector is not second-guessed, and neither is a tracklet that scores `confident`, if that is given.
-    The extra column `doubtful` marks the rows that are masked but not sure.
+    The extra column `doubtful` marks the rows that are masked, but on little evidence.
     """
     score = finder.common_scale(found.score, found.class_id)
-    judged = np.flatnonzero((found.class_id < len(finder.kinds)) & are_boxes(found.box))
     kept, doubtful = found.class_id == len(finder.kinds), np.zeros(len(found), bool)
-    if len(table := found.take(judged)):
+    if len(rows := np.flatnonzero(~kept & are_boxes(found.box))):
+        table = found.take(rows)
         tracks = link_detections(table, cuts, () if video.is_still else SHORT_ROUNDS)
         tracklet = tracks.id[np.argsort(tracks.row)] - 1
-        bars = _STILL_BARS if video.is_still else _VIDEO_BARS
-        small, large, sure = np.array([bars[name] for name in finder.class_names[: len(finder.kinds)]])[
-            table.class_id
-        ].T
-        share = np.bincount(tracklet, areas(clip(table.box, video.size))) / np.bincount(tracklet) / np.prod(video.size)
-        bar = small + (large - small) * np.interp(np.log(share + 1e-12), np.log(_SHARES), (0, 1))[tracklet]
-        at_edge = (clip(grown := grow(table.box, 0.15), video.size) != grown).any(axis=1)
-        bar *= 1 - _EDGE_RELIEF * (np.bincount(tracklet, at_edge) / np.bincount(tracklet))[tracklet]
-
-        evidence = _evidence(video, finder, table, tracklet, 0 if video.is_still else _PLAUSIBLE)[tracklet]
-        order, counts = np.lexsort((table.score, tracklet)), np.bincount(tracklet)
-        usual = table.score[order[np.cumsum(counts) - (counts + 1) // 2]][tracklet]
-        passed = (evidence >= sure) | ((evidence + np.minimum(evidence, usual)) / 2 >= bar)
+        kept[rows], doubtful[rows] = _judge(video, finder, table, tracklet, cuts)
         if confident is not None:
-            passed |= np.isin(tracklet, tracklet[score[judged] >= confident])
-        kept[judged] = passed | (
-            not video.is_still and _continuing(table, cuts, evidence >= sure, evidence >= _PLAUSIBLE)
-        )
-        score_before = score[judged]
-        score[judged], doubtful[judged] = np.maximum(score[judged], CONFIDENT), evidence < sure
-        left = tracklet[~kept[judged] & (score_before >= CONFIDENT)]
-        if len(left) and confident is None:
-            _log.info(_LEFT_OUT, len(np.unique(left)))
+            kept[rows] |= np.isin(tracklet, tracklet[score[rows] >= confident])
+        elif count := len(np.unique(tracklet[~kept[rows] & (score[rows] >= CONFIDENT)])):
+            _log.info(
+                "Judged false and not masked: %d of the detector's finds. To mask them, pass --confident 0.5.", count
+            )
+        score[rows] = np.maximum(score[rows], CONFIDENT if confident is None else confident)
     return replace(found, score=score, extra={"doubtful": doubtful}).take(kept)
+
+
+def _judge(video: Video, finder: Finder, table: Detections, tracklet: Ints, cuts: Ints) -> tuple[Bools, Bools]:
+    """For each row, whether it is masked and whether it is doubtful."""
+    counts = np.bincount(tracklet)
+
+    def mean(values: Floats | Bools) -> Floats:
+        return np.asarray(np.bincount(tracklet, values) / counts)[tracklet]
+
+    bars = [(_STILL_BARS if video.is_still else _VIDEO_BARS)[name] for name in finder.class_names[: len(finder.kinds)]]
+    share = mean(areas(clip(table.box, video.size))) / np.prod(video.size)
+    at_edge = (clip(grown := grow(table.box, 0.15), video.size) != grown).any(axis=1)
+    bar = np.choose(table.class_id, [one.at(share) for one in bars]) * (1 - _EDGE_RELIEF * mean(at_edge))
+
+    evidence = _evidence(video, finder, table, tracklet, 0 if video.is_still else _PLAUSIBLE)[tracklet]
+    sure = evidence >= np.choose(table.class_id, [one.sure for one in bars])
+    # The best few of many frames flatter a lamp that is found weakly again and again, so the median counts too.
+    median = table.score[np.lexsort((table.score, tracklet))[np.cumsum(counts) - (counts + 1) // 2]][tracklet]
+    passed = sure | ((evidence + np.minimum(evidence, median)) / 2 >= bar)
+    passed |= not video.is_still and _continuing(table, cuts, sure, evidence >= _PLAUSIBLE)
+    return passed, evidence < np.choose(table.class_id, [one.follow for one in bars])
 
 
 def _evidence(video: Video, finder: Finder, table: Detections, tracklet: Ints, least: float) -> Floats:
