@@ -15,22 +15,25 @@ from benchmarks.harness import DATA, SHARED, table
 from trackline import plan_masks
 from trackline.io.tables.dataset import find_sequences
 from trackline.io.video import Video
+from trackline.privacy.files import write_masks
 
 DAVID = DATA / "video/david"
 SETS = [("kitti-car", "rrc"), ("kitti-ped", "rrc"), ("mot17-val", "frcnn"), ("mot17-val", "yolox")]
+CLIPS = {"arm-wrestling": "faces", "stage": "faces", "street": "faces", "motorcycle": "plates"}
+STILLS = {"faces": "faces", "plates-dashcam": "plates", "plates-us": "plates"}
 CHANGES = ("darkened", "blurred", "shaken", "upside down")
 
 
 @cache
-def _leak():
-    spec = spec_from_file_location("leak", SHARED / "tools/leak.py")
+def _tool(name):
+    spec = spec_from_file_location(name, SHARED / f"tools/{name}.py")
     spec.loader.exec_module(module := module_from_spec(spec))
     return module
 
 
 def score_masks(folder, masks, detections=None):
     """What leak.py prints for these masks."""
-    return _leak().score(folder, _leak().by_frame(masks.frame, masks.box), detections)
+    return _tool("leak").score(folder, _tool("leak").by_frame(masks.frame, masks.box), detections)
 
 
 def score_sequence(folder, detector, policy):
@@ -41,7 +44,7 @@ def score_sequence(folder, detector, policy):
 
 def score_set(name, detector, plan, baseline=True):
     """Object-frames, leaks, the grown detections' leaks, and the area ratio of `plan(sequence, detections path)`."""
-    totals, leak = np.zeros(5), _leak()
+    totals, leak = np.zeros(5), _tool("leak")
     for sequence in find_sequences(DATA / "boxes" / name):
         truth, found, own_area = _truth(sequence.folder, path := sequence.detections(detector))
         masks = plan(sequence, path)
@@ -54,8 +57,8 @@ def score_set(name, detector, plan, baseline=True):
 
 @cache
 def _truth(folder, path):
-    found = _leak().read_detections(path)
-    truth = _leak().Truth(folder, found)
+    found = _tool("leak").read_detections(path)
+    truth = _tool("leak").Truth(folder, found)
     return truth, found, truth.area(found)
 
 
@@ -118,8 +121,23 @@ def covered_plates(folder, every=1):
     return covered, len(labels)
 
 
+def score_stills(name, hide, out):
+    """What stills.py prints for a set of photos, whose masks are written to the folder `out`."""
+    for picture in (DATA / "stills" / name / "pictures").iterdir():
+        write_masks(picture, out / f"{picture.stem}.csv", hide=hide)
+    return _tool("stills").score(DATA / "stills" / name, out)
+
+
 def run():
+    rows = []
+    for name, hide in CLIPS.items():
+        score = score_masks(DATA / "video" / name, plan_masks(DATA / "video" / name / "video.mp4", hide=hide))
+        rows.append((name, score["object_frames"], score["leaks"], f"{score['area']:.1%}"))
+    table(("clip", "labels", "leaks", "picture masked"), rows)
     with tempfile.TemporaryDirectory() as scratch:
+        scores = {name: score_stills(name, hide, Path(scratch, name)) for name, hide in STILLS.items()}
+        rows = [(name, s["objects"], s["exposed"], s["partly"], f"{s['area']:.1%}") for name, s in scores.items()]
+        table(("photos", "labels", "under half covered", "under 90% covered", "picture masked"), rows)
         clips = {"as it is": DAVID} | {change: degraded(DAVID, Path(scratch, change), change) for change in CHANGES}
         scores = {name: score_masks(folder, plan_masks(next(folder.glob("video.*")))) for name, folder in clips.items()}
         table(

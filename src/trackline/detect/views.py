@@ -54,7 +54,7 @@ class View(NamedTuple):
         size = box[2:4] - box[:2]
         if cos * sin == 0:
             return size if cos else size[::-1]
-        return np.array([aspect, 1.0]) * float(size.sum() / ((aspect + 1) * (cos + sin)))
+        return np.asarray(np.array([aspect, 1.0]) * size.sum() / ((aspect + 1) * (cos + sin)))
 
 
 def detect_in_view(

@@ -78,7 +78,7 @@ def read_masks(source: Any, video: Video | PathLike | None = None) -> Tracks:
         columns["source"] = words.cast(pl.Enum(SOURCE_NAMES), strict=False).to_physical().fill_null(0).to_numpy()
     masks, followed = (
         Tracks.of(table.frame, table.box, **columns, footage=_planned_for(sheet)),
-        (words == "follow").to_numpy(),
+        words.str.starts_with("fol").to_numpy(),
     )
 
     counts = np.where(last < 0, 1, last - masks.frame + 1)

@@ -33,7 +33,9 @@ class MaskSettings:
     reach: Annotated[_Seconds, Help("SECONDS", "Time that is surely masked beyond a track's detections.")] = 0.25
     linger: Annotated[_Seconds | None, Help("SECONDS", "full: the reach, where it is worth the area.")] = None
     bridge: Annotated[_Seconds | None, Help("SECONDS", "full: gaps up to this long are surely masked.")] = None
-    confident: Annotated[Score | None, Help("SCORE", "Every detection that scores this much is masked.")] = None
+    confident: Annotated[
+        Score | None, Help("SCORE", "Every detection that scores this much is masked, unverified.")
+    ] = None
     hold_hits: Annotated[_Hits, Help("N", "hold: detections that a lost track needs to be masked.")] = 2
     hold_frames: Annotated[_Frames, Help("FRAMES", "hold: how long a lost track is masked.")] = 5
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from trackline.boxes import areas, clip
 from trackline.errors import InputError
-from trackline.io.inputs import as_rows, six_columns
+from trackline.io.inputs import FrameReader, six_columns
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.tables import DEFAULT_FPS, Detections, Source, Tracks
 from trackline.types import Bools, Floats
@@ -28,7 +28,7 @@ _FARTHEST = 1e9
 
 def full_rows(detections: Any) -> Floats:
     """A new (N, 6) array of anything that `Tracker.update` takes as boxes."""
-    rows, points = as_rows(detections, None, None, "xyxy")
+    rows, points, _ = FrameReader().read(detections)
     if points:
         raise InputError(_POINTS)
     return six_columns(rows)

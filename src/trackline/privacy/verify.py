@@ -72,7 +72,7 @@ def verified(video: Video, finder: Finder, found: Detections, cuts: Ints, confid
             _log.info(
                 "Judged false and not masked: %d of the detector's finds. To mask them, pass --confident 0.5.", count
             )
-        score[rows] = np.maximum(score[rows], CONFIDENT if confident is None else confident)
+        score[rows] = np.maximum(score[rows], CONFIDENT if confident is None else min(confident, 1))
     return replace(found, score=score, extra={"doubtful": doubtful}).take(kept)
 
 

@@ -200,7 +200,7 @@ def _fit(pool: Pool, steps: int, seed: int) -> margins.Weights:
         leaks = object_odds.sum() * _leaks(weights, pool, picked, log_lambda, softness)
         area = box_odds.sum() * _area(weights, pool, rows, log_lambda, softness) / odds[rows]
         optimiser.zero_grad()
-        ((leaks + area) * (-log_lambda / 2).exp()).mean().backward()
+        ((leaks + area) * (-log_lambda / 2).exp()).mean().backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
         optimiser.step()
         schedule.step()
