@@ -1,14 +1,14 @@
 """The offline pass: what it adds to each tracker, what each of its steps gives, and its speed."""
 
+import time
 from dataclasses import replace
 from functools import cache, partial
-from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks import suite
-from benchmarks.harness import DATA, best_seconds, table
-from trackline import Tracker, Tracks, read_tracks, refine
+from benchmarks.harness import DATA, table
+from trackline import Tracker, Tracks, read_tracks, refine, track
 from trackline.trackers.sequence import track_detections
 
 FITTED = ("dancetrack-train", "sompt22")
@@ -50,21 +50,24 @@ def boosttrack(finish=lambda tracks: tracks, folder="boosttrack_mot17-val"):
     return suite.score(job, "mot17-val", "yolox")
 
 
-def _row(name, job, sets=suite.SUITE, stride=1):
-    figures = [suite.score(job, *pair, stride)["HOTA"] for pair in sets]
-    return [name, *(f"{figure:.1f}" for figure in figures), f"{np.mean(figures):.2f}"]
+def _compare(title, jobs, sets, stride=1, label=lambda pair: pair[0]):
+    """A table of each job's HOTA on each set."""
+    rows = []
+    for name, job in jobs.items():
+        figures = [suite.score(job, *pair, stride)["HOTA"] for pair in sets]
+        rows.append([name, *(f"{figure:.1f}" for figure in (*figures, np.mean(figures)))])
+    table([title, *map(label, sets), "mean"], rows)
 
 
-def _steps():
-    yield _row("online", online)
-    yield _row("**offline**", offline)
-    yield _row("without restoring rows and boxes", partial(offline, evidence=False))
-    yield _row("without relinking", partial(offline, relink=False))
-    with patch("trackline.offline.refine.safe_steps", lambda tracks, _: np.diff(tracks.id) == 0):
-        yield _row("without cutting (joining only)", offline)
-    yield _row("without dropping", partial(offline, drop=False))
-    yield _row("without filling", partial(offline, max_gap=0))
-    yield _row("without smoothing", partial(offline, smooth=False))
+STEPS = {
+    "online": online,
+    "**offline**": offline,
+    "without restoring rows and boxes": partial(offline, evidence=False),
+    "without relinking": partial(offline, relink=False),
+    "without dropping": partial(offline, drop=False),
+    "without filling": partial(offline, max_gap=0),
+    "without smoothing": partial(offline, smooth=False),
+}
 
 
 def _repeated(tracks, rows):
@@ -75,35 +78,41 @@ def _repeated(tracks, rows):
     return Tracks.of(frame, many.box, id=ids, score=many.score, footage=replace(tracks.footage, length=None))
 
 
-def _speed():
+def _cpu_seconds(job, *arguments):
+    start = time.process_time()
+    return job(*arguments), time.process_time() - start
+
+
+def speed():
+    """CPU time of `track` and of `refine` on the same sequences, and of `refine` on long tables."""
+    rows = []
+    for name, sets in (("the suite", suite.SUITE), ("the wider suite", suite.WIDER_SUITE)):
+        inputs = [detections for pair in sets for _, detections, _ in suite.load(*pair)]
+        refine(track(inputs[0]))
+        tracks, first = _cpu_seconds(list, map(track, inputs))
+        second = _cpu_seconds(list, map(refine, tracks))[1]
+        rows.append([name, f"{sum(map(len, inputs)):,}", f"{first:.2f} s", f"{second:.2f} s", f"{second / first:.1f}x"])
+    table(["CPU time", "detections", "`track`", "`refine`", "ratio"], rows)
+    rows = []
     for name, number in (("mot17-val", 1), ("dancetrack", 4)):
         sequence, detections, _ = suite.load(name, "yolox")[number]
-        tracks = online(sequence, detections)
-        refine(tracks)
-        seconds = [best_seconds(partial(refine, _repeated(tracks, rows)), 1) for rows in (10**5, 10**6)]
-        yield [sequence.name, *(f"{value:.2f} s" for value in seconds)]
+        long = (_repeated(track(detections), count) for count in (10**5, 10**6))
+        rows.append([sequence.name, *(f"{_cpu_seconds(refine, tracks)[1]:.2f} s" for tracks in long)])
+    table(["`refine` on the tracks of", "100,000 rows", "1,000,000 rows"], rows)
 
 
 def run():
-    names = [name for name, _ in suite.SUITE]
-    table(["HOTA", *names, "mean"], _steps())
-    table(
-        ["HOTA, with no evidence", *names, "mean"],
-        [
-            _row("bytetrack", partial(online, preset="bytetrack")),
-            _row("bytetrack, refined", partial(offline, preset="bytetrack", evidence=False)),
-        ],
-    )
-    table(
-        ["HOTA, other detectors", *map(" ".join, suite.OTHER_DETECTORS), "mean"],
-        [_row(job.__name__, job, suite.OTHER_DETECTORS) for job in (online, offline)],
-    )
-    table(
-        ["HOTA, every fourth frame", *names, "mean"], [_row(job.__name__, job, stride=4) for job in (online, offline)]
-    )
+    both, other = {"online": online, "offline": offline}, {"preset": "bytetrack"}
+    for sets in (suite.SUITE, suite.WIDER_SUITE):
+        _compare("HOTA", STEPS, sets)
+    jobs = {"bytetrack": partial(online, **other), "refined": partial(offline, **other, evidence=False)}
+    for sets in (suite.SUITE, suite.WIDER_SUITE):
+        _compare("HOTA", jobs, sets)
     results = boosttrack(), boosttrack(folder="boosttrack-gbi_mot17-val"), boosttrack(refine)
     table(
         ["mot17-val", "BoostTrack", "with its own post-processing", "refined instead"],
         [["HOTA", *(f"{scores['HOTA']:.1f}" for scores in results)]],
     )
-    table(["tracks of", "100,000 rows", "1,000,000 rows"], _speed())
+    _compare("HOTA, other detectors", both, suite.OTHER_DETECTORS, label=" ".join)
+    _compare("HOTA, every fourth frame", both, suite.SUITE, stride=4)
+    speed()

@@ -83,7 +83,7 @@ class AppearanceModel:
         """The log distance between the mean embeddings of tracks `a` and `b`, and its unbounded log odds."""
         weight = np.bincount(ids, self.weight)
         sums = np.column_stack([np.bincount(ids, self.weight * column) for column in self._vectors.T])
-        place = np.column_stack([np.bincount(ids, self.weight * axis) for axis in self._place.T])
+        place = np.column_stack([np.bincount(ids, self.weight * axis) for axis in self._place.T]).astype(float)
         place /= np.maximum(weight, 1e-9)[:, None]
         place[:, 0], alone = 0, Tracklets(np.full(len(weight), -1))
         compared = compare(sums.astype(np.float32), place, np.minimum(weight, self._span), alone, a, b, 1)
