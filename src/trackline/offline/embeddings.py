@@ -8,8 +8,9 @@ from trackline.appearance.choose import read_embeddings
 from trackline.core.compiler.jit import lean_kernel
 from trackline.core.embeddings import blend, clear, dot, unit_scale
 from trackline.errors import InputError
-from trackline.io.inputs import as_embeddings, numbers
+from trackline.io.inputs import as_embeddings
 from trackline.io.kinds import is_path
+from trackline.io.results import numbers
 from trackline.tables import Tracks
 from trackline.tracklets.table import Tracklets
 from trackline.types import Bools, Float32s, Floats, Ints
