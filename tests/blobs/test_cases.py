@@ -127,6 +127,14 @@ def test_a_bump_is_followed_and_reported(tmp_path, caplog):
     assert "Frame 46: the camera has moved by 3 pixels" in caplog.text
 
 
+def test_a_sliding_stage_with_only_faint_dust_is_reported(tmp_path, caplog):
+    stage = ground((260, SIZE[1]), 150, 2.5, 4.0)
+    paint(stage, Species(40, 5, 40), 120, 64)
+    frames = (stage[:, shift : shift + SIZE[0]] for shift in np.clip(np.arange(90) - 40, 0, 24))
+    trackline.track(clip(tmp_path, frames), count=1)
+    assert "the ground starts to slide" in caplog.text
+
+
 def test_a_swaying_leaf_is_no_animal(tmp_path):
     path = loop((130, 64), 35, 200)
 

@@ -1,8 +1,9 @@
 """The measurement step: each track gets a whole blob, several fragments, or a share of a blob."""
 
 import math
+from typing import NamedTuple
 
-from trackline.blobs.association import agility, on_axes, take_slots, whole_area, zoom_at
+from trackline.blobs.association import DWARFED, agility, on_axes, take_slots, whole_area, zoom_at
 from trackline.blobs.split_em import fit_parts, init_part, split_without_prior
 from trackline.core.compiler.jit import lean_kernel, routine
 from trackline.detect.background.components import add_sums, axes, centre, clear, covariance
@@ -11,9 +12,29 @@ from trackline.types import Record, Records
 MAX_SPLIT = 8
 """The most bodies into which a blob is divided with no prediction."""
 
-# How much a prediction counts against a body's pixels in a shared blob.
-_STEADY_PULL, _AGILE_PULL = 0.22, 0.06
-_LOST_PULL = 1.5  # inside a far larger body the pixels say nothing
+
+class _Sharing(NamedTuple):
+    """Tuned constants for blobs that hold several objects, and objects that fall into several blobs."""
+
+    pull: tuple[float, float] = (0.22, 0.06)
+    """The weight of a track's prediction against its pixels in a shared blob: if steady, and if agile."""
+    lost_pull: float = 1.5
+    """The same inside a far larger object, where the pixels say nothing."""
+    support: float = 0.35
+    """The share of its area that a track must add to a blob, to count as being there."""
+    within: float = 1.2
+    """A blob this near, in radii of a track's ellipse, may be a fragment of it..."""
+    beside: float = 1.8
+    """...and a small one this near is a crumb of it, which starts no track."""
+    faint: float = 0.8
+    """Under this share of a neighbour's contrast, a blob is its shadow or mirror image."""
+    oversize: float = 1.35
+    """A blob this many times the largest object is split, if that fits..."""
+    split_gain: float = 0.08
+    """...better by so many nats a pixel."""
+
+
+_SHARING = _Sharing()
 
 
 @lean_kernel
@@ -49,12 +70,12 @@ def _share(state: Record, bodies: Records, blob: Record, pixels: Records, parts:
     member, expected = blob.member, 0.0
     for index in range(blob.members):
         body = bodies[member]
-        pull = _STEADY_PULL + (_AGILE_PULL - _STEADY_PULL) * agility(state)
-        if body.mean_area < 0.12 * blob.mass / (blob.members - 1):
-            pull = _LOST_PULL
+        pull = _SHARING.pull[0] + (_SHARING.pull[1] - _SHARING.pull[0]) * agility(state)
+        if body.mean_area < DWARFED * blob.mass / (blob.members - 1):
+            pull = _SHARING.lost_pull
         init_part(parts[index], body, 1.0, body.x, body.y, body.angle, pull)
         member, expected = body.next, expected + _claim(state, body)
-    plainly_several = fit_parts(parts, blob.members, blob, pixels, state.cell) > 0.15
+    fit_parts(parts, blob.members, blob, pixels, state.cell)
     member = blob.member
     for index in range(blob.members):
         body, part = bodies[member], parts[index]
@@ -62,7 +83,7 @@ def _share(state: Record, bodies: Records, blob: Record, pixels: Records, parts:
             _adopt(body, part)
         claim = _claim(state, body)
         spare = blob.mass - (expected - claim)
-        shows = claim > 0.12 * blob.mass / blob.members and spare > (0.25 if plainly_several else 0.45) * claim
+        shows = claim > DWARFED * blob.mass / blob.members and spare > _SHARING.support * claim
         body.seconds_unsupported = max(body.seconds_unsupported + (-2.0 if shows else 1.0) * state.step, 0.0)
         member = body.next
 
@@ -105,16 +126,19 @@ def _join_fragments(state: Record, bodies: Records, blobs: Records, near: Record
         if 0.25 * whole < body.mean_area < 0.75 * whole and body.seconds_alone < 2.0:  # it may itself be a piece
             outside = min(outside, math.hypot(along / (2.5 * zoom * state.major), across / (2.5 * zoom * state.minor)))
         full = max(whole_area(state, body), 0.85 * whole)
-        if outside < 1.2 and not body.shared and body.mass < 0.92 * full and body.mass + blob.mass < 1.3 * full:
+        if (
+            outside < _SHARING.within
+            and not body.shared
+            and body.mass < 0.92 * full
+            and body.mass + blob.mass < 1.3 * full
+        ):
             add_sums(body, blob)
             if blob.members:
                 bodies[blob.member].gone = True
             body.fragmented, blob.members = True, -1
             continue
-        crumb = (
-            blob.mass < (0.7 if outside < 1.2 else 0.4) * min(max(body.mean_area, body.mass), whole) and outside < 1.8
-        )
-        faint = blob.sum_strength / blob.mass < 0.72 * body.strength and blob.mass < 2.0 * body.mean_area
+        crumb = blob.mass < 0.5 * min(max(body.mean_area, body.mass), whole) and outside < _SHARING.beside
+        faint = blob.sum_strength / blob.mass < _SHARING.faint * body.strength and blob.mass < 2.0 * body.mean_area
         if body.id and (crumb or faint):
             blob.parent = pair.row
 
@@ -142,7 +166,7 @@ def _split_if_several(
     """Replace one track by several, if its blob is too large and several typical ellipses fit it better."""
     old = bodies[blob.member]
     zoom = zoom_at(state, blob.y)
-    usual, large = state.mean_area * zoom * zoom, blob.mass > 1.35 * state.largest * zoom * zoom
+    usual, large = state.mean_area * zoom * zoom, blob.mass > _SHARING.oversize * state.largest * zoom * zoom
     count = int(blob.mass / usual + 0.55)
     lacking = state.missing > 0
     if state.count:
@@ -151,7 +175,7 @@ def _split_if_several(
         return
     if (old.hits and (state.frames + old.serial) % 4) or not (lacking or large):
         return
-    if split_without_prior(parts, count, blob, pixels, state, zoom) < (0.02 if large and lacking else 0.08):
+    if split_without_prior(parts, count, blob, pixels, state, zoom) < _SHARING.split_gain:
         return
     heir, faintest, boldest = 0, math.inf, 0.0
     for place in range(count):
@@ -161,7 +185,7 @@ def _split_if_several(
         faintest, boldest = min(faintest, part.sum_strength / part.mass), max(boldest, part.sum_strength / part.mass)
         if _claim_to_id(old, part) > _claim_to_id(old, parts[heir]):
             heir = place
-    if faintest < 0.72 * boldest:  # an animal and its shadow or reflection
+    if faintest < _SHARING.faint * boldest:  # an object and its shadow or reflection
         return
     for place in range(count):
         _start(state, bodies, parts[place], index, blob.arena)

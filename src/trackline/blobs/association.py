@@ -5,6 +5,7 @@ hold one more object. Costs are negative log likelihoods, in nats.
 """
 
 import math
+from typing import NamedTuple
 
 from trackline.core.compiler.jit import lean_kernel, routine
 from trackline.detect.background.components import Covariance, from_axes
@@ -14,11 +15,45 @@ from trackline.types import Floats, Record, Records
 COAST = 2.0
 """Seconds for which an unseen body is looked for."""
 
+DWARFED = 0.12
+"""A body with less than this share of a blob's area may be in it without a sign."""
+
 PARTLY_HIDDEN = 0.65
 """A body that shows less than this share of its mass is taken to be partly behind something."""
 
-_CONFIRMED, _COASTING, _TENTATIVE = 15.0, 12.0, 9.0  # what finding a body gains, in nats
-_CROWDED = 1.45  # a blob this many times a body's mass may hold others too
+
+class _Costs(NamedTuple):
+    """Tuned constants of the matching. Gains and costs are in nats."""
+
+    confirmed: float = 15.0
+    """The gain of matching a confirmed track."""
+    tentative: float = 9.0
+    """The same for a track that has no id yet."""
+    crowded: float = 1.45
+    """A blob this many times a track's area may hold others too."""
+    first_slot: float = 3.0
+    """For being anywhere in such a blob."""
+    extra_slot: float = 5.5
+    """For being a further member of a blob..."""
+    no_room: float = 6.5
+    """...and at most this much more if the blob is too small for that."""
+    hidden: float = 1.5
+    """The weight of the position and of the missing area, for a partly hidden object."""
+    position: float = 2.2
+    area: float = 1.2
+    grey: float = 1.5
+    """The weights of three Student t terms, each with four degrees of freedom."""
+    turn: float = 6.0
+    """For a quarter turn of a very slender object."""
+    novelty: float = 0.6
+    """The uncertainty of a new track, in body sizes."""
+    shared: float = 1.5
+    """The factor on the uncertainty of a track in a shared blob."""
+    lost: float = 0.6
+    """The uncertainty grows with this power of the frames missed."""
+
+
+_COSTS = _Costs()
 
 
 @lean_kernel
@@ -33,8 +68,10 @@ def predict(states: Records, bodies: Records, reach: Floats, blobs: Records, ext
         body.x += persistence(state) * body.vx * state.step
         body.y += persistence(state) * body.vy * state.step
         size = math.sqrt(body.mean_area)
-        doubt = stride(state, body) * (1.0 + min(body.misses, 30)) ** 0.6 * (1.5 if body.shared else 1.0)
-        novelty = 0.6 * size / body.hits**2
+        doubt = (
+            stride(state, body) * (1.0 + min(body.misses, 30)) ** _COSTS.lost * (_COSTS.shared if body.shared else 1.0)
+        )
+        novelty = _COSTS.novelty * size / body.hits**2
         body.along, body.across = state.along * doubt + novelty, state.across * doubt + novelty
         radius = 2.0 * (size + body.major) + 4.0 * max(body.along, body.across)
         reach[index, 0], reach[index, 1] = body.x - radius, body.y - radius
@@ -99,7 +136,7 @@ def on_axes(body: Record, dx: float, dy: float) -> tuple[float, float]:
 
 @routine
 def too_far(state: Record, body: Record, x: float, y: float, time: float) -> bool:
-    """Whether the maximum speed keeps a body from being at a slot at that time."""
+    """Whether the maximum speed keeps a body from being at a place at that time."""
     return bool(math.hypot(x - body.seen_x, y - body.seen_y) > state.max_speed * (time - body.seen_time) + body.minor)
 
 
@@ -123,18 +160,18 @@ def list_candidates(
         if too_far(state, body, x, y, state.time):
             continue
         room = blob.mass / body.mean_area
-        gain = _TENTATIVE if not body.id else _COASTING if body.misses or body.released else _CONFIRMED
+        gain = _COSTS.confirmed if body.id else _COSTS.tentative
         inside = _position_cost(body, x, y)
         alone = _position_cost(body, blob.x, blob.y) + appearance_cost(state, body, blob)
         if body.id and 0.1 < room < PARTLY_HIDDEN:
             dx, dy = hidden_offset(body, blob.x, blob.y, from_axes(blob.major, blob.minor, blob.angle))
             # Well away from the prediction, so small a blob is more likely a piece of someone else.
-            alone = 1.5 * _position_cost(body, body.x + dx, body.y + dy) + 1.5 - 1.5 * math.log(room)
+            alone = _COSTS.hidden * (_position_cost(body, body.x + dx, body.y + dy) + 1.0 - math.log(room))
         for slot in range(min(blob.candidates, int(room) + 2) if body.id and not body.released else 1):
             if slot:
-                cost = inside + 5.5 + 6.5 * min(max(slot + 0.7 - room, 0.0), 1.0)
-            elif room > _CROWDED:
-                cost = min(alone, inside + 3.0)
+                cost = inside + _COSTS.extra_slot + _COSTS.no_room * min(max(slot + 0.7 - room, 0.0), 1.0)
+            elif room > _COSTS.crowded:
+                cost = min(alone, inside + _COSTS.first_slot)
             else:
                 cost = math.inf if too_far(state, body, blob.x, blob.y, state.time) else alone
             if cost < gain:
@@ -169,12 +206,11 @@ def take_slots(state: Record, bodies: Records, blobs: Records, pairs: Records) -
 @routine
 def appearance_cost(state: Record, body: Record, blob: Record) -> float:
     """Minus the log likelihood of a blob's mass, grey level and direction, if it is this body alone."""
-    slack = 1.0 + 3.0 / body.hits + (3.0 if body.at_border else 0.0)
-    mass = math.log(blob.mass / body.mean_area) / (state.mass_error * slack)
-    grey = (blob.sum_grey / blob.mass - body.grey) / (state.grey_error * slack)
+    mass = math.log(blob.mass / body.mean_area) / state.mass_error
+    grey = (blob.sum_grey / blob.mass - body.grey) / state.grey_error
     slender = min(1.0 - body.minor / body.major, 1.0 - blob.minor / blob.major)
-    turn = 6.0 * slender * math.sin(blob.angle - body.angle) ** 2 / (1.0 + 0.3 * body.misses)
-    return float(1.2 * math.log1p(mass * mass / 4.0) + 1.5 * math.log1p(grey * grey / 4.0) + turn)
+    turn = _COSTS.turn * slender * math.sin(blob.angle - body.angle) ** 2
+    return float(_COSTS.area * math.log1p(mass * mass / 4.0) + _COSTS.grey * math.log1p(grey * grey / 4.0) + turn)
 
 
 @routine
@@ -182,7 +218,7 @@ def _position_cost(body: Record, x: float, y: float) -> float:
     """Student's t, whose heavy tail allows for darts and jumps."""
     along, across = on_axes(body, x - body.x, y - body.y)
     vagueness = max(0.5 * math.log(body.along * body.across / (0.02 * body.mean_area)), 0.0)
-    return 2.2 * math.log1p(((along / body.along) ** 2 + (across / body.across) ** 2) / 4.0) + vagueness
+    return _COSTS.position * math.log1p(((along / body.along) ** 2 + (across / body.across) ** 2) / 4.0) + vagueness
 
 
 @routine

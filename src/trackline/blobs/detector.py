@@ -19,6 +19,7 @@ from trackline.detect.background.views import (
     Reservoir,
     Sample,
     SampledVideo,
+    find_slide,
     sample_cell,
     sort_into_views,
 )
@@ -164,6 +165,12 @@ class MotionDetector:
                 processor.forget()
                 processor.calibrate(view, complete=True)
                 processor.report(f"From frame {frame.number}: " if frame.number > sampled.start else "")
+                if slide := find_slide(view):
+                    _log.warning(
+                        "Between frames %d and %d the ground starts to slide under the camera, by %.0f pixels or more. "
+                        "Positions include the shift: track the stretches apart with --start and --end.",
+                        *(slide[0], slide[1], slide[2] * processor.sample_cell),
+                    )
                 rows = processor.process(frame)
             if rows is None:
                 unseen.append(frame.number)

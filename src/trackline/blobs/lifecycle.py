@@ -1,15 +1,35 @@
 """The life cycle of blob tracks: confirmation, deletion, and the mask that keeps them out of the background."""
 
 import math
+from typing import NamedTuple
 
-from trackline.blobs.association import COAST, too_far, zoom_at
+from trackline.blobs.association import COAST, DWARFED, too_far, zoom_at
 from trackline.blobs.update import correct
 from trackline.core.compiler.jit import lean_kernel, routine
 from trackline.detect.background.components import Covariance
 from trackline.types import Image, Record, Records
 
-_MOVED = 1.5  # body sizes from its birthplace, beyond which a thing is no patch of bedding and no leaf
-_MARGIN = 0.15  # of a body's half width, round its box
+
+class _Life(NamedTuple):
+    """Tuned constants of confirmation and deletion."""
+
+    stirred: float = 0.4
+    """Body sizes that a track of typical size must move to be confirmed."""
+    moved: float = 1.5
+    """Body sizes from its birthplace, beyond which a thing is no patch of bedding and no leaf."""
+    typical: tuple[float, float] = (0.4, 2.5)
+    """The least area, in mean areas, and the most, in largest areas."""
+    solid: float = 0.4
+    """The least contrast, from 0 at the threshold to 1 for a typical object."""
+    jump: float = 12.0
+    """Body sizes within which a new track takes a lost one's id."""
+    grace: float = 0.2
+    """Seconds for which any track may stay in a blob that is too small to include it."""
+    margin: float = 0.3
+    """Added round each box, in standard deviations across the body."""
+
+
+_LIFE = _Life()
 
 
 @lean_kernel
@@ -34,29 +54,28 @@ def update_tracks(states: Records, bodies: Records, blobs: Records, rows: Record
         _write_row(state, body, shape, rows[count])
         count += 1
 
-    kept = animals = 0
+    kept = found = 0
     for index in range(state.size):
         if not bodies[index].gone:
             bodies[kept] = bodies[index]
-            animals += _is_established(bodies[kept]) and bodies[kept].misses < 3
+            found += _is_established(bodies[kept]) and bodies[kept].misses < 3
             kept += 1
-    state.size, state.missing, state.opening, state.frames = kept, state.count - animals, False, state.frames + 1
+    state.size, state.missing, state.opening, state.frames = kept, state.count - found, False, state.frames + 1
     _mask_tracks(state, bodies, no_update_mask)
     return count
 
 
 @routine
 def _is_typical(state: Record, body: Record) -> bool:
-    sized = (
-        0.4 * state.mean_area < body.mean_area / zoom_at(state, body.y) ** 2 < 2.5 * state.largest or not state.measured
-    )
+    area, (least, most) = body.mean_area / zoom_at(state, body.y) ** 2, _LIFE.typical
+    sized = least * state.mean_area < area < most * state.largest or not state.measured
     return bool(sized and _is_solid(state, body))
 
 
 @routine
 def _is_solid(state: Record, body: Record) -> bool:
     """Whether a body stands out more than noise and shadows do, which barely pass the threshold."""
-    return bool(body.strength > 1.0 + 0.4 * (state.strength - 1.0))
+    return bool(body.strength > 1.0 + _LIFE.solid * (state.strength - 1.0))
 
 
 @routine
@@ -67,19 +86,23 @@ def _should_confirm(state: Record, body: Record, blob: Record) -> bool:
     usual = _is_typical(state, body)
     if body.initial and not state.count and body.strength > 0.75 * state.strength:  # of a smaller kind, if sampled
         usual |= state.smallest > 20.0 * state.cell**2 and 0.6 * state.smallest < body.mean_area < state.mean_area
-    if (body.shared and _is_solid(state, body)) or (usual and (body.initial or (state.missing > 0 and body.hits >= 5))):
+    sharing = body.shared and (body.hits == 1 or body.seconds_alone > _LIFE.grace)  # just split off, or seen alone
+    if (sharing and _is_solid(state, body)) or (usual and (body.initial or (state.missing > 0 and body.hits >= 5))):
         return True
     if usual:
-        return bool(body.hits >= 3 and body.travel > 0.4)
+        return bool(body.hits >= 3 and body.travel > _LIFE.stirred)
     return bool(
-        body.hits >= 5 and _is_solid(state, body) and body.travel > _MOVED and body.mean_area > 0.3 * state.smallest
+        body.hits >= 5
+        and _is_solid(state, body)
+        and body.travel > _LIFE.moved
+        and body.mean_area > 0.3 * state.smallest
     )
 
 
 @routine
 def _assign_id(state: Record, bodies: Records, body: Record) -> int:
-    """The id of the nearest like animal that vanished in mid-picture just before this one appeared; else a new one."""
-    nearest, least = -1, 12.0 * math.sqrt(body.mean_area)
+    """The id of the nearest similar track that was lost in mid-picture just before this one began; else a new id."""
+    nearest, least = -1, _LIFE.jump * math.sqrt(body.mean_area)
     for index in range(state.size):
         lost = bodies[index]
         if lost.gone or not lost.id or lost.at_border or lost.seen_time >= body.birth_time or lost.mass:
@@ -100,9 +123,10 @@ def _assign_id(state: Record, bodies: Records, body: Record) -> int:
 def _patience(state: Record, body: Record, blob: Record) -> float:
     """Seconds for which a track may stay in a blob whose area is too small to include it."""
     if state.count and state.missing >= 0:  # one object may lie on another, if it has been seen to exist
-        return float(0.2 + 10.0 * body.seconds_alone)
+        return float(_LIFE.grace + 10.0 * body.seconds_alone)
     return float(
-        0.2 + body.seconds_alone * (1.0 if body.mean_area < 0.12 * blob.mass else 0.0 if body.at_border else 0.25)
+        _LIFE.grace
+        + body.seconds_alone * (1.0 if body.mean_area < DWARFED * blob.mass else 0.0 if body.at_border else 0.25)
     )
 
 
@@ -122,7 +146,7 @@ def _release(bodies: Records, blob: Record) -> None:
 
 @routine
 def _write_row(state: Record, body: Record, shape: Covariance, row: Record) -> None:
-    margin = 2.0 * _MARGIN * body.minor
+    margin = _LIFE.margin * body.minor
     half_width, half_height = 2.0 * math.sqrt(shape[0]) + margin, 2.0 * math.sqrt(shape[2]) + margin
     row.box[0], row.box[1] = body.x - half_width, body.y - half_height
     row.box[2], row.box[3] = body.x + half_width, body.y + half_height
@@ -135,7 +159,7 @@ def _write_row(state: Record, body: Record, shape: Covariance, row: Record) -> N
 
 @routine
 def _is_established(body: Record) -> bool:
-    return bool(body.id and (body.initial or body.travel > _MOVED))
+    return bool(body.id and (body.initial or body.travel > _LIFE.moved))
 
 
 @routine

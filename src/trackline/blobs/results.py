@@ -20,7 +20,7 @@ class FrameResult:
     rows: Floats
     """(N, 6) x1, y1, x2, y2, score, class."""
     id: Ints
-    """-1 for a thing not yet taken for an animal."""
+    """-1 for a thing not yet taken for an object."""
     source: NDArray[np.int8]
     """`Source.PREDICTED` for a position estimated inside a blob that several bodies share."""
     extra: dict[str, NDArray[Any]]

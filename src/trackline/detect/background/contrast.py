@@ -1,4 +1,4 @@
-"""Whether the animals are darker or lighter than the background, and by how much."""
+"""Whether the objects are darker or lighter than the background, and by how much."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from trackline.types import Image, Records
 
-_CUT = 0.35  # the threshold, as a share of the animals' contrast
-_BLIND_THRESHOLD = 25.0  # when no animal was seen
+_CUT = 0.35  # the threshold, as a share of the objects' contrast
+_BLIND_THRESHOLD = 25.0  # when no object was seen
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """How the animals darker, or lighter, than the background differ from it."""
+    """How the objects darker, or lighter, than the background differ from it."""
 
     contrast: float
     level: float
@@ -32,14 +32,14 @@ def measure_contrast(pictures: Sequence[Image], background: Image, least: Image,
         pixels = np.flatnonzero(difference > least)
         if len(pixels) >= 6:
             values = difference.take(pixels)
-            # Weighing by the square lets the animals outvote wide, faint patches.
+            # Weighing by the square lets the objects outvote wide, faint patches.
             energy = np.cumsum(np.bincount(values) * np.arange(int(values.max()) + 1) ** 2)
             contrasts.append(int(np.searchsorted(energy, 0.55 * energy[-1])))
             levels.append(np.mean(picture.take(pixels[values >= contrasts[-1]])))
             differences.append(np.bincount(values, minlength=256))
     if not contrasts or max(contrasts) < 2 * floor:
         return Contrast(0.0, 128.0, max(floor, _BLIND_THRESHOLD))
-    # Pictures with no animal in them say nothing.
+    # Pictures with no object in them say nothing.
     clear = np.flatnonzero(np.array(contrasts) >= max(0.5 * np.percentile(contrasts, 85), 2 * floor))
     contrast = float(np.median(np.take(contrasts, clear)))
     cut = _clear_of_shadows(np.sum(np.take(differences, clear, axis=0), axis=0), contrast)
@@ -59,7 +59,7 @@ def _clear_of_shadows(histogram: NDArray[Any], contrast: float) -> float:
 
 
 def limits_of(side: Contrast, floor: float) -> NDArray[Any]:
-    """The threshold at each background level: lower where the background is closer to the animals' own grey."""
+    """The threshold at each background level: lower where the background is closer to the objects' own grey."""
     if not side.contrast:
         return np.full(256, round(side.threshold))
     room = np.abs(np.arange(256) - side.level) / side.contrast

@@ -31,9 +31,9 @@ def sort_pixels(pictures: Sequence[Image]) -> list[Image]:
 
 
 def estimate_background(ranks: Sequence[Image], floor: float) -> Image:
-    """The median picture, less the animals that rest in one place for most of the time.
+    """The median picture, less the objects that rest in one place for most of the time.
 
-    Such an animal differs from the darkest or the brightest value that its pixels ever have, and so does any passing
+    Such an object differs from the darkest or the brightest value that its pixels ever have, and so does any passing
     one. Of two pictures that differ in a patch, the one with an edge along the patch's outline holds the object.
     """
     median = ranks[len(ranks) // 2]

@@ -21,7 +21,7 @@ _MEMORY = 12.0  # seconds; a thing that stays put is background after a fifth of
 _UPDATES_PER_SECOND = 2.0  # times a second that each pixel learns
 
 Limits = NDArray[np.int16]
-"""(2, 256): per background grey level, how much darker and how much lighter an animal must be; or `NO_LIMIT`."""
+"""(2, 256): per background grey level, how much darker and how much lighter an object must be; or `NO_LIMIT`."""
 
 
 class MixtureOfGaussians:

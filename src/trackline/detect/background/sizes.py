@@ -1,4 +1,4 @@
-"""How large the animals are, from the blobs in a few pictures."""
+"""How large the objects are, from the blobs in a few pictures."""
 
 import math
 from collections.abc import Sequence
@@ -21,11 +21,11 @@ class Sizes:
     """Masses are areas in the video's pixels, faint pixels counting less."""
 
     measured: bool
-    """Whether any animal was seen, or the user gave a size. If not, the rest is a guess."""
+    """Whether any object was seen, or the user gave a size. If not, the rest is a guess."""
     mean_area: float
     smallest: float
     largest: float
-    """The mass of the largest single animal."""
+    """The mass of the largest single object."""
     major: float
     minor: float
     """A quarter of a usual body's length and width."""
@@ -39,7 +39,7 @@ class Sizes:
 def measure_sizes(
     pictures: Sequence[Records], shape: tuple[int, ...], cell: int, count: int | None, length: float | None
 ) -> Sizes:
-    """Sizes from each picture's blobs, the number of animals if known, and the user's body length if given."""
+    """Sizes from each picture's blobs, the number of objects if known, and the user's body length if given."""
     seen = [blobs[np.argsort(-blobs["mass"])] for blobs in pictures if len(blobs)]
     seen = [blobs for blobs in seen if blobs["mass"][0] >= 6 * cell * cell]
     if not seen:
@@ -52,7 +52,7 @@ def measure_sizes(
         for name, power in (("major", 1), ("minor", 1), ("mass", 2), ("sum_strength", 2)):
             found[name] /= zoom**power
         found[:] = found[np.argsort(-found["mass"])]
-    # Every picture has one vote, so that a hand in one of them cannot outweigh the animals in the rest.
+    # Every picture has one vote, so that a hand in one of them cannot outweigh the objects in the rest.
     blobs = np.concatenate(seen)
     votes = np.concatenate([found["mass"] / found["mass"].sum() for found in seen])
     margin = np.min([blobs["x1"], blobs["y1"], shape[1] * cell - blobs["x2"], shape[0] * cell - blobs["y2"]], axis=0)
@@ -62,13 +62,13 @@ def measure_sizes(
     major, minor = (float(np.median(blobs[axis][alike])) for axis in ("major", "minor"))
     strength = float(np.median(blobs["sum_strength"][alike] / blobs["mass"][alike]))
 
-    animals = [_plausible(found, strength)[:count] for found in seen]
-    numbers = np.array([len(masses) for masses in animals])
+    objects = [_plausible(found, strength)[:count] for found in seen]
+    numbers = np.array([len(masses) for masses in objects])
     number = max(int(np.percentile(numbers, 50 if count is None else 75, method="lower")), 1)
-    smallest = float(np.median([masses[number - 1] for masses in animals if len(masses) >= number] or usual))
-    # Pictures with the most blobs have the fewest animals touching.
-    large = np.array([np.count_nonzero(masses > 0.3 * usual) for masses in animals])
-    apart = [masses[len(masses) // 12] for masses, n in zip(animals, large) if n >= max(np.percentile(large, 70), 1)]
+    smallest = float(np.median([masses[number - 1] for masses in objects if len(masses) >= number] or usual))
+    # Pictures with the most blobs have the fewest objects touching.
+    large = np.array([np.count_nonzero(masses > 0.3 * usual) for masses in objects])
+    apart = [masses[len(masses) // 12] for masses, n in zip(objects, large) if n >= max(np.percentile(large, 70), 1)]
     largest = max(float(np.median(apart or usual)), usual)
     if length is not None:
         zoom = length / (4 * major)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import cv2
 import numpy as np
@@ -13,11 +13,33 @@ from trackline.types import Float32s, Floats, Image, Ints
 _TILES = 6  # along each side, for uneven light
 _PROBES = 36  # along each side, a multiple of _TILES
 _CELLS = 16  # along each side, each giving its sharpest pixel as a landmark
-_GAINS = (0.35, 2.8)  # beyond these the picture is too dark or too bright to mend
-_FARTHEST = 0.08  # of the picture's side: a longer shift is another view
 _SATURATED = 250
-_LOST_ERROR = 0.85  # pixels
-DIFFERENT = 12  # grey levels
+DIFFERENT = 12
+"""Grey levels by which a pixel differs for a reason other than noise."""
+
+
+class _Limits(NamedTuple):
+    """How far a picture may be from the reference and still show the same view."""
+
+    gains: tuple[float, float] = (0.35, 2.8)
+    """Beyond these, the picture is too dark or too bright to mend."""
+    offset: float = 60.0
+    """Grey levels."""
+    shift: float = 0.08
+    """As a share of the picture's side."""
+    error: float = 0.85
+    """Pixels of shift that may remain at the landmarks."""
+    one_way: float = 0.6
+    """The share of the probes that may be darker, or lighter."""
+    both_ways: float = 0.2
+    """The share that may be darker while as many are lighter."""
+    scattered: float = 0.02
+    """The same beside large objects, if the landmarks are lost..."""
+    grain: float = 0.7
+    """...unless this share of the ground's grain is still in place."""
+
+
+_LIMITS = _Limits()
 
 STILL = np.eye(2, 3)
 """The warp of a camera that has not moved."""
@@ -78,9 +100,9 @@ class Stabiliser:
         # A crowd is all darker or all lighter than the ground. Another view is both, and its edges are elsewhere.
         residual = self._residual(stabilised, self._probes)
         shares = np.mean(residual > DIFFERENT), np.mean(residual < -DIFFERENT)
-        if max(shares) > 0.6 or min(shares) > 0.2:
+        if max(shares) > _LIMITS.one_way or min(shares) > _LIMITS.both_ways:
             return True
-        if shift_error <= _LOST_ERROR or sum(shares) <= 0.08:
+        if shift_error <= _LIMITS.error or min(shares) <= _LIMITS.scattered:
             return False
         # A large object is both too, but in broad patches. What is left beside those tells.
         grid, square = residual.reshape(_PROBES, _PROBES), np.ones((3, 3), np.uint8)
@@ -88,7 +110,7 @@ class Stabiliser:
         beside = (
             cv2.dilate(cv2.max(cv2.erode(signs[0], square), cv2.erode(signs[1], square)), square, iterations=3) == 0
         )
-        if (beside.mean() > 0.3 and min(sign[beside].mean() for sign in signs) <= 0.02) or min(shares) <= 0.02:
+        if beside.mean() > 0.3 and min(sign[beside].mean() for sign in signs) <= _LIMITS.scattered:
             return False
         # The landmarks of a plain floor are on whatever stood there, but the floor's own faint grain stays in place.
         now, then = (
@@ -96,7 +118,7 @@ class Stabiliser:
             for image in (stabilised, self._reference)
         )
         lengths = np.hypot(*now) * np.hypot(*then)
-        return bool(np.mean(((now * then).sum(axis=0) > 0.5 * lengths)[lengths > 0]) < 0.7)
+        return bool(np.mean(((now * then).sum(axis=0) > 0.5 * lengths)[lengths > 0]) < _LIMITS.grain)
 
     def _adapt(self, picture: Image) -> Image:
         moved = self._moved(picture, self.warp)
@@ -108,13 +130,13 @@ class Stabiliser:
                 break
             lit = self._relit(picture)
             warp = self._refine(lit, self._search(lit) if far else self.warp)
-            if not np.abs(_corner_shifts(warp, picture)).max() <= _FARTHEST * max(picture.shape):
+            if not np.abs(_corner_shifts(warp, picture)).max() <= _LIMITS.shift * max(picture.shape):
                 continue
             moved = self._moved(picture, warp)
             lit = self._relit(moved)
             new_error = self._misfit(lit)[1]
             # The landmarks may lie on something that moves, so the rest of the picture must not fit worse.
-            if new_error < min(0.7 * shift_error, _LOST_ERROR) and self._roughness(lit) <= 1.02 * self._roughness(
+            if new_error < min(0.7 * shift_error, _LIMITS.error) and self._roughness(lit) <= 1.02 * self._roughness(
                 stabilised
             ):
                 self.warp, self._light, shift_error = warp, self._measure_light(moved), new_error
@@ -171,14 +193,14 @@ class Stabiliser:
         dim, bright = order[: len(order) // 3], order[-len(order) // 3 :]
         (x1, y1), (x2, y2) = ((_quantile(usual[part], 0.5), _quantile(seen[part], 0.5)) for part in (dim, bright))
         gain = (y2 - y1) / (x2 - x1) if x2 - x1 > 0.3 * x2 + 20 else (y2 + 1) / (x2 + 1)
-        gain = min(max(gain, _GAINS[0]), _GAINS[1])
-        offset = min(max(y2 - gain * x2, -60.0), 60.0)
+        gain = min(max(gain, _LIMITS.gains[0]), _LIMITS.gains[1])
+        offset = min(max(y2 - gain * x2, -_LIMITS.offset), _LIMITS.offset)
         # The constant keeps dark probes, whose ratio is mostly noise, close to the common gain.
         ratio = np.where(clear, (seen - offset + 4 * gain) / (usual + 4), gain)
         side = _PROBES // _TILES
         tiles = np.sort(ratio.reshape(_TILES, side, _TILES, side).swapaxes(1, 2).reshape(_TILES, _TILES, -1))
-        # The median over neighbouring tiles keeps a large animal from passing for a change of light.
-        gains = np.clip(cv2.medianBlur(tiles[..., side * side // 2].astype(np.float32), 3), *_GAINS)
+        # The median over neighbouring tiles keeps a large object from passing for a change of light.
+        gains = np.clip(cv2.medianBlur(tiles[..., side * side // 2].astype(np.float32), 3), *_LIMITS.gains)
         if abs(offset) + np.abs(gains - 1).max() * x2 < self._tolerance / 2:
             return None
         return offset, cast(Float32s, cv2.resize(1 / gains, picture.shape[::-1]))
@@ -193,7 +215,7 @@ class Stabiliser:
         return np.array([[1, 0, x * factor], [0, 1, y * factor]], np.float64)
 
     def _refine(self, picture: Image, warp: Floats) -> Floats:
-        """Gauss-Newton steps of shift, turn and zoom that fit the landmarks, discounting those under an animal."""
+        """Gauss-Newton steps of shift, turn and zoom that fit the landmarks, discounting those under an object."""
         y, x = np.divmod(self._landmarks, picture.shape[1])
         points = np.column_stack([x, y, np.ones(len(x))])
         centre, span = np.array(picture.shape[::-1]) / 2, max(picture.shape) / 2

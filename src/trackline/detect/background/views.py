@@ -1,7 +1,9 @@
 """Samples frames from a file or a stream, and groups them into views: stretches in which the camera is fixed."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import cast
 
 import cv2
@@ -13,7 +15,7 @@ from trackline.detect.background.stabilise import DIFFERENT, Stabiliser
 from trackline.errors import InputError
 from trackline.indexing import snap
 from trackline.io.video import Frame, Video
-from trackline.types import Image, Size
+from trackline.types import Float32s, Image, Size
 
 SAMPLES = 32
 _WIDEST_GAP = 64  # frames between a stream's samples
@@ -78,7 +80,7 @@ def sort_into_views(samples: Sequence[Sample]) -> list[list[Sample]]:
     """Runs of samples that show one scene, stabilised to one another. One or two misfits are passed over."""
     views, first = [], 0
     while first < len(samples):
-        # The median has fewer animals in it than any one sample.
+        # The median has fewer objects in it than any one sample.
         opening = sort_pixels([sample.picture for sample in samples[first : first + 5]])
         view, stabiliser, last = [], Stabiliser(opening[len(opening) // 2], 6.0), first
         for index in range(first, len(samples)):
@@ -108,6 +110,34 @@ def _is_swarm(samples: Sequence[Sample]) -> bool:
         if covered < 0.25 and edges[0] < 0.4 * min(edges[1:]):
             return True
     return False
+
+
+def find_slide(view: Sequence[Sample]) -> tuple[int, int, float] | None:
+    """Two frames between which the ground has slid under the camera, and by how many of the samples' pixels.
+
+    A microscope's stage may show only faint dust, which gives the stabiliser no landmark. So this cross-correlates
+    the faint texture of the samples, without their distinct objects.
+    """
+    factor = max(1.0, max(view[0].picture.shape) / 128)
+
+    def texture(sample: Sample) -> Float32s:
+        small = cv2.resize(sample.picture, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+        detail = cv2.GaussianBlur(small.astype(np.float32), (0, 0), 1) - cv2.medianBlur(small, 21)
+        detail *= cv2.dilate((np.abs(detail) > DIFFERENT).view(np.uint8), np.ones((9, 9), np.uint8)) == 0
+        return np.asarray(detail, np.float32)
+
+    if min(view[0].picture.shape) < 32 * factor:
+        return None
+    first = texture(view[0])
+    dy, dx = (side // 6 for side in first.shape)
+    for before, sample in pairwise(view):
+        if np.count_nonzero((later := texture(sample)) * first) < 0.3 * first.size:  # too little bare ground
+            continue
+        match = cv2.matchTemplate(later, first[dy:-dy, dx:-dx], cv2.TM_CCOEFF_NORMED)
+        _, best, _, (x, y) = cv2.minMaxLoc(match)
+        if best > max(0.4, match[dy, dx] + 0.2) and (shift := math.hypot(x - dx, y - dy)) > 2:
+            return before.number, sample.number, shift * factor
+    return None
 
 
 class Reservoir:

@@ -10,7 +10,7 @@ from trackline.tracklets.candidates import next_in_time
 from trackline.types import Floats, Ints
 
 _LINK = 3.0  # nats, for any link that the tracker did not make
-_SWAP = 2.0  # for leaving a shared blob as the other animal
+_SWAP = 2.0  # for leaving a shared blob as the other object
 _ABSENCE = 12.0  # for a path that starts late, or ends early
 _KEPT = 6  # links from each segment, of each kind
 _PAIRS_AT_ONCE = 500_000
@@ -86,11 +86,11 @@ def _other_links(
 
 
 def _link_costs(table: Tracks, centre: Floats, segments: Segments, a: Ints, b: Ints, max_speed: float) -> Floats:
-    """Minus the log odds, roughly, that segment `b` shows the animal of segment `a`."""
+    """Minus the log odds, roughly, that segment `b` shows the object of segment `a`."""
     end, start = segments.last[a], segments.first[b]
     gap, offset = table.frame[start] - table.frame[end], centre[start] - centre[end]
     size, distance = (segments.size[a] + segments.size[b]) / 2, np.hypot(*offset.T)
-    # Velocity tells about the first few frames of a gap; after that the animal wanders.
+    # Velocity tells about the first few frames of a gap; after that the object wanders.
     drift = (segments.velocity_out[a] + segments.velocity_in[b]) / 2 * np.minimum(gap, 8)[:, None]
     spread = 0.3 * size + (segments.speed[a] + segments.speed[b]) / 2 * gap**0.7
     miss = np.minimum(np.hypot(*(offset - drift).T), distance + 0.3 * np.hypot(*drift.T))

@@ -28,6 +28,8 @@ class _Model(NamedTuple):
     """The degrees of freedom that a tracklet's mean is credited with."""
     noise: float = 4.0
     """Squared distances under this many times the sampling error of a mean say little."""
+    prior: float = 0.1
+    """The weight, in long tracklets, that draws an identity to the mean of all."""
     tracklet: int = 5
     """Rows alone that end an encounter."""
     beam: int = 64
@@ -118,10 +120,11 @@ def _log_likelihoods(means: Floats, lengths: Ints, label: Ints, count: int) -> F
         np.zeros((len(means), count)),
     )
     noise = _MODEL.noise * means.shape[1] / (lengths + 1)
+    spread = weight @ (means**2).sum(axis=1) / weight.sum() / 2
     for identity, shares in enumerate(own):
-        support = shares.sum() - shares + 0.1  # the constant draws an identity that was hardly seen to the common mean
+        support = shares.sum() - shares + _MODEL.prior
         centre = (shares @ means - shares[:, None] * means) / support[:, None]
-        scores[:, identity] = -np.log(((means - centre) ** 2).sum(axis=1) / np.sqrt(1 + weight / support) + noise)
+        scores[:, identity] = -np.log(((means - centre) ** 2).sum(axis=1) + noise + spread * _MODEL.prior / support)
     scores *= _MODEL.evidence * np.sqrt(weight)[:, None]
     return np.asarray(scores - scores.max(axis=1, keepdims=True))
 

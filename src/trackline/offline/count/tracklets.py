@@ -36,7 +36,7 @@ class Segments:
     speed: Floats
     """Its track's usual step, in pixels a frame."""
     appearance: Floats
-    """(P, L) means, while alone, of what tells animals apart, each in units of its scatter within a segment."""
+    """(P, L) means, while alone, of what tells objects apart, each in units of its scatter within a segment."""
     alone: Floats
     """The number of rows behind `appearance`."""
 
