@@ -52,7 +52,7 @@ def parsed(text):
 def test_a_file_gives_events_counts_and_ground_units(cli, boxes, settings, tmp_path):
     out, events, saved = tmp_path / "t.csv", tmp_path / "e.jsonl", tmp_path / "saved.toml"
     result = cli("track", boxes, "--config", settings, "-o", out, "--events", events, "--save-config", saved)
-    assert "door: right 2 (1 bee, 1 ant), left 0." in result.err
+    assert "door: right 2 (bee: 1, ant: 1), left 0." in result.err
     happened = [(each["event"], each["class"], each["place"]) for each in parsed(events.read_text())]
     assert sorted(happened, key=str) == [
         ("crossing", "ant", "door"),

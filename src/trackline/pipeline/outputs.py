@@ -54,11 +54,11 @@ def json_lines(events: Iterable[Event]) -> str:
 
 
 def log_counts(counts: dict[str, dict[str, dict[str | None, int]]]) -> None:
-    """Say how often each line was crossed and each zone entered or left, as in "door: in 3 (2 car, 1 bus), out 0"."""
+    """Log the crossings of each line and the entries and exits of each zone: "door: in 3 (car: 2, bus: 1), out 0"."""
     for place, ways in counts.items():
         parts = []
         for way, by_class in ways.items():
-            named = ", ".join(f"{count} {name}" for name, count in by_class.items() if name is not None)
+            named = ", ".join(f"{name}: {count}" for name, count in by_class.items() if name is not None)
             parts.append(f"{way} {sum(by_class.values())}" + (named and f" ({named})"))
         _log.info("%s: %s.", place, ", ".join(parts))
 
