@@ -52,6 +52,8 @@ def supervision_counts(detections, lines):
     """(2, lines, 2): `LineZone` on `ByteTrack`, with its default four corners and with the centre as its anchor."""
     import supervision as sv
 
+    if not hasattr(sv, "ByteTrack"):
+        raise SystemExit("The counts need supervision's ByteTrack: pip install supervision==0.27.0")
     tracker = sv.ByteTrack(frame_rate=round(detections.footage.fps))
     ends = [[sv.Point(*point) for point in line["line"]] for line in lines.values()]
     zones = [
@@ -80,10 +82,9 @@ def counts():
                 theirs.append(supervision_counts(detections, lines))
         CACHE.mkdir(exist_ok=True)
         cache.write_text(json.dumps(theirs))
-        errors = [np.abs(np.array(true) - found).sum(axis=(0, 2)) for found in (ours, *np.swapaxes(theirs, 0, 1))]
-        for line, label in enumerate(lines):
-            rows.append([name, label, np.sum(true, axis=(0, 2))[line], *(error[line] for error in errors)])
-    table(["set", "line", "true crossings", "trackline's error", "supervision's", "with the centre as anchor"], rows)
+        errors = [np.abs(np.array(true) - found).sum() for found in (ours, *np.swapaxes(theirs, 0, 1))]
+        rows.append([name, np.sum(true), *errors])
+    table(["set", "true crossings", "trackline's error", "supervision's", "with the centre as anchor"], rows)
 
 
 def marked_ground(truth, world):
@@ -108,13 +109,13 @@ def ground():
         frames = trackline.measure(truth, ground=plane).frames.sort("id", "frame")
         position = np.linalg.norm(frames.select("x_m", "y_m").to_numpy() - world, axis=1)
         errors = []
-        for steps in (1, round(fps)):
+        for steps in (round(fps), 1):
             true = np.linalg.norm(world[steps:] - world[:-steps], axis=1) * fps / steps
             found = frames["speed_m_per_s"].rolling_mean(steps).to_numpy()[steps:]
             walking = (truth.id[steps:] == truth.id[:-steps]) & (true > 0.3)
             errors.append(f"{100 * np.nanmedian(np.abs(found[walking] / true[walking] - 1)):.1f}%")
         rows.append([name, f"{np.nanmedian(position):.3f} m", *errors])
-    table(["camera", "position", "speed of each step", "speed over a second"], rows)
+    table(["camera", "position", "speed over a second", "speed of each step"], rows)
 
 
 def crowd(frames, count=100, size=(1920, 1080)):

@@ -289,3 +289,11 @@ def test_a_three_way_swap_is_one_doubt_whose_edit_mends_it():
     mended = edit(swapped, doubts["edit"][0])
     assert (mended.centre[:, 1] == 100 * mended.id).all()
     assert measure(mended).doubts.is_empty()
+
+
+@pytest.mark.parametrize("word", ["", "manual"])
+def test_a_row_added_by_hand_does_not_make_filled_rows_detected(tmp_path, word):
+    sources = ["detected", "filled", "filled", word, "detected"]
+    rows = "".join(f"{frame},1,{frame},0,9,9,{source}\n" for frame, source in enumerate(sources, 1))
+    (tmp_path / "t.csv").write_text(f"frame,id,x,y,w,h,source\n{rows}")
+    assert summary(tmp_path / "t.csv", fps=10)["unseen_frames"] == 2

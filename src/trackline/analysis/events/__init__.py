@@ -11,7 +11,7 @@ from trackline.checks import Fps, Seconds, checked
 from trackline.core.compiler.jit import specialise
 from trackline.errors import InputError
 from trackline.ground import read_ground
-from trackline.io.inputs import as_rows
+from trackline.io.inputs import FrameReader
 from trackline.regions import (
     ANCHORS,
     PATIENCE,
@@ -204,7 +204,7 @@ class Events:
 
 def ids_and_rows(ids: Any, boxes: Any, classes: Any = None) -> tuple[Ints, Floats]:
     """A user's ids and detections as (N,) int64 and (N, 4 to 6) float64 rows, or `InputError`."""
-    rows = np.array(as_rows(boxes, None, classes, "xyxy")[0], order="C")
+    rows = np.array(FrameReader().read(boxes, classes=classes)[0], order="C")
     numbers = np.array([] if ids is None else ids.tolist() if hasattr(ids, "tolist") else ids)
     if numbers.shape != (len(rows),) or numbers.dtype.kind not in "iuf":
         raise InputError(f"ids must hold a number for each of the {len(rows)} boxes, as Tracker.update returns them")

@@ -20,7 +20,7 @@ STATE = layout(f8="patience sweep_time", i8="patience_frames tracks events lines
 PLACE = layout(f8="anchor most_margin", i8="shape first last")
 """`anchor` is the share of a box's height from its top. `first` and `last` are rows of the corners."""
 TRACK = layout(
-    f8="time x1 y1 x2 y2 travel due sides jitter step_x step_y "
+    f8="time x1 y1 x2 y2 travel due sides jitter step_x step_y first_x first_y "
     "new_x1 new_y1 new_x2 new_y2 new_time old_x1 old_y1 old_x2 old_y2 old_time",
     i8="id frame row rows class_id votes",
     flags="moved inherited replaced",
@@ -38,6 +38,8 @@ _ZONE_MARGIN = 0.1
 """Body lengths that an anchor must get past the edge of a zone..."""
 _ZONE_SECONDS, _ZONE_ROWS = 1.0, 10
 """...unless it stays on the new side for this long, and this many rows."""
+_TRAVELLER, _TRAVELLER_MARGIN = 0.5, 0.1
+"""A box that ends this many body lengths from its start was not parked. Its last pass needs this share of a margin."""
 _POINT_BODY = 6.0
 """A point's body length, in mean second differences of its position. A quarter of it is 4.6 deviations of jitter."""
 _CHECKPOINT = 0.25
@@ -162,6 +164,7 @@ def _reset(
     track.id, track.rows, track.class_id, track.votes = id, 0, -1, 0
     track.travel = track.due = track.sides = track.jitter = 0.0
     track.moved = track.inherited = False
+    track.first_x, track.first_y = (x1 + x2) / 2, (y1 + y2) / 2
     track.x1, track.y1, track.x2, track.y2 = x1, y1, x2, y2
     track.new_x1, track.new_y1, track.new_x2, track.new_y2, track.new_time = x1, y1, x2, y2, time
     track.old_x1, track.old_y1, track.old_x2, track.old_y2, track.old_time = x1, y1, x2, y2, time
@@ -295,6 +298,8 @@ def _emit(now: Record, events: Records, kind: int, track: Record, place: int, wa
 def _end(now: Record, places: Records, corners: Floats, track: Record, sides: Records, events: Records) -> None:
     """A pass that is not yet confirmed counts if the track has moved across by the margin in all."""
     box = track.x1, track.y1, track.x2, track.y2
+    net = math.hypot((track.x1 + track.x2) / 2 - track.first_x, (track.y1 + track.y2) / 2 - track.first_y)
+    share = _TRAVELLER_MARGIN if net > _TRAVELLER * _body(track) and track.sides > 0 else 1.0
     for index in range(len(places)):
         place, side = places[index], sides[index]
         point = last = _anchor(place, box)
@@ -302,7 +307,7 @@ def _end(now: Record, places: Records, corners: Floats, track: Record, sides: Re
             last = _beyond_cut(point, box, (track.old_x1, track.old_y1, track.old_x2, track.old_y2))
             if _distance(place, corners, last[0], last[1]) * side.now < 0:
                 _note_pass(side, track, -side.now, _meets(place, corners, point, last))
-        if abs(_distance(place, corners, last[0], last[1]) - side.origin) > _margin(place, track):
+        if abs(_distance(place, corners, last[0], last[1]) - side.origin) > share * _margin(place, track):
             _confirm(now, events, track, side, place, index)
         if place.shape != LINE and side.side > 0:
             _emit(now, events, EXIT, track, index, 1, track)

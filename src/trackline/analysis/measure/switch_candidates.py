@@ -171,8 +171,8 @@ def _close_pairs(paths: Paths) -> tuple[Ints, Ints, Floats]:
 
 def _unseen(paths: Paths, meeting: Ints) -> pl.DataFrame:
     """Gaps in tracks. A predicted stretch is left out if its middle is one of the `meeting` rows."""
-    middle = (pl.col("before") + pl.col("after")) // 2
-    gaps = paths.gaps.filter((pl.col("kind") != "predicted") | ~middle.is_in(pl.Series(meeting).implode()))
+    middle = (paths.gaps["before"] + paths.gaps["after"]).to_numpy() // 2
+    gaps = paths.gaps.filter((pl.col("kind") != "predicted") | pl.Series(~np.isin(middle, meeting)))
     before, after = gaps["before"].to_numpy(), gaps["after"].to_numpy()
     seconds = gaps["frames"].to_numpy() * paths.interval / paths.stride
     moved = np.linalg.norm(paths.position[after] - paths.position[before], axis=1) / paths.body[before]
