@@ -20,7 +20,20 @@ from trackline import __version__
 from trackline.errors import InputError, MissingExtraError
 from trackline.io.guard import protecting
 
-_COMMANDS = ("track", "eval", "refine", "masks", "anonymize", "render", "report", "measure", "edit", "tune", "demo")
+_COMMANDS = (
+    "track",
+    "eval",
+    "refine",
+    "masks",
+    "anonymize",
+    "render",
+    "report",
+    "measure",
+    "edit",
+    "review",
+    "tune",
+    "demo",
+)
 _TRAINERS = ("association", "refinement", "reid", "rnn")
 
 
