@@ -80,7 +80,7 @@ def test_labels_show_class_speed_and_running_counts(monkeypatch):
     for y in range(20, 80, 2):
         written.clear()
         overlay.annotate(np.zeros((100, 100, 3), np.uint8), [7], [[40, y, 50, y + 10, 0.9, 2]])
-    assert written == ["7 car 36 km/h", "yard: 1 now, 1 entered", "gate", "in 1", "out 0"]
+    assert written == ["7, car, 36 km/h", "yard: 1 now, 1 entered", "gate", "in 1", "out 0"]
 
 
 def test_keypoints_masks_and_oriented_boxes_are_drawn():

@@ -137,7 +137,9 @@ def add_units(tracks: Tracks, *, scale: float | None = None, unit: str = "mm", g
     """`tracks` with each position in real units, as extra columns such as ``x_mm`` and ``y_mm``, and its speed."""
     measured = Measurements(tracks, Rules(scale, unit, read_ground(ground)))
     columns = measured.position_columns() | measured.speed_columns("", measured.speed)
-    return replace(tracks, extra=tracks.extra | {name: measured.paths.in_input_order(v) for name, v in columns.items()})
+    return replace(
+        tracks, extra=tracks.extra | {name: measured.paths.in_input_order(v).round(9) for name, v in columns.items()}
+    )
 
 
 def track_files_in(paths: Iterable[PathLike]) -> list[Path]:

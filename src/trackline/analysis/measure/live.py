@@ -31,7 +31,7 @@ class LiveUnits:
         speed = self._speeds(tracks, points, time)
         columns = {f"x_{self.unit}": points[:, 0], f"y_{self.unit}": points[:, 1], f"speed_{self.unit}_per_s": speed}
         more = {"speed_km_per_h": KM_PER_H * speed} if self.unit == "m" else {}
-        return replace(tracks, extra=tracks.extra | columns | more)
+        return replace(tracks, extra=tracks.extra | {name: each.round(9) for name, each in (columns | more).items()})
 
     def _speeds(self, tracks: Tracks, points: Floats, time: float) -> Floats:
         times = self._rows[:, 0]

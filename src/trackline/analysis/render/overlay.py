@@ -155,7 +155,7 @@ class Overlay:
             unit = "km/h" if self._units.unit == "m" else f"{self._units.unit}/s"
             speeds = self._units.add(tracks, time)[f"speed_{unit.replace('/', '_per_')}"].tolist()
             parts["speed"] = [f"{speed:.{int(speed < 9.95)}f} {unit}" if speed >= 0 else "" for speed in speeds]
-        return [" ".join(filter(None, (parts[name][row] for name in self._labels))) for row in range(len(tracks))]
+        return [", ".join(filter(None, (parts[name][row] for name in self._labels))) for row in range(len(tracks))]
 
     def _captions(self, tracks: Tracks) -> dict[tuple[str, str], str]:
         """The counts beside each zone's name (under "") and each line's directions."""
