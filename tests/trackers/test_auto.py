@@ -1,5 +1,7 @@
 """What the default tracker gets right with no settings."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -116,3 +118,16 @@ def test_boxes_without_scores_are_all_reported_however_noisy():
     rng = np.random.default_rng(0)
     frames = [np.array([B[:4], shifted(B, 300)[:4]]) + rng.normal(0, 4, (2, 4)) for _ in range(100)]
     assert ids_of(Tracker(), frames) == [[1, 2]] * 100
+
+
+def test_weights_of_format_1_track_as_well_as_they_did():
+    """The old networks get zeros for the inputs that they never had, and make no links."""
+    tracker = Tracker(weights=Path(__file__).parents[1] / "fixtures" / "association-format-1.npz")
+    crossing = [[shifted(B, 4 * k), shifted(B, 240 - 4 * k, 10)] for k in range(60)]
+    assert ids_of(tracker, crossing) == [[1, 2]] * 60
+    assert not tracker.engine.matcher.pair_scorer.first[64:-1].any()
+    assert tracker.engine.matcher.pair_scorer.first[[63, -1]].any(axis=1).all()
+
+
+def test_open_names_the_default_weights():
+    assert ids_of(Tracker(weights="open"), walkers(1)) == ids_of(Tracker(), walkers(1))

@@ -10,7 +10,7 @@ torch = pytest.importorskip("torch")
 
 
 def test_belief_propagation_is_exact_on_a_tree():
-    from trackline.train.association.losses import pair_loss
+    from trackline.train.association.fitting import pair_loss
 
     # Track 0 may take detection 0 or 1, and track 1 only detection 1. The assignments' odds: 1, 2, 3, 4 and 2 x 4.
     outputs = torch.tensor([[2.0], [3], [4]]).log()

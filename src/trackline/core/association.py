@@ -4,7 +4,7 @@ from trackline.core.assignment import assign
 from trackline.core.compiler.jit import routine
 from trackline.core.geometry import box_at, xyxy_to_cxcywh
 from trackline.core.scene import last_box
-from trackline.types import Floats, Record, Records
+from trackline.types import Box, Floats, Record, Records
 
 _NO_STAGE = 2**31
 
@@ -19,13 +19,18 @@ def prune_pairs(
     kept = 0
     for k in range(state.pairs):
         row, column = pairs[k].row, pairs[k].column
-        track = tracks[row]
-        before, now = xyxy_to_cxcywh(last_box(track)), xyxy_to_cxcywh(box_at(boxes, column))
-        dx, dy, furthest = now[0] - before[0], now[1] - before[1], rules.max_speed * track.unseen
-        allowed = (rules.max_speed == 0.0) | (dx * dx + dy * dy <= furthest * furthest)
         pairs[kept].row, pairs[kept].column = row, column
-        kept += allowed & ((not rules.separate_classes) | (track.class_id == detections[column].class_id))
+        kept += is_allowed(rules, tracks[row], box_at(boxes, column), detections[column].class_id)
     state.pairs = kept
+
+
+@routine
+def is_allowed(rules: Record, track: Record, box: Box, class_id: int) -> bool:
+    """Whether `separate_classes` and `max_speed` let a track take this detection."""
+    before, now = xyxy_to_cxcywh(last_box(track)), xyxy_to_cxcywh(box)
+    dx, dy, furthest = now[0] - before[0], now[1] - before[1], rules.max_speed * track.unseen
+    near = (rules.max_speed == 0.0) | (dx * dx + dy * dy <= furthest * furthest)
+    return bool(near & ((not rules.separate_classes) | (track.class_id == class_id)))
 
 
 @routine

@@ -3,14 +3,79 @@
 import math
 
 from trackline.core.compiler.jit import routine
+from trackline.core.compiler.simd import absolute, none_above, quad
 from trackline.core.geometry import box_at, distance, xyxy_to_cxcywh
 from trackline.core.scene import box_of
-from trackline.types import Floats, Record, Records
+from trackline.types import Box, Floats, Record, Records
 
 _MEMORY = 0.04  # the weight of the newest frame in the running variance of the shift
 _NEAR = 1.5
 _SETTLED = 3  # hits before a track's prediction is trusted
 _NEGLIGIBLE = 0.2  # of a track's own deviation
+_SAMPLE = 12  # tracks that vote on a jump
+_PROPOSERS, _MAX_PROPOSALS = 3, 64  # the tracks whose detections suggest jumps, and the most that are tried
+_MAX_JUMP = 10.0  # box sizes
+
+
+@routine
+def find_jump(state: Record, tracks: Records, boxes: Floats) -> tuple[float, float]:
+    """A sudden move of the camera, of any length, found by consensus as in RANSAC; or (0, 0).
+
+    It is sought only when under a third of the settled tracks find a detection at their prediction. It is accepted if
+    it brings most of them onto one. Of equally good jumps, as on a regular grid, the shortest wins.
+    """
+    voters, stayed = _consensus(state, tracks, boxes, 0.0, 0.0, _SAMPLE // 3 + 1)
+    if 3 * stayed > voters or voters < (2 if len(boxes) < 4 else 3):
+        return 0.0, 0.0
+    best, proposers, proposals = (
+        (max(0.6 * voters, 1.5 * stayed + 1.0, min(voters, 3) - 0.5), -math.inf, 0.0, 0.0),
+        0,
+        0,
+    )
+    for track in tracks[: state.tracks]:
+        if proposers == _PROPOSERS:
+            break
+        if track.misses or track.hits < _SETTLED:
+            continue
+        proposers += 1
+        x, y, width, height = xyxy_to_cxcywh(box_of(track))
+        for column in range(len(boxes)):
+            seen = xyxy_to_cxcywh(box_at(boxes, column))
+            dx, dy = seen[0] - x, seen[1] - y
+            near = dx * dx + dy * dy < _MAX_JUMP**2 * width * height
+            if near and _is_at(track, box_at(boxes, column), dx, dy) and proposals < _MAX_PROPOSALS:
+                proposals += 1
+                found = (1.0 * _consensus(state, tracks, boxes, dx, dy, _SAMPLE)[1], -dx * dx - dy * dy, dx, dy)
+                best = found if found > best else best
+    return best[2], best[3]
+
+
+@routine
+def _consensus(state: Record, tracks: Records, boxes: Floats, dx: float, dy: float, enough: int) -> tuple[int, int]:
+    """Of a sample of the settled tracks: how many were asked, and how many this shift puts on a detection."""
+    voters = inliers = 0
+    for track in tracks[: state.tracks]:
+        if voters == _SAMPLE or inliers == enough:
+            break
+        if track.misses or track.hits < _SETTLED:
+            continue
+        voters += 1
+        for column in range(len(boxes)):
+            if _is_at(track, box_at(boxes, column), dx, dy):
+                inliers += 1
+                break
+    return voters, inliers
+
+
+@routine
+def _is_at(track: Record, box: Box, dx: float, dy: float) -> bool:
+    """Whether every edge of a box is within 30% of the size from that of the track's shifted prediction."""
+    across, down = 0.3 * (track.x2 - track.x1), 0.3 * (track.y2 - track.y1)
+    return bool(
+        none_above(
+            absolute(quad(box) - quad(box_of(track)) - quad((dx, dy, dx, dy))), quad((across, down, across, down))
+        )
+    )
 
 
 @routine

@@ -3,9 +3,10 @@
 from trackline.core.association import associate, prune_pairs
 from trackline.core.compiler.gil_handoff import enter, leave
 from trackline.core.compiler.jit import inline_routine, lean_kernel
+from trackline.core.compiler.simd import lanes, quad, read, write
 from trackline.core.gating import find_overlaps
 from trackline.core.geometry import box_at, cxcywh_to_xyxy, warped, xyxy_to_cxcywh
-from trackline.core.gmc_boxes import common_shift
+from trackline.core.gmc_boxes import common_shift, find_jump
 from trackline.core.interfaces import Matcher, Motion
 from trackline.core.lifecycle import age_tracks, delete_tracks, initiate, update_status
 from trackline.core.read_detections import read_rows
@@ -25,13 +26,18 @@ def predict(scene: Scene, motion: Motion, step: Record) -> None:
     state.point_size = step.point_size
     if step.camera:
         _compensate(scene, motion, (step.a, step.b, step.tx, step.c, step.d, step.ty))
+    elif rules.follow_shift:
+        step.tx, step.ty = find_jump(state, scene.tracks, scene.boxes[: state.detections])
+        if step.tx != 0.0 or step.ty != 0.0:
+            _shift(scene, motion, step.tx, step.ty)
 
 
 @inline_routine
 def gate(scene: Scene, matcher: Matcher) -> None:
     """List the candidate pairs: each track with the detections that touch its search area."""
     state = scene.state[0]
-    _set_search_areas(scene, matcher)
+    for index in range(state.tracks):
+        write(scene.areas, index, quad(matcher.reach(scene.tracks[index])))
     state.pairs = find_overlaps(scene.areas[: state.tracks], scene.boxes[: state.detections], scene.pairs, scene.cells)
 
 
@@ -40,10 +46,10 @@ def score(scene: Scene, motion: Motion, matcher: Matcher, step: Record) -> None:
     """Give each pair its association cost. If the camera's motion is unknown, first read it from the pairs."""
     rules, state = scene.rules[0], scene.state[0]
     if rules.follow_shift and not step.camera:
-        step.tx, step.ty = common_shift(state, scene.tracks, scene.boxes[: state.detections], scene.pairs)
-        if step.tx != 0.0 or step.ty != 0.0:  # a shift that was read from the pairs is too small to change them
-            _compensate(scene, motion, (1.0, 0.0, step.tx, 0.0, 1.0, step.ty))
-            _set_search_areas(scene, matcher)
+        dx, dy = common_shift(state, scene.tracks, scene.boxes[: state.detections], scene.pairs)
+        if dx != 0.0 or dy != 0.0:  # a shift that was read from the pairs is too small to change them
+            step.tx, step.ty = step.tx + dx, step.ty + dy
+            _shift(scene, motion, dx, dy)
     prune_pairs(rules, state, scene.tracks, scene.detections, scene.boxes, scene.pairs)
     state.offers = matcher.offer(scene)
 
@@ -76,10 +82,15 @@ def _compensate(scene: Scene, motion: Motion, affine: Affine) -> None:
 
 
 @inline_routine
-def _set_search_areas(scene: Scene, matcher: Matcher) -> None:
+def _shift(scene: Scene, motion: Motion, dx: float, dy: float) -> None:
+    """`_compensate` for a plain shift, which moves the search areas too."""
+    shift = quad((dx, dy, dx, dy))
     for index in range(scene.state[0].tracks):
-        area = scene.areas[index]
-        area[0], area[1], area[2], area[3] = matcher.reach(scene.tracks[index])
+        track = scene.tracks[index]
+        motion.warp(track, (1.0, 0.0, dx, 0.0, 1.0, dy))
+        set_box(track, lanes(quad(box_of(track)) + shift))
+        set_last_box(track, lanes(quad(last_box(track)) + shift))
+        write(scene.areas, index, read(scene.areas, index) + shift)
 
 
 @inline_routine

@@ -5,13 +5,16 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+from numpy.lib.recfunctions import assign_fields_by_name
 
+from trackline.core.matching.learned.history import ERROR
 from trackline.core.scene import DELETED
 from trackline.errors import InputError
 from trackline.io.archive import Arrays, Header, damaged
 from trackline.trackers.clock import Clock
 from trackline.trackers.engine import Engine, ShapeLayout
 from trackline.trackers.views import Cost
+from trackline.types import Records
 
 if TYPE_CHECKING:
     from trackline.trackers.tracker import Tracker
@@ -22,8 +25,24 @@ _FORMAT_1_NAMES = {
     "matcher.per_track_look": "matcher.per_track_embedding",
     "shake_x": "shift_variance_x",
     "shake_y": "shift_variance_y",
+    "matcher.per_track_looks": "matcher.per_track_embeddings",
+    "matcher.per_track_held": "matcher.per_track_appearance",
+    **{f"fast_{axis}": f"v{axis}_fast" for axis in "xy"},
+    **{f"slow_{axis}": f"v{axis}_slow" for axis in "xy"},
+    **{f"calm_{axis}": f"v{axis}_alpha_beta" for axis in "xy"},
+    **{f"doubt_{axis}": f"log_sigma_{axis}" for axis in "xy"},
 }
 """The arrays and record fields that format 1 names otherwise."""
+
+_NEW_IN_FORMAT_2 = {
+    "motion.per_track_behind",
+    *(f"matcher.per_track_{name}" for name in ("trail", "outputs")),
+    *(f"matcher.memory_{name}" for name in ("score_groups", "confusion", "places", "gallery", "gallery_embeddings")),
+}
+_WIDER_IN_FORMAT_2 = {"matcher.memory", "matcher.per_track", "matcher.per_track_appearance"}
+"""The default tracker's records that have gained fields."""
+
+_USUAL_ERROR = 0.04  # of a predicted edge, as a share of the size
 
 T = TypeVar("T", bound="Tracker")
 
@@ -51,8 +70,6 @@ def restore(kind: type[T], header: Header, arrays: Arrays, cost: Cost | None, or
     try:
         if header["has_cost"] and cost is None:
             raise InputError(f"{origin} was saved with a cost function: pass it again, as load(path, cost=...)")
-        if header.get("format", 1) == 1:  # a pickle of format 1 does not state it
-            arrays = _from_format_1(arrays)
         tracker = kind(header["preset"], cost=cost, **header["settings"])
         tracker.clock, tracker.points = Clock(**header["clock"]), header["points"]
         tracker.engine = Engine(tracker.settings, tracker.clock.fps, header["look_width"])
@@ -60,6 +77,8 @@ def restore(kind: type[T], header: Header, arrays: Arrays, cost: Cost | None, or
             tracker.engine.change_matcher(tracker.settings, header["look_width"], ShapeLayout(*shapes))
         tracker.reader = replace(tracker.reader, **header.get("reader", {}))
         tracker.engine.reserve(len(arrays["tracks"]))
+        if header.get("format", 1) == 1:  # a pickle of format 1 does not state it
+            arrays = _from_format_1(arrays, dict(tracker.engine.stored()), header["preset"])
         for name, array in tracker.engine.stored():
             if (arrays[name].dtype, arrays[name].shape) != (array.dtype, array.shape):
                 raise ValueError(f"{name} has the wrong layout")
@@ -73,13 +92,28 @@ def restore(kind: type[T], header: Header, arrays: Arrays, cost: Cost | None, or
     return tracker
 
 
-def _from_format_1(arrays: Arrays) -> Arrays:
-    """The arrays of format 1, under today's names."""
+def _from_format_1(arrays: Arrays, fresh: Arrays, preset: str) -> Arrays:
+    """The arrays of format 1 in today's layout. What that format lacks comes from `fresh`, a new tracker's arrays."""
     renamed = {_FORMAT_1_NAMES.get(name, name): array.view(copy(array.dtype)) for name, array in arrays.items()}
     for array in renamed.values():
         if array.dtype.names:
             array.dtype.names = tuple(_FORMAT_1_NAMES.get(name, name) for name in array.dtype.names)
+    renamed |= {name: fresh[name] for name in _NEW_IN_FORMAT_2 & fresh.keys()}
+    if preset == "auto":
+        for name in _WIDER_IN_FORMAT_2 & fresh.keys():
+            assign_fields_by_name(fresh[name], renamed[name], zero_unassigned=False)
+            renamed[name] = fresh[name]
+        _complete_histories(renamed["tracks"], renamed["matcher.per_track"])
+        renamed["matcher.per_track_trail"][:, ERROR] = _USUAL_ERROR
     return renamed
+
+
+def _complete_histories(tracks: Records, histories: Records) -> None:
+    """Give the fields that the default tracker's histories have gained the values that the older ones imply."""
+    histories["hits"][tracks["slot"]] = np.maximum(tracks["hits"], 1)
+    histories["last_class"][tracks["slot"]] = tracks["class_id"]
+    histories["long_score"], histories["hit_rate"] = histories["score"], 1.0
+    histories["sigma_x"], histories["sigma_y"] = np.exp(histories["log_sigma_x"]), np.exp(histories["log_sigma_y"])
 
 
 def _check(engine: Engine) -> None:

@@ -12,7 +12,7 @@ from trackline.indexing import frames_to_run
 from trackline.io.inputs import as_embeddings, check_affines
 from trackline.progress import progress
 from trackline.tables import Detections, Evidence, Source, Tracks
-from trackline.trackers.clock import Clock, frame_intervals
+from trackline.trackers.clock import Clock, frame_intervals, unbunched
 from trackline.trackers.engine import NO_EMBEDDINGS
 from trackline.trackers.payloads import payload_of
 from trackline.trackers.tracker import Tracker
@@ -95,7 +95,7 @@ def _schedule(frame: Ints, time: Floats, fps: float | None, tracker: Tracker) ->
     """The frames to run and their steps: those with rows, and after each the empty ones that a track can outlive."""
     tracker.reset()
     starts = np.flatnonzero(np.diff(frame, prepend=frame[:1] - 1))
-    busy, times = frame[starts], time[starts]
+    busy, times = frame[starts], unbunched(time[starts], frame[starts])
     periods = np.diff(times) / np.diff(busy)
     usual = float(np.median(periods)) if len(periods) else 0.0
     fps = tracker.settings.fps or fps or (1 / usual if usual > 0 else tracker.clock.fps)

@@ -35,9 +35,9 @@ class Settings:
     """Detections that score less are ignored."""
     start_score: Score = 0.5
     """Detections that score less may continue a track but not start one."""
-    confirm_frames: Count = 1
+    confirm_frames: Count | None = 1
     """Matched frames in a row, after the first, before a track gets its id. Raise it to hide more false alarms."""
-    retention: Seconds = 1.0
+    retention: Seconds | None = 1.0
     """Seconds that a lost track waits for its object. Raise it to bridge longer occlusions."""
     retention_frames: Count | None = None
     """The same in frames; it overrides `retention`. A track survives exactly this many misses."""
@@ -63,6 +63,8 @@ class Settings:
     """Whether `update` estimates camera motion from an `image`."""
     needs_embeddings: ClassVar[bool] = False
     """Whether `update`, given an `image` and no embeddings, describes the colours in it."""
+    longest_wait: ClassVar[float] = 1.0
+    """Seconds that a lost track may wait if `retention` is None."""
     search: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """The settings worth tuning, with their ranges."""
     life: ClassVar[Mapping[str, float]] = {}
@@ -113,7 +115,8 @@ class Settings:
 
     def rules(self, fps: float) -> Records:
         """The life cycle's settings, as the loop reads them."""
-        retention = round(self.retention * fps) if self.retention_frames is None else self.retention_frames
+        seconds = self.longest_wait if self.retention is None else self.retention
+        retention = round(seconds * fps) if self.retention_frames is None else self.retention_frames
         life = {"warmup_frames": 1, "tentative_frames": 0, **self.life}
         life["tentative_frames"] = min(life["tentative_frames"], retention)
         return record(
@@ -122,7 +125,7 @@ class Settings:
             box_format=get_args(BoxFormat).index(self.row_format),
             min_score=min(self.min_score, self.start_score),
             start_score=self.start_score,
-            confirm_frames=self.confirm_frames,
+            confirm_frames=1 if self.confirm_frames is None else self.confirm_frames,
             retention_frames=min(retention, 10**15),
             follow_shift=self.follow_shift,
             separate_classes=self.separate_classes,

@@ -29,7 +29,7 @@ def explain_silence(rows: Floats, settings: Settings, engine: Engine) -> str | N
             f"no track has started in {frames} frames with detections: they score up to {best:g}, "
             f"under start_score={settings.start_score:g}. Lower start_score if they are real"
         )
-    if frames < _PATIENCE + settings.confirm_frames:
+    if frames < _PATIENCE + (settings.confirm_frames or 1):
         return None
     return (
         f"no track has been confirmed in {frames} frames with detections, which score up to {best:g}. "

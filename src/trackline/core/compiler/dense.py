@@ -7,8 +7,8 @@ multiples of `LANES`; pad with zero columns. The arrays given to a layer may be 
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -63,7 +63,11 @@ def _tile(rows: int, width: int) -> Any:
     return intrinsic(tile)
 
 
-_wide, _narrow, _batched = _tile(1, 4 * LANES), _tile(1, LANES), _tile(BATCH, LANES)
+# AVX-512 has the registers for the sums of 64 outputs of each row of a batch; other processors for 16.
+_AVX512 = config.CPU_NAME is None and binding.get_host_cpu_features().get("avx512f", False)
+_WIDE, _MEDIUM = (4 * LANES, 2 * LANES) if _AVX512 else (LANES, LANES)
+_wide, _narrow = _tile(1, 4 * LANES), _tile(1, LANES)
+_wide_batch, _medium_batch, _narrow_batch = _tile(BATCH, _WIDE), _tile(BATCH, _MEDIUM), _tile(BATCH, LANES)
 
 
 def _store(context: Any, out: Any, start: Any, values: Any) -> Any:
@@ -93,6 +97,14 @@ def dense(layer: Float32s, x: Float32s, out: Float32s, floor: float) -> None:
 @routine
 def dense_rows(layer: Float32s, x: Float32s, out: Float32s, count: int, floor: float) -> None:
     """`dense` for the first `count` rows of a matrix. Both need room for `count` rounded up to `BATCH`."""
+    width = layer.shape[1]
     for row in range(0, count, BATCH):
-        for column in range(0, layer.shape[1], LANES):
-            _batched(layer, x, out, row, column, floor)
+        if width % _WIDE == 0:
+            for column in range(0, width, _WIDE):
+                _wide_batch(layer, x, out, row, column, floor)
+        elif width % _MEDIUM == 0:
+            for column in range(0, width, _MEDIUM):
+                _medium_batch(layer, x, out, row, column, floor)
+        else:
+            for column in range(0, width, LANES):
+                _narrow_batch(layer, x, out, row, column, floor)

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from trackline.types import Box, Floats
+from trackline.types import Box, Float32s, Floats
 
 Quad = Any
 
@@ -78,6 +78,24 @@ def _at_most(context: Any, value: Any, most: Any) -> Any:
     return _QUAD(_QUAD, types.float64), generate
 
 
+def _absolute(context: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        fabs = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_VECTOR, [_VECTOR]), "llvm.fabs.v4f64")
+        return builder.call(fabs, given)
+
+    return _QUAD(_QUAD), generate
+
+
+def _store_quad(context: Any, out: Any, start: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        singles = ir.VectorType(ir.FloatType(), 4)
+        place = builder.gep(context.make_array(out)(context, builder, given[0]).data, [given[1]])
+        builder.store(builder.fptrunc(given[2], singles), builder.bitcast(place, singles.as_pointer()), 4)
+        return builder.add(given[1], given[1].type(4))
+
+    return types.intp(types.float32[::1], types.intp, _QUAD), generate
+
+
 def _none_above(context: Any, value: Any, bound: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         mask = builder.bitcast(builder.fcmp_ordered("<=", *given), ir.IntType(4))
@@ -103,6 +121,9 @@ def _write(context: Any, array: Any, row: Any, value: Any) -> Any:
 quad: Callable[[Box], Quad] = intrinsic(_quad)
 lanes: Callable[[Quad], Box] = intrinsic(_lanes)
 at_most: Callable[[Quad, float], Quad] = intrinsic(_at_most)
+absolute: Callable[[Quad], Quad] = intrinsic(_absolute)
+store_quad: Callable[[Float32s, int, Quad], int] = intrinsic(_store_quad)
+"""Put a quad's four numbers in a float32 vector from an index on, and return the index after them."""
 none_above: Callable[[Quad, Quad], bool] = intrinsic(_none_above)
 read: Callable[[Floats, int], Quad] = intrinsic(_read)
 """A row of a C-contiguous (N, 4) array."""

@@ -36,6 +36,8 @@ _TRACK_MEMORY = 0.1  # the weight of the newest error in a track's running mean
 _SCENE_MEMORY = 0.003  # and in the mean over all tracks, which a new track starts from
 _FIRST_ERRORS = (4e-3, 3e-3, 3e-3, 4e-3, 2e-3)
 _LEAST_ERROR, _MOST_ERROR = 1e-6, 0.1
+_LAZY, _LAZY_AFTER = 0.3, 0.2
+"""The models of a lost track move on in steps of this share of its time unseen, less so many seconds. It saves time."""
 _LEAP = 0.15  # box sizes
 
 
@@ -48,6 +50,8 @@ class Adaptive(NamedTuple):
     weight. Errors are mean squares, in shares of the size; the blend's is relative to the reference's variance."""
     per_track_covariance: Records
     """(tracks, models)."""
+    per_track_behind: Floats
+    """(tracks,) seconds by which the models of a lost track have yet to be moved on."""
     memory: Floats
     """(models + 1, 4) the usual errors in this scene."""
 
@@ -63,33 +67,32 @@ class Adaptive(NamedTuple):
             p.xx, p.vv, p.aa = 1.0, model.start_velocity, model.start_acceleration
             p.xv = p.xa = p.va = 0.0
             write(rows, _WEIGHT + m, 0.0 * box + 1.0 / _COUNT)
-        track.vx = track.vy = track.vw = track.vh = 0.0
+        track.vx = track.vy = track.vw = track.vh = self.per_track_behind[track.slot] = 0.0
 
     def predict(self, track: Record, frames: float, fps: float) -> None:
-        t, rows = frames / fps, self.per_track[track.slot]
-        for m in range(_COUNT):
-            model = self.models[m]
-            fade = 1.0 / (1.0 + model.drag * t) if model.drag else 1.0
-            lost = 1.0 / (1.0 + model.lost_drag * t) if track.misses else 1.0
-            keep_v, keep_a = (1.0, fade * lost) if model.acceleration_noise else (fade, 0.0)
-            _spread(self.per_track_covariance[track.slot, m], model, t, keep_v, keep_a)
-            v, a = read(rows, _V + m) * quad((1.0, 1.0, lost, lost)) * keep_v, read(rows, _A + m) * keep_a
-            write(rows, _X + m, read(rows, _X + m) + t * (v + 0.5 * t * a))
-            write(rows, _V + m, v + t * a)
-            write(rows, _A + m, a)
-        size, growth = _publish(rows, track), 1.0 + self.per_track_covariance[track.slot, _REFERENCE].xx
-        track.var_x, track.var_y, track.var_w, track.var_h = lanes(growth * size * size * read(rows, _ERROR + _BLEND))
+        t = frames / fps
+        self.per_track_behind[track.slot] += t
+        if self.per_track_behind[track.slot] > _LAZY * (track.unseen - _LAZY_AFTER) or track.misses == 0:
+            _advance(self, track)
+        else:
+            set_box(track, lanes(quad(box_of(track)) + t * quad((track.vx, track.vy, track.vx, track.vy))))
 
     def warp(self, track: Record, affine: Affine) -> None:
-        rows, scale = self.per_track[track.slot], affine_scale(affine)
+        rows, shift = self.per_track[track.slot], quad((affine[2], affine[5], 0.0, 0.0))
+        if (affine[0], affine[1], affine[3], affine[4]) == (1.0, 0.0, 0.0, 1.0):
+            for row in range(_V):
+                write(rows, row, read(rows, row) + shift)
+            return
+        scale = affine_scale(affine)
         straight, crossed = quad((affine[0], affine[4], scale, scale)), quad((affine[1], affine[3], 0.0, 0.0))
         for row in range(_ERROR):
             value = read(rows, row)
             x, y, _, _ = lanes(value)
-            shift = quad((affine[2], affine[5], 0.0, 0.0)) * (1.0 if row < _V else 0.0)
-            write(rows, row, straight * value + crossed * quad((y, x, 0.0, 0.0)) + shift)
+            write(rows, row, straight * value + crossed * quad((y, x, 0.0, 0.0)) + shift * (1.0 if row < _V else 0.0))
 
     def correct(self, track: Record, box: Box, fps: float) -> None:
+        if self.per_track_behind[track.slot]:
+            _advance(self, track)
         rows, covariances = self.per_track[track.slot], self.per_track_covariance[track.slot]
         x, y, width, height = xyxy_to_cxcywh(box)
         seen, unit = quad((x, y, width, height)), 1.0 / quad((width, height, width, height))
@@ -127,7 +130,26 @@ class Adaptive(NamedTuple):
 def adaptive_filter() -> Adaptive:
     """The bank, with no tracks."""
     models, errors = np.array(list(MODELS), MODEL), np.repeat(_FIRST_ERRORS, 4).reshape(-1, 4)
-    return Adaptive(models, np.zeros((0, _ROWS, 4)), np.zeros((0, _COUNT), _COVARIANCE), errors)
+    return Adaptive(models, np.zeros((0, _ROWS, 4)), np.zeros((0, _COUNT), _COVARIANCE), np.zeros(0), errors)
+
+
+@routine
+def _advance(bank: Adaptive, track: Record) -> None:
+    """The Kalman prediction of every model, over the time that the track is behind."""
+    t, rows = bank.per_track_behind[track.slot], bank.per_track[track.slot]
+    bank.per_track_behind[track.slot] = 0.0
+    for m in range(_COUNT):
+        model = bank.models[m]
+        fade = 1.0 / (1.0 + model.drag * t) if model.drag else 1.0
+        lost = 1.0 / (1.0 + model.lost_drag * t) if track.misses else 1.0
+        keep_v, keep_a = (1.0, fade * lost) if model.acceleration_noise else (fade, 0.0)
+        _spread(bank.per_track_covariance[track.slot, m], model, t, keep_v, keep_a)
+        v, a = read(rows, _V + m) * quad((1.0, 1.0, lost, lost)) * keep_v, read(rows, _A + m) * keep_a
+        write(rows, _X + m, read(rows, _X + m) + t * (v + 0.5 * t * a))
+        write(rows, _V + m, v + t * a)
+        write(rows, _A + m, a)
+    size, growth = _publish(rows, track), 1.0 + bank.per_track_covariance[track.slot, _REFERENCE].xx
+    track.var_x, track.var_y, track.var_w, track.var_h = lanes(growth * size * size * read(rows, _ERROR + _BLEND))
 
 
 @routine

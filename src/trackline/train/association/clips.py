@@ -17,7 +17,7 @@ from trackline.metrics.rules import choose_rules, select_truth
 from trackline.tables import DEFAULT_FPS, Detections, Footage, Tracks
 from trackline.train.simulation import draw_world
 from trackline.train.simulation.detector import detect
-from trackline.train.simulation.noise import camera_path, log_uniform
+from trackline.train.simulation.noise import camera_path, log_uniform, wander
 from trackline.types import Bools, Floats, Ints
 
 FALSE, UNKNOWN = 0, -1
@@ -59,6 +59,8 @@ class Clip:
     detections: Detections
     identity: Ints
     """Per detection: the true id, from 1; `FALSE`; or `UNKNOWN` where it lies on truth that is not scored."""
+    second: Ints
+    """Another true id that the detection would pass for, as where one box covers two objects; or `FALSE`."""
     true_box: Floats
     overlap: Floats
     """The IoU with `true_box`."""
@@ -99,10 +101,14 @@ def simulated_clip(rng: Generator) -> Clip:
 def real_clip(recording: Recording, rng: Generator) -> Clip:
     """A stretch of a recording, mostly through one of its own detectors and else through a simulated one."""
     truth, choice = recording.truth, rng.integers(max(len(recording.detections), 1))
-    if recording.detections and rng.random() < 0.75:
+    if recording.detections and rng.random() < 0.7:
         return _varied(truth, recording.scored, recording.detections[choice], rng)
     truth = truth.take(recording.scored)
     truth = replace(truth, score=np.ones(len(truth)), class_id=np.zeros(len(truth), np.int64))
+    if rng.random() < 0.6:  # the same motions in new encounters
+        objects = np.unique(truth.id, return_inverse=True)[1]
+        shift = rng.normal(0, 1, (objects.max() + 1, 1)) * np.median(extents(truth.box)[:, 0]) * [1, 0, 1, 0]
+        truth = replace(truth, box=truth.box + shift[objects], footage=replace(truth.footage, size=None))
     return _varied(truth, np.ones(len(truth), bool), None, rng)
 
 
@@ -112,6 +118,7 @@ def labelled(truth: Tracks, scored: Bools, detections: Detections) -> Clip:
     pairs = pairs[pairs["gain"] > 0.35]
     overlap = pairs["gain"].copy()
     pairs["tag"], pairs["gain"] = np.arange(len(pairs)), overlap**2 + 0.15 * _ranks(detections.score)[pairs["row"]]
+    close = pairs[overlap > 0.5]
     pairs = best_pairs(pairs)
     rows, matches = pairs["row"], pairs["column"]
     identity, true_box, overlaps = np.full(len(detections), FALSE), detections.box.copy(), np.zeros(len(detections))
@@ -119,7 +126,9 @@ def labelled(truth: Tracks, scored: Bools, detections: Detections) -> Clip:
     truth = replace(truth, id=ids)
     identity[rows] = np.where(scored[matches], ids[matches], UNKNOWN)
     true_box[rows], overlaps[rows] = truth.box[matches], overlap[pairs["tag"]]
-    return Clip(truth.take(scored), detections, identity, true_box, overlaps, np.bincount(ids, minlength=1))
+    second, close = np.full(len(detections), FALSE), close[ids[close["column"]] != identity[close["row"]]]
+    second[close["row"]] = ids[close["column"]]
+    return Clip(truth.take(scored), detections, identity, second, true_box, overlaps, np.bincount(ids, minlength=1))
 
 
 def _varied(truth: Tracks, scored: Bools, found: Detections | None, rng: Generator) -> Clip:
@@ -143,9 +152,11 @@ def _varied(truth: Tracks, scored: Bools, found: Detections | None, rng: Generat
     scored = scored[rows]
     if found is not None:
         found = _degraded(cut(found)[0], rng)
+        if len(found) and not np.ptp(found.score) and rng.random() < 0.75:
+            found = _given_scores(labelled(truth, scored, found), rng)
     elif len(truth):
         objects = np.unique(truth.id, return_inverse=True)[1]
-        impostor = (rng.random(objects.max() + 1) < rng.uniform(-0.3, 0.3))[objects]
+        impostor = (rng.random(objects.max() + 1) < rng.uniform(-0.05, 0.4))[objects]
         found = detect(truth, impostor, rng)
         truth, scored = truth.take(~impostor), scored[~impostor]
     else:
@@ -182,6 +193,16 @@ def _degraded(found: Detections, rng: Generator) -> Detections:
     return _with_area(found)
 
 
+def _given_scores(clip: Clip, rng: Generator) -> Detections:
+    """Scores for a real detector that gave none. They are lower, by and large, where its box is poor."""
+    found, order = clip.detections, np.argsort(clip.identity, kind="stable")
+    quality = np.empty(len(found))
+    quality[order] = rng.uniform(0.5, 1.2) * wander(rng, (len(found),), 0.7 * (found.footage.fps or DEFAULT_FPS))
+    quality += rng.uniform(3, 6) * (np.maximum(clip.overlap, 0.3) - 0.4) + rng.normal(0, 0.4, len(found))
+    saturated = rng.random() < 0.4
+    return replace(found, score=(1 if saturated else 0.95) / (1 + np.exp(-quality * (2.2 if saturated else 1.1))))
+
+
 def _recalibrated(found: Detections, rng: Generator) -> Detections:
     """Scores in the same order on another scale, or the same score for all that pass a threshold."""
     kind, score = rng.random(), found.score
@@ -193,7 +214,7 @@ def _recalibrated(found: Detections, rng: Generator) -> Detections:
     if kind < 0.86:  # margins rather than probabilities
         return replace(found, score=2 - 30 * np.log(1.02 - _ranks(score)) * rng.uniform(0.6, 1.5))
     bent = np.clip(score / max(score.max(), 1), 0, 1) ** log_uniform(rng, 0.6, 1.8)
-    return replace(found, score=bent * rng.uniform(0.5, 1))
+    return replace(found, score=bent * rng.uniform(0.65, 1))
 
 
 def _ranks(score: Floats) -> Floats:

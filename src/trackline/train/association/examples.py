@@ -18,9 +18,11 @@ from trackline.trackers.views import columns
 from trackline.train.association.clips import FALSE, UNKNOWN, Clip
 from trackline.types import Float32s, Floats, Ints
 
-_PATIENCE = 4  # frames on another object before a track counts as following it
+_AMBIGUOUS_WEIGHT = 0.4  # of a pair whose detection would pass for the track's object too
+_PATIENCE = 12  # frames on another object before a track counts as following it
 _FALSE_WEIGHT, _YOUNG_WEIGHT, _GROWN = 0.6, 0.3, 10  # of a pair with a false detection; with a track of under 10 frames
 _USUAL_SQUARE = 0.45  # of HOTA
+_LEAST_WORTH = 0.08  # of a true detection, even in a fragment: users want it reported
 _SOONEST, _LATEST = 0.1, 1.5  # seconds ahead that a forecast is judged
 
 
@@ -28,7 +30,7 @@ _SOONEST, _LATEST = 0.1, 1.5  # seconds ahead that a forecast is judged
 class Examples:
     """Inputs, as the network saw them, and a row of targets for each."""
 
-    inputs: Float32s
+    inputs: NDArray[np.float16]
     targets: Float32s
     weights: Float32s
 
@@ -40,13 +42,17 @@ class Examples:
         return type(self)(self.inputs[rows], self.targets[rows], self.weights[rows])
 
 
-def collect(clip: Clip, tracker: Tracker, rng: Generator) -> tuple[Examples, Examples]:
-    """The examples for the pair network and for the box network. The tracker's scorers must keep all their rows."""
+def collect(clip: Clip, tracker: Tracker, rng: Generator) -> dict[str, Examples]:
+    """The examples for each network. The tracker's scorers must keep all their rows."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # a half-trained tracker may report nothing
         frames, steps, _, _, trace = run_sequence(clip.detections, tracker)
     chain, matcher = trace["serial"].copy(), tracker.engine.matcher
     shifts = frames, columns(steps, "tx", "ty")
-    return _pairs(clip, chain, matcher.pair_scorer), _boxes(clip, chain, shifts, matcher.box_scorer, rng)
+    return {
+        "pair": _pairs(clip, chain, matcher.pair_scorer),
+        "box": _boxes(clip, chain, shifts, matcher.box_scorer, rng),
+        "link": _pairs(clip, chain, matcher.link_scorer),
+    }
 
 
 def _pairs(clip: Clip, chain: Ints, scorer: Scorer) -> Examples:
@@ -57,7 +63,7 @@ def _pairs(clip: Clip, chain: Ints, scorer: Scorer) -> Examples:
     """
     inputs, serial, row = _log(scorer)
     frame = clip.detections.frame
-    same, weight = _judge(frame, clip.identity, chain, serial, row)
+    same, weight = _judge(frame, clip.identity, clip.second, chain, serial, row, _PATIENCE)
     track = np.unique(frame[row] * (serial.max(initial=0) + 1) + serial, return_inverse=True)[1]
     contest = _contests(track, row)
     order = np.argsort(contest, kind="stable")
@@ -80,7 +86,7 @@ def _boxes(clip: Clip, chain: Ints, shifts: tuple[Ints, Floats], scorer: Scorer,
     ahead = (
         np.maximum(np.exp(rng.uniform(np.log(_SOONEST), np.log(_LATEST), len(row))) * fps, 1).round().astype(np.int64)
     )
-    span = int(frame.max(initial=0) + ahead.max(initial=0) + clip.truth.frame.max(initial=0)) + 1
+    span = int(shifts[0].max(initial=0) + ahead.max(initial=0) + clip.truth.frame.max(initial=0)) + 1
     keys, wanted = np.append(clip.truth.id * span + clip.truth.frame, -1), clip.identity[row] * span + frame + ahead
     order = np.argsort(keys)
     later = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
@@ -117,12 +123,12 @@ def _worth(clip: Clip, chain: Ints) -> tuple[Floats, Floats]:
     np.maximum.at(best, chain, agreement)
     true = clip.overlap
     harm = (1 - true) * _USUAL_SQUARE + (1 - true * (agreement == best[chain])) * best[chain] ** 2
-    return 2 * true * agreement, harm
+    return 2 * true * (_LEAST_WORTH + (1 - _LEAST_WORTH) * agreement), harm
 
 
-def _log(scorer: Scorer) -> tuple[Float32s, Ints, Ints]:
+def _log(scorer: Scorer) -> tuple[NDArray[np.float16], Ints, Ints]:
     count = scorer.cursor[0]
-    return scorer.inputs[:count], scorer.origins[:count, 1].copy(), scorer.origins[:count, 2].copy()
+    return scorer.inputs[:count].astype(np.float16), scorer.origins[:count, 1].copy(), scorer.origins[:count, 2].copy()
 
 
 @kernel
@@ -144,7 +150,9 @@ def _contests(track: Ints, detection: Ints) -> Ints:
 
 
 @kernel
-def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints) -> tuple[Float32s, Float32s]:
+def _judge(
+    frame: Ints, identity: Ints, second: Ints, chain: Ints, serial: Ints, row: Ints, patience: int
+) -> tuple[Float32s, Float32s]:
     """Whether each logged pair is right, and its weight; 0 if that cannot be known.
 
     A track claims the object that it has lately followed. Of several that claim one object, the right one is the
@@ -159,8 +167,8 @@ def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints) ->
         while frame[seen] < frame[row[start]]:
             track, found = chain[seen], identity[seen]
             if found == claim[track]:
-                faith[track], length[track] = min(faith[track] + 1, _PATIENCE), length[track] + 1
-            elif found != FALSE:
+                faith[track], length[track] = min(faith[track] + 1, patience), length[track] + 1
+            elif found != FALSE and (second[seen] != claim[track] or claim[track] <= FALSE):
                 faith[track] -= 1
                 if faith[track] <= 0 or claim[track] <= FALSE:
                     claim[track], faith[track], length[track] = found, 1, 1
@@ -180,5 +188,7 @@ def _judge(frame: Ints, identity: Ints, chain: Ints, serial: Ints, row: Ints) ->
                 weight[k] = 0.0
             elif found == FALSE:
                 weight[k] *= _FALSE_WEIGHT
+            if claim[track] > 0 and second[row[k]] == claim[track]:
+                weight[k] *= _AMBIGUOUS_WEIGHT
         start = stop
     return same, weight

@@ -11,8 +11,8 @@ from trackline.train.simulation.detector import PART
 from trackline.train.simulation.overhead import arena, balls, conveyor, current, drifters, flights, nest, traffic
 from trackline.train.simulation.perspective import crowd, pitch, street
 
-WORLDS = {crowd: 18, street: 22, pitch: 10, arena: 10, traffic: 9, nest: 7, drifters: 8}
-WORLDS |= {balls: 5, conveyor: 5, flights: 3, current: 3}
+WORLDS = {crowd: 20, street: 21, pitch: 8, arena: 10, traffic: 9, nest: 7, drifters: 7}
+WORLDS |= {balls: 7, conveyor: 5, flights: 3, current: 3}
 """Each kind of scene, and its share of the draws in percent."""
 
 

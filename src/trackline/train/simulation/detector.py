@@ -23,8 +23,8 @@ def detect(truth: Tracks, impostor: Bools, rng: Generator) -> Detections:
     """What a detector might find. `truth` is in frame order; its `score` is the share not hidden by scenery.
 
     Hidden and small objects score less, are missed more and get worse boxes, and errors last for several frames.
-    The `impostor` rows are things that only look like the objects, and score less. One detector in eight is clean:
-    it makes no false detection, and its scores, of whatever level, say nothing.
+    The `impostor` rows are things that only look like the objects, and score less. Some detectors, more of them in
+    sparse scenes, are clean: they make no false detection, and their scores, of whatever level, say nothing.
     """
     fps, by_object = truth.footage.fps or DEFAULT_FPS, np.argsort(truth.id, kind="stable")
 
@@ -34,7 +34,7 @@ def detect(truth: Tracks, impostor: Bools, rng: Generator) -> Detections:
         return noise
 
     visible, blocker = _visibility(truth, rng)
-    model = _clean if rng.random() < 0.14 else _faulty
+    model = _clean if rng.random() < (0.35 if len(truth) < 5 * np.ptp(truth.frame) else 0.1) else _faulty
     source, frame, box, score = model(truth, impostor, visible, blocker, drift, rng)
     size = extents(truth.box)
     if truth.box.min() >= 0 and truth.footage.size:
@@ -44,7 +44,7 @@ def detect(truth: Tracks, impostor: Bools, rng: Generator) -> Detections:
         score = score if rng.random() < 0.3 else np.ones(len(score))
     classes = _classes(truth, drift, rng)[source]
     found = Detections.of(frame, box, score=score.round(3), class_id=classes, footage=truth.footage)
-    return found.take((box[:, 2:] > box[:, :2]).all(axis=1))
+    return found.take((box[:, 2:] > box[:, :2]).all(axis=1).nonzero()[0])
 
 
 def _clean(
@@ -74,16 +74,21 @@ def _faulty(
     quality = np.minimum(
         np.minimum(quality, 4 * np.log(height / usual / log_uniform(rng, 0.15, 0.9)) + 1), rng.uniform(2.5, 5)
     )
-    quality = np.where(impostor, np.minimum(quality, rng.normal(rng.uniform(-1, 0.8), 0.7, objects)[truth.id]), quality)
+    quality = np.where(
+        impostor, np.minimum(quality, rng.normal(rng.uniform(-1.2, 0.5), 0.6, objects)[truth.id]), quality
+    )
     quality += rng.uniform(0.1, 1.1) * drift(1, 0.8)[:, 0] + log_uniform(rng, 0.15, 1) * rng.standard_normal(len(truth))
     poor = 1 / (1 + np.exp(quality - 1))[:, None]
 
-    lasting = rng.uniform(0.3, 0.85) * (rng.random() < 0.8)
+    # Most detectors' errors last, and are far larger where the score is low. Others only jitter.
+    lasting = rng.uniform(0.3, 0.85) * (rng.random() < 0.85)
     error = lasting * drift(4, log_uniform(rng, 0.1, 0.8)) + (1 - lasting) * rng.standard_t(
         4 if lasting else 30, size.shape
     )
+    error += lasting * rng.uniform(0, 0.8) * drift(4, 3)
     error[:, 2:] += rng.uniform(0, 0.6) * error[:, :2]
-    noise = log_uniform(rng, 0.007, 0.08) * (1 + rng.uniform(0, 4) * poor) * (usual / height)[:, None] ** 0.3
+    noise = log_uniform(rng, 0.007, 0.08) * (usual / height)[:, None] ** 0.3
+    noise = noise * (1 + rng.uniform(0, 2) * poor) + (lasting > 0) * rng.uniform(0.05, 0.35) * poor**2
     upright = np.clip(size[:, :1] / size[:, 1:2], 0.4, 1) ** (np.array([0, 0.8, 0, 0.6]) * (rng.random() < 0.8))
     box = truth.box + size * noise * error * upright
     pull = np.clip(rng.uniform(0, 0.35) * (1 - visible[:, None]) * (1 + drift(4, 0.3)), 0, 1)
@@ -96,15 +101,19 @@ def _faulty(
     prone = 2 * (1 - visible) + rng.normal(rng.uniform(-6, -2), 0.7, objects)[truth.id]
     box = np.where(prone[:, None] + drift(1, log_uniform(rng, 0.03, 0.4)) > 0, partial, box)
     second = np.flatnonzero(prone + drift(1, 0.5)[:, 0] > 0)
-    found = rng.random(len(truth)) > log_uniform(rng, 0.001, 0.12)
-    found &= drift(1, log_uniform(rng, 0.3, 3))[:, 0] < rng.choice([9, 9, rng.uniform(1.3, 2.5)])
-    found = np.flatnonzero(found)
-    extra = np.flatnonzero(rng.random(len(truth)) < log_uniform(rng, 0.002, 0.5) * (0.15 + poor[:, 0]))
-    double = box[extra] + size[extra] * rng.normal(0, 0.22, (len(extra), 4))
+    seen = rng.random(len(truth)) > log_uniform(rng, 0.001, 0.12)
+    seen &= drift(1, log_uniform(rng, 0.3, 3))[:, 0] < rng.choice([9, 9, rng.uniform(1.3, 2.5)])
+    found = np.flatnonzero(seen)
+    # A double lies beside its object, or halfway to the one in front, and may stay for a while.
+    urge = drift(1, log_uniform(rng, 0.05, 1))[:, 0] + 0.5 * rng.standard_normal(len(truth)) + 1.5 * (1 - visible)
+    extra = np.flatnonzero(urge > (rng.uniform(1, 3.5) if lasting else 4))
+    double = size * (0.2 * drift(4, 0.6) + 0.25 * drift(1, 1.5) * [1, 0, 1, 0] + rng.normal(0, 0.05, size.shape))
+    double = (double + box + rng.uniform(0, 0.5) * np.clip(truth.box[blocker] - box, -size, size))[extra]
+    doubt = (rng.uniform(0.8, 2.2) + 0.8 * drift(1, 0.5)[:, 0] + 0.5 * rng.standard_normal(len(truth)))[extra]
     parts = [
         (found, truth.frame[found], box[found], quality[found]),
         (second, truth.frame[second], partial[second], quality[second] - rng.exponential(1.5, len(second))),
-        (extra, truth.frame[extra], double, np.minimum(quality[extra], 1.5) - rng.exponential(1.5, len(extra))),
+        (extra, truth.frame[extra], double, np.minimum(quality[extra], 1) - np.abs(doubt)),
         _clutter(truth, rng),
     ]
     source, frame, box, quality = (np.concatenate(column) for column in zip(*parts))
@@ -116,11 +125,15 @@ def _faulty(
     score = 1 / (1 + np.exp(-quality * (rng.uniform(1.5, 3) if saturated else rng.uniform(0.8, 1.4))))
     if not saturated:  # the score of a clear object still tells how good its box is, and depends on class and size
         score *= rng.uniform(0.88, 0.98) - rng.uniform(0, 0.15) / (1 + np.exp(0.6 * (quality - 2)))
-        score *= np.where(rng.random(PART + 1) < 0.3, rng.uniform(0.45, 1, PART + 1), 1)[classes[source]]
-        score *= np.clip(height[source] / np.quantile(height, 0.8), 0.1, 1) ** rng.choice([0, rng.uniform(0, 0.45)])
+        score *= np.where(rng.random(PART + 1) < [0.08, *[0.3] * PART], rng.uniform(0.45, 1, PART + 1), 1)[
+            classes[source]
+        ]
+        score *= np.clip(height[source] / np.quantile(height, 0.8), 0.1, 1) ** (
+            rng.uniform(0, 0.45) * (rng.random() < (0.2 if lasting else 0.8))
+        )
     keep = score > rng.choice([0.05, 0.1, 0.1, 0.1, 0.25, 0.3, 0.4, 0.5]) * score.max(initial=0)
     pairs = overlapping_pairs(frame, box, frame, box)
-    beaten = (pairs["gain"] > rng.uniform(0.35, 0.9)) & (quality[pairs["column"]] > quality[pairs["row"]])
+    beaten = (pairs["gain"] > rng.uniform(0.4, 0.8)) & (quality[pairs["column"]] > quality[pairs["row"]])
     keep[pairs["row"][beaten]] = False
     return source[keep], frame[keep], box[keep], score[keep]
 

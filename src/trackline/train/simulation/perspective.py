@@ -174,7 +174,9 @@ def _seen(
     foot = camera.horizon[:, None] + scale * camera.height
     whole = np.stack([x.min(0), (foot - scale * tall).min(0), x.max(0), foot.max(0)], axis=-1)
     present = (depth.min(0) > 1) & (whole[..., 3] - whole[..., 1] > rng.uniform(14, 35))
-    share = np.ones(present.shape)
+    share, (length, count) = np.ones(present.shape), present.shape
+    doors = rng.random(count) < rng.uniform(-0.3, 0.6) * bool(camera.place.any() or camera.height < 3 or count > 25)
+    present &= ~doors | ((np.arange(length)[:, None] > rng.integers(length, size=count)) ^ (rng.random(count) < 0.5))
     for _ in range(rng.poisson(0.8)):  # a pole or a parked van in front
         left = rng.uniform(0, _WIDTH) - camera.focal * camera.yaw[:, None]
         hidden = np.minimum(whole[..., 2], left + log_uniform(rng, 20, 200)) - np.maximum(whole[..., 0], left)

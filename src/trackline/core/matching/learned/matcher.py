@@ -1,134 +1,225 @@
-"""One network gives each pair its log-odds; another judges and improves each matched detection."""
+"""The default tracker's matcher: the association cost, online linking, and the decision to report."""
 
 import math
 from typing import NamedTuple
 
-from trackline.core.compiler.jit import routine
+from trackline.core.compiler.jit import inline_routine
 from trackline.core.geometry import box_at, cxcywh_to_xyxy, enclosing_box, xyxy_to_cxcywh
-from trackline.core.matching.learned.context import (
-    ESTABLISHED,
-    FAR,
-    neighbour_velocity,
-    note_candidates,
-    note_matches,
-    observe_scene,
-)
-from trackline.core.matching.learned.features import DISTANCE, describe_box, describe_pair
-from trackline.core.matching.learned.forecast import WORTH, apply_outputs, forecast, list_options
-from trackline.core.matching.learned.history import begin_history, remember
+from trackline.core.matching.learned.context import ESTABLISHED, Frame, begin_frame, note_overlaps, shortlist
+from trackline.core.matching.learned.features import describe_box, describe_pair
+from trackline.core.matching.learned.history import BOX_OUTPUTS, WORTH, apply_outputs, forecast, list_options
+from trackline.core.matching.learned.observe import found_again, is_sampled, note_predictions, observe
+from trackline.core.matching.learned.relink import choose_links, join, propose_links
+from trackline.core.matching.learned.scene_model import SceneModel, class_change, is_unscored, summarise, survival_rate
 from trackline.core.matching.learned.scorer import CHUNK, Scorer, enqueue, evaluate
-from trackline.core.scene import DELETED, Scene, box_of, last_box, set_box, set_offer
-from trackline.types import Box, Floats, Record, Records
+from trackline.core.scene import DELETED, Scene, box_of, last_box, set_box
+from trackline.types import Box, Float32s, Floats, Record, Records, layout
 
-_LEAP = 3.0  # box sizes that an object may cover before its velocity is known
+POLICY = layout(
+    f8="plain_distance stale_cost miss_cost unscored_odds class_cost link_chance steady_seconds slack ratio",
+    flags="fixed_wait fixed_confirmation",
+)
+"""The constants that stand beside the networks.
+
+plain_distance: an established track and a detection this near, with no rivals, match without the network.
+stale_cost: log-odds taken from a pair per second unseen, up to one; a stolen id costs more than a late return.
+unscored_odds: log-odds added to every pair when a spare detection is unlikely to be a false one.
+class_cost: log-odds taken per second unseen, up to one, if the class changes in a way not seen before.
+link_chance: the least probability at which a young track takes a lost one's id.
+steady_seconds: an object that is detected steadily for so long is reported, whatever the box network says.
+fixed_wait, fixed_confirmation: the user has set `retention`, or `confirm_frames`.
+"""
+
 _DEVIATIONS, _INSET = 2.5, 0.25  # a candidate must reach this share into the predicted box, less so many deviations
-_SLACK = 1.0  # a pair this much further apart than both sides' nearest is hopeless, and so is one beyond _HOPELESS
-_HOPELESS = 6.0
-_THRONG = 40  # candidates; among more, as in a pile, the slack narrows so that only the nearest are scored
 _SAME_PLACE = 0.1  # the distance within which a free track always takes a free detection
 _SURE = 6.0  # the log-odds of a pair too plain to need the network
-_STALE = 0.7  # log-odds taken from a track per second unseen, up to one: a stolen id costs more than a missed return
-_UNSCORED_ODDS = 1.2  # log-odds added to every pair when a spare detection is unlikely to be a false one
-_TWIN_IOU, _LEAST_BELIEF = 0.85, 0.05
+_TWIN_IOU, _LEAST_BELIEF = 0.85, 0.03  # a newborn track that overlaps more, or is believed less, is dropped
+_SURE_BELIEF = 0.9
+_RELIABLE_BIRTHS = 0.65  # where this share of new tracks proves real, one may be reported in its first frame
 
 
 class Learned(NamedTuple):
     """A `Matcher` whose cost is minus the log-odds of a pair."""
 
-    plain: Floats
-    """The distance under which a steady track and a detection, with no rivals, match without the network."""
+    policy: Records
     pair_scorer: Scorer
     box_scorer: Scorer
-    memory: Records
+    link_scorer: Scorer
+    model: SceneModel
+    frame: Frame
     per_track: Records
-    per_detection: Records
+    """`HISTORY` records."""
+    per_track_trail: Floats
+    """(tracks, `TRAIL_ROWS`, 4)."""
+    per_track_outputs: Float32s
+    """(tracks, `BOX_OUTPUTS`) what the box network last said of each track."""
 
     def reach(self, track: Record) -> Box:
-        history = self.per_track[track.slot]
-        history.nearest, history.runner_up, history.candidates = FAR, FAR, 0
-        guess = forecast(track, history)
-        x, y, width, height = xyxy_to_cxcywh(guess if track.misses else box_of(track))
-        if track.hits == 1:
-            across = down = _LEAP * min(width, height)
-        elif track.misses:
-            across, down = (min(1.5 * (track.unseen + 0.1) * math.exp(history.doubt_x), 2.0) - _INSET) * width, 0.0
-        else:
-            stride = 0.3 * track.unseen * (abs(track.vx) + abs(track.vy))
-            across = min(_DEVIATIONS * math.sqrt(track.var_x) + stride, _LEAP * width) - _INSET * width
-            down = min(_DEVIATIONS * math.sqrt(track.var_y) + stride, _LEAP * height) - _INSET * height
-        return enclosing_box(cxcywh_to_xyxy(x, y, width + 2.0 * across, height + 2.0 * down), last_box(track))
+        history, leap = self.per_track[track.slot], self.model.memory[0].leap
+        if track.misses or track.hits == 1:
+            x, y, width, height = xyxy_to_cxcywh(forecast(track, history, track.unseen))
+            across = down = min(max(leap * min(width, height), 0.7 * self.model.memory[0].height), 10.0 * width)
+            if track.hits > 1:
+                across = (min(1.5 * (track.unseen + 0.1) * history.sigma_x, 2.0) - _INSET) * width
+                down = max(min(1.5 * (track.unseen + 0.1) * history.sigma_y, 2.0) - _INSET, 0.0) * height
+            return enclosing_box(cxcywh_to_xyxy(x, y, width + 2.0 * across, height + 2.0 * down), last_box(track))
+        x, y, width, height = xyxy_to_cxcywh(box_of(track))
+        stride = track.unseen * (abs(track.vx) + abs(track.vy))
+        across = min(_DEVIATIONS * math.sqrt(track.var_x) + 0.3 * stride, leap * width) - _INSET * width
+        down = min(_DEVIATIONS * math.sqrt(track.var_y) + 0.3 * stride, leap * height) - _INSET * height
+        ahead = cxcywh_to_xyxy(x, y, width + 2.0 * across, height + 2.0 * down)
+        x, y, width, height = xyxy_to_cxcywh(last_box(track))  # a rebound may take it a stride in any direction
+        return enclosing_box(
+            ahead, cxcywh_to_xyxy(x, y, max(0.5 * width, 2.0 * stride), max(0.5 * height, 2.0 * stride))
+        )
 
     def offer(self, scene: Scene) -> int:
-        state, memory, scorer = scene.state[0], self.memory[0], self.pair_scorer
-        note_candidates(scene, memory, self.per_track, self.per_detection)
-        count, pending, limit = 0, 0, _UNSCORED_ODDS if _unscored(memory) else 0.0
-        for k in range(state.pairs):
-            pair = scene.pairs[k]
-            track, note, box = scene.tracks[pair.row], self.per_detection[pair.column], box_at(scene.boxes, pair.column)
-            history, apart = self.per_track[track.slot], pair.gain
-            slack = _SLACK if history.candidates <= _THRONG else _SLACK * _THRONG / history.candidates
-            furthest = min(max(history.nearest, note.nearest) + slack, FAR if track.hits == 1 else _HOPELESS)
-            if apart < furthest and not _turned_back(track, history, box):
-                set_offer(scene.offers[count], pair, 0, -_SURE, limit)
-                alone = min(history.runner_up, note.runner_up) > apart + _SLACK
-                if not alone & (apart < self.plain[0]) & (track.hits >= ESTABLISHED) & (track.misses == 0):
-                    place = enqueue(scorer, pending, count, track.serial, scene.detections[pair.column].row)
-                    describe_pair(scorer.inputs[place], track, history, note, box, apart, memory, state.seconds)
-                    pending += 1
-                count += 1
-            if pending == CHUNK or k == state.pairs - 1:
-                start = evaluate(scorer, pending)
-                for row in range(pending):
-                    offer = scene.offers[scorer.origins[start + row, 0]]
-                    cost = _STALE * min(scene.tracks[offer.row].unseen, 1.0) - scorer.work[0, row, 0]
-                    offer.cost = min(cost, -0.1) if scorer.inputs[start + row, DISTANCE] < _SAME_PLACE else cost
+        state, stats, policy, frame, scorer = (
+            scene.state[0],
+            self.model.memory[0],
+            self.policy[0],
+            self.frame,
+            self.pair_scorer,
+        )
+        begin_frame(scene, frame, stats)
+        summarise(self.model.summary, stats, state)
+        count = shortlist(
+            scene, frame, self.per_track, policy, -_SURE, policy.unscored_odds if is_unscored(stats) else 0.0
+        )
+        pending = 0
+        for k in range(count):
+            row, column = scene.offers[k].row, scene.offers[k].column
+            track = scene.tracks[row]
+            plain = (frame.per_object_rivals[row].offers == 1) & (frame.per_detection_rivals[column].offers == 1)
+            plain &= (frame.per_pair_distance[k] < policy.plain_distance) & (track.hits >= ESTABLISHED)
+            plain &= (track.misses == 0) & (track.class_id == scene.detections[column].class_id)
+            frame.per_detection_context[column].plain = plain
+            if not plain:
+                place = enqueue(scorer, pending, k, track.serial, scene.detections[column].row)
+                describe_pair(
+                    scorer.inputs[place], scene, frame, self.model, self.per_track, self.per_track_trail[track.slot], k
+                )
+                pending += 1
+            if pending == CHUNK or k == count - 1:
+                _set_costs(self, scene, pending)
                 pending = 0
         return count
 
     def review(self, scene: Scene) -> None:
-        state, memory, scorer = scene.state[0], self.memory[0], self.box_scorer
-        note_matches(scene, self.per_detection)
-        pending = 0
-        for index in range(state.tracks):
-            track = scene.tracks[index]
-            history = self.per_track[track.slot]
-            observe_scene(memory, track, history)
-            if track.match >= 0:
-                note, box = self.per_detection[track.match], box_at(scene.boxes, track.match)
-                if track.hits:
-                    remember(history, track, note, box, memory)
-                else:
-                    vx, vy = neighbour_velocity(scene.tracks, index, box)
-                    begin_history(history, note, box, memory, vx, vy)
-                place = enqueue(scorer, pending, index, track.serial, scene.detections[track.match].row)
-                describe_box(scorer.inputs[place], track, history, note, box, memory, state.seconds)
-                list_options(scorer.options[place], track, history, box)
+        link_tracks(self, scene, observe_and_propose(self, scene, 0.0))
+        judge_boxes(self, scene)
+
+
+@inline_routine
+def _set_costs(matcher: Learned, scene: Scene, pending: int) -> None:
+    """Run the pair network on the pending offers."""
+    scorer, policy = matcher.pair_scorer, matcher.policy[0]
+    start = evaluate(scorer, pending)
+    for row in range(pending):
+        k = scorer.origins[start + row, 0]
+        offer, track = scene.offers[k], scene.tracks[scene.offers[k].row]
+        changed = class_change(matcher.model, track, scene.detections[offer.column].class_id)
+        offer.cost = (policy.stale_cost + policy.class_cost * changed) * min(track.unseen, 1.0) - scorer.work[0, row, 0]
+        offer.cost += (
+            policy.miss_cost * (track.misses > 0) * (matcher.frame.per_detection_rivals[offer.column].limit < math.inf)
+        )
+        if (matcher.frame.per_pair_distance[k] < _SAME_PLACE) & (changed * track.unseen < 0.2):
+            offer.cost = min(offer.cost, -0.1)
+
+
+@inline_routine
+def observe_and_propose(matcher: Learned, scene: Scene, extra_wait: float) -> int:
+    """Update the histories and the scene model, then score the possible links. Returns their number.
+
+    Lost tracks wait `extra_wait` seconds longer than usual.
+    """
+    state, frame, model, trails = scene.state[0], matcher.frame, matcher.model, matcher.per_track_trail
+    note_predictions(scene, frame, trails, state.offers)
+    note_overlaps(scene, frame)
+    observe(scene, frame, model, matcher.per_track, trails, math.inf if matcher.policy[0].fixed_wait else extra_wait)
+    model.memory[0].leap = min(max(12.0 / math.sqrt(state.detections + 1.0), 3.0), 4.5) + 2.0 * model.memory[0].step
+    if scene.rules[0].pause:  # a link would get round the user's own cost
+        return 0
+    return propose_links(
+        scene, frame, model, matcher.per_track, trails, matcher.link_scorer, _reports_newborns(matcher)
+    )
+
+
+@inline_routine
+def link_tracks(matcher: Learned, scene: Scene, count: int) -> None:
+    """Carry out the likely ones among the proposed links."""
+    for link in matcher.frame.per_pair_found[:count]:
+        lost, label = scene.tracks[link.column], scene.detections[scene.tracks[link.row].match].class_id
+        link.gain -= matcher.policy[0].class_cost * class_change(matcher.model, lost, label) * min(lost.unseen, 1.0)
+    choose_links(scene, matcher.frame, count, matcher.policy[0].link_chance)
+    histories, trails = matcher.per_track, matcher.per_track_trail
+    for link in matcher.frame.per_pair_found[:count]:
+        if link.chosen:
+            young, lost = scene.tracks[link.row], scene.tracks[link.column]
+            join(young, histories[young.slot], trails[young.slot], lost, histories[lost.slot], trails[lost.slot])
+            found_again(matcher.model, histories[young.slot])
+
+
+@inline_routine
+def judge_boxes(matcher: Learned, scene: Scene) -> None:
+    """Set each matched track's belief, corrected box and forecast, from the box network.
+
+    A track that is plainly matched and firmly believed asks the network only now and then, and reuses its answer.
+    """
+    state, scorer, frame, pending = scene.state[0], matcher.box_scorer, matcher.frame, 0
+    for index in range(state.tracks):
+        track = scene.tracks[index]
+        if track.match >= 0:
+            history, box = matcher.per_track[track.slot], box_at(scene.boxes, track.match)
+            place = enqueue(scorer, pending, index, track.serial, scene.detections[track.match].row)
+            list_options(scorer.options[place], track, history, box)
+            known = frame.per_detection_context[track.match].plain & (history.belief > _SURE_BELIEF)
+            known &= matcher.per_track_outputs[track.slot, WORTH] > 0.0
+            if known & (history.hits > 2 * ESTABLISHED) and not is_sampled(state, track):
+                set_box(
+                    track, apply_outputs(matcher.per_track_outputs[track.slot], scorer.options[place], history, box)
+                )
+            else:
+                describe_box(
+                    scorer.inputs[place],
+                    scene,
+                    frame,
+                    matcher.model,
+                    history,
+                    matcher.per_track_trail[track.slot],
+                    track,
+                )
                 pending += 1
-            if pending == CHUNK or index == state.tracks - 1:
-                start = evaluate(scorer, pending)
-                for row in range(pending):
-                    track, outputs = scene.tracks[scorer.origins[start + row, 0]], scorer.work[0, row]
-                    history, box = self.per_track[track.slot], box_at(scene.boxes, track.match)
-                    set_box(track, apply_outputs(outputs, scorer.options[start + row], history, box))
-                    history.belief = 1.0 / (1.0 + math.exp(-outputs[WORTH]))
-                    track.belief = 1.0 if _unscored(memory) else history.belief
-                    twin = self.per_detection[track.match].twin > _TWIN_IOU
-                    if (track.hits == 0) & (twin | (track.belief < min(_LEAST_BELIEF, scene.rules[0].report_belief))):
-                        track.status = DELETED
-                pending = 0
+        if pending == CHUNK or index == state.tracks - 1:
+            start = evaluate(scorer, pending)
+            for row in range(pending):
+                _believe(
+                    matcher,
+                    scene,
+                    scene.tracks[scorer.origins[start + row, 0]],
+                    scorer.work[0, row],
+                    scorer.options[start + row],
+                )
+            pending = 0
 
 
-@routine
-def _unscored(memory: Record) -> bool:
-    """Whether all scores are the same. Such boxes were chosen by the user, so they are taken to be real."""
-    return bool(memory.usual_score < memory.low_score + 1e-9)
+@inline_routine
+def _believe(matcher: Learned, scene: Scene, track: Record, outputs: Float32s, options: Float32s) -> None:
+    """Act on the box network's outputs for one track."""
+    history, context = matcher.per_track[track.slot], matcher.frame.per_detection_context[track.match]
+    for k in range(BOX_OUTPUTS):
+        matcher.per_track_outputs[track.slot, k] = outputs[k]
+    set_box(track, apply_outputs(outputs, options, history, box_at(scene.boxes, track.match)))
+    history.belief = 1.0 / (1.0 + math.exp(-outputs[WORTH]))
+    steady = (history.steady >= matcher.policy[0].steady_seconds) & scene.detections[track.match].may_start
+    track.belief = 1.0 if is_unscored(matcher.model.memory[0]) else max(history.belief, _SURE_BELIEF * steady)
+    if track.hits == 0:
+        if (context.twin > _TWIN_IOU) | (track.belief < min(_LEAST_BELIEF, scene.rules[0].report_belief)):
+            track.status = DELETED
+        elif _reports_newborns(matcher) & (context.link < 0.2) & (history.belief > 0.5):
+            track.streak += 1
 
 
-@routine
-def _turned_back(track: Record, history: Record, box: Box) -> bool:
-    """Whether a track that was steadily leaving the picture would have had to stop or turn round to be at this box."""
-    if (history.leaving < 0.5) | (track.misses == 0) | (track.unseen < 0.25):
-        return False
-    (x, y, _, _), (last_x, last_y, _, _) = xyxy_to_cxcywh(box), xyxy_to_cxcywh(last_box(track))
-    progress = (x - last_x) * history.calm_x + (y - last_y) * history.calm_y
-    return bool(progress < 0.25 * (history.calm_x**2 + history.calm_y**2) * track.unseen)
+@inline_routine
+def _reports_newborns(matcher: Learned) -> bool:
+    return bool(not matcher.policy[0].fixed_confirmation and survival_rate(matcher.model.memory[0]) > _RELIABLE_BIRTHS)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trackline.core.compiler.dense import BATCH, dense_rows, store
-from trackline.core.compiler.jit import routine
-from trackline.core.matching.learned.forecast import OPTIONS
+from trackline.core.compiler.jit import inline_routine
+from trackline.core.matching.learned.history import OPTIONS
 from trackline.types import Float32s, Ints
 
 CHUNK = 64
@@ -48,7 +48,7 @@ def new_scorer(weights: Mapping[str, Float32s], network: str, rows: int = CHUNK)
     )
 
 
-@routine
+@inline_routine
 def enqueue(scorer: Scorer, pending: int, index: int, serial: int, row: int) -> int:
     """Claim the place after the `pending` ones, and note whose it is."""
     place = scorer.cursor[0] + pending
@@ -56,7 +56,7 @@ def enqueue(scorer: Scorer, pending: int, index: int, serial: int, row: int) -> 
     return int(place)
 
 
-@routine
+@inline_routine
 def evaluate(scorer: Scorer, count: int) -> int:
     """Squash the pending rows and run them through the network. Returns where they began."""
     start = scorer.cursor[0]

@@ -66,3 +66,30 @@ def test_colours_on_pets09(shared):
     assert evaluate(truth, refine(coloured))["IDF1"] >= plain["IDF1"] + 10
     noise = np.random.default_rng(0).normal(size=(len(boxes), 128))
     assert evaluate(truth, track_detections(boxes, Tracker(), embeddings=noise))["HOTA"] >= plain["HOTA"] - 0.3
+
+
+@pytest.mark.parametrize("companions", [0, 2])
+@pytest.mark.parametrize(("reentry", "same", "back"), [(True, True, True), (True, False, False), (False, True, False)])
+def test_with_reentry_whoever_comes_back_gets_their_id(companions, reentry, same, back):
+    rng, tracker = np.random.default_rng(0), Tracker(reentry=reentry)
+    people = rng.normal(size=(4, 32))
+
+    def frame(*visitor):
+        shown = [*visitor, *((-300 * (k + 1), k + 2) for k in range(companions))]
+        vectors = people[[person for _, person in shown]] + rng.normal(0, 0.2, (len(shown), 32))
+        return tracker.update([B + (x, 0, x, 0, 0) for x, _ in shown], embeddings=vectors).tolist()
+
+    first = [frame((5 * k, 0)) for k in range(100)][-1][0]
+    for _ in range(900):
+        frame()
+    assert ([frame((200, 0 if same else 1)) for _ in range(10)][-1][0] == first) == back
+
+
+def test_embeddings_gain_three_points_on_mot17_09(shared):
+    folder = shared / "data/video/mot17-09"
+    boxes, truth = read_detections(folder / "det/frcnn.txt"), folder / "gt/gt.txt"
+    plain, helped = (
+        evaluate(truth, track_detections(boxes, Tracker(), embeddings=vectors))["HOTA"]
+        for vectors in (None, np.load(folder / "frcnn-embeddings.npy"))
+    )
+    assert helped >= plain + 3
