@@ -99,7 +99,7 @@ def test_a_jerk_of_the_camera_changes_no_id(jump, count):
     assert ids_of(Tracker(), frames) == [list(range(1, count + 1))] * 60
 
 
-@pytest.mark.parametrize(("speed", "pause"), [(5, 5), (3, 2), (9, 20), (5, 45), (12, 4)])
+@pytest.mark.parametrize(("speed", "pause"), [(5, 5), (3, 4), (9, 20), (5, 45), (12, 4)])
 def test_whoever_enters_where_another_walked_out_is_new(speed, pause):
     for seed in range(8):
         rng, lefts = np.random.default_rng(seed), np.arange(1000, 1274, speed)

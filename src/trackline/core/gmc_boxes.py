@@ -12,6 +12,8 @@ _MEMORY = 0.04  # the weight of the newest frame in the running variance of the 
 _NEAR = 1.5
 _SETTLED = 3  # hits before a track's prediction is trusted
 _NEGLIGIBLE = 0.2  # of a track's own deviation
+_LEAST_NOISE = 0.01  # box sizes
+_MAX_GAIN = 0.92  # the filters get the rest of the offset; without it they would never learn a conveyor's speed
 _SAMPLE = 12  # tracks that vote on a jump
 _PROPOSERS, _MAX_PROPOSALS = 3, 64  # the tracks whose detections suggest jumps, and the most that are tried
 _MAX_JUMP = 10.0  # box sizes
@@ -96,8 +98,12 @@ def common_shift(state: Record, tracks: Records, boxes: Floats, pairs: Records) 
         if k + 1 == state.pairs or pairs[k + 1].row != pairs[k].row:
             if nearest >= 0:
                 seen, guess = xyxy_to_cxcywh(box_at(boxes, nearest)), xyxy_to_cxcywh(box_of(track))
-                along_x = _vote(along_x, seen[0] - guess[0], track.var_x, state.shift_variance_x)
-                along_y = _vote(along_y, seen[1] - guess[1], track.var_y, state.shift_variance_y)
+                along_x = _vote(
+                    along_x, seen[0] - guess[0], track.var_x + (_LEAST_NOISE * guess[2]) ** 2, state.shift_variance_x
+                )
+                along_y = _vote(
+                    along_y, seen[1] - guess[1], track.var_y + (_LEAST_NOISE * guess[3]) ** 2, state.shift_variance_y
+                )
                 voters += 1
             least, nearest = _NEAR, -1
     if voters < 2:
@@ -125,4 +131,4 @@ def _estimate(sums: Sums, shake: float) -> tuple[float, float]:
     shared = (total * total - squares) / max(weights * weights - squared_weights, 0.1 * squared_weights)
     shake += _MEMORY * (shared - shake)
     prior = max(shake, 0.0)
-    return total * prior / (weights * prior + 1.0), shake
+    return total * min(prior / (weights * prior + 1.0), _MAX_GAIN / weights), shake

@@ -63,7 +63,7 @@ class Clock(NamedTuple):
                 fps = 1 / usual
         frames = frame_intervals(min(seconds, _LONGEST / fps), fps)
         if bunch > 1:
-            frames = frames - self.bunched if frames > 0.5 + (1 + _BUNCHED) * bunch else 1.0
+            frames = frames - self.bunched if frames > 0.5 + (1 + _BUNCHED) * bunch and self.intervals else 1.0
         return Clock(fps, self.fixed, now, intervals, self.bunched * fast), frames
 
 

@@ -61,7 +61,7 @@ class Auto(Settings):
         "stale_cost": 1.0,
         "unscored_odds": 0.7,
         "miss_cost": 0.3,
-        "class_cost": 5.0,
+        "class_cost": 10.0,
         "slack": 0.3,
         "ratio": 2.8,
         "link_chance": 0.62,

@@ -2,13 +2,13 @@
 
 from trackline.core.compiler.dense import store
 from trackline.core.compiler.jit import routine
-from trackline.core.compiler.simd import Quad, absolute, at_most, quad, read, write
+from trackline.core.compiler.simd import Quad, absolute, at_most, lanes, quad, read, write
 from trackline.core.geometry import cxcywh_to_xyxy, xyxy_to_cxcywh
 from trackline.core.scene import box_of, last_box
 from trackline.types import Box, Float32s, Floats, Record, layout
 
 HISTORY = layout(
-    f8="vx_fast vy_fast vx_slow vy_slow vx_alpha_beta vy_alpha_beta lag_x lag_y persistence"
+    f8="vx_fast vy_fast vx_slow vy_slow vx_alpha_beta vy_alpha_beta lag_x lag_y speed_x speed_y persistence"
     " width height top bottom shrink score long_score best_score overlap hit_rate steady class_flicker"
     " hidden edge logit belief leaving birth_edge birth_hidden entrance flow_coherence flow_weight"
     " coast_x coast_y coast_width coast_height coast_vx coast_vy drag log_sigma_x log_sigma_y sigma_x sigma_y"
@@ -18,8 +18,9 @@ HISTORY = layout(
 """Per track. Places are relative to its last box, so they follow the camera with it.
 
 vx, vy: running velocities per second, with a short memory, a long one, and from an alpha-beta filter. lag: where that
-filter has the centre. persistence: how well its velocity agrees with the short one. width, height, top, bottom: the
-running size, and places of those edges. shrink: the last area over the running one.
+filter has the centre. speed: the running speed along each axis. persistence: how well the filter's velocity agrees
+with the short one. width, height, top, bottom: the running size, and places of those edges. shrink: the last area over
+the running one.
 
 Running means: score and long_score; overlap, the IoU with the prediction; hit_rate; class_flicker, how often the class
 changes. steady: seconds of detection, less three times the seconds without. hits: the detections behind these means.
@@ -63,6 +64,7 @@ def begin_history(history: Record, trail: Floats, context: Record, box: Box, sta
     history.sigma_x = history.sigma_y = 1.0
     history.hidden = history.birth_hidden = context.hidden
     history.edge = history.birth_edge = context.edge
+    history.speed_x = history.speed_y = 0.0
     history.persistence, history.hit_rate, history.hits, history.ending = stats.persistence, 1.0, 1, 0
     for row in range(TRAIL_ROWS):
         write(trail, row, quad((0.0, 0.0, 0.0, 0.0)))
@@ -82,6 +84,8 @@ def update_history(history: Record, trail: Floats, track: Record, context: Recor
     history.vy_fast += fast * (dy * per_second - history.vy_fast)
     history.vx_slow += slow * (dx * per_second - history.vx_slow)
     history.vy_slow += slow * (dy * per_second - history.vy_slow)
+    history.speed_x += max(0.15, first) * (abs(dx) * per_second - history.speed_x)
+    history.speed_y += max(0.15, first) * (abs(dy) * per_second - history.speed_y)
     vx, vy = history.vx_alpha_beta, history.vy_alpha_beta
     energy = history.vx_fast**2 + history.vy_fast**2 + vx * vx + vy * vy + 0.01 * width * width
     agreement = 2.0 * (history.vx_fast * vx + history.vy_fast * vy) / energy
@@ -170,6 +174,23 @@ def forecast(track: Record, history: Record, seconds: float) -> Box:
     (x, y, _, _), travel = xyxy_to_cxcywh(last_box(track)), seconds / (1.0 + history.drag * seconds)
     x, y = x + history.coast_x + travel * history.coast_vx, y + history.coast_y + travel * history.coast_vy
     return cxcywh_to_xyxy(x, y, history.coast_width, history.coast_height)
+
+
+@routine
+def is_rebound(track: Record, history: Record, box: Box) -> bool:
+    """Whether a fast object, seen in the last frame, is at `box` if it rebounded from a level or upright wall.
+
+    Along the wall it keeps its velocity. Across the wall it keeps at most its speed, in either direction.
+    """
+    step_x, step_y = history.speed_x * track.unseen, history.speed_y * track.unseen
+    fast_x, fast_y = step_x > 0.4 * history.width, step_y > 0.4 * history.height
+    if not (fast_x | fast_y) & (track.misses == 0) & (track.hits > 3):
+        return False
+    dx, dy, wider, taller = lanes(quad(xyxy_to_cxcywh(box)) - quad(xyxy_to_cxcywh(last_box(track))))
+    slack = 0.1 * (history.width + step_x + step_y)
+    sideways = fast_x & (abs(dx) < 1.2 * step_x + slack) & (abs(dy - history.vy_fast * track.unseen) < slack)
+    upwards = fast_y & (abs(dy) < 1.2 * step_y + slack) & (abs(dx - history.vx_fast * track.unseen) < slack)
+    return bool((sideways | upwards) & (abs(wider) + abs(taller) < 0.15 * (history.width + history.height)))
 
 
 @routine

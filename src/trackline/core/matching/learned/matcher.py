@@ -7,8 +7,15 @@ from trackline.core.compiler.jit import inline_routine
 from trackline.core.geometry import box_at, cxcywh_to_xyxy, enclosing_box, xyxy_to_cxcywh
 from trackline.core.matching.learned.context import ESTABLISHED, Frame, begin_frame, note_overlaps, shortlist
 from trackline.core.matching.learned.features import describe_box, describe_pair
-from trackline.core.matching.learned.history import BOX_OUTPUTS, WORTH, apply_outputs, forecast, list_options
-from trackline.core.matching.learned.observe import found_again, is_sampled, note_predictions, observe
+from trackline.core.matching.learned.history import (
+    BOX_OUTPUTS,
+    WORTH,
+    apply_outputs,
+    forecast,
+    is_rebound,
+    list_options,
+)
+from trackline.core.matching.learned.observe import found_again, is_sampled, note_log_odds, observe
 from trackline.core.matching.learned.relink import choose_links, join, propose_links
 from trackline.core.matching.learned.scene_model import SceneModel, class_change, is_unscored, summarise, survival_rate
 from trackline.core.matching.learned.scorer import CHUNK, Scorer, enqueue, evaluate
@@ -32,6 +39,7 @@ fixed_wait, fixed_confirmation: the user has set `retention`, or `confirm_frames
 
 _DEVIATIONS, _INSET = 2.5, 0.25  # a candidate must reach this share into the predicted box, less so many deviations
 _SAME_PLACE = 0.1  # the distance within which a free track always takes a free detection
+_CLASS_VETO = 3.0  # unless a change of class costs this much
 _SURE = 6.0  # the log-odds of a pair too plain to need the network
 _TWIN_IOU, _LEAST_BELIEF = 0.85, 0.03  # a newborn track that overlaps more, or is believed less, is dropped
 _SURE_BELIEF = 0.9
@@ -64,7 +72,7 @@ class Learned(NamedTuple):
                 down = max(min(1.5 * (track.unseen + 0.1) * history.sigma_y, 2.0) - _INSET, 0.0) * height
             return enclosing_box(cxcywh_to_xyxy(x, y, width + 2.0 * across, height + 2.0 * down), last_box(track))
         x, y, width, height = xyxy_to_cxcywh(box_of(track))
-        stride = track.unseen * (abs(track.vx) + abs(track.vy))
+        stride = track.unseen * max(abs(track.vx) + abs(track.vy), 0.7 * (history.speed_x + history.speed_y))
         across = min(_DEVIATIONS * math.sqrt(track.var_x) + 0.3 * stride, leap * width) - _INSET * width
         down = min(_DEVIATIONS * math.sqrt(track.var_y) + 0.3 * stride, leap * height) - _INSET * height
         ahead = cxcywh_to_xyxy(x, y, width + 2.0 * across, height + 2.0 * down)
@@ -113,17 +121,17 @@ class Learned(NamedTuple):
 @inline_routine
 def _set_costs(matcher: Learned, scene: Scene, pending: int) -> None:
     """Run the pair network on the pending offers."""
-    scorer, policy = matcher.pair_scorer, matcher.policy[0]
+    scorer, policy, frame = matcher.pair_scorer, matcher.policy[0], matcher.frame
     start = evaluate(scorer, pending)
     for row in range(pending):
         k = scorer.origins[start + row, 0]
         offer, track = scene.offers[k], scene.tracks[scene.offers[k].row]
-        changed = class_change(matcher.model, track, scene.detections[offer.column].class_id)
-        offer.cost = (policy.stale_cost + policy.class_cost * changed) * min(track.unseen, 1.0) - scorer.work[0, row, 0]
-        offer.cost += (
-            policy.miss_cost * (track.misses > 0) * (matcher.frame.per_detection_rivals[offer.column].limit < math.inf)
-        )
-        if (matcher.frame.per_pair_distance[k] < _SAME_PLACE) & (changed * track.unseen < 0.2):
+        changed = policy.class_cost * class_change(matcher.model, track, scene.detections[offer.column].class_id)
+        contested = (track.misses > 0) & (frame.per_detection_rivals[offer.column].limit < math.inf)
+        stale = policy.stale_cost * min(track.unseen, 1.0) + policy.miss_cost * contested
+        offer.cost = stale + changed - scorer.work[0, row, 0]
+        expected = (frame.per_pair_distance[k] < _SAME_PLACE) & (changed < _CLASS_VETO)
+        if expected or is_rebound(track, matcher.per_track[track.slot], box_at(scene.boxes, offer.column)):
             offer.cost = min(offer.cost, -0.1)
 
 
@@ -134,7 +142,7 @@ def observe_and_propose(matcher: Learned, scene: Scene, extra_wait: float) -> in
     Lost tracks wait `extra_wait` seconds longer than usual.
     """
     state, frame, model, trails = scene.state[0], matcher.frame, matcher.model, matcher.per_track_trail
-    note_predictions(scene, frame, trails, state.offers)
+    note_log_odds(scene, frame)
     note_overlaps(scene, frame)
     observe(scene, frame, model, matcher.per_track, trails, math.inf if matcher.policy[0].fixed_wait else extra_wait)
     model.memory[0].leap = min(max(12.0 / math.sqrt(state.detections + 1.0), 3.0), 4.5) + 2.0 * model.memory[0].step
@@ -150,7 +158,7 @@ def link_tracks(matcher: Learned, scene: Scene, count: int) -> None:
     """Carry out the likely ones among the proposed links."""
     for link in matcher.frame.per_pair_found[:count]:
         lost, label = scene.tracks[link.column], scene.detections[scene.tracks[link.row].match].class_id
-        link.gain -= matcher.policy[0].class_cost * class_change(matcher.model, lost, label) * min(lost.unseen, 1.0)
+        link.gain -= matcher.policy[0].class_cost * class_change(matcher.model, lost, label)
     choose_links(scene, matcher.frame, count, matcher.policy[0].link_chance)
     histories, trails = matcher.per_track, matcher.per_track_trail
     for link in matcher.frame.per_pair_found[:count]:

@@ -66,7 +66,8 @@ def observe(
             begin_history(history, trail, context, box, stats, _flow_at(model, box))
             history.entrance = sum_places(model.memory_places[ENTRANCES], box)[1]
         else:
-            before = read(trail, ACCELERATION)
+            before, context.fit = read(trail, ACCELERATION), iou(box_of(track), box)
+            write(trail, ERROR_NOW, edge_errors(box_at(frame.per_object_predicted, index), box))
             update_history(history, trail, track, context, box, stats)
             history.steady = min(history.steady + state.seconds * (1.0 if context.overlap < _DOUBLE_IOU else -1.0), 2.0)
             history.steady = max(history.steady, 0.0)
@@ -100,15 +101,11 @@ def is_sampled(state: Record, track: Record) -> bool:
 
 
 @inline_routine
-def note_predictions(scene: Scene, frame: Frame, trails: Floats, count: int) -> None:
-    """Compare each matched detection with its prediction, which `frame` holds from before the filter's update."""
-    for k in range(count):
-        offer = scene.offers[k]
-        track = scene.tracks[offer.row]
-        if track.match == offer.column:
-            context, box = frame.per_detection_context[offer.column], box_at(scene.boxes, offer.column)
-            context.logit, context.fit = -offer.cost, iou(box_of(track), box)
-            write(trails[track.slot], ERROR_NOW, edge_errors(box_at(frame.per_object_predicted, offer.row), box))
+def note_log_odds(scene: Scene, frame: Frame) -> None:
+    """Note the log-odds of each chosen pair."""
+    for offer in scene.offers[: scene.state[0].offers]:
+        if scene.tracks[offer.row].match == offer.column:
+            frame.per_detection_context[offer.column].logit = -offer.cost
 
 
 @inline_routine

@@ -135,8 +135,10 @@ def confusion(model: SceneModel, track_class: int, class_id: int) -> float:
 
 @inline_routine
 def class_change(model: SceneModel, track: Record, class_id: int) -> float:
-    """How surprising a class is for a track: 0 for its own, 1 if the detector has never confused the two."""
-    return 0.0 if class_id == track.class_id else 1.0 / (1.0 + confusion(model, track.class_id, class_id))
+    """How surprising a class is for a track, up to 1: more after a long loss, less if the two were confused before."""
+    if class_id == track.class_id:
+        return 0.0
+    return float(min(track.unseen * min(track.misses, 2), 1.0) / (1.0 + confusion(model, track.class_id, class_id)))
 
 
 @inline_routine
