@@ -13,7 +13,7 @@ _NEAR = 1.5
 _SETTLED = 3  # hits before a track's prediction is trusted
 _NEGLIGIBLE = 0.2  # of a track's own deviation
 _LEAST_NOISE = 0.01  # box sizes
-_MAX_GAIN = 0.92  # the filters get the rest of the offset; without it they would never learn a conveyor's speed
+_STEADY = 1.3  # how many times the squared mean offset is taken from the variance
 _SAMPLE = 12  # tracks that vote on a jump
 _PROPOSERS, _MAX_PROPOSALS = 3, 64  # the tracks whose detections suggest jumps, and the most that are tried
 _MAX_JUMP = 10.0  # box sizes
@@ -98,18 +98,17 @@ def common_shift(state: Record, tracks: Records, boxes: Floats, pairs: Records) 
         if k + 1 == state.pairs or pairs[k + 1].row != pairs[k].row:
             if nearest >= 0:
                 seen, guess = xyxy_to_cxcywh(box_at(boxes, nearest)), xyxy_to_cxcywh(box_of(track))
-                along_x = _vote(
-                    along_x, seen[0] - guess[0], track.var_x + (_LEAST_NOISE * guess[2]) ** 2, state.shift_variance_x
-                )
-                along_y = _vote(
-                    along_y, seen[1] - guess[1], track.var_y + (_LEAST_NOISE * guess[3]) ** 2, state.shift_variance_y
-                )
+                # A box that changes size, as at the picture's edge, says little about the camera.
+                noise_x = track.var_x + (_LEAST_NOISE * guess[2]) ** 2 + (seen[2] - guess[2]) ** 2
+                noise_y = track.var_y + (_LEAST_NOISE * guess[3]) ** 2 + (seen[3] - guess[3]) ** 2
+                along_x = _vote(along_x, seen[0] - guess[0], noise_x, state.shift_variance_x)
+                along_y = _vote(along_y, seen[1] - guess[1], noise_y, state.shift_variance_y)
                 voters += 1
             least, nearest = _NEAR, -1
     if voters < 2:
         return 0.0, 0.0
-    x, state.shift_variance_x = _estimate(along_x, state.shift_variance_x)
-    y, state.shift_variance_y = _estimate(along_y, state.shift_variance_y)
+    x, state.shift_variance_x, state.shift_mean_x = _estimate(along_x, state.shift_variance_x, state.shift_mean_x)
+    y, state.shift_variance_y, state.shift_mean_y = _estimate(along_y, state.shift_variance_y, state.shift_mean_y)
     return (x, y) if x * x * along_x[0] + y * y * along_y[0] > _NEGLIGIBLE**2 * voters else (0.0, 0.0)
 
 
@@ -125,10 +124,13 @@ def _vote(sums: Sums, offset: float, variance: float, shake: float) -> Sums:
 
 
 @routine
-def _estimate(sums: Sums, shake: float) -> tuple[float, float]:
-    """The shift along one axis, and the new running variance."""
+def _estimate(sums: Sums, variance: float, mean: float) -> tuple[float, float, float]:
+    """The shift along one axis, and the new running variance and mean of the shared offset.
+
+    An offset that stays the same is no shake but a steady motion, as of a conveyor. The filters learn that.
+    """
     weights, squared_weights, total, squares = sums
     shared = (total * total - squares) / max(weights * weights - squared_weights, 0.1 * squared_weights)
-    shake += _MEMORY * (shared - shake)
-    prior = max(shake, 0.0)
-    return total * min(prior / (weights * prior + 1.0), _MAX_GAIN / weights), shake
+    variance, mean = variance + _MEMORY * (shared - variance), mean + _MEMORY * (total / weights - mean)
+    prior = max(variance - _STEADY * mean * mean, 0.0)
+    return total * prior / (weights * prior + 1.0), variance, mean

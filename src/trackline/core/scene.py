@@ -45,10 +45,10 @@ RULES = layout(
 """The settings of the life cycle: see `trackline.trackers.settings.Settings`."""
 
 STATE = layout(
-    f8="point_size seconds shift_variance_x shift_variance_y",
+    f8="point_size seconds shift_variance_x shift_variance_y shift_mean_x shift_mean_y",
     i8="tracks detections pairs offers ids serials frames busy_frames step phase bad_rows",
 )
-"""Counters. seconds: since the previous frame. shift_variance: the running variance of the boxes' common shift.
+"""Counters. seconds: since the previous frame. shift_variance, shift_mean: of the boxes' common shift.
 busy_frames: frames that had rows. step, phase: where `run` resumes."""
 
 STEP = layout(f8="frames point_size a b tx c d ty", i8="start stop", flags="camera")

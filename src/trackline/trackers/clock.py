@@ -77,7 +77,8 @@ def unbunched(times: Floats, frames: Ints) -> Floats:
     if len(starts) < 3 or len(periods) > _LONGEST_BUNCH * len(starts) or pause.all():
         return times
     period = np.median(np.diff(times[starts]) / np.diff(frames[starts]))
-    return np.interp(frames, frames[starts], times[starts]) + np.maximum(frames - frames[starts[-1]], 0) * period
+    beyond: Floats = np.maximum(frames - frames[starts[-1]], 0) * period
+    return np.interp(frames, frames[starts], times[starts]) + beyond
 
 
 def frame_intervals(seconds: Any, fps: float) -> Any:

@@ -39,7 +39,7 @@ _NEW_IN_FORMAT_2 = {
     *(f"matcher.per_track_{name}" for name in ("trail", "outputs")),
     *(f"matcher.memory_{name}" for name in ("score_groups", "confusion", "places", "gallery", "gallery_embeddings")),
 }
-_WIDER_IN_FORMAT_2 = {"matcher.memory", "matcher.per_track", "matcher.per_track_appearance"}
+_WIDER_IN_FORMAT_2 = {"state", "matcher.memory", "matcher.per_track", "matcher.per_track_appearance"}
 """The default tracker's records that have gained fields."""
 
 _USUAL_ERROR = 0.04  # of a predicted edge, as a share of the size
@@ -99,10 +99,10 @@ def _from_format_1(arrays: Arrays, fresh: Arrays, preset: str) -> Arrays:
         if array.dtype.names:
             array.dtype.names = tuple(_FORMAT_1_NAMES.get(name, name) for name in array.dtype.names)
     renamed |= {name: fresh[name] for name in _NEW_IN_FORMAT_2 & fresh.keys()}
+    for name in _WIDER_IN_FORMAT_2 & fresh.keys() if preset == "auto" else {"state"}:
+        assign_fields_by_name(fresh[name], renamed[name], zero_unassigned=False)
+        renamed[name] = fresh[name]
     if preset == "auto":
-        for name in _WIDER_IN_FORMAT_2 & fresh.keys():
-            assign_fields_by_name(fresh[name], renamed[name], zero_unassigned=False)
-            renamed[name] = fresh[name]
         _complete_histories(renamed["tracks"], renamed["matcher.per_track"])
         renamed["matcher.per_track_trail"][:, ERROR] = _USUAL_ERROR
     return renamed

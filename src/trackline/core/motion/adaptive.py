@@ -38,7 +38,8 @@ _FIRST_ERRORS = (4e-3, 3e-3, 3e-3, 4e-3, 2e-3)
 _LEAST_ERROR, _MOST_ERROR = 1e-6, 0.1
 _LAZY, _LAZY_AFTER = 0.3, 0.2
 """The models of a lost track move on in steps of this share of its time unseen, less so many seconds. It saves time."""
-_LEAP = 0.15  # box sizes
+_LEAP, _REBOUND = 0.15, 0.7  # box sizes
+_SURPRISE = 9.0  # variances
 
 
 class Adaptive(NamedTuple):
@@ -97,9 +98,14 @@ class Adaptive(NamedTuple):
         x, y, width, height = xyxy_to_cxcywh(box)
         seen, unit = quad((x, y, width, height)), 1.0 / quad((width, height, width, height))
         rate, extra, per_second = _TRACK_MEMORY, 0.0, 1.0 / max(track.unseen, 1e-6)
-        if track.hits == 1:  # all models err alike; a long first step shows that the object is faster than expected
-            across, down, _, _ = lanes((seen - read(rows, _X)) * unit)
-            rate, extra = 0.0, ((across * across + down * down) / _LEAP**2) ** 2
+        across, down, _, _ = lanes((seen - read(rows, _X + _BLEND)) * unit)
+        step_x, step_y, _, _ = lanes(quad((track.vx, track.vy, 0.0, 0.0)) * unit * track.unseen)
+        surprise, step = across * across + down * down, step_x * step_x + step_y * step_y
+        # A long first step shows that the object is faster than expected, and a fast one far off course has rebounded.
+        # All models err alike then, and take the new step as the velocity.
+        rebounded = (track.misses == 0) & (surprise > max(0.5 * step, _REBOUND**2)) & (step > 0.25 * _REBOUND**2)
+        if (track.hits == 1) | (rebounded & (surprise > _SURPRISE * track.var_x / (width * width))):
+            rate, extra = 0.0 if track.hits == 1 else rate, (surprise / _LEAP**2) ** 2
         total, growth = 0.0 * seen, 1.0 + covariances[_REFERENCE].xx
         for m in range(_COUNT + 1):
             miss, error = seen - read(rows, _X + m), read(rows, _ERROR + m)

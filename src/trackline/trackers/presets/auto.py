@@ -75,7 +75,9 @@ class Auto(Settings):
         fixed_wait = self.retention is not None or self.retention_frames is not None
         learned = Learned(
             record(POLICY, **self.policy, fixed_wait=fixed_wait, fixed_confirmation=self.confirm_frames is not None),
-            *map(self.scorer, NETWORKS),
+            self.scorer("pair"),
+            self.scorer("box"),
+            self.scorer("link"),
             new_scene_model(),
             new_frame(),
             np.zeros(0, HISTORY),

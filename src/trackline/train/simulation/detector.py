@@ -44,7 +44,7 @@ def detect(truth: Tracks, impostor: Bools, rng: Generator) -> Detections:
         score = score if rng.random() < 0.3 else np.ones(len(score))
     classes = _classes(truth, drift, rng)[source]
     found = Detections.of(frame, box, score=score.round(3), class_id=classes, footage=truth.footage)
-    return found.take((box[:, 2:] > box[:, :2]).all(axis=1).nonzero()[0])
+    return found.take(np.flatnonzero((box[:, 2:] > box[:, :2]).all(axis=1)))
 
 
 def _clean(

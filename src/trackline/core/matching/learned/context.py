@@ -49,8 +49,7 @@ ESTABLISHED = 5
 """Hits."""
 
 _NEAR = 1.5
-_SLACK, _RATIO = 0.5, 3.5  # with a candidate at distance d, one beyond _SLACK + _RATIO·d is not scored
-_MAX_DISTANCE = 6.0  # in box sizes, for a track whose velocity is known, or in its steps if they are longer
+_MAX_DISTANCE = 6.0  # in box sizes, for a track that is known to be slow
 _MAX_CANDIDATES = 40  # among more, as in a pile, only the nearest are scored
 
 
@@ -75,8 +74,8 @@ class Frame(NamedTuple):
 def new_frame() -> Frame:
     """The arrays, with no rows."""
     rivals = np.zeros(0, RIVALS), np.zeros(0, RIVALS), np.zeros(0, DETECTION_CONTEXT)
-    indices = np.zeros(0, np.int64), np.zeros(0, np.int64)
-    return Frame(*rivals, np.zeros(0), *(np.zeros((0, 4)) for _ in range(3)), np.zeros(0, PAIR), *indices)
+    boxes = np.zeros((0, 4)), np.zeros((0, 4)), np.zeros((0, 4))
+    return Frame(*rivals, np.zeros(0), *boxes, np.zeros(0, PAIR), np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
 @inline_routine
@@ -155,7 +154,7 @@ def shortlist(scene: Scene, frame: Frame, histories: Records, policy: Record, co
             continue
         track, nearest = scene.tracks[pair.row], max(own.nearest, other.nearest)
         slack = (0.6 + 0.4 * nearest) * min(_MAX_CANDIDATES / (own.candidates + 1), 1.0)
-        if apart > nearest + slack or (apart > _MAX_DISTANCE and not _could_leap(track, apart)):
+        if apart > nearest + slack or (apart > _MAX_DISTANCE and not _could_leap(track, histories[track.slot])):
             continue
         if not turned_back(track, histories[track.slot], box_at(scene.boxes, pair.column), track.unseen):
             set_offer(scene.offers[count], pair, 0, cost, limit)
@@ -165,11 +164,10 @@ def shortlist(scene: Scene, frame: Frame, histories: Records, policy: Record, co
 
 
 @routine
-def _could_leap(track: Record, apart: float) -> bool:
-    """Whether a track is so new or so fast that it may be this far from its prediction."""
-    _, _, width, height = xyxy_to_cxcywh(box_of(track))
-    step = track.unseen * (abs(track.vx) / width + 2.0 * abs(track.vy) / height)
-    return bool((track.hits == 1) | ((apart < 2.5 * step) & (track.misses < 2)))
+def _could_leap(track: Record, history: Record) -> bool:
+    """Whether a track is so new or so fast that it may be further from its prediction than `_MAX_DISTANCE`."""
+    step = track.unseen * (history.speed_x / history.width + history.speed_y / history.height)
+    return bool((track.hits == 1) | ((step > 0.5) & (track.misses < 2)))
 
 
 @inline_routine

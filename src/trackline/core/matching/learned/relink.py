@@ -18,7 +18,7 @@ from trackline.core.matching.learned.history import BIRTH, LONG_RUN, SPREAD, for
 from trackline.core.matching.learned.scene_model import SceneModel, confusion
 from trackline.core.matching.learned.scorer import CHUNK, Scorer, enqueue, evaluate
 from trackline.core.scene import DELETED, Scene, last_box
-from trackline.types import Box, Floats, Record, Records
+from trackline.types import Box, Float32s, Floats, Record, Records
 
 LINK_FEATURES = 96
 
@@ -139,7 +139,7 @@ def _birth_box(scene: Scene, track: Record, trail: Floats) -> Box:
 
 @inline_routine
 def _describe_link(
-    out: Floats, scene: Scene, frame: Frame, model: SceneModel, histories: Records, trails: Floats, link: Record
+    out: Float32s, scene: Scene, frame: Frame, model: SceneModel, histories: Records, trails: Floats, link: Record
 ) -> None:
     """The link network's inputs: see `trackline.core.matching.learned.features`."""
     young, lost, stats = scene.tracks[link.row], scene.tracks[link.column], model.memory[0]
