@@ -52,6 +52,7 @@ def groups():
         "quarter rate": {f"{name} quarter": suite.load(name, det, 4) for name, det in suite.SUITE},
         "crowds": {"MOT17-04": crowded} | {f"simulated {n}": list(dense_crowds(n)) for n in (150, 300)},
         "suite": {name: suite.load(name, det) for name, det in suite.SUITE},
+        "wider suite": {name: suite.load(name, det) for name, det in suite.WIDER_SUITE},
     }
 
 

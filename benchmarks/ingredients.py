@@ -1,4 +1,4 @@
-"""The suite's HOTA for the default tracker, less one ingredient at a time."""
+"""Each suite's HOTA for the default tracker, less one ingredient at a time."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -6,8 +6,7 @@ from tempfile import TemporaryDirectory
 from benchmarks import suite
 from benchmarks.accuracy import hota, preset
 from benchmarks.harness import table
-from trackline.core.matching.learned.forecast import DRAG, PACE_X, PACE_Y
-from trackline.io.weights import load_weights, save_weights
+from trackline.io.weights import SHIPPED, load_weights, save_weights
 from trackline.trackers.presets.auto import MODEL
 
 
@@ -17,16 +16,17 @@ def hand_set_pairs(weights):
     weights |= {name: layer for name, layer in by_hand().items() if name.startswith("pair")}
 
 
-def coast_on_the_filter(weights):
-    weights["box2"][:, PACE_X : DRAG + 1] = 0
-    weights["box2"][-1, [PACE_X, PACE_Y]] = 1
+def no_links(weights):
+    from trackline.train.association.training import by_hand
+
+    weights |= {name: layer for name, layer in by_hand().items() if name.startswith("link")}
 
 
 def altered(change, folder):
     """The held-out weights after `change`."""
 
     def weights_for(sequence):
-        source = Path(suite.weights_for(sequence))
+        source = Path(suite.weights_for(sequence).replace("default", str(SHIPPED / "association.npz")))
         if not (path := Path(folder, f"{change.__name__}-{source.name}")).exists():
             header, weights = load_weights(source, MODEL, lambda header: {})
             change(weights := {name: layer.copy() for name, layer in weights.items()})
@@ -40,11 +40,11 @@ def run():
     with TemporaryDirectory() as folder:
         variants = {
             "`auto`": {},
-            '`weights="open"`': {"held_out": lambda sequence: suite.weights_for(sequence, "open")},
             "plain distance for the pair network": {"held_out": altered(hand_set_pairs, folder)},
             "no decision to report (`min_belief=0`)": {"min_belief": 0},
             'constant velocity (`motion="kalman"`)': {"motion": "kalman"},
-            "lost tracks keep the filter's velocity": {"held_out": altered(coast_on_the_filter, folder)},
+            "no link network": {"held_out": altered(no_links, folder)},
+            "a fixed wait (`retention=2`)": {"retention": 2},
             "no common shift (`follow_shift=False`)": {"follow_shift": False},
             "`--boxes detected`": {"boxes": "detected"},
         }
@@ -55,7 +55,7 @@ def run():
         )
         rows = []
         for name, job in jobs.items():
-            figures = [hota(job, suite.load(*pair)) for pair in suite.SUITE + suite.OTHER_DETECTORS]
+            figures = [hota(job, suite.load(*pair)) for pair in suite.SUITE + suite.WIDER_SUITE]
             means = sum(figures[:5]) / 5, sum(figures[5:]) / len(figures[5:])
-            rows.append([name, *(f"{figure:.1f}" for figure in figures[:5]), *(f"{mean:.2f}" for mean in means)])
-    table(["", *(name for name, _ in suite.SUITE), "mean", "other detectors"], rows)
+            rows.append([name, *(f"{mean:.1f}" for mean in means)])
+    table(["mean HOTA", "first suite", "wider suite"], rows)

@@ -10,7 +10,7 @@ from trackline.io.tables.dataset import find_sequences
 from trackline.io.tables.files import read_detections, read_truth
 from trackline.metrics.scores import Scores
 from trackline.metrics.truth import Truth
-from trackline.train.association.clips import Recording, read_sources
+from trackline.train.association.clips import read_sources
 
 SUITE = (
     ("mot17-val", "yolox"),
@@ -37,15 +37,8 @@ OTHER_DETECTORS = (
     ("kitti-ped", "yolox"),
     ("kitti-ped", "permatrack"),
 )
-FITTED = (*["dancetrack"] * 3, "mot17-train", "mot15", "kitti-car", "kitti-ped")
-SAME_FOOTAGE = {
-    "Venice-2": "MOT17-02",
-    "ADL-Rundle-6": "MOT17-09",
-    "ADL-Rundle-8": "MOT17-10",
-    "ETH-Pedcross2": "MOT17-05",
-}
-NEVER_FITTED = {*SAME_FOOTAGE, "PETS09-S2L1"}
-"""The first four hold frames of mot17-val."""
+FITTED = (*["dancetrack-train"] * 3, *["dancetrack", "sompt22"] * 2)
+"""The CC BY sets that the shipped weights are fitted on, each as often as its share."""
 CACHE = Path(os.environ.get("BENCHMARK_CACHE", Path(__file__).with_name(".cache")))
 """Holds the folds' weights. Delete it after changing the training."""
 
@@ -55,37 +48,26 @@ def sequences(name):
 
 
 def fold_of(sequence):
-    """The half of dancetrack that a sequence is in, for the weights that are fitted on that set alone."""
-    names = [other.name for other in sequences("dancetrack")]
-    return names.index(sequence.name) % 2 if sequence.name in names else None
+    """0 or 1 for a sequence that the shipped weights were fitted on and that is also scored; None for any other."""
+    for name in ("dancetrack", "sompt22"):
+        if sequence.name in (names := [other.name for other in sequences(name)]):
+            return names.index(sequence.name) % 2
 
 
 def training_sources(fold):
-    """The other half of dancetrack."""
-    return [[Recording.read(sequence) for sequence in sequences("dancetrack") if fold_of(sequence) != fold]]
+    """The recordings of `FITTED`, less those of one fold."""
+    held = {other.name for name in FITTED for other in sequences(name) if fold_of(other) == fold}
+    return read_sources([DATA / "boxes" / name for name in FITTED], held)
 
 
-def quarter_of(sequence):
-    """The fold of the default weights. Sequences that share footage share it."""
-    footage = SAME_FOOTAGE.get(sequence.name, sequence.name)
-    for name in ("dancetrack", "mot17-train", "kitti-car", "mot15"):
-        if footage in (names := [other.name for other in sequences(name)]):
-            return names.index(footage) % 4
-
-
-def weights_for(sequence, kind="default"):
-    """Auto's `weights` of either shipped kind, fitted as those are but not on this sequence's footage."""
-    if (fold := fold_of(sequence) if kind == "open" else quarter_of(sequence)) is None:
-        return kind
-    if not (path := CACHE / f"association-{kind}{fold}.npz").exists():
+def weights_for(sequence):
+    """Auto's `weights` for a sequence: the shipped ones, or ones fitted in the same way without its fold."""
+    if (fold := fold_of(sequence)) is None:
+        return "default"
+    if not (path := CACHE / f"association{fold}.npz").exists():
         from trackline.train.association.training import fit_weights, write_weights
 
-        if kind == "open":
-            write_weights(path, fit_weights(training_sources(fold), simulated=0.6))
-        else:
-            held = {other.name for name in FITTED for other in sequences(name) if quarter_of(other) == fold}
-            sources = read_sources([DATA / "boxes" / name for name in FITTED], held | NEVER_FITTED)
-            write_weights(path, fit_weights(sources))
+        write_weights(path, fit_weights(training_sources(fold)))
     return str(path)
 
 

@@ -15,12 +15,12 @@ def command(
     leave_out: Annotated[
         list[str] | None, Option(help="The name of a sequence not to fit on. Repeat for more.")
     ] = None,
-    simulated: Annotated[float, Option(min=0, max=1, help="The share of the clips that are simulated.")] = 0.35,
-    clips: Annotated[int, Option(min=10, help="Clips of up to 5,000 boxes to track and learn from.")] = 1200,
-    steps: Annotated[int, Option(min=1, help="Optimiser steps.")] = 18000,
+    simulated: Annotated[float, Option(min=0, max=1, help="The share of the clips that are simulated.")] = 0.65,
+    clips: Annotated[int, Option(min=10, help="Clips of about 4,000 boxes to track and learn from.")] = 8000,
+    steps: Annotated[int, Option(min=1, help="Optimiser steps.")] = 40000,
     seed: Annotated[int, Option(min=0, help="Seed of the clips and the first weights.")] = 0,
 ) -> None:
-    """Fit the default tracker's two networks. With no data set, it uses simulation alone."""
+    """Fit the default tracker's three networks. With no data set, it uses simulation alone."""
     from trackline.errors import require
 
     require("torch")

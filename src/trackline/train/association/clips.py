@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self, TypeVar
 
 import numpy as np
@@ -70,11 +71,11 @@ class Clip:
 
 def read_sources(folders: Iterable[PathLike], leave_out: Collection[str] = ()) -> list[list[Recording]]:
     """The recordings of each data set folder, but for the sequences named in `leave_out`."""
-    sources, names = [], set()
+    sources, names, read = [], set(), cache(Recording.read)
     for folder in folders:
         sequences = find_sequences(folder)
         names |= {sequence.name for sequence in sequences}
-        recordings = [Recording.read(sequence) for sequence in sequences if sequence.name not in leave_out]
+        recordings = [read(sequence) for sequence in sequences if sequence.name not in leave_out]
         sources.append([recording for recording in recordings if recording.scored.any()])
         if not sources[-1]:
             raise InputError(f"{folder} has no labelled sequence: expected <sequence>/gt/gt.txt, and det/ beside it")
