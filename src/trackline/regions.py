@@ -15,7 +15,7 @@ from trackline.types import Floats, Size
 MAX_CORNERS = 1000
 ANCHORS = {"centre": 0.5, "bottom": 1.0, "top": 0.0}
 """The points of a box that a place can test, as shares of its height from the top, midway across."""
-PATIENCE, PATIENCE_ROWS = 10.0, 30
+PATIENCE, PATIENCE_ROWS = 20.0, 30
 """For zones and lines, a track has ended once it is unseen for so many seconds, and so many tracked frames."""
 _MAX_COORDINATE = 1e9
 

@@ -23,7 +23,7 @@ def crossings(tracks, lines=LINES):
 
 
 def test_a_walk_gives_its_events_in_order_with_running_counts():
-    events, found = Events({"yard": ZONES["yard"]}, LINES, fps=10, class_names=["person"]), []
+    events, found = Events({"yard": ZONES["yard"]}, LINES, fps=10, class_names=["person"], patience=10), []
     for frame in range(1, 200):
         y = 2 * frame + 0.5
         new = events.update([4], [[45, y - 5, 55, y + 5, 0.9, 0]]) if frame <= 50 else events.update([], [])
@@ -47,8 +47,8 @@ def test_streamed_events_equal_those_of_measure(seed, side, count):
     centres = np.abs((rng.normal(0, 4, (120, count, 2)).cumsum(axis=0) + rng.uniform(0, 200, (count, 2))) % 200 - 100)
     frame, id = np.nonzero(seen)
     boxes = np.hstack([centres[seen] - side / 2, centres[seen] + side * rng.uniform(0.3, 0.7, (len(id), 2))])
-    tracks = Tracks.of(frame + 1, boxes, id=id * 7919, class_id=rng.integers(0, 2, len(id)), footage=Footage(fps=2))
-    events, found = Events(ZONES, LINES, fps=2), []
+    tracks = Tracks.of(frame + 1, boxes, id=id * 7919, class_id=rng.integers(0, 2, len(id)), footage=Footage(fps=1))
+    events, found = Events(ZONES, LINES, fps=1), []
     for number in range(1, 121):
         rows = tracks.frame == number
         found += events.update(tracks.id[rows], tracks.box[rows], classes=tracks.class_id[rows])

@@ -27,7 +27,7 @@ class Measuring:
         float | None, Help("SPEED", "Slower is at rest, in the result's units. Default: 0.15 body lengths a second.")
     ] = None
     patience: Annotated[
-        float | None, Help("SECONDS", "How long an unseen track still counts as in its zone. Default: 10.")
+        float | None, Help("SECONDS", "How long an unseen track still counts as in its zone. Default: 20.")
     ] = None
 
 

@@ -184,8 +184,9 @@ def _vote(track: Record, class_id: int) -> None:
 
 @routine
 def _move(track: Record, x1: float, y1: float, x2: float, y2: float) -> None:
-    """Take a new box. `travel` grows by at least the distance that any point of the box has moved."""
-    track.travel += max(abs(x1 - track.x1), abs(x2 - track.x2)) + max(abs(y1 - track.y1), abs(y2 - track.y2))
+    """Take a new box. `travel` grows by at least the distance that any anchor has moved."""
+    across, down = (x1 + x2 - track.x1 - track.x2) / 2, max(abs(y1 - track.y1), abs(y2 - track.y2))
+    track.travel += math.sqrt(across * across + down * down)
     track.sides += max(x2 - x1, y2 - y1)
     if track.sides == 0:
         if track.rows > 1:
