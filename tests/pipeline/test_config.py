@@ -53,6 +53,7 @@ def test_format_1_keeps_its_choice_between_the_blob_tracker_and_auto(tmp_path, r
     options = read_config(tmp_path / "s.toml")
     assert (options.tracker, options.count, options.polarity, options.threshold) == (tracker, 2, "dark", 20)
     assert make_plan(options).blob_ids == (tracker is None)
+    assert (options.preset().start_score, options.preset().retention) == (0.25, float(retention))
 
 
 def test_a_grid_of_arenas_with_a_count_each_needs_no_other_count(tmp_path):

@@ -74,6 +74,20 @@ def test_keypoints_stay_with_their_rows_and_move_through_skipped_frames(table, o
     assert_allclose(tracks.keypoints[4:], keypoints[8:], atol=1e-6)
 
 
+def test_reentry_gives_back_an_id_online():
+    frame = np.repeat(np.arange(1, 401), 3)
+    who = np.tile([0, 1, 2], 400)
+    away = (who == 0) & (frame > 60)
+    kept = ~away | (frame > 340)
+    table = {"frame": frame[kept], "x": (100 * who + 600 * away)[kept], "y": 0 * who[kept], "w": 40 + 0 * who[kept]}
+    table["h"], random = table["w"], np.random.default_rng(0)
+    embeddings = random.normal(size=(3, 32))[who[kept]] + random.normal(0, 0.1, (kept.sum(), 32))
+    ids = [set(trackline.track(table, embeddings=embeddings, fps=10, reentry=flag).id[-3:]) for flag in (False, True)]
+    assert ids == [{2, 3, 4}, {1, 2, 3}]
+    with pytest.raises(InputError, match="add --offline"):
+        trackline.track(table, "botsort", embeddings=embeddings, reentry=True)
+
+
 def test_camera_motion_is_composed_over_skipped_frames():
     zoom, shift = [[2, 0, 0], [0, 2, 0]], [[1, 0, 5], [0, 1, 0]]
     camera = CameraMotion.of(range(2, 7), [zoom, zoom, shift, zoom, shift])
@@ -143,7 +157,7 @@ def test_only_naming_a_tracker_takes_a_video_from_the_blob_tracker(video, monkey
 def test_saved_settings_name_the_tracker_only_if_it_ran(cli, video, dataset, tmp_path):
     for source, named in ((video, False), (dataset / "slow/det/yolo.txt", True)):
         first = cli("track", source, "--save-config", saved := tmp_path / f"{named}.toml")
-        assert ('tracker = "auto"' in saved.read_text()) == ("retention" in saved.read_text()) == named
+        assert ('tracker = "auto"' in saved.read_text()) == ("min_belief" in saved.read_text()) == named
         assert cli("track", source, "--config", saved).out == first.out != ""
 
 

@@ -85,7 +85,8 @@ def write_config(path: PathLike, options: Options) -> None:
     table = {"format_version": FORMAT, "trackline_version": __version__} | _portable(table, folder)
     if options.tracker is not None or options.settings:
         settings = {name: value for name, value in asdict(options.preset()).items() if value is not None}
-        for name in ("box_format", "max_speed", "retention" if "retention_frames" in settings else "retention_frames"):
+        overridden = "retention" if "retention_frames" in settings else "retention_frames"
+        for name in ("box_format", "max_speed", "reentry", overridden):
             settings.pop(name, None)
         table["settings"] = _portable(settings, folder)
     with atomic(path) as temporary, temporary.open("wb") as file:
@@ -106,12 +107,17 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return settings
 
 
+class _Format1Options(Options):
+    """Format 1 listed auto's default settings even for the blob tracker. They hold wherever boxes are tracked."""
+
+    def chosen_settings(self) -> list[str]:
+        return [name for name, value in self.settings.items() if _FORMAT_1_DEFAULTS.get(name) != value]
+
+
 def _from_format_1(options: Options) -> Options:
     """In format 1, the preset auto with its default settings stood for no choice, and so for the blob tracker."""
-    plain = all(_FORMAT_1_DEFAULTS.get(name) == value for name, value in options.settings.items())
-    if options.preset_name == "auto" and plain:
-        return replace(options, tracker=None, settings={})
-    return options.with_tracker_named()
+    unnamed = replace(_Format1Options(**vars(options)), tracker=None) if options.preset_name == "auto" else None
+    return options.with_tracker_named() if unnamed is None or unnamed.chosen_settings() else unnamed
 
 
 def _key(name: str) -> str:

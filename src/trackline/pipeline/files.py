@@ -6,6 +6,7 @@ The command's help loads this module, so the functions import what is heavy.
 import logging
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -188,7 +189,7 @@ def _resolved(options: Options, *, pixels_only: bool) -> Options:
     from trackline.pipeline.plan import make_plan
 
     blobs = pixels_only and options.uses_motion() and make_plan(options).blob_ids
-    return options if blobs else options.with_tracker_named()
+    return replace(options, settings={}) if blobs else options.with_tracker_named()
 
 
 def _add_jobs(batch: "Batch", options: Options, arguments: dict[str, Any]) -> None:

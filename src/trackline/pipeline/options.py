@@ -28,7 +28,7 @@ MOTION = tuple(setting.name for setting in fields(MotionSettings))
 PLACES = ("arenas", "zones", "lines")
 CAMERA_WORDS = ("images", "off")
 
-_SHARED = ("fps", "max_speed")  # tracker settings that the other stages read too
+_SHARED = ("fps", "max_speed", "reentry")  # tracker settings that the other stages read too
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +67,7 @@ class Options(MotionSettings):
     offline: Annotated[
         bool, Help("", "Use the future to undo swaps, join fragments and fill gaps, or not.", "--offline/--online")
     ] = False
-    reentry: Annotated[bool, Help("", "With --offline and embeddings: whoever comes back gets their old id.")] = False
+    reentry: Annotated[bool, Help("", "With --appearance or --embeddings: returners get their old ids.")] = False
     count: Annotated[
         ObjectCount | None, Help("N", "There are exactly so many objects throughout. Implies --offline.")
     ] = None
@@ -151,7 +151,12 @@ class Options(MotionSettings):
 
     def tracker_settings(self) -> dict[str, Any]:
         """The keywords for `Tracker`, but for the frame rate, which depends on the input."""
-        return dict(self.settings) | ({} if self.max_speed is None else {"max_speed": self.max_speed})
+        shared = self.given("max_speed", *(["reentry"] if self.preset_name == "auto" else []))
+        return dict(self.settings) | {name: getattr(self, name) for name in shared}
+
+    def chosen_settings(self) -> list[str]:
+        """The names of the tracker settings that the user asked for."""
+        return list(self.settings)
 
     def units(self) -> dict[str, Any]:
         """The keywords that turn pixels into real units. There are none if the result stays in pixels."""

@@ -77,8 +77,10 @@ def make_plan(
         options.refuse(("appearance",), f"without pixels: {GIVE_VIDEO}")
         if options.camera_is("images"):
             raise InputError(f"--camera-motion images needs pixels: {GIVE_VIDEO}")
-    if not plan.refines or not (embeddings or appearance):
-        options.refuse(("reentry",), "here: it needs --offline without --count, and --appearance or --embeddings")
+    if count is not None or not (embeddings or appearance):
+        options.refuse(("reentry",), "here: it needs --appearance or --embeddings, and no --count")
+    if not plan.refines and options.preset_name != "auto":
+        options.refuse(("reentry",), f"to {options.preset_name} online: add --offline, or use the tracker auto")
     if embeddings:
         options.refuse(("appearance",), "together with --embeddings: give one or the other")
         if not boxes:
@@ -95,7 +97,7 @@ def make_plan(
 
 def _check_blob_tracker(options: Options) -> None:
     """A setting must never change which tracker runs, so one that needs another tracker is refused."""
-    for name in [*options.settings, *options.given("cost")]:
+    for name in [*options.chosen_settings(), *options.given("cost")]:
         raise InputError(
             f"{name} does not apply to the blob tracker, which follows the motion detector's objects: "
             "leave it out, or add --tracker auto to track their boxes instead"
