@@ -1,13 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PLAIN_TESTS := tests/core tests/trackers tests/tracklets tests/metrics tests/offline tests/test_rle.py \
+	$(addprefix tests/io/test_,dataset.py files.py other_tools.py payloads.py) \
+	$(addprefix tests/analysis/test_,edit.py events.py measure.py) tests/pipeline/test_config.py
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest test-plain-numba lint
 
 demo: .venv/video
 	$(BIN)/trackline demo
 
 test: .venv/test
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The plain install, on the lowest versions that pyproject.toml declares.
+test-lowest: .venv-lowest/ready
+	NUMBA_CACHE_DIR=.venv-lowest/numba .venv-lowest/bin/pytest -q -p no:cacheprovider $(PLAIN_TESTS)
+
+# The path for untested versions of Numba, which uses only its public API.
+test-plain-numba: .venv/test
+	TRACKLINE_PLAIN_NUMBA=1 $(BIN)/pytest -q tests/core tests/trackers/test_saving.py -k "not test_saving or auto-boxes"
 
 lint: .venv/test
 	$(BIN)/ruff check
@@ -26,4 +37,10 @@ $(BIN)/pip:
 .venv/test: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[video,pose,review,tune,test,lint]"
 	$(BIN)/pip install --quiet --no-deps trackeval==1.3.0
+	touch $@
+
+.venv-lowest/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-lowest
+	sed -n '/^dependencies/,/^]/s/.*"\(.*\)>=\(.*\)".*/\1==\2/p' pyproject.toml > .venv-lowest/floors.txt
+	.venv-lowest/bin/pip install --quiet --no-compile -c .venv-lowest/floors.txt -e . hypothesis pandas pytest scipy
 	touch $@
