@@ -97,6 +97,14 @@ def run_peer(name, truth, rows):
     return max((trackline.evaluate(truth, tracks) for tracks in versions), key=lambda scores: scores["HOTA"]), seconds
 
 
+def run_peers(names, scenes):
+    """They are slow, so all run on the first scene, and the best two of them on the others."""
+    results = {name: [run_peer(name, *scenes[0])] for name in names}
+    for name in sorted(results, key=lambda name: -results[name][0][0]["HOTA"])[:2]:
+        results[name] += [run_peer(name, *scene) for scene in scenes[1:]]
+    return {f"boxmot {name}": result for name, result in results.items()}
+
+
 def oriented(seed=100, peers=oriented_peers.TRACKERS, presets=("auto", "bytetrack")):
     scenes, results = [simulate(rods, seed + number) for number, rods in enumerate(SCENES.values())], {}
     for preset in presets:
@@ -105,13 +113,15 @@ def oriented(seed=100, peers=oriented_peers.TRACKERS, presets=("auto", "bytetrac
             seconds = [update_seconds(rows, preset) if use is not False else np.nan for _, rows in scenes]
             scores = [trackline.evaluate(truth, found) for (truth, _), found in zip(scenes, tracks)]
             results[f"`{preset}`, {label}"] = list(zip(scores, seconds))
-    results |= {f"boxmot {name}": [run_peer(name, *scene) for scene in scenes] for name in peers}
+    results |= run_peers(peers, scenes)
     rows = []
     for label, result in results.items():
-        seconds = np.mean([seconds for _, seconds in result])
+        seconds = result[0][1]
         cells = [f"{scores['HOTA']:.1f} / {scores['IDSW']:,.0f}" for scores, _ in result]
-        rows.append([label, *cells, "" if np.isnan(seconds) else f"{1e6 * seconds:,.0f}"])
-    table(["HOTA / switches", *SCENES, "µs a frame"], rows)
+        rows.append(
+            [label, *cells, *[""] * (len(scenes) - len(cells)), "" if np.isnan(seconds) else f"{1e6 * seconds:,.0f}"]
+        )
+    table(["HOTA / switches", *SCENES, "µs a frame, swimming"], rows)
 
 
 def score_poses(truth, share=0.0, seed=0, **settings):
@@ -151,6 +161,20 @@ def poses(seeds=5):
     table(["poses", "tracked by", "IDF1", "switches", "IDF1, a fifth dropped", "switches, a fifth dropped"], rows)
 
 
+def pose_files():
+    """Whole files through `track`, with their instances' scores."""
+    rows = []
+    for path in sorted(DATA.glob("formats/*.slp")):
+        poses, truth = trackline.read_detections(path), trackline.read_tracks(path)
+        cells = []
+        for options in ({}, {"count": len(np.unique(truth.id))}):
+            tracks = trackline.track(poses, **options)
+            tracks = tracks.take(tracks.row >= 0)
+            cells.append(f"{trackline.evaluate(truth, replace(tracks, box=poses.box[tracks.row]))['IDF1']:.1f}")
+        rows.append([path.stem, *cells])
+    table(["IDF1", "`track`", "`track --count`"], rows)
+
+
 def masks(names=("kitti-0002", "kitti-0014"), **settings):
     results = {}
     for folder in (DATA / "formats/mots" / name for name in names):
@@ -171,5 +195,6 @@ def masks(names=("kitti-0002", "kitti-0014"), **settings):
 
 def run():
     poses()
+    pose_files()
     masks()
     oriented()

@@ -7,12 +7,12 @@ import sys
 
 from ultralytics import YOLO
 
-from trackline.trackers.ultralytics import attach
+import trackline
 
 
 def follow(model, source):
     """Yield each frame's objects as (id, class name)."""
-    attach(model)
+    trackline.attach(model)
     for result in model.track(source, stream=True, persist=True, verbose=False):
         found = result.obb if result.boxes is None else result.boxes
         yield [(int(id), result.names[int(label)]) for id, label in zip(found.id, found.cls)]

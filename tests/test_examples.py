@@ -9,9 +9,8 @@ from types import ModuleType
 import numpy as np
 import pytest
 
-from trackline import Tracker, Tracks, evaluate, read_detections
+from trackline import Tracker, Tracks, attach, evaluate, read_detections
 from trackline.boxes import obb_corners
-from trackline.trackers.ultralytics import attach
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # A walker, and clutter that scores too little to start a track.

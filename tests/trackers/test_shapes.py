@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import trackline
-from benchmarks.shapes import Rods, as_table, score_poses, simulate
+from benchmarks.shapes import SCENES, Rods, as_table, score_poses, simulate
 from tests.scenes import B
 from trackline import InputError, Tracker, rle
 from trackline.boxes import obb_corners
@@ -83,9 +83,18 @@ def test_shapes_tell_apart_objects_with_the_same_box_and_are_saved(kind, tmp_pat
 
 
 def test_oriented_boxes_have_under_half_the_switches_of_their_hulls():
-    truth, rows = simulate(Rods(), seed=7)
-    hulls, oriented = (track_detections(as_table(rows), Tracker(use_shapes=use)) for use in (False, True))
-    assert trackline.evaluate(truth, oriented)["IDSW"] < trackline.evaluate(truth, hulls)["IDSW"] / 2
+    switches = {False: 0, True: 0}
+    for truth, rows in (simulate(rods, seed=7) for rods in SCENES.values()):
+        for use in switches:
+            switches[use] += trackline.evaluate(truth, track_detections(as_table(rows), Tracker(use_shapes=use)))[
+                "IDSW"
+            ]
+    assert switches[True] < switches[False] / 2
+
+
+def test_a_table_of_oriented_boxes_gets_the_ids_that_update_gives():
+    _, rows = simulate(Rods(), seed=7)
+    oriented = track_detections(as_table(rows), Tracker())
     assert np.array_equal(oriented.obb, rows[oriented.row, 1:6])
     tracker = Tracker(box_format="cxcywhr")
     ids = np.concatenate([tracker.update(rows[rows[:, 0] == frame, 1:]) for frame in range(1, 201)])
@@ -116,6 +125,14 @@ def test_a_pose_that_jumps_in_a_steady_group_keeps_its_id_and_a_newcomer_gets_it
 def test_sleap_files_are_tracked_from_keypoints_alone(shared, name, dropped):
     pytest.importorskip("sleap_io")
     assert score_poses(trackline.read_tracks(shared / f"data/formats/{name}.slp"), dropped)["IDF1"] >= 99
+
+
+def test_a_pose_in_a_steady_group_is_reported_whatever_its_score():
+    tracker, rng, pair = Tracker(), np.random.default_rng(0), np.array([[[0.0, 0], [20, 10]], [[300, 0], [320, 10]]])
+    for _ in range(40):
+        tracker.update(keypoints=pair, scores=[0.9, 1.4])
+    for _ in range(20):
+        assert tracker.update(keypoints=pair + rng.normal(0, 8, pair.shape), scores=[0.2, 1.4]).tolist() == [1, 2]
 
 
 def test_a_published_tracker_ignores_keypoints():

@@ -101,11 +101,6 @@ class FrameReader:
         return [self.class_names.index(label) for label in labels]
 
 
-def as_rows(detections: Any, scores: Any, classes: Any, box_format: str) -> tuple[Floats, bool]:
-    """(N, 4 to 6) rows, and whether they are points."""
-    return FrameReader(box_format).read(detections, scores, classes)[:2]
-
-
 def _as_matrix(detections: Any, widths: tuple[int, ...], wanted: str) -> Floats:
     rows: Floats = numbers(detections, "detections")
     if rows.ndim in (1, 2) and len(rows) == 0:

@@ -195,6 +195,8 @@ class Tracker:
             wanted = embeddings.shape[1] or self.engine.look_width, self._shapes_for(payload)
             if wanted != (self.engine.look_width, self.engine.shapes):
                 self.engine.change_matcher(self.settings, *wanted)
+            if self.settings.use_shapes is False and self.cost is None:
+                payload = NO_PAYLOAD
             engine, cost, points = self.engine, self.cost, points if len(rows) else bool(self.points)
             if points and self.settings.point_size:
                 steps["point_size"] = self.settings.point_size

@@ -96,6 +96,9 @@ class ShapeFusion(NamedTuple):
             if scene.tracks[index].match >= 0:
                 remember_shapes(self.shapes, scene, scene.tracks[index])
         self.inner.review(scene)
+        for index in range(state.tracks if _is_usual_group(self, scene) else 0):  # then no pose is a false alarm
+            if scene.tracks[index].id and scene.tracks[index].match >= 0:
+                scene.tracks[index].belief = 1.0
 
 
 def shape_fusion(inner: Matcher, cost_per_nat: float, keypoints: int, mask_side: int) -> ShapeFusion:
@@ -144,14 +147,21 @@ def _offer_jumps(fusion: ShapeFusion, scene: Scene, count: int) -> int:
     census.lead = min(census.lead + (1 if state.detections == census.count else -_ODD_FRAME), _MOST_LEAD)
     if census.lead < 0:
         census.count, census.lead = state.detections, 0
-    for k in range(min(state.pairs, len(scene.offers) - count) if state.detections <= census.count else 0):
+    for k in range(min(state.pairs, len(scene.offers) - count) if _is_usual_group(fusion, scene) else 0):
         pair = scene.pairs[k]
         track, detection = scene.tracks[pair.row], scene.detections[pair.column]
-        if detection.may_start and _may_jump(fusion, track):
+        if _may_jump(fusion, track):
             distance = pose_distance(fusion.shapes, track, scene.payload.keypoints[detection.row], 0.0)
             set_offer(scene.offers[count], pair, _LAST_STAGE, distance, _JUMP_SIZES)
             count += distance < _JUMP_SIZES
     return count
+
+
+@inline_routine
+def _is_usual_group(fusion: ShapeFusion, scene: Scene) -> bool:
+    """Whether the number of poses is steady, and this frame has no more."""
+    census = fusion.memory_census[0]
+    return bool((census.lead >= _STEADY_LEAD) & (scene.state[0].detections <= census.count))
 
 
 @inline_routine

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from trackline.core.compiler.jit import inline_routine, routine
 from trackline.core.geometry import area, box_at, rotated_iou, xyxy_to_cxcywh
-from trackline.core.scene import Scene, box_of, last_box
+from trackline.core.scene import Payload, Scene, box_of, last_box
 from trackline.types import Box, Floats, Record, Records, layout
 
 ANGLE, LENGTH, WIDTH, ROTATED_IOU, KEYPOINT_PLACE, KEYPOINT_POSE, MASK_IOU, MASK_OUTLINE = range(8)
@@ -93,6 +93,27 @@ def pose_distance(shapes: Shapes, track: Record, points: Floats, seconds: float)
     shape, (x, y, _, _) = shapes.per_track_shape[track.slot], xyxy_to_cxcywh(last_box(track))
     spread = _spread(shapes.per_track_keypoints[track.slot], points, x + shape.vx * seconds, y + shape.vy * seconds)
     return spread / math.sqrt(area(last_box(track)))
+
+
+@inline_routine
+def has_shapes(scene: Scene) -> bool:
+    """Whether this frame's detections have oriented boxes, keypoints or masks."""
+    return len(scene.payload.obb) + len(scene.payload.keypoints) + len(scene.payload.masks) > 0
+
+
+@routine
+def shape_overlap(payload: Payload, row: int, box: Box, other_row: int, other_box: Box) -> float:
+    """How far two detections of one frame have the same shape, from 0 to 1: an IoU, or 1 - distance / box size."""
+    overlap = 1.0
+    if len(payload.obb):
+        a, b = payload.obb[row], payload.obb[other_row]
+        overlap = rotated_iou((a[0], a[1], a[2], a[3], a[4]), (b[0], b[1], b[2], b[3], b[4]))
+    elif len(payload.masks):
+        overlap = mask_iou(payload.masks[row], box, payload.masks[other_row], other_box)
+    elif len(payload.keypoints):
+        spread = _spread(payload.keypoints[row], payload.keypoints[other_row], 0.0, 0.0)
+        overlap = 1.0 - spread / math.sqrt(area(box))
+    return 1.0 if math.isnan(overlap) else max(overlap, 0.0)
 
 
 @routine
@@ -191,7 +212,7 @@ def _keypoint_shift(known: Floats, points: Floats) -> tuple[float, float, int]:
     """The weighted mean of ``points - known``, and how many points both have."""
     dx, dy, total, shared = 0.0, 0.0, 1e-300, 0
     for k in range(len(known)):
-        weight = known[k, 2] * _confidence(points, k)
+        weight = _confidence(known, k) * _confidence(points, k)
         if weight > 0.0:
             dx, dy = dx + weight * (points[k, 0] - known[k, 0]), dy + weight * (points[k, 1] - known[k, 1])
             total, shared = total + weight, shared + 1
@@ -203,7 +224,7 @@ def _spread(known: Floats, points: Floats, x: float, y: float) -> float:
     """The weighted mean distance of `points` from the known ones, laid about the centre x, y."""
     distance = total = 0.0
     for k in range(len(known)):
-        weight = known[k, 2] * _confidence(points, k)
+        weight = _confidence(known, k) * _confidence(points, k)
         if weight > 0.0:
             dx, dy = points[k, 0] - known[k, 0] - x, points[k, 1] - known[k, 1] - y
             distance, total = distance + weight * math.sqrt(dx * dx + dy * dy), total + weight

@@ -20,6 +20,7 @@ from trackline.core.geometry import (
 )
 from trackline.core.matching.learned.history import forecast, turned_back
 from trackline.core.matching.learned.scene_model import nearness_to_edge
+from trackline.core.matching.shapes import has_shapes, shape_overlap
 from trackline.core.scene import Scene, box_of, set_offer
 from trackline.types import Box, Floats, Ints, Record, Records, layout
 
@@ -50,6 +51,7 @@ ESTABLISHED = 5
 
 _NEAR = 1.5
 _MAX_DISTANCE = 6.0  # in box sizes, for a track that is known to be slow
+_SHAPE_SLACK = 1.5  # shapes can overrule the boxes, so more rivals are scored
 _MAX_CANDIDATES = 40  # among more, as in a pile, only the nearest are scored
 
 
@@ -126,6 +128,7 @@ def shortlist(scene: Scene, frame: Frame, histories: Records, policy: Record, co
     Each offer gets `cost` and `limit`, and its plain distance goes in ``frame.per_pair_distance``.
     """
     state, distances, row, expected = scene.state[0], frame.per_pair_distance, -1, (0.0, 0.0, 0.0, 0.0)
+    least = _SHAPE_SLACK if has_shapes(scene) else policy.slack
     for k in range(state.pairs):
         pair = scene.pairs[k]
         track, box = scene.tracks[pair.row], box_at(scene.boxes, pair.column)
@@ -140,7 +143,7 @@ def shortlist(scene: Scene, frame: Frame, histories: Records, policy: Record, co
         rank_rival(own, apart, pair.column)
         rank_rival(other, apart, pair.row)
         if followed:
-            bound = policy.slack + policy.ratio * apart
+            bound = least + policy.ratio * apart
             own.limit = min(own.limit, bound if scene.detections[pair.column].score > 0.7 * track.score else math.inf)
             other.limit = min(other.limit, bound if track.id else math.inf)
         elif track.misses:
@@ -204,10 +207,14 @@ def _note_overlap(scene: Scene, contexts: Records, column: int, other_column: in
     other, context = box_at(scene.boxes, other_column), contexts[column]
     shared = intersection(box, other)
     covered, overlap = shared / area(box), shared / (area(box) + area(other) - shared)
+    context.hidden = max(context.hidden, covered * (other[3] > box[3]))
+    if has_shapes(scene) and overlap > 0.0:  # two objects that cross may have one box, and yet be no double
+        rows = scene.detections[column].row, scene.detections[other_column].row
+        share = min(shape_overlap(scene.payload, rows[0], box, rows[1], other) / overlap, 1.0)
+        covered, overlap = share * covered, share * overlap
     alike = scene.detections[column].class_id == scene.detections[other_column].class_id
     context.covered, context.overlap = max(context.covered, covered), max(context.overlap, overlap)
     context.class_covered = max(context.class_covered, covered * alike)
     context.class_overlap = max(context.class_overlap, overlap * alike)
     context.outscored = max(context.outscored, overlap * (contexts[other_column].score > context.score))
-    context.hidden = max(context.hidden, covered * (other[3] > box[3]))
     context.twin = max(context.twin, overlap * has_priority)
