@@ -11,21 +11,20 @@ from benchmarks.harness import DATA, table
 from trackline import Tracker, Tracks, read_tracks, refine, track
 from trackline.trackers.sequence import track_detections
 
-FITTED = ("dancetrack-train", "sompt22")
+FITTED = ("dancetrack-train", "dancetrack", "sompt22")
 
 
 def weights_for(sequence):
-    """Weights that never saw this sequence: the shipped ones, or for sompt22 a fit without the half that it is in."""
-    names = [other.name for other in suite.sequences("sompt22")]
-    if sequence.name not in names:
+    """Weights that never saw this sequence: the shipped ones, or ones fitted in the same way without its fold."""
+    if (fold := suite.fold_of(sequence)) is None:
         return None
-    fold = names.index(sequence.name) % 2
     if not (path := suite.CACHE / f"refinement{fold}.npz").exists():
         from trackline.train.association.clips import read_sources
         from trackline.train.refinement.training import fit_weights, write_weights
 
-        sources = read_sources([DATA / "boxes" / name for name in FITTED], names[fold::2])
-        write_weights(path, fit_weights(sources))
+        held = {other.name for name in FITTED for other in suite.sequences(name) if suite.fold_of(other) == fold}
+        sources = read_sources([DATA / "boxes" / name for name in FITTED], held)
+        write_weights(path, fit_weights(sources, association=suite.weights_for(sequence)))
     return path
 
 

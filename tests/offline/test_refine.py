@@ -65,6 +65,12 @@ def test_fragments_are_joined_and_the_gap_is_filled_and_marked():
     assert path.time == pytest.approx((FRAMES - 1) / 30)
 
 
+def test_a_track_that_hands_over_to_its_double_is_one_track():
+    result = refine(table(walker(1, range(1, 67)), walker(2, range(58, 121), (104, 100)), BYSTANDER, noise=1))
+    path = result.take(result.id == 1)
+    assert path.frame.tolist() == FRAMES.tolist()
+
+
 def test_objects_that_cannot_be_one_stay_apart():
     far = table(walker(1, range(1, 56)), walker(2, range(64, 121), (100, 700)))
     assert len(np.unique(refine(far).id)) == 2

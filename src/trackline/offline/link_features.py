@@ -97,10 +97,13 @@ class LinkFeatures:
         self._usual = _for_every_lag(usual)
         self._errors = np.minimum(np.hypot(*self._usual[:, _MISSED].T), np.hypot(*self._usual[:, _MOVED].T))
 
-    def candidates(self, tracklets: Tracklets, horizon: float) -> tuple[Ints, Ints, Callable[[slice], Float32s]]:
+    def candidates(
+        self, tracklets: Tracklets, horizon: float, left_out: Bools
+    ) -> tuple[Ints, Ints, Callable[[slice], Float32s]]:
         """The (K,) earlier and later tracklets of the links over at most `horizon` seconds that are worth scoring.
 
-        With them comes a function that gives the network's inputs for a slice of the links.
+        With them comes a function that gives the network's inputs for a slice of the links. Tracklets whose
+        rows are `left_out` get none.
         """
         tails, heads = self._fit(tracklets, tracklets.last, 1), self._fit(tracklets, tracklets.first, -1)
         before, after = endpoints(tails), endpoints(heads)
@@ -112,6 +115,8 @@ class LinkFeatures:
         keys.sort(kind="stable")
         earlier, later = np.divmod(keys[np.diff(keys, prepend=-1) > 0], len(tracklets))
         rows = np.array([tracklets.last[earlier], tracklets.first[later]])
+        wanted = ~left_out[rows].any(axis=0)
+        earlier, later, rows = earlier[wanted], later[wanted], rows.compress(wanted, 1)
         sides = self._sides(tails, tracklets.last, 1), self._sides(heads, tracklets.first, -1)
         between, columns = self._between(rows), self._pair_columns(tails, heads, earlier, later, rows, horizon)
 

@@ -19,6 +19,8 @@ _ROUNDS = ((0.1, 0.92, 0), (0.4, 0.85, 0), (1.0, 0.75, 0), (2.5, 0.6, 0), (8.0, 
 probability of the link's rivals: where an object surely goes on, a guess between two links is better than none."""
 _BRIEF = 0.21
 """Seconds. Up to this gap, a link that the tracker made counts as `Candidates.original`."""
+_HANDOVER, _HANDOVER_IOU = 1.0, 0.15
+"""Two tracks may be one object if they share at most so many seconds, and their boxes have this IoU at first."""
 _PASSES = 4
 """Of belief propagation."""
 
@@ -67,8 +69,12 @@ def relink(features: LinkFeatures, tracklets: Tracklets, score: Score, *others: 
     The sum of `score` and the `others` is the log odds of each candidate link, as if it had no rival.
     """
     ids, stats, link_probability = features.ids, features.stats, np.ones(len(features.ids))
-    for horizon, threshold, discount in _ROUNDS:
-        earlier, later, describe = features.candidates(tracklets, max(horizon, 1.5 / stats.rate))
+    untrimmed, trimmed = tracklets, np.zeros(len(ids), np.bool_)
+    for number, (horizon, threshold, discount) in enumerate(_ROUNDS, 1):
+        if number == len(_ROUNDS):
+            untrimmed = tracklets
+            tracklets, trimmed = _trim_handovers(tracklets, stats)
+        earlier, later, describe = features.candidates(tracklets, max(horizon, 1.5 / stats.rate), trimmed)
         if not len(earlier):
             continue
         tail, head = tracklets.last[earlier], tracklets.first[later]
@@ -79,7 +85,33 @@ def relink(features: LinkFeatures, tracklets: Tracklets, score: Score, *others: 
         rivals = sum(np.bincount(side, probability)[side] for side in (earlier, later)) / 2 - probability
         tracklets, chosen = link(tracklets, earlier, later, threshold - discount * rivals - probability)
         link_probability[tail[chosen]] = probability[chosen]
-    return tracklets, link_probability
+    # What was trimmed in vain is put back.
+    free = (tracklets.following < 0) & (tracklets.previous[untrimmed.following] < 0)
+    return Tracklets(np.where(free, untrimmed.following, tracklets.following)), link_probability
+
+
+def _trim_handovers(tracks: Tracklets, stats: RowStats) -> tuple[Tracklets, Bools]:
+    """Where one track begins on another just before that ends, split both in the middle of the time that they share.
+
+    They are often one object, detected twice for a moment. Returns the tracklets, and the rows that were split off.
+    """
+    first, last, number = tracks.first, tracks.last, tracks.number
+    start, end, leaving = (
+        stats.time[first],
+        stats.time[last],
+        np.flatnonzero(stats.time[tracks.last][tracks.number] - stats.time <= _HANDOVER),
+    )
+    since, until = np.full(len(tracks), -np.inf), np.full(len(tracks), np.inf)
+    for b, row, iou in overlaps(stats.box[first], stats.frame[first], stats.box[leaving], stats.frame[leaving]):
+        a = number[leaving[row]]
+        shared = end[a] - start[b]
+        handed = (iou > _HANDOVER_IOU) & (np.minimum(start[b] - start[a], end[b] - end[a]) > shared + _BRIEF)
+        a, b = a[handed], b[handed]
+        middle = (end[a] + start[b]) / 2 - 0.25 / stats.rate
+        np.minimum.at(until, a, middle)
+        np.maximum.at(since, b, middle)
+    trimmed = (stats.time < since[number]) | (stats.time >= until[number])
+    return Tracklets(np.where(trimmed == trimmed[tracks.following], tracks.following, -1)), trimmed
 
 
 def link_probabilities(odds: Any, earlier: Any, later: Any, totals: Callable[[Any, Any], Any]) -> Any:

@@ -13,9 +13,9 @@ from trackline.types import Bools, Float32s, Floats, Ints
 class _Limits(NamedTuple):
     """In units of merit: a row's expected IoU with its object, as a share of this sequence's median."""
 
-    end: float = 0.6
+    end: float = 0.65
     """From this a row at the end of a track is worth keeping."""
-    track: float = 0.6
+    track: float = 0.9
     """A track needs this much merit above `end`, summed over its rows."""
     gap: float = 0.5
     """From this mean a gap is worth filling."""

@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 def fit_weights(
-    sources: list[list[Recording]], *, clips: int = 1500, steps: int = 7000, association: str = "default", seed: int = 0
+    sources: list[list[Recording]], *, clips: int = 1800, steps: int = 4000, association: str = "default", seed: int = 0
 ) -> Weights:
     """Fit both networks of the offline pass.
 
