@@ -1,6 +1,6 @@
 """Every feature, through the API and the command, at two sizes and on awkward shapes.
 
-``python -m benchmarks.features PART...`` runs some of the parts: tables, files, video, shapes.
+``python -m benchmarks.features PART...`` runs some of the parts: tables, payloads, files, video, shapes.
 """
 
 import logging
@@ -13,15 +13,29 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import tomli_w
 
 import trackline
 from benchmarks.harness import TRACKLINE, best_seconds, run_command, table
 from benchmarks.scenes import SHAPES, crowd, noisy_copy, standing
+from trackline import rle
 from trackline.boxes import as_points
 from trackline.demo.insects import simulate
 from trackline.trackers.presets import PRESETS
 
 ROWS = (50_000, 500_000)
+PAYLOAD_ROWS = (5_000, 50_000)
+MASK_SIZE = (4000, 4000)
+PLACES = {
+    "ground": {
+        "picture": [[0, 0], [1920, 0], [1920, 1080], [0, 1080]],
+        "world": [[-10, 30], [30, 30], [20, 0], [0, 0]],
+        "unit": "m",
+    },
+    "zones": {f"zone{k}": {"circle": [100 + 200 * k, 300, 90]} for k in range(5)},
+    "lines": {f"line{k}": {"line": [[100 + 200 * k, 0], [100 + 200 * k, 1080]]} for k in range(5)},
+}
+TABLES = ("bins", "counts", "visits", "occupancy", "rests", "neighbours", "contacts", "group")
 
 
 def lay_out(truth):
@@ -35,12 +49,23 @@ def lay_out(truth):
     )
     for name, each in {"truth.txt": truth, "tracks.csv": result, "boxes.csv": found, "points.csv": points}.items():
         trackline.write_tracks(each, name)
+    Path("places.toml").write_text(tomli_w.dumps(PLACES))
     return result, found, points, looks
 
 
 def measure_all(tracks):
     measured = trackline.measure(tracks)
     return measured.tracks, measured.frames, measured.gaps, measured.doubts
+
+
+def measure_places(tracks):
+    measured = trackline.measure(tracks, **PLACES)
+    return [getattr(measured, name) for name in TABLES]
+
+
+def track_events(detections):
+    events = trackline.Events(**PLACES)
+    return events.feed(trackline.track(detections, **PLACES)) + events.finish()
 
 
 def table_jobs(truth):
@@ -63,6 +88,10 @@ def table_jobs(truth):
             track(found, count=count, start=truth.frame[0]),
             f"track boxes.csv --count {count} --start {truth.frame[0]} -o out.csv",
         ),
+        "ground plane and events": (
+            partial(track_events, found),
+            "track boxes.csv --config places.toml --events events.jsonl -o out.csv",
+        ),
         "refine": (partial(trackline.refine, result), "refine tracks.csv -o out.csv"),
         "eval": (partial(trackline.evaluate, truth, result), "eval truth.txt tracks.csv"),
     }
@@ -71,9 +100,45 @@ def table_jobs(truth):
         jobs[f"masks, `{policy}`"] = partial(trackline.plan_masks, found, policy=policy), command
     return jobs | {
         "measure": (partial(measure_all, result), "measure tracks.csv --frames f.csv --gaps g.csv --doubts d.csv"),
+        "measure places, rests and contacts": (
+            partial(measure_places, result),
+            "measure tracks.csv --config places.toml" + "".join(f" --{name} {name}.csv" for name in TABLES),
+        ),
         "report": (partial(trackline.report, result, "page.html"), "report tracks.csv -o page.html"),
         "edit": (partial(trackline.edit, result, "delete 1"), "edit tracks.csv delete 1 -o out.csv"),
     }
+
+
+def box_mask(box):
+    """A box as a run-length mask, moved so that it lies within the picture."""
+    (height, width), (x1, y1, x2, y2) = MASK_SIZE, (box + 1000).astype(int)
+    edges = (np.arange(x1, x2)[:, None] * height + (y1, y2)).ravel()
+    return rle.text_of(rle.run_lengths(edges, height * width))
+
+
+def payload_jobs(truth):
+    """The same for boxes with 17 keypoints, a turning oriented box or a mask."""
+    found, count = lay_out(truth)[1], len(truth)
+    size = found.box[:, 2:] - found.box[:, :2]
+    pose = np.random.default_rng(0).random((truth.id.max() + 1, 17, 2))[truth.id]
+    keypoints = found.box[:, None, :2] + pose * size[:, None]
+    payloads = {
+        "keypoints": {"keypoints": np.dstack([keypoints, np.ones((count, 17))])},
+        "oriented boxes": {"obb": np.column_stack([found.centre, size, truth.id + truth.frame / 50])},
+        "masks": {"mask": np.array([*map(box_mask, found.box)], object), "mask_size": np.tile(MASK_SIZE, (count, 1))},
+    }
+    jobs = {}
+    for name, extra in payloads.items():
+        trackline.write_tracks(shaped := replace(found, extra=extra), path := f"{next(iter(extra))}.parquet")
+        for label, offline in ((name, False), (f"{name}, offline", True)):
+            command = f"track {path} {'--offline' * offline} -o out.parquet"
+            jobs[label] = partial(trackline.track, shaped, offline=offline), command
+    for label, path, format in (("SLEAP", "poses.slp", "slp"), ("DeepLabCut", "poses.csv", "dlc")):
+        poses = replace(truth, id=truth.id % 50 + 1, extra=payloads["keypoints"])
+        trackline.write_tracks(poses, path, format=format)
+        call = partial(trackline.track_files, path, f"out-{path}", format=format)
+        jobs[f"{label}, file to file"] = call, f"track {path} --format {format} -o out-{path}"
+    return jobs
 
 
 def video_jobs(frames, truth=None):
@@ -97,10 +162,15 @@ def video_jobs(frames, truth=None):
     for style in ("boxes", "circles", "broadcast"):
         draw = partial(trackline.render, "video.mp4", result, "out.mp4", style=style)
         jobs[f"render, `{style}`"] = draw, f"render video.mp4 tracks.csv --style {style} -o out.mp4"
+    draw = partial(trackline.render, "video.mp4", result, "out.mp4", labels="id,speed", **PLACES)
+    command = "render video.mp4 tracks.csv --config places.toml --labels id,speed -o out.mp4"
+    jobs["render counts and speeds"] = draw, command
     page = partial(trackline.report, result, "page.html", video="video.mp4")
     jobs["report with video"] = page, "report tracks.csv --video video.mp4 -o page.html"
     if truth is insects:
         jobs["motion detector"] = partial(trackline.track, "video.mp4"), "track video.mp4 -o out.csv"
+        counted = partial(trackline.track, "video.mp4", count=14)
+        jobs["motion detector, with a count"] = counted, "track video.mp4 --count 14 -o out.csv"
         jobs["anonymize faces"] = hide(), f"anonymize video.mp4 {out}"
     return jobs
 
@@ -116,7 +186,7 @@ def call_seconds(call):
 
 
 def warm_up():
-    for call, _ in (*table_jobs(crowd(1000)).values(), *video_jobs(30).values()):
+    for call, _ in (*table_jobs(crowd(1000)).values(), *payload_jobs(crowd(500)).values(), *video_jobs(30).values()):
         call()
 
 
@@ -142,6 +212,10 @@ def both_ways(heading, jobs_at, sizes):
 
 def tables():
     both_ways(f"{ROWS[0]:,} rows", lambda rows: table_jobs(crowd(rows)), ROWS)
+
+
+def payloads():
+    both_ways(f"{PAYLOAD_ROWS[0]:,} rows", lambda rows: payload_jobs(crowd(rows)), PAYLOAD_ROWS)
 
 
 def video():
@@ -183,7 +257,7 @@ def shapes():
     table(["s, 200 / 2,000 boxes a frame", *SHAPES], rows)
 
 
-def run(parts=("tables", "files", "video", "shapes")):
+def run(parts=("tables", "payloads", "files", "video", "shapes")):
     logging.getLogger("trackline").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder, chdir(folder), warnings.catch_warnings(action="ignore"):
         warm_up()
