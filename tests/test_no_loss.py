@@ -31,6 +31,7 @@ WRITERS = {
     "masks a.csv --policy hold --overwrite -o": "out.csv",
     "masks a.csv --policy hold --review": "out.html",
     f"tune set {SORT} --trials 1 -o": "out.toml",
+    "train rnn --steps 1 --batch 1 --frames 3 --hidden 4 --lstm-hidden 4 -o": "out.npz",
 }
 
 

@@ -28,7 +28,6 @@ Seconds = Annotated[float, 0.0, 1e12, "seconds"]
 Fps = Annotated[float, _TINY, 1e12, "frames a second"]
 Scale = Annotated[float, _TINY, 1e12, "pixels per unit"]
 ObjectCount = Annotated[int, 1, 1000]
-Animals = ObjectCount
 FrameNumber = Annotated[int, 1, 10**15]
 Jobs = Annotated[int, 1, 1024]
 Seed = Annotated[int, 0, 2**32 - 1]
