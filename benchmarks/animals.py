@@ -1,22 +1,28 @@
 """The motion detector on real and simulated animals and on pedestrians, and its speed beside the textbook recipe.
 
-The textbook recipe takes about a minute over the two long clips, so this section takes about three in all.
+The textbook recipe takes about a minute over the two long clips, so this section takes about six in all.
 """
 
 import json
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 import trackline
-from benchmarks.animal_scenes import SCENES, ground, simulate
+from benchmarks.animal_scenes import SCENES, brownian, diffusion_constant, ground, random_scene, simulate
 from benchmarks.harness import DATA, PEERS_PYTHON, SHARED, TRACKLINE, run_command, table
 from trackline.boxes import as_points, padded
 from trackline.core.table_matching import best_matches, overlapping_pairs
 from trackline.io.tables.files import write_tracks
+from trackline.io.video import Video
+from trackline.pipeline.inputs import Inputs
+from trackline.pipeline.options import Options
+from trackline.pipeline.track import track_inputs
 
 VIDEOS = DATA / "video"
 CLIPS = {
@@ -25,8 +31,50 @@ CLIPS = {
     "mouse": (1, 400),
     "zebrafish": (14, 50),
     "zebrafish-ten": (10, 50),
+    "zebrafish-eight": (8, 100),
 }
 """Each clip's number of animals, and the smallest area that the textbook recipe is given."""
+
+UNLABELLED = [
+    ("video/zebrafish-eight/video.avi", 8),
+    ("video/zebrafish/video.mp4", 14),
+    ("clips/mouse_reflection.mp4", 1),
+    ("clips/larvae.mp4", 36),
+    ("clips/larvae.mp4", None),
+    # No constant was chosen on the rest.
+    ("clips/test_A.avi", 8),
+    ("clips/intel_one_by_one.mp4", None),
+    ("clips/ants_trail.mp4", None),
+]
+HELD_OUT_SEEDS = range(100, 120)
+
+
+class Backwards(Video):
+    """A video played from its last frame to its first, with the very same pixels."""
+
+    def __init__(self, path):
+        super().__init__(path)
+        self._forwards = Video(path)
+        self.footage = self._forwards.scan()
+        self.length = self.footage.length
+
+    def scan(self, end=None):
+        return self.footage
+
+    def key_frames(self):
+        return sorted(self.length + 1 - key for key in self._forwards.key_frames())
+
+    def pick(self, numbers):
+        return self._reversed(self._forwards.pick(self.length + 1 - number for number in numbers))
+
+    def frames(self, start=None, end=None):
+        keys = sorted({1, self.length + 1, *self._forwards.key_frames()})
+        for first, stop in reversed(list(pairwise(keys))):
+            yield from self._reversed(self._forwards.frames(first, stop - 1))
+
+    def _reversed(self, frames):
+        for frame in reversed(list(frames)):
+            yield replace(frame, number=self.length + 1 - frame.number, time=self.footage.times[-frame.number])
 
 
 def centre_idf1(sequence, result):
@@ -59,7 +107,7 @@ def real_animals(folder, names=CLIPS):
     out, rows = folder / "tracks.txt", []
     track(VIDEOS / "flies-three" / "video.mp4", out, "--count", 3, "--end", 5)  # compiles
     for name in names:
-        (count, least_area), sequence, video = CLIPS[name], VIDEOS / name, VIDEOS / name / "video.mp4"
+        (count, least_area), sequence, video = CLIPS[name], VIDEOS / name, next((VIDEOS / name).glob("video.*"))
         track(video, out)
         free = centre_idf1(sequence, out)
         seconds, memory = track(video, out, "--count", count)
@@ -89,6 +137,41 @@ def simulated_animals(folder):
     table(("simulated scene", "animals", "IDF1, --count", "IDF1"), rows)
 
 
+def random_animals(folder):
+    scores = []
+    for seed in HELD_OUT_SEEDS:
+        (animals, floor), video = random_scene(seed), folder / f"random-{seed}.mp4"
+        truth = simulate(video, animals, floor, 400, seed)
+        scores.append([agreement(truth, trackline.track(video, count=count)) for count in (len(animals), None)])
+    summaries = {"mean": np.mean, "median": np.median, "worst": np.min}
+    rows = [(name, *summary(scores, axis=0).round(1)) for name, summary in summaries.items()]
+    table((f"{len(scores)} random scenes", "IDF1, --count", "IDF1"), rows)
+
+
+def particles(folder):
+    rows = []
+    for diffusion, radius in ((0.1, 1.5), (0.5, 2.0), (2.0, 2.0)):
+        brownian(folder / "particles.mp4", 400, diffusion, radius, seed=100)
+        found = (diffusion_constant(trackline.track(folder / "particles.mp4", count=count)) for count in (400, None))
+        rows.append((radius, diffusion, *(f"{value:.3f}" for value in found)))
+    table(("radius", "true D", "D, --count", "D"), rows)
+
+
+def without_labels(folder, clips=UNLABELLED):
+    rows = []
+    for name, count in clips:
+        if not (DATA / name).exists():
+            continue
+        whole = trackline.track(DATA / name, count=count)
+        last = whole.footage.length
+        back = track_inputs(Inputs(video=Backwards(DATA / name)), Options(count=count))
+        back = replace(back, frame=last + 1 - back.frame).take(slice(None, None, -1))
+        third = trackline.track(DATA / name, count=count, end=last // 3)
+        scores = agreement(whole, back), agreement(whole.take(whole.frame <= last // 3), third)
+        rows.append((name, count or "none", *(f"{score:.1f}" for score in scores)))
+    table(("clip", "count", "backwards", "first third"), rows)
+
+
 def growth(folder):
     rows = []
     for frames in (1000, 10_000):
@@ -99,5 +182,13 @@ def growth(folder):
 
 def run():
     with tempfile.TemporaryDirectory() as folder:
-        for section in (real_animals, pedestrians, simulated_animals, growth):
+        for section in (
+            real_animals,
+            pedestrians,
+            simulated_animals,
+            random_animals,
+            particles,
+            without_labels,
+            growth,
+        ):
             section(Path(folder))

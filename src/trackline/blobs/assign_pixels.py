@@ -168,7 +168,7 @@ def _split_if_several(
     zoom = zoom_at(state, blob.y)
     usual, large = state.mean_area * zoom * zoom, blob.mass > _SHARING.oversize * state.largest * zoom * zoom
     count = int(blob.mass / usual + 0.55)
-    lacking = state.missing > 0
+    lacking = state.missing > 0 and blob.mass > 1.15 * state.largest * zoom * zoom
     if state.count:
         count = min(count, state.missing + 1)
     if not state.measured or old.fragmented or not 2 <= count <= min(MAX_SPLIT, len(bodies) - state.size):

@@ -123,7 +123,7 @@ def _assign_id(state: Record, bodies: Records, body: Record) -> int:
 def _patience(state: Record, body: Record, blob: Record) -> float:
     """Seconds for which a track may stay in a blob whose area is too small to include it."""
     if state.count and state.missing >= 0:  # one object may lie on another, if it has been seen to exist
-        return float(_LIFE.grace + 10.0 * body.seconds_alone)
+        return float(_LIFE.grace + body.seconds_alone)
     return float(
         _LIFE.grace
         + body.seconds_alone * (1.0 if body.mean_area < DWARFED * blob.mass else 0.0 if body.at_border else 0.25)

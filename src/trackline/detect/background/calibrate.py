@@ -187,7 +187,10 @@ class _Study:
                 continue
             allowed = inside if self._counts else inside & ~self._dynamic
             spots = Spots(self.found.background, allowed, side, name == "dark", self._spread)
-            sized = spots.areas * self._cell**2 > 0.2 * self.found.sizes.mean_area  # a trembling mark stirs too
+            # A small mark stirs too if the camera trembles. It counts only as the still core of a larger object.
+            least = RESTING.part * self.found.sizes.mean_area
+            covered = [spots.touching(blobs[blobs["mass"] > least], self._cell).any(axis=1) for blobs in self.blobs]
+            sized = (spots.areas * self._cell**2 > least) | (np.mean(covered, axis=0) >= RESTING.always_stirring)
             chosen = np.flatnonzero(sized & (spots.stirring >= RESTING.always_stirring))
             # A blob at the edge of a much larger spot may be a leg, so it does not count as an object here.
             owners = [spots.owner(blobs, self._cell) for blobs in self.blobs]

@@ -16,6 +16,8 @@ class _Resting(NamedTuple):
     """A spot is an object if something moves at its edge in this share of the pictures..."""
     often_stirring: float = 0.2
     """...or if a small blob touches it in this share, and the count says that an object is missing."""
+    part: float = 0.25
+    """Under this share of an object's area, a blob or a spot is at most a part of it."""
     least_scatter: float = 0.15
     """Objects of one kind differ at least this much in the logarithm of each measure."""
     deviations: float = 3.0
@@ -53,12 +55,15 @@ class Spots:
         moved = np.sum(np.array([self._flip(picture[window])[near] for picture in pictures]) < limit, axis=1)
         return float(np.mean(moved >= max(2, 0.02 * self._boxes[spot, 4])))
 
+    def touching(self, blobs: Records, cell: int) -> Bools:
+        """(spots, blobs): whether their boxes touch."""
+        x, y, width, height, _ = self._boxes[self._spots].T[..., None] * cell
+        across = (blobs["x2"] >= x - cell) & (blobs["x1"] <= x + width + cell)
+        return np.asarray(across & (blobs["y2"] >= y - cell) & (blobs["y1"] <= y + height + cell))
+
     def owner(self, blobs: Records, cell: int) -> Ints:
         """For each blob, the index of a much larger spot that it touches, as a leg does its body; or -1."""
-        x, y, width, height, area = self._boxes[self._spots].T[..., None] * cell
-        across = (blobs["x2"] >= x - cell) & (blobs["x1"] <= x + width + cell)
-        down = (blobs["y2"] >= y - cell) & (blobs["y1"] <= y + height + cell)
-        owns = across & down & (blobs["mass"] < 0.3 * area * cell)
+        owns = self.touching(blobs, cell) & (blobs["mass"] < RESTING.part * self.areas[:, None] * cell**2)
         return np.vstack([~owns.any(axis=0), owns]).argmax(axis=0) - 1  # type: ignore[no-any-return]
 
     def without(self, chosen: Ints) -> Image:

@@ -6,7 +6,7 @@ grows both ways in time: a beam search picks the swaps in it, and the identities
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ class _Model(NamedTuple):
     saturation: float = 30.0
     """Rows. Neighbouring frames are alike, so a tracklet's mean gets little surer beyond this length."""
     evidence: float = 16.0
-    """The degrees of freedom that a tracklet's mean is credited with."""
+    """The most nats for each unit of log ratio between a tracklet's squared distances to two identities."""
     noise: float = 4.0
     """Squared distances under this many times the sampling error of a mean say little."""
     prior: float = 0.1
@@ -106,7 +106,7 @@ def _log_likelihoods(means: Floats, lengths: Ints, label: Ints, count: int) -> F
     """(S, K) the log likelihood of each segment under each identity, which is fitted without that segment.
 
     It is a Student t in the distance to the identity's mean, so only ratios of distances matter. Where objects look
-    alike those ratios are near 1, and the motion decides.
+    alike the scores predict the labels poorly and are scaled down, so that the motion decides.
     """
     weight = lengths / (lengths + _MODEL.saturation)
     own = weight * (label == np.arange(count)[:, None])
@@ -125,8 +125,16 @@ def _log_likelihoods(means: Floats, lengths: Ints, label: Ints, count: int) -> F
         support = shares.sum() - shares + _MODEL.prior
         centre = (shares @ means - shares[:, None] * means) / support[:, None]
         scores[:, identity] = -np.log(((means - centre) ** 2).sum(axis=1) + noise + spread * _MODEL.prior / support)
-    scores *= _MODEL.evidence * np.sqrt(weight)[:, None]
-    return np.asarray(scores - scores.max(axis=1, keepdims=True))
+    scores = (scores - scores.max(axis=1, keepdims=True)) * np.sqrt(weight)[:, None]
+    if (label < 0).any():
+        return np.asarray(scores * _MODEL.evidence)
+    # Temperature scaling, once all is labelled: the factor under which the scores best predict the labels.
+    known = np.flatnonzero(lengths >= _MODEL.tracklet)
+    factors = np.geomspace(1, _MODEL.evidence, 13)
+    fits = [
+        k * scores[known, label[known]].sum() - np.log(np.exp(k * scores[known]).sum(axis=1)).sum() for k in factors
+    ]
+    return np.asarray(scores * factors[np.argmax(fits)])
 
 
 def _look_ahead(swaps: Swaps, scores: Floats) -> Floats:
@@ -151,7 +159,7 @@ class _Encounter:
     """Segments whose labels depend on one another, and their likely outcomes, the best first."""
 
     segments: list[int]
-    outcomes: list[_Outcome] = field(default_factory=list)
+    outcomes: list[_Outcome]
 
 
 def _search(swaps: Swaps, scores: Floats, lone: Bools, label: Ints) -> tuple[Floats, Ints]:
@@ -196,7 +204,8 @@ def _search(swaps: Swaps, scores: Floats, lone: Bools, label: Ints) -> tuple[Flo
             ]
         i, j = one.segments.index(a), one.segments.index(b)
         one.segments[i], one.segments[j] = c, d
-        encounters.pop(a, None), encounters.pop(b, None)
+        for segment in (a, b):
+            encounters.pop(segment, None)
         encounters |= dict.fromkeys(one.segments, one)
         # A score holds the look-ahead of the open segments, which is now replaced by that of their successors.
         old_a, old_b, new_c, new_d = future[a].tolist(), future[b].tolist(), ahead[c].tolist(), ahead[d].tolist()
