@@ -24,6 +24,16 @@ def runs(flags: Bools, joined: Bools) -> tuple[Ints, Ints]:
     return np.flatnonzero(flags & ~continues), np.flatnonzero(flags & ~np.roll(continues, -1))
 
 
+def groups(joined: Bools) -> tuple[Ints, Ints]:
+    """First and last index of each run of rows, where `joined[i]` says whether row i continues row i - 1."""
+    return runs(np.ones(len(joined), np.bool_), joined)
+
+
+def rows_equal_to(rising: Ints, value: int) -> slice:
+    """The rows of a sorted column that hold this value, such as one frame's rows."""
+    return slice(*np.searchsorted(rising, (value, value + 1)).tolist())
+
+
 def number_pieces(following: Ints) -> Ints:
     """Number linked lists from 0, and give each row its list's number. `following` is each row's next row, or -1."""
     breaks = following != np.arange(1, len(following) + 1)

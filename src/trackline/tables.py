@@ -196,6 +196,10 @@ class Detections:
 
         return pandas.DataFrame({column.name: column.to_numpy() for column in self.to_polars()})
 
+    def sorted_by(self, *names: str) -> Self:
+        """The rows sorted by these columns, as in ``sorted_by("id", "frame")``. Equal rows keep their order."""
+        return self.take(np.lexsort([getattr(self, name) for name in reversed(names)]))
+
     def _columns(self) -> dict[str, NDArray[Any]]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 

@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trackline.detect.tiling import Tiled
+from trackline.detect.views import Tiled
 
 
 def squares(image):

@@ -35,7 +35,7 @@ def edit(tracks: Any, *edits: str) -> Tracks:
     table = read_tracks(tracks)
     for text, verb, ids, first, last in steps:
         table = _apply(table, text, verb, ids, (table.frame >= first) & (table.frame <= last))
-    return _with_fresh_speeds(replace(table.take(np.lexsort((table.id, table.frame))), evidence=None))
+    return _with_fresh_speeds(replace(table.sorted_by("frame", "id"), evidence=None))
 
 
 def _parse(text: str) -> tuple[str, str, list[int], int, int]:

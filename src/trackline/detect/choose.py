@@ -19,8 +19,6 @@ from trackline.io.kinds import split_model_name
 from trackline.io.output import PathLike
 from trackline.types import Floats, Image
 
-__all__ = ["NAMES", "Detector", "class_numbers", "load_detector"]
-
 NAMES = ("objects", "faces", "plates")
 
 _YOLOX = Model(
@@ -104,9 +102,8 @@ class _Filtered:
         self._classes = None if classes is None else class_numbers(classes, self.class_names)
 
     def __call__(self, image: Image) -> Floats:
-        return self._kept(
-            run_detector(lambda image: self._detector(image), image, self._reader)
-        ).rows  # skips the payloads
+        # The lambda hides `with_payloads`, so that no payload is decoded.
+        return self._kept(run_detector(lambda image: self._detector(image), image, self._reader)).rows
 
     def with_payloads(self, image: Image) -> FrameDetections:
         return self._kept(run_detector(self._detector, image, self._reader))

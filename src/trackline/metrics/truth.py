@@ -180,4 +180,4 @@ def _checked(table: Tracks, origin: str) -> Tracks:
     """A table made in memory has not been through the reader."""
     if not np.isfinite(table.box).all():
         raise InputError(f"{origin} has a box that is not finite: leave such rows out")
-    return table if (np.diff(table.frame) >= 0).all() else table.take(np.argsort(table.frame, kind="stable"))
+    return table if (np.diff(table.frame) >= 0).all() else table.sorted_by("frame")

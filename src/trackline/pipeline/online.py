@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from trackline.analysis.measure.live import LiveUnits
+from trackline.analysis.measure import LiveUnits
 from trackline.detect.scan import FrameDetections, detect_frame
 from trackline.io.inputs import FrameReader
 from trackline.io.video import Frame

@@ -4,10 +4,9 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from trackline.checks import Fps, checked
 from trackline.errors import InputError
+from trackline.indexing import rows_equal_to
 from trackline.io.kinds import is_table, paths_among
 from trackline.io.output import PathLike, check_output
 from trackline.io.video import Video
@@ -80,7 +79,7 @@ def anonymize(
         _log.info("Looked for nothing: only the given masks are painted. %s", describe(masks))
     with write_video(out, source, sound=sound, overwrite=overwrite) as writer:
         for frame in progress(source.frames(), "Painting", masks.footage.length):
-            boxes = masks.box[slice(*np.searchsorted(masks.frame, (frame.number, frame.number + 1)))]
+            boxes = masks.box[rows_equal_to(masks.frame, frame.number)]
             image = frame.bgr() if source.is_still else None
             if image is not None:
                 paint(image, boxes, style)

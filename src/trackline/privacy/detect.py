@@ -9,11 +9,11 @@ import numpy as np
 
 from trackline.checks import check, listed
 from trackline.cpus import usable_cores
-from trackline.detect.choose import Detector, load_detector
+from trackline.detect.choose import load_detector
+from trackline.detect.found import Detector, FrameDetections
 from trackline.detect.neural.models import ModelUnavailableError
-from trackline.detect.scan import FrameDetections, scan
-from trackline.detect.tiling import Tiled
-from trackline.detect.views import Searcher, Span
+from trackline.detect.scan import scan
+from trackline.detect.views import Searcher, Span, Tiled
 from trackline.errors import InputError, unknown
 from trackline.io.kinds import name_of
 from trackline.io.output import PathLike
@@ -62,7 +62,8 @@ class Finder:
             raise InputError("classes and tile apply to your own detector: name one, or leave them out")
         self.kinds = kinds or ([] if detector else ["faces"])
         """The built-in detectors, which come first."""
-        self.own = None if detector is None else getattr(detector, "__name__", None) or _label(detector)
+        label = getattr(detector, "__name__", None) or name_of(detector, type(detector).__name__)
+        self.own = None if detector is None else label
         """What to call the user's detector."""
         self.class_names = (*(kind[:-1] for kind in self.kinds), *(["other"] if self.own else []))
         self._detectors: list[Any] = []
@@ -184,7 +185,3 @@ def _tiled(detector: Detector, tile: int | None) -> Detector:
     return Tiled(
         look=lambda image: full_rows(detector(image)), tile=tile, seam=tile // 6, step=2.5, coarsest=tile, overlap=0.5
     )
-
-
-def _label(detector: Any) -> str:
-    return name_of(detector, type(detector).__name__)

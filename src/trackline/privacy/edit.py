@@ -66,7 +66,7 @@ def add_masks(masks: Tracks, more: Tracks) -> Tracks:
     more = replace(more, id=masks.id.max(initial=0) + renumber(more.id), class_id=np.full(len(more), -1))
     columns = {name: np.concatenate([masks[name], more[name]]) for name in ("frame", "box", "id", "source", "class_id")}
     both = Tracks.of(**columns, class_names=masks.class_names, footage=masks.footage)
-    return both.take(np.argsort(both.frame, kind="stable"))
+    return both.sorted_by("frame")
 
 
 def drop_tracks(masks: Tracks, ids: Iterable[int]) -> Tracks:

@@ -17,7 +17,7 @@ from trackline.privacy.validate import are_boxes, check_in_pixels, full_rows, re
 from trackline.types import Floats, Image, Size
 
 if TYPE_CHECKING:
-    from trackline.detect.choose import Detector
+    from trackline.detect.found import Detector
     from trackline.privacy.detect import Finder
 
 

@@ -13,11 +13,11 @@ from trackline.errors import InputError
 from trackline.indexing import expand
 from trackline.io.output import PathLike
 from trackline.io.tables.columns import Layout, find_layout
-from trackline.io.tables.frames import SOURCE_NAMES, class_labels, to_sheet
-from trackline.io.tables.rows import detections_of
+from trackline.io.tables.files import to_sheet
+from trackline.io.tables.rows import detections_of, source_codes
 from trackline.io.tables.sheet import Sheet
 from trackline.privacy.edit import add_masks, follow_box
-from trackline.tables import Detections, Footage, Tracks
+from trackline.tables import SOURCE_NAMES, Detections, Footage, Tracks, class_labels
 from trackline.types import Ints
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def read_masks(source: Any, video: Video | PathLike | None = None) -> Tracks:
         if (source.frame < 1).any():
             raise InputError("a mask is in a frame before the first: frames count from 1")
         masks = source if isinstance(source, Tracks) else Tracks.of(source.frame, source.box, footage=source.footage)
-        return masks.take(np.argsort(masks.frame, kind="stable"))
+        return masks.sorted_by("frame")
     sheet = to_sheet(source)
     if not sheet.named:
         raise InputError(
@@ -73,13 +73,11 @@ def read_masks(source: Any, video: Video | PathLike | None = None) -> Tracks:
     columns, words = {}, pl.repeat("", len(sheet), eager=True)
     if (ids := layout.roles.get("id")) and sheet.is_numeric(ids):
         columns["id"] = sheet.integers(ids, empty=-1)
-    if sources := sheet.find("source"):  # any other word, such as "manual", counts as detected
+    if sources := sheet.find("source"):
         words = sheet.text(sources).str.to_lowercase()
-        columns["source"] = words.cast(pl.Enum(SOURCE_NAMES), strict=False).to_physical().fill_null(0).to_numpy()
-    masks, followed = (
-        Tracks.of(table.frame, table.box, **columns, footage=_planned_for(sheet)),
-        words.str.starts_with("fol").to_numpy(),
-    )
+        columns["source"] = source_codes(words)
+    masks = Tracks.of(table.frame, table.box, **columns, footage=_planned_for(sheet))
+    followed = words.str.starts_with("fol").to_numpy()
 
     counts = np.where(last < 0, 1, last - masks.frame + 1)
     sheet.refuse(counts < 1, layout.roles["frame"], "the range ends before it begins")
@@ -87,9 +85,7 @@ def read_masks(source: Any, video: Video | PathLike | None = None) -> Tracks:
     sheet.refuse(too_many, layout.roles["frame"], f"the ranges may hold {_MOST_MASKS:,} masks in all")
     row, step = expand(np.where(followed, 0, counts))
     frame = masks.frame[row] + step
-    result = replace(masks.take(row), frame=frame, time=masks.footage.time_of(frame)).take(
-        np.argsort(frame, kind="stable")
-    )
+    result = replace(masks.take(row), frame=frame, time=masks.footage.time_of(frame)).sorted_by("frame")
     for k in np.flatnonzero(followed).tolist():
         if video is None:
             raise sheet.error(k, "a rectangle can be followed only in a video: give that too")

@@ -12,6 +12,7 @@ import numpy as np
 
 from trackline.boxes import areas, clip, grow
 from trackline.detect.scan import map_in_order
+from trackline.indexing import rows_equal_to
 from trackline.io.video import Frame, Video
 from trackline.privacy.detect import Finder, detector_threads
 from trackline.privacy.plan.link import SHORT_ROUNDS, Round, link_detections
@@ -105,7 +106,7 @@ def _evidence(video: Video, finder: Finder, table: Detections, tracklet: Ints, l
 
     def look(frame: Frame) -> list[float]:
         image, (scale, shift) = frame.shown(), np.tile(frame.shown_to_frame(), 2)
-        here = table.take(looked[slice(*np.searchsorted(frames, (frame.number, frame.number + 1)))])
+        here = table.take(looked[rows_equal_to(frames, frame.number)])
         columns = zip((here.box - shift) / scale, here.score, here.class_id, here.extra["angle"])
         return [finder.verify(image, *row) for row in columns]
 

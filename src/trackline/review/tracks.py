@@ -9,8 +9,9 @@ import numpy as np
 
 from trackline.analysis.edit import edit
 from trackline.analysis.measure import with_video
+from trackline.analysis.measure.rows import Rules
 from trackline.analysis.measure.switch_candidates import distinct
-from trackline.analysis.measure.tables import Measurements, Rules
+from trackline.analysis.measure.tables import Measurements
 from trackline.boxes import bounds, obb_corners
 from trackline.indexing import runs
 from trackline.io.tables.files import read_tracks

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import trackline.analysis.events.watch as watch
+from trackline.analysis.events.history import TRACK
 from trackline.checks import Fps, Seconds, checked
 from trackline.core.compiler.jit import specialise
 from trackline.errors import InputError
@@ -88,7 +89,7 @@ class Events:
         )
         self._pending = self._state["events"]
         self._geometry = _geometry(self.places)
-        self._tracks, self._sides = np.zeros(0, watch.TRACK), np.zeros((0, len(self.places)), watch.SIDE)
+        self._tracks, self._sides = np.zeros(0, TRACK), np.zeros((0, len(self.places)), watch.SIDE)
         self._make_room(32)
         self._watch_frame = specialise(watch.watch_frame, *self._arrays, *_NO_ROWS, 0, 0.0, 0)
 
@@ -137,7 +138,7 @@ class Events:
         """`update` for a table: a whole file, or one frame of `track_live` with its `time` and `frame` number."""
         self._names |= dict(enumerate(tracks.class_names))
         if frame is None and time is None and len(tracks):
-            return self._described(self.records(tracks.take(np.argsort(tracks.frame, kind="stable"))))
+            return self._described(self.records(tracks.sorted_by("frame")))
         return self.update(tracks.id, _rows(tracks), time=time, frame=frame)
 
     def finish(self) -> list[Event]:
@@ -225,11 +226,8 @@ def _geometry(places: Sequence[Region | Line]) -> tuple[Records, Floats]:
             shape, points, margin = watch.CIRCLE, np.resize(place.numbers, (2, 2)), place.numbers[2] / 4
         else:
             (x, y), (x2, y2) = place.outline.T, np.roll(place.outline, 1, axis=0).T
-            shape, points, margin = (
-                watch.POLYGON,
-                place.outline,
-                abs(x @ y2 - y @ x2) / np.hypot(x - x2, y - y2).sum() / 4,
-            )
+            shape, points = watch.POLYGON, place.outline
+            margin = abs(x @ y2 - y @ x2) / np.hypot(x - x2, y - y2).sum() / 4
         first = sum(map(len, corners))
         records[index] = ANCHORS[place.anchor or "centre"], margin, shape, first, first + len(points) - 1
         corners.append(points)

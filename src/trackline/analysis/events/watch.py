@@ -10,8 +10,19 @@ import math
 
 import numpy as np
 
+from trackline.analysis.events.history import (
+    Point,
+    beyond_cut,
+    body_length,
+    find_predecessor,
+    find_slot,
+    has_lapsed,
+    needs_checkpoint,
+    take_box,
+    vote_class,
+)
 from trackline.core.compiler.jit import lean_kernel, routine
-from trackline.types import Floats, Ints, Record, Records, layout
+from trackline.types import Box, Floats, Ints, Record, Records, layout
 
 START, ENTER, CROSSING, EXIT, END = range(5)
 LINE, CIRCLE, POLYGON = range(3)
@@ -19,13 +30,6 @@ LINE, CIRCLE, POLYGON = range(3)
 STATE = layout(f8="patience sweep_time", i8="patience_frames tracks events lines")
 PLACE = layout(f8="anchor most_margin", i8="shape first last")
 """`anchor` is the share of a box's height from its top. `first` and `last` are rows of the corners."""
-TRACK = layout(
-    f8="time x1 y1 x2 y2 travel due sides jitter step_x step_y first_x first_y "
-    "new_x1 new_y1 new_x2 new_y2 new_time old_x1 old_y1 old_x2 old_y2 old_time",
-    i8="id frame row rows class_id votes",
-    flags="moved inherited replaced",
-)
-"""`sides` and `jitter` are sums over `rows`. `new_` and `old_` are two earlier boxes, a quarter of a box apart."""
 SIDE = layout(f8="due origin time", i8="frame row rows", i4="side now", flags="through passed")
 """`side` is the confirmed side and `now` the present one: 1 inside or to the right, -1 outside or left, 0 unknown.
 `origin` is the signed distance where the track began, and infinite once it has been clear of the edge."""
@@ -40,17 +44,6 @@ _ZONE_SECONDS, _ZONE_ROWS = 1.0, 10
 """...unless it stays on the new side for this long, and this many rows."""
 _TRAVELLER, _TRAVELLER_MARGIN = 0.5, 0.1
 """A box that ends this many body lengths from its start was not parked. Its last pass needs this share of a margin."""
-_POINT_BODY = 6.0
-"""A point's body length, in mean second differences of its position. A quarter of it is 4.6 deviations of jitter."""
-_CHECKPOINT = 0.25
-"""The share of its width or height that an edge of a box moves between two checkpoints."""
-_PINNED = 0.3
-"""A box is cut off at an edge that moves less than this share of what the opposite edge moves."""
-_HANDOVER_REACH, _HANDOVER_DRIFT, _HANDOVER_SIZE = 0.5, 0.5, 1.5
-"""A new track continues a lost one within this share of its box from the predicted place, plus this share of the
-predicted travel, and within this ratio of size."""
-_PARKED_SECONDS, _PARKED_REACH = 1.0, 0.2
-"""A track is parked if it has had no checkpoint for this long. Its successor begins within this share of its box."""
 _SWEEP_SECONDS = 0.5
 
 
@@ -74,9 +67,9 @@ def watch_frame(
         x1, y1, x2, y2 = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
         if ids[row] < 0 or not math.isfinite(x1 + y1 + x2 + y2):
             continue
-        slot = _find(slots, tracks, ids[row])
+        slot = find_slot(slots, tracks, ids[row])
         index = slots[slot]
-        if index >= 0 and _lapsed(now, tracks[index], frame, time):
+        if index >= 0 and has_lapsed(now, tracks[index], frame, time):
             _end(now, places, corners, tracks[index], sides[index], events)
             tracks[index].id, index = -1, -1
         if index < 0:
@@ -86,12 +79,12 @@ def watch_frame(
         track = tracks[index]
         track.frame, track.time, track.row = frame, time, first_row + row
         if boxes.shape[1] > 5 and boxes[row, 5] >= 0:
-            _vote(track, int(boxes[row, 5]))
+            vote_class(track, int(boxes[row, 5]))
         before = track.x1, track.y1, track.x2, track.y2
-        _move(track, x1, y1, x2, y2)
+        take_box(track, x1, y1, x2, y2)
         if track.rows == 1:
             _emit(now, events, START, track, -1, 0, track)
-        if now.lines and _is_far(track):
+        if now.lines and needs_checkpoint(track):
             if not (track.moved or track.inherited):
                 _inherit(now, places, corners, tracks, sides, index)
             _checkpoint(places, corners, track, sides[index])
@@ -122,20 +115,6 @@ def watch_frames(
 
 
 @routine
-def _find(slots: Ints, tracks: Records, id: int) -> int:
-    """The slot that holds an id, or the empty one where it belongs: Fibonacci hashing with linear probing."""
-    slot = ((id * 2654435769) >> 16) & (len(slots) - 1)
-    while slots[slot] >= 0 and tracks[slots[slot]].id != id:
-        slot = (slot + 1) & (len(slots) - 1)
-    return slot
-
-
-@routine
-def _lapsed(now: Record, track: Record, frame: int, time: float) -> bool:
-    return bool(time - track.time > now.patience and (frame - track.frame > now.patience_frames or time == np.inf))
-
-
-@routine
 def _sweep(
     now: Record, places: Records, corners: Floats, tracks: Records, sides: Records, slots: Ints, events: Records,
     frame: int, time: float,
@@ -145,14 +124,14 @@ def _sweep(
     for slot in range(len(slots)):
         slots[slot] = -1
     for index in range(now.tracks):
-        if tracks[index].id >= 0 and _lapsed(now, tracks[index], frame, time):
+        if tracks[index].id >= 0 and has_lapsed(now, tracks[index], frame, time):
             _end(now, places, corners, tracks[index], sides[index], events)
         elif tracks[index].id >= 0:
             if kept != index:
                 tracks[kept] = tracks[index]
                 for place in range(len(places)):
                     sides[kept, place] = sides[index, place]
-            slots[_find(slots, tracks, tracks[kept].id)] = kept
+            slots[find_slot(slots, tracks, tracks[kept].id)] = kept
             kept += 1
     now.tracks, now.sweep_time = kept, time + _SWEEP_SECONDS if time < np.inf else -np.inf
 
@@ -175,36 +154,7 @@ def _reset(
 
 
 @routine
-def _vote(track: Record, class_id: int) -> None:
-    """Boyer and Moore's majority vote."""
-    if track.votes == 0:
-        track.class_id = class_id
-    track.votes += 1 if class_id == track.class_id else -1
-
-
-@routine
-def _move(track: Record, x1: float, y1: float, x2: float, y2: float) -> None:
-    """Take a new box. `travel` grows by at least the distance that any anchor has moved."""
-    across, down = (x1 + x2 - track.x1 - track.x2) / 2, max(abs(y1 - track.y1), abs(y2 - track.y2))
-    track.travel += math.sqrt(across * across + down * down)
-    track.sides += max(x2 - x1, y2 - y1)
-    if track.sides == 0:
-        if track.rows > 1:
-            track.jitter += math.hypot(x1 - track.x1 - track.step_x, y1 - track.y1 - track.step_y)
-        track.step_x, track.step_y = x1 - track.x1, y1 - track.y1
-    track.x1, track.y1, track.x2, track.y2 = x1, y1, x2, y2
-    track.rows += 1
-    track.replaced = False
-
-
-@routine
-def _body(track: Record) -> float:
-    """The mean longer side of the track's boxes so far."""
-    return float(track.sides / track.rows if track.sides > 0 else _POINT_BODY * track.jitter / max(1, track.rows - 2))
-
-
-@routine
-def _anchor(place: Record, box: tuple[float, float, float, float]) -> tuple[float, float]:
+def _anchor(place: Record, box: Box) -> Point:
     return (box[0] + box[2]) / 2, box[1] * (1 - place.anchor) + box[3] * place.anchor
 
 
@@ -228,7 +178,7 @@ def _distance(place: Record, corners: Floats, x: float, y: float) -> float:
 
 
 @routine
-def _meets(place: Record, corners: Floats, start: tuple[float, float], end: tuple[float, float]) -> bool:
+def _meets(place: Record, corners: Floats, start: Point, end: Point) -> bool:
     """Whether the straight line through two points passes between the ends of a line."""
     x, y = end[0] - start[0], end[1] - start[1]
     first = (corners[place.first, 1] - start[1]) * x - (corners[place.first, 0] - start[0]) * y
@@ -245,13 +195,13 @@ def _note_pass(side: Record, track: Record, now: int, through: bool) -> None:
 @routine
 def _margin(place: Record, track: Record) -> float:
     share = _ZONE_MARGIN if place.shape != LINE and track.sides > 0 else _LINE_MARGIN
-    return float(min(share * _body(track), place.most_margin))
+    return float(min(share * body_length(track), place.most_margin))
 
 
 @routine
 def _test_places(
     now: Record, places: Records, corners: Floats, track: Record, sides: Records, events: Records,
-    before: tuple[float, float, float, float],
+    before: Box,
 ) -> None:  # fmt: skip
     due = np.inf
     for index in range(len(places)):
@@ -300,12 +250,12 @@ def _end(now: Record, places: Records, corners: Floats, track: Record, sides: Re
     """A pass that is not yet confirmed counts if the track has moved across by the margin in all."""
     box = track.x1, track.y1, track.x2, track.y2
     net = math.hypot((track.x1 + track.x2) / 2 - track.first_x, (track.y1 + track.y2) / 2 - track.first_y)
-    share = _TRAVELLER_MARGIN if net > _TRAVELLER * _body(track) and track.sides > 0 else 1.0
+    share = _TRAVELLER_MARGIN if net > _TRAVELLER * body_length(track) and track.sides > 0 else 1.0
     for index in range(len(places)):
         place, side = places[index], sides[index]
         point = last = _anchor(place, box)
         if place.shape == LINE and side.now == side.side != 0 and track.moved and not track.replaced:
-            last = _beyond_cut(point, box, (track.old_x1, track.old_y1, track.old_x2, track.old_y2))
+            last = beyond_cut(point, box, (track.old_x1, track.old_y1, track.old_x2, track.old_y2))
             if _distance(place, corners, last[0], last[1]) * side.now < 0:
                 _note_pass(side, track, -side.now, _meets(place, corners, point, last))
         if abs(_distance(place, corners, last[0], last[1]) - side.origin) > share * _margin(place, track):
@@ -313,14 +263,6 @@ def _end(now: Record, places: Records, corners: Floats, track: Record, sides: Re
         if place.shape != LINE and side.side > 0:
             _emit(now, events, EXIT, track, index, 1, track)
     _emit(now, events, END, track, -1, 0, track)
-
-
-@routine
-def _is_far(track: Record) -> bool:
-    """Whether the box has moved far enough from its last checkpoint for a new one."""
-    across = max(abs(track.x1 - track.new_x1), abs(track.x2 - track.new_x2))
-    down = max(abs(track.y1 - track.new_y1), abs(track.y2 - track.new_y2))
-    return bool(across > _CHECKPOINT * (track.x2 - track.x1) or down > _CHECKPOINT * (track.y2 - track.y1))
 
 
 @routine
@@ -332,7 +274,7 @@ def _checkpoint(places: Records, corners: Floats, track: Record, sides: Records)
             place, side = places[index], sides[index]
             if place.shape == LINE and not side.passed:
                 point = _anchor(place, first)
-                origin = _beyond_cut(point, first, (track.x1, track.y1, track.x2, track.y2))
+                origin = beyond_cut(point, first, (track.x1, track.y1, track.x2, track.y2))
                 _come_from(place, corners, track, side, origin, point)
     track.old_x1, track.old_y1, track.old_x2, track.old_y2 = track.new_x1, track.new_y1, track.new_x2, track.new_y2
     track.new_x1, track.new_y1, track.new_x2, track.new_y2 = track.x1, track.y1, track.x2, track.y2
@@ -340,9 +282,7 @@ def _checkpoint(places: Records, corners: Floats, track: Record, sides: Records)
 
 
 @routine
-def _come_from(
-    place: Record, corners: Floats, track: Record, side: Record, origin: tuple[float, float], point: tuple[float, float]
-) -> None:
+def _come_from(place: Record, corners: Floats, track: Record, side: Record, origin: Point, point: Point) -> None:
     """Note a pass in the track's first frame, if the line lies between its `origin` and its first `point`."""
     if _distance(place, corners, origin[0], origin[1]) * side.now < 0:
         side.side, side.through, side.origin = -side.now, _meets(place, corners, origin, point), np.inf
@@ -350,61 +290,10 @@ def _come_from(
 
 
 @routine
-def _beyond_cut(
-    point: tuple[float, float], cut: tuple[float, float, float, float], whole: tuple[float, float, float, float]
-) -> tuple[float, float]:
-    """`point` moved to the edge at which a box is `cut` off, if any: the edge that it shares with the `whole` box."""
-    return _cut_edge(point[0], cut[0], cut[2], whole[0], whole[2]), _cut_edge(
-        point[1], cut[1], cut[3], whole[1], whole[3]
-    )
-
-
-@routine
-def _cut_edge(otherwise: float, low: float, high: float, whole_low: float, whole_high: float) -> float:
-    lost_low, lost_high, least = low - whole_low, whole_high - high, _CHECKPOINT * (high - low)
-    if lost_low > least and abs(lost_high) < _PINNED * lost_low:
-        return high
-    return low if lost_high > least and abs(lost_low) < _PINNED * lost_high else otherwise
-
-
-@routine
-def _predecessor(now: Record, tracks: Records, track: Record) -> int:
-    """The lost track that a new one most likely continues, or -1. The new track's first box is its `new_` one.
-
-    At birth only a parked track can match. A moving one must wait until the new track shows its direction.
-    """
-    width, height = track.new_x2 - track.new_x1, track.new_y2 - track.new_y1
-    went_x = track.x1 + track.x2 - track.new_x1 - track.new_x2
-    went_y = track.y1 + track.y2 - track.new_y1 - track.new_y2
-    best, least = -1, 1.0
-    for index in range(now.tracks if min(width, height) > 0 else 0):
-        lost = tracks[index]
-        if lost.id < 0 or lost.time >= track.new_time or lost.replaced or _lapsed(now, lost, track.frame, track.time):
-            continue
-        x = y = 0.0
-        reach = _PARKED_REACH
-        if track.rows > 1 and lost.moved:
-            ahead = (track.new_time - lost.time) / max(lost.time - lost.old_time, 1e-9)
-            x = ahead * (lost.x1 + lost.x2 - lost.old_x1 - lost.old_x2) / 2
-            y = ahead * (lost.y1 + lost.y2 - lost.old_y1 - lost.old_y2) / 2
-            reach = _HANDOVER_REACH + min(_HANDOVER_DRIFT * math.hypot(x / width, y / height), 1.0)
-            if x * went_x + y * went_y <= 0:
-                continue
-        elif lost.time - lost.new_time < _PARKED_SECONDS:
-            continue
-        miss_x = (track.new_x1 + track.new_x2 - lost.x1 - lost.x2) / 2 - x
-        miss_y = (track.new_y1 + track.new_y2 - lost.y1 - lost.y2) / 2 - y
-        cost = math.hypot(miss_x / width, miss_y / height) / reach
-        if cost < least and 1 / _HANDOVER_SIZE < _body(lost) / _body(track) < _HANDOVER_SIZE:
-            best, least = index, cost
-    return best
-
-
-@routine
 def _inherit(now: Record, places: Records, corners: Floats, tracks: Records, sides: Records, index: int) -> None:
     """A new track takes over the sides of the lost one that it continues, so a change of id loses no crossing."""
     track = tracks[index]
-    other = _predecessor(now, tracks, track)
+    other = find_predecessor(now, tracks, track)
     if other < 0:
         return
     lost, first = tracks[other], (track.new_x1, track.new_y1, track.new_x2, track.new_y2)

@@ -7,25 +7,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from trackline.analysis.measure.tables import TABLES, Measurements, Rules, is_timed
+from trackline.analysis.measure.rows import Rules, is_timed
+from trackline.analysis.measure.tables import TABLES, Measurements
 from trackline.checks import Amount, Fps, Positive, Scale, Seconds, check_unit, checked
 from trackline.errors import InputError
 from trackline.forks import check_polars_works
-from trackline.ground import read_ground
-from trackline.io.kinds import TABLE_SUFFIXES, is_path
+from trackline.ground import KM_PER_H, read_ground
+from trackline.io.kinds import is_path
 from trackline.io.output import PathLike, check_outputs, check_suffix
+from trackline.io.tables.dataset import list_tables
 from trackline.io.tables.files import read_tracks
 from trackline.io.tables.text import dump_csv, write_csv
-from trackline.regions import Lines, Zones, read_lines, read_regions, with_anchors
+from trackline.regions import Lines, Zones, anchor_points, read_lines, read_regions, with_anchors
 from trackline.tables import Tracks
+from trackline.types import Floats
 
 if TYPE_CHECKING:
     from trackline.io.video import Video
 
 log = logging.getLogger(__name__)
+_LIVE_SECONDS = 1.0
 
 
 @checked
@@ -146,8 +151,7 @@ def track_files_in(paths: Iterable[PathLike]) -> list[Path]:
     """The files among these paths, and the tables in the folders among them."""
     files = []
     for path in map(Path, paths):
-        inside = sorted(path.glob("[!.]*")) if path.is_dir() else []
-        found = [file for file in inside if file.suffix.lower() in TABLE_SUFFIXES and file.is_file()]
+        found = list_tables(path) if path.is_dir() else []
         if path.is_dir() and not found:
             raise InputError(f"{path} holds no track files: give the folder that trackline track wrote")
         files += found or [path]
@@ -170,13 +174,11 @@ def _measure_one(table: Tracks, video: "PathLike | Video | None", rules: Rules) 
         from trackline.io.video import Video
 
         table = with_video(table, video if isinstance(video, Video) else Video(video))
-    size = table.footage.size
+    size = table.footage.size or ()
     for kind, places in (("zone", rules.zones), ("line", rules.lines)) if size else ():
         for place in places:
             if (place.outline.min(axis=0) >= size).any():
-                log.warning(
-                    "The %s %s lies outside the picture, which is %d x %d pixels.", kind, place.name, *size or ()
-                )
+                log.warning("The %s %s lies outside the picture, which is %d x %d pixels.", kind, place.name, *size)
     return Measurements(table, rules)
 
 
@@ -187,3 +189,37 @@ def with_video(tracks: Tracks, video: "Video") -> Tracks:
     if is_timed(tracks):
         return replace(tracks, footage=replace(tracks.footage, size=video.size))
     return replace(tracks, footage=footage, time=footage.time_of(tracks.frame))
+
+
+class LiveUnits:
+    """Each track's present speed: the slope of a line through its positions of the last second.
+
+    `ground`, `scale` and `unit` are as for `measure`.
+    """
+
+    def __init__(self, *, ground: Any = None, scale: float | None = None, unit: str = "mm") -> None:
+        self._ground, self._scale = read_ground(ground), scale or 1.0
+        self.unit = self._ground.unit if self._ground else unit if scale else "px"
+        self._ids, self._rows = np.empty(0, np.int64), np.empty((0, 3))
+
+    def add(self, tracks: Tracks, time: float) -> Tracks:
+        """One frame's tracks with the extra columns of `add_units`. A speed is NaN for a track's first half second."""
+        ground = self._ground
+        points = ground.to_world(anchor_points(tracks.box, ground.anchor)) if ground else tracks.centre / self._scale
+        speed = self._speeds(tracks, points, time)
+        columns = {f"x_{self.unit}": points[:, 0], f"y_{self.unit}": points[:, 1], f"speed_{self.unit}_per_s": speed}
+        more = {"speed_km_per_h": KM_PER_H * speed} if self.unit == "m" else {}
+        return replace(tracks, extra=tracks.extra | {name: each.round(9) for name, each in (columns | more).items()})
+
+    def _speeds(self, tracks: Tracks, points: Floats, time: float) -> Floats:
+        times = self._rows[:, 0]
+        kept = times >= min(time - _LIVE_SECONDS, times.max(initial=-np.inf))  # at a low rate, the frame before stays
+        self._ids = np.append(self._ids[kept], tracks.id)
+        self._rows = np.vstack([self._rows[kept], np.column_stack([np.full(len(points), time), points])])
+        index = np.unique(self._ids, return_inverse=True)[1]
+        count = np.bincount(index)
+        t, x, y = (column - (np.bincount(index, column) / count)[index] for column in self._rows.T)
+        spread = np.bincount(index, t * t)
+        spread = np.where(spread > count * (_LIVE_SECONDS / 2) ** 2 / 12, spread, np.nan)
+        speeds = np.hypot(np.bincount(index, t * x), np.bincount(index, t * y)) / spread
+        return np.asarray(speeds[index[len(index) - len(tracks) :]])

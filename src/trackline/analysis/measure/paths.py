@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from trackline.boxes import sizes
 from trackline.errors import InputError
 from trackline.ground import Ground
-from trackline.indexing import runs
+from trackline.indexing import groups, runs
 from trackline.regions import PATIENCE_ROWS, anchor_points
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.types import Bools, Floats, Ints
@@ -52,7 +52,7 @@ class Paths:
         self.table = table = tracks.take(self._order)
         self.position = table.centre
         self.follows = np.diff(table.id, prepend=table.id[:1] - 1) == 0
-        self.first, self.last = runs(np.ones(len(table), np.bool_), self.follows)
+        self.first, self.last = groups(self.follows)
         self.track = np.cumsum(~self.follows) - 1
         self.located = np.isfinite(self.position[:, 0])
         self.stepped = self.follows & self.located & np.roll(self.located, 1)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from trackline.analysis.measure.paths import Paths
-from trackline.indexing import runs
+from trackline.indexing import groups, runs
 from trackline.tables import Source
 from trackline.types import Bools, Floats, Ints
 
@@ -139,7 +139,7 @@ def _meetings(paths: Paths, one: Ints, other: Ints, apart: Floats) -> pl.DataFra
     one, other, apart = one[order], other[order], apart[order]
     same = (table.id[one] == np.roll(table.id[one], 1)) & (table.id[other] == np.roll(table.id[other], 1))
     soon = table.time[one] - np.roll(table.time[one], 1) <= max(0.5, 1.5 * paths.interval)
-    first, last = runs(np.ones(len(one), np.bool_), same & soon)
+    first, last = groups(same & soon)
     closest = np.lexsort((apart, np.repeat(np.arange(len(first)), last - first + 1)))[first]
     seconds = table.time[one[last]] - table.time[one[first]] + paths.interval
     doubt = 0.2 + 0.6 * (1 - apart[closest]) + 0.2 * _saturate(seconds, 0.5)

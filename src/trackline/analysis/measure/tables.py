@@ -1,83 +1,29 @@
 """`Measurements`: the tables of one recording, with the units in the column names."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from trackline.analysis.measure.paths import Paths, on_plane
+from trackline.analysis.measure.rows import RowValues, data_frame
 from trackline.analysis.measure.switch_candidates import find_doubts
-from trackline.errors import InputError
-from trackline.ground import KM_PER_H, Ground
-from trackline.indexing import runs
-from trackline.regions import PATIENCE, Line, Region, anchor_points
-from trackline.tables import DEFAULT_FPS, SOURCE_NAMES, Source, Tracks, class_labels
-from trackline.types import Bools, Floats, Ints
+from trackline.indexing import groups, runs
+from trackline.tables import SOURCE_NAMES, Source
+from trackline.types import Floats, Ints
 
 TABLES = (
     *("tracks", "frames", "bins", "counts", "crossings", "visits", "occupancy", "events"),
     *("rests", "neighbours", "contacts", "group", "gaps", "doubts"),
 )
 
-_REST_BODIES_PER_SECOND = 0.15
 _BIN_SECONDS = 60.0
 _MOST_EMPTY = 1_000_000
 """Frames and bins with no track get a row too, unless there are more than this."""
 
 
-@dataclass(frozen=True)
-class Rules:
-    """How to measure. The fields are the arguments of `measure`."""
-
-    scale: float | None = None
-    unit: str = "mm"
-    ground: Ground | None = None
-    zones: tuple[Region, ...] = ()
-    lines: tuple[Line, ...] = ()
-    smooth: bool | None = None
-    rest_speed: float | None = None
-    contact_distance: float | None = None
-    bin_size: float | None = None
-    patience: float = PATIENCE
-
-    def __post_init__(self) -> None:
-        if self.ground and self.scale:
-            raise InputError(
-                "there is both a scale and a [ground]: the ground has its own unit, so leave out the scale"
-            )
-
-
-def is_timed(tracks: Tracks) -> bool:
-    """Whether the tracks' times are known, rather than assumed."""
-    return bool(tracks.footage.fps) or tracks.footage.times is not None
-
-
-class Measurements:
-    """Polars tables, each worked out when first used. `TABLES` lists them.
-
-    Attributes
-    ----------
-    paths, motion
-        The same rows in the picture, and as they are measured: on the ground and smoothed, if so chosen.
-    scale
-        Units of `motion` per reported `unit`.
-    tick
-        Seconds of the table's time column per reported `time_unit`, which is a second or a frame.
-    """
-
-    def __init__(self, tracks: Tracks, rules: Rules) -> None:
-        self.rules, self.paths, self.timed = rules, Paths(tracks, rules.patience), is_timed(tracks)
-        self.scale, self.unit = (
-            rules.scale or 1.0,
-            rules.ground.unit if rules.ground else rules.unit if rules.scale else "px",
-        )
-        self.tick = 1.0 if self.timed else 1 / DEFAULT_FPS
-        self.time_unit = "s" if self.timed else "frames"
-        self.speed_unit = f"{self.unit}_per_{'s' if self.timed else 'frame'}"
-        smooth = rules.ground is not None if rules.smooth is None else rules.smooth
-        self.motion = on_plane(self.paths, rules.ground, smooth=smooth) if smooth or rules.ground else self.paths
+class Measurements(RowValues):
+    """Polars tables, each worked out when first used. `TABLES` lists them."""
 
     @cached_property
     def tracks(self) -> pl.DataFrame:
@@ -107,7 +53,7 @@ class Measurements:
             np.fmin.at(entered, motion.track[entries], table.time[entries])
             columns[f"visits_{zone.name}"] = np.bincount(motion.track[entries], minlength=len(first))
             columns[f"latency_{zone.name}_{time}"] = (entered - table.time[first]) / self.tick
-        return _frame(self._who(first), columns)
+        return data_frame(self._who(first), columns)
 
     @cached_property
     def frames(self) -> pl.DataFrame:
@@ -123,13 +69,13 @@ class Measurements:
         columns["resting"] = pl.Series(self._resting).set(pl.Series(~motion.observed), None)
         columns["source"] = pl.Series(SOURCE_NAMES).gather(table.source)
         columns |= {f"in_{name}": inside for name, inside in self._inside.items()}
-        return _frame(self._when(rows), self._who(rows), columns).sort("frame", "id")
+        return data_frame(self._when(rows), self._who(rows), columns).sort("frame", "id")
 
     @cached_property
     def bins(self) -> pl.DataFrame:
         """A row per track and time bin. A step belongs to the bin in which it ends."""
         motion, bins = self.motion, self._bin(self.paths.table.time)
-        first, last = runs(np.ones(len(bins), np.bool_), motion.follows & (bins == np.roll(bins, 1)))
+        first, last = groups(motion.follows & (bins == np.roll(bins, 1)))
         part = np.repeat(np.arange(len(first)), last - first + 1)
         present, distance, moving, resting = (
             np.bincount(part, values, len(first))
@@ -145,7 +91,7 @@ class Measurements:
             **self.speed_columns("mean_", _ratio(distance / self.scale * self.tick, moving)),
             f"rest_{self.time_unit}": resting / self.tick,
         }
-        return _frame(self._who(first), self._bin_edges(bins[first]), columns, self._place_totals(part, len(first)))
+        return data_frame(self._who(first), self._bin_edges(bins[first]), columns, self._place_totals(part, len(first)))
 
     @cached_property
     def events(self) -> pl.DataFrame:
@@ -167,7 +113,7 @@ class Measurements:
             direction=pl.coalesce("direction", "event"), bin=self._bin(time[found["row"].to_numpy()])
         )
         bins = _filled_range(self._bin(time), 1)
-        grid = _frame({"bin": bins}, self._bin_edges(bins))
+        grid = data_frame({"bin": bins}, self._bin_edges(bins))
         grid = grid.join(pl.DataFrame(ways, {"place": pl.String, "direction": pl.String}, orient="row"), how="cross")
         return self._tally(grid, found.with_columns(count=1), ["bin", "place", "direction"]).drop("bin")
 
@@ -184,7 +130,7 @@ class Measurements:
             f"duration_{self.time_unit}": _sums(self.paths.row_seconds, first, last) / self.tick,
             f"distance_{self.unit}": _sums(self.motion.distance, first + 1, last) / self.scale,
         }
-        table = _frame(self._who(first), {"zone": names, "visit": first}, self._span(first, last), columns)
+        table = data_frame(self._who(first), {"zone": names, "visit": first}, self._span(first, last), columns)
         return table.with_columns(pl.col("visit").rank("ordinal").over("id", "zone")).sort("id", "first_frame", "zone")
 
     @cached_property
@@ -198,11 +144,11 @@ class Measurements:
             when["time_s"] = np.interp(frames, known, table.time[rows])
         names = pl.Series("zone", [zone.name for zone in self.rules.zones], pl.String)
         steps = np.append(np.searchsorted(frames, table.frame[first]), np.searchsorted(frames, table.frame[last]) + 1)
-        changes = _frame(
+        changes = data_frame(
             self._who(np.tile(first, 2)),
             {"zone": names.gather(np.tile(zones, 2)), "step": steps, "count": np.repeat([1, -1], len(first))},
         )
-        grid = _frame(when, {"step": np.arange(len(frames))}).join(names.to_frame(), how="cross")
+        grid = data_frame(when, {"step": np.arange(len(frames))}).join(names.to_frame(), how="cross")
         found = self._tally(grid, changes, ["step", "zone"]).drop("step")
         return found.with_columns(pl.col("count").cum_sum().over(name for name in ("zone", "class") if name in found))
 
@@ -212,7 +158,7 @@ class Measurements:
         first, last = runs(self._resting, self.motion.unbroken)
         columns = {f"duration_{self.time_unit}": _sums(self.motion.seconds, first, last) / self.tick}
         place = {name: values[first] for name, values in self.position_columns().items()}
-        return _frame(self._who(first), self._span(first - 1, last), columns, place)
+        return data_frame(self._who(first), self._span(first - 1, last), columns, place)
 
     @cached_property
     def neighbours(self) -> pl.DataFrame:
@@ -220,7 +166,7 @@ class Measurements:
         rows, (nearest, distance, _) = np.arange(len(self.paths.table)), self._neighbours
         other = pl.Series(self.paths.table.id[nearest]).set(pl.Series(nearest < 0), None)
         columns = {"nearest_id": other, f"nearest_distance_{self.unit}": distance / self.scale}
-        return _frame(self._when(rows), self._who(rows), columns).sort("frame", "id")
+        return data_frame(self._when(rows), self._who(rows), columns).sort("frame", "id")
 
     @cached_property
     def contacts(self) -> pl.DataFrame:
@@ -228,7 +174,7 @@ class Measurements:
         motion, pairs = self.motion, self._neighbours[2]
         one, other = pairs[np.lexsort((pairs[:, 0], motion.track[pairs[:, 1]], motion.track[pairs[:, 0]]))].T
         joined = (np.diff(one, prepend=-2) == 1) & (np.diff(other, prepend=-2) == 1)
-        first, last = runs(np.ones(len(one), np.bool_), joined & motion.unbroken[one] & motion.unbroken[other])
+        first, last = groups(joined & motion.unbroken[one] & motion.unbroken[other])
         apart = np.linalg.norm(motion.position[one] - motion.position[other], axis=1) / self.scale
         columns = {
             f"duration_{self.time_unit}": (np.subtract(*motion.table.time[one[[last, first]]]) + motion.interval)
@@ -236,7 +182,7 @@ class Measurements:
             f"least_distance_{self.unit}": np.minimum.reduceat(apart, first),
         }
         second = {f"other_{name}": values for name, values in self._who(other[first]).items() if name != "arena"}
-        found = _frame(self._who(one[first]), second, self._span(one[first], one[last]), columns)
+        found = data_frame(self._who(one[first]), second, self._span(one[first], one[last]), columns)
         return found.sort("first_frame", "id", "other_id")
 
     @cached_property
@@ -254,108 +200,20 @@ class Measurements:
             f"mean_nearest_distance_{self.unit}": pl.col("nearest").mean(),
             "polarisation": pl.when(pl.col("x").count() > 1).then(mean_direction),
         }
-        return _frame(keys, columns).group_by(list(keys)).agg(**summary).sort(list(keys))
+        return data_frame(keys, columns).group_by(list(keys)).agg(**summary).sort(list(keys))
 
     @cached_property
     def gaps(self) -> pl.DataFrame:
         """A row per stretch of frames in which a track is missing, predicted or filled."""
         found = self.paths.gaps
-        return _frame(self._who(found["before"].to_numpy()), found.drop("id", "before", "after").to_dict())
+        return data_frame(self._who(found["before"].to_numpy()), found.drop("id", "before", "after").to_dict())
 
     @cached_property
     def doubts(self) -> pl.DataFrame:
         """A row per moment worth checking by eye, the most doubtful first, with the `edit` that would mend it."""
         found = find_doubts(self.paths)
         rows, rest = found["row"].to_numpy(), found.select("other_id", "first_frame", "last_frame", "doubt", "edit")
-        return _frame(self._when(rows), {"kind": found["kind"]}, self._who(rows), rest.to_dict())
-
-    @cached_property
-    def speed(self) -> Floats:
-        """Per row of `paths`, the speed of the step into it, in `speed_unit`."""
-        return np.asarray(self.motion.speed / self.scale * self.tick)
-
-    def position_columns(self) -> dict[str, Any]:
-        """Per row of `paths`, x and y under their column names."""
-        return {f"{axis}_{self.unit}": values / self.scale for axis, values in zip("xy", self.motion.position.T)}
-
-    def speed_columns(self, prefix: str, speed: Floats) -> dict[str, Any]:
-        """Speeds under their column name, and in km/h too if they are in metres a second."""
-        more = {f"{prefix}speed_km_per_h": KM_PER_H * speed} if self.speed_unit == "m_per_s" else {}
-        return {f"{prefix}speed_{self.speed_unit}": speed} | more
-
-    @cached_property
-    def _resting(self) -> Bools:
-        motion = self.motion
-        if self.rules.rest_speed is None:
-            return motion.resting(_REST_BODIES_PER_SECOND * motion.body / max(1.0, 10 * motion.interval))
-        return motion.resting(self.rules.rest_speed * self.scale / self.tick)
-
-    @cached_property
-    def _inside(self) -> dict[str, Bools]:
-        points = {
-            anchor: anchor_points(self.paths.table.box, anchor) for anchor in {z.anchor for z in self.rules.zones}
-        }
-        return {zone.name: zone.contains(points[zone.anchor]) for zone in self.rules.zones}
-
-    @cached_property
-    def _events(self) -> pl.DataFrame:
-        """`events`, with each one's `row` of `paths`, the `index` of its place (zones first) and its `way`."""
-        from trackline.analysis.events import KINDS, Events
-
-        rules, order = self.rules, self.paths.frame_order
-        watcher = Events(rules.zones, rules.lines, patience=rules.patience)
-        found = np.concatenate(
-            [watcher.records(self.paths.table.take(order), self.paths.stride), watcher.last_records()]
-        )
-        found = found[np.lexsort((found["place"], found["kind"], found["id"], found["frame"]))]
-        rows, index, way = order[found["row"]], found["place"], found["way"]
-        names = [None, *(place.name for place in watcher.places)]
-        ways = [None] * 2 * (len(rules.zones) + 1) + [name for line in rules.lines for name in line.directions]
-        who = self._who(rows)
-        if "class" in who:
-            labelled = Tracks.of(
-                rows, np.zeros((len(rows), 4)), class_id=found["class_id"], class_names=self.paths.table.class_names
-            )
-            who["class"] = class_labels(labelled)
-        columns = {
-            "place": pl.Series(names, dtype=pl.String).gather(index + 1),
-            "direction": pl.Series(ways, dtype=pl.String).gather(2 * index + 2 + way),
-        }
-        kinds = {"event": pl.Series(KINDS).gather(found["kind"])}
-        return _frame(self._when(rows), kinds, who, columns, {"row": rows, "index": index.copy(), "way": way.copy()})
-
-    @cached_property
-    def _visits(self) -> tuple[Ints, Ints, Ints]:
-        """The first row, last row and zone of each visit."""
-        entries, exits = (self._events.filter(event=kind).sort("index", "row") for kind in ("enter", "exit"))
-        return entries["row"].to_numpy(), (exits["row"] + exits["way"] - 1).to_numpy(), entries["index"].to_numpy()
-
-    @cached_property
-    def _neighbours(self) -> tuple[Ints, Floats, Ints]:
-        """Per row, the nearest row (or -1) and its distance; and (N, 2) pairs of rows in contact."""
-        from trackline.analysis.measure.kernels import find_neighbours
-
-        motion, contact = self.motion, self.rules.contact_distance
-        arena = (
-            self._labels["arena"].rank("dense").fill_null(0).to_numpy()[motion.track] if "arena" in self._labels else 0
-        )
-        group = np.unique(motion.table.frame, return_inverse=True)[1] * (np.max(arena, initial=0) + 1) + arena
-        reach = motion.body / 2 if contact is None else np.full(len(group), contact * self.scale / 2)
-        order = np.lexsort((motion.position[:, 0], group))
-        return find_neighbours(order[motion.located[order]], group.astype(np.int64), motion.position, reach)
-
-    @cached_property
-    def _labels(self) -> dict[str, pl.Series]:
-        """Each track's commonest class, and its arena."""
-        paths, table = self.paths, self.paths.table
-        labels = {}
-        if (table.class_id >= 0).any():
-            votes = pl.DataFrame({"track": paths.track, "class": class_labels(table)})
-            commonest = pl.col("class").drop_nulls().mode().sort().first()
-            labels["class"] = votes.group_by("track", maintain_order=True).agg(commonest)["class"]
-        if "arena" in table.extra:
-            labels["arena"] = pl.Series(table.extra["arena"][paths.first].tolist(), strict=False)
-        return labels
+        return data_frame(self._when(rows), {"kind": found["kind"]}, self._who(rows), rest.to_dict())
 
     def _rows_of(self, event: str, place: int, way: int = 0) -> Ints:
         return self._events.filter(event=event, index=place, way=way)["row"].to_numpy()
@@ -395,14 +253,6 @@ class Measurements:
             f"bin_{edge}_{self.time_unit}": (bins + add) * self._bin_size for add, edge in enumerate(("start", "end"))
         }
 
-    def _who(self, rows: Ints) -> dict[str, Any]:
-        track = self.paths.track[rows]
-        return {"id": self.paths.table.id[rows]} | {name: labels.gather(track) for name, labels in self._labels.items()}
-
-    def _when(self, rows: Ints) -> dict[str, Any]:
-        table = self.paths.table
-        return {"frame": table.frame[rows]} | ({"time_s": table.time[rows]} if self.timed else {})
-
     def _span(self, first: Ints, last: Ints) -> dict[str, Any]:
         table = self.paths.table
         start = {"start_s": table.time[first]} if self.timed else {}
@@ -412,10 +262,6 @@ class Measurements:
         """Degrees from the x axis: anticlockwise on the screen, or towards the ground's y axis. NaN for no step."""
         up = step[:, 1] if self.rules.ground else -step[:, 1]
         return np.where(step.any(axis=1), np.degrees(np.arctan2(up, step[:, 0])) % 360, np.nan)
-
-
-def _frame(*parts: dict[str, Any]) -> pl.DataFrame:
-    return pl.DataFrame({name: values for part in parts for name, values in part.items()}, nan_to_null=True)
 
 
 def _ratio(top: Floats, bottom: Any) -> Floats:

@@ -3,10 +3,9 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from trackline.checks import Fps, FrameNumber, Seconds, checked
 from trackline.errors import require
+from trackline.indexing import rows_equal_to
 from trackline.io.output import PathLike
 from trackline.io.tables.files import read_tracks
 from trackline.progress import progress
@@ -61,11 +60,11 @@ def render(
     source = video if isinstance(video, Video) else Video(video)
     check_video_output(out, source)
     table = read_tracks(tracks)
-    table = replace(table.take(np.argsort(table.frame, kind="stable")), evidence=None)
+    table = replace(table.sorted_by("frame"), evidence=None)
     last = end or source.expected_length
     with write_video(out, source, sound=sound) as writer:
         for frame in progress(source.frames(start, end), "Rendering", last and last - (start or 1) + 1):
-            rows = slice(*np.searchsorted(table.frame, (frame.number, frame.number + 1)))
+            rows = rows_equal_to(table.frame, frame.number)
             image = frame.bgr() if source.is_still else None
             overlay.annotate(
                 frame if image is None else image,

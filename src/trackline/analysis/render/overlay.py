@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from trackline.analysis.events import Events, ids_and_rows
-from trackline.analysis.measure.live import LiveUnits
+from trackline.analysis.measure import LiveUnits
 from trackline.analysis.render.layer import Ink, Layer, bgr_colour, fixed, ink
 from trackline.arenas import read_arenas
 from trackline.boxes import obb_corners, sizes
 from trackline.checks import Fps, Scale, Seconds, checked, listed
 from trackline.errors import InputError, unknown
 from trackline.ground import read_ground
-from trackline.indexing import expand, runs
+from trackline.indexing import expand, groups
 from trackline.io.inputs import six_columns
 from trackline.io.video import Frame
 from trackline.regions import Line, Lines, Region, Zones, anchor_points, read_lines, read_regions
@@ -192,7 +192,7 @@ class Overlay:
             for _ in range(6):
                 points[inner] = (points[inner - 1] + points[inner] + points[inner + 1]) / 3
         age = ((time - self._times[order]) / self._trail * _FADE_STEPS).astype(np.int64).clip(0, _FADE_STEPS - 1)
-        first, last = runs(np.ones(len(ids), np.bool_), np.append(False, same & (age[1:] == age[:-1])))
+        first, last = groups(np.append(False, same & (age[1:] == age[:-1])))
         # A thick line costs by the corner, so points a few pixels apart are merged.
         kept = np.asarray(np.diff(points // (_TRAIL_STEP * unit), axis=0, prepend=np.nan).any(axis=1))
         goes_on = np.append(same, False)[last]

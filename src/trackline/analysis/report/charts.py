@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from trackline.analysis.measure.tables import Measurements
-from trackline.indexing import runs
+from trackline.indexing import groups, runs
 from trackline.io.page import clock
 from trackline.tables import Source
 from trackline.types import Bools, Floats, Ints
@@ -126,5 +126,5 @@ def _columns(heights: Floats, width: float) -> str:
 
 
 def _stretches(bins: Ints) -> list[slice]:
-    first, last = runs(np.ones(len(bins), np.bool_), np.diff(bins, prepend=0) == 1)
+    first, last = groups(np.diff(bins, prepend=0) == 1)
     return [slice(a, b + 1) for a, b in zip(first, last)]

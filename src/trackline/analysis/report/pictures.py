@@ -13,6 +13,7 @@ from trackline.analysis.measure.tables import Measurements
 from trackline.analysis.render.layer import Layer, bgr_colour, fixed, ink
 from trackline.analysis.render.overlay import draw_names, draw_outlines
 from trackline.analysis.report.charts import ticks
+from trackline.indexing import rows_equal_to
 from trackline.io.pictures import data_url
 from trackline.io.video import Video
 from trackline.regions import Line, Region, anchor_points
@@ -162,7 +163,7 @@ def thumbnails(paths: Paths, moments: list[dict[str, Any]], video: Video | None)
 
 def _thumbnail(paths: Paths, ids: list[int], number: int, trail: int, image: Image | None) -> Image:
     table = paths.table
-    tracks = [slice(*np.searchsorted(table.id, (id, id + 1))) for id in ids]
+    tracks = [rows_equal_to(table.id, id) for id in ids]
     centres = np.array(
         [[np.interp(number, table.frame[rows], axis) for axis in paths.position[rows].T] for rows in tracks]
     )

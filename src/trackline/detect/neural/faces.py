@@ -16,8 +16,7 @@ from trackline.detect.neural.network import Network
 from trackline.detect.neural.onnx_detector import OnnxDetector
 from trackline.detect.neural.preprocess import RAW_BGR, Pixels, in_colour
 from trackline.detect.nms import nms
-from trackline.detect.tiling import Tiled
-from trackline.detect.views import Span, View, detect_in_view, is_due, second_look
+from trackline.detect.views import Span, Tiled, View, detect_in_view, is_due, second_look
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.types import Float32s, Floats, Image, Size

@@ -70,8 +70,7 @@ def infer_layout(network: Network, name: str = "") -> tuple[Layout, Names]:
     outputs = network(np.random.default_rng(0).random((1, 3, size[1], size[0]), np.float32))
     probe, match = _Probe(network, outputs, size, stated_names(network)), None
     if network.metadata.get("task", "detect") in _TASKS and all(isinstance(o, np.ndarray) for o in outputs):
-        readers = [LAYOUTS[name]] if name else _AUTOMATIC
-        match = next(filter(None, (read(probe) for read in readers)), None)
+        match = (LAYOUTS[name] if name else _AUTOMATIC)(probe)
     if match is None:
         shapes = ", ".join(f"{label} {np.shape(output)}" for label, output in zip(probe.labels, outputs))
         raise InputError(
@@ -261,7 +260,7 @@ def _first_of(*readers: Callable[[_Probe], Match]) -> Callable[[_Probe], Match]:
     return lambda probe: next(filter(None, (read(probe) for read in readers)), None)
 
 
-_AUTOMATIC = (_columns, _detr, _fastest_det, _yolo8, _ultralytics_detr, _end_to_end, _yolo5)
+_AUTOMATIC = _first_of(_columns, _detr, _fastest_det, _yolo8, _ultralytics_detr, _end_to_end, _yolo5)
 LAYOUTS: dict[str, Callable[[_Probe], Match]] = {
     "yolov5": partial(_yolo5, yolox=False),
     "yolov8": partial(_yolo8, task="detect"),

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -56,7 +56,7 @@ def find_model(purpose: str, *models: Model, recognise: Callable[[Path], bool] |
     then downloads the first model that is on the hub. `purpose` completes "the model for ...".
     """
     files = _local_files()
-    for path in _by_content(models, files):
+    for path in (path for model in models for path in files if model.is_at(path)):
         return path
     for path in files:
         if recognise and path.stat().st_size <= _LARGEST_INSPECTED and _accepts(recognise, path):
@@ -103,10 +103,6 @@ def _local_files() -> list[Path]:
     if not Path(folder).expanduser().is_dir():
         raise InputError(f"{FOLDER_VARIABLE} is {folder}, which is not a folder: correct it or unset it")
     return sorted(path for path in Path(folder).expanduser().glob("*.[oO][nN][nN][xX]") if path.is_file())
-
-
-def _by_content(models: tuple[Model, ...], files: list[Path]) -> Iterator[Path]:
-    return (path for model in models for path in files if model.is_at(path))
 
 
 def _accepts(recognise: Callable[[Path], bool], path: Path) -> bool:

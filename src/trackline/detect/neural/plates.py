@@ -10,8 +10,7 @@ from trackline.detect.neural.models import Model, find_model
 from trackline.detect.neural.network import Network
 from trackline.detect.neural.preprocess import UNIT_RGB, in_colour, letterbox
 from trackline.detect.nms import nms
-from trackline.detect.tiling import Tiled
-from trackline.detect.views import Span, View, detect_in_view, is_due, second_look, transform_rows
+from trackline.detect.views import Span, Tiled, View, detect_in_view, is_due, second_look, transform_rows
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.types import Floats, Image

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from trackline.boxes import to_corners
 from trackline.errors import InputError
@@ -46,8 +47,7 @@ def tracks_of(layout: Layout, footage: Footage, *, timed: bool = True, keep_regi
     columns["row"] = sheet.integers(roles["row"], empty=-1) if "row" in roles else np.arange(len(sheet))
     if "source" in roles:
         names = sheet.text(roles["source"]).str.to_lowercase()
-        # A row with no source or another word, such as "manual", is where somebody saw the object.
-        columns["source"] = names.cast(pl.Enum(SOURCE_NAMES), strict=False).to_physical().fill_null(0).to_numpy()
+        columns["source"] = source_codes(names)
         if others := sorted(set(names.unique()) - {"", "manual", *SOURCE_NAMES}):
             _log.warning("%s: rows whose source is %r count as detected", sheet.origin, others[0])
     tracks = Tracks.of(**columns)
@@ -70,6 +70,11 @@ def tracks_of(layout: Layout, footage: Footage, *, timed: bool = True, keep_regi
     if len(rows) == len(tracks) and (np.diff(tracks.frame) >= 0).all():
         return tracks
     return tracks.take(rows[np.argsort(tracks.frame[rows], kind="stable")])
+
+
+def source_codes(words: pl.Series) -> NDArray[Any]:
+    """The `Source` of each lower-case word. An empty or other word, such as "manual", counts as detected."""
+    return words.cast(pl.Enum(SOURCE_NAMES), strict=False).to_physical().fill_null(0).to_numpy()
 
 
 def classes_named(table: Detections, *names: str) -> list[int]:

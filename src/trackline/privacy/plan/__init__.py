@@ -22,7 +22,7 @@ from trackline.tables import Detections, Source, Tracks
 from trackline.types import Ints
 
 if TYPE_CHECKING:
-    from trackline.detect.choose import Detector
+    from trackline.detect.found import Detector
     from trackline.io.video import Video
 
 _log = logging.getLogger(__name__)
@@ -180,4 +180,4 @@ def _numbered(masks: Tracks) -> Tracks:
     shown = np.flatnonzero(areas(masks.box) > 0)
     masks = masks.take(shown[np.lexsort((masks.box[shown, 0], masks.frame[shown]))])
     masks = replace(masks, id=renumber(np.where(masks.id > 0, masks.id, -np.arange(len(masks)))))
-    return masks.take(np.lexsort((masks.id, masks.frame)))
+    return masks.sorted_by("frame", "id")

@@ -51,7 +51,7 @@ def link_detections(detections: Detections, cuts: Ints, rounds: tuple[Round, ...
         tracklets = _link_round(detections, time, tracklets, max(gap, 1.5 * step), cost)
     columns = {name: getattr(detections, name) for name in ("score", "class_id", "class_names", "footage", "extra")}
     tracks = Tracks.of(detections.frame, detections.box, id=tracklets.number + 1, row=np.arange(len(time)), **columns)
-    return tracks.take(np.lexsort((tracks.frame, tracks.id)))
+    return tracks.sorted_by("id", "frame")
 
 
 def _link_round(table: Detections, time: Floats, tracklets: Tracklets, longest: float, most: float) -> Tracklets:
@@ -116,7 +116,7 @@ def merge_duplicates(seen: Tracks) -> Tracks:
     covered = shared_areas(seen.box, seen.box[lead]) >= _INSIDE * areas(seen.box)
     spare = covered | ((seen.source != Source.DETECTED) & (seen.source[lead] == Source.DETECTED))
     seen = replace(seen, id=np.where(leads, track, seen.id + len(ids))).take(leads | ~spare)
-    return seen.take(np.lexsort((seen.frame, seen.id)))
+    return seen.sorted_by("id", "frame")
 
 
 def credible(seen: Tracks) -> Tracks:

@@ -102,7 +102,7 @@ class OnlinePlanner:
 
 def plan_online(detections: Detections, settings: MaskSettings) -> Tracks:
     """The masks of a whole table, made frame by frame. Its scores are `rescaled`."""
-    table, footage = detections.take(np.argsort(detections.frame, kind="stable")), detections.footage
+    table, footage = detections.sorted_by("frame"), detections.footage
     planner = OnlinePlanner(settings, footage.fps, separate_classes=bool(table.class_names))
     rows = np.column_stack([table.box, table.score, table.class_id])
     busy = np.unique(table.frame)
