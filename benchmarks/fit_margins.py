@@ -3,7 +3,7 @@
 import torch
 
 from benchmarks.harness import DATA
-from trackline.io.weights import SHIPPED
+from trackline.io.archive import SHIPPED
 from trackline.train.margins import train_margins
 
 if __name__ == "__main__":

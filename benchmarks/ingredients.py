@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from benchmarks import suite
 from benchmarks.accuracy import hota, preset
 from benchmarks.harness import table
-from trackline.io.weights import SHIPPED, load_weights, save_weights
+from trackline.io.archive import SHIPPED, load_weights, save_weights
 from trackline.trackers.presets.auto import MODEL
 
 

@@ -198,10 +198,9 @@ def draw_existence(path):
     import torch
     from matplotlib.figure import Figure
 
-    from trackline.io.weights import save_weights
+    from trackline.io.archive import save_weights
     from trackline.train.rnn.fit import optimise
-    from trackline.train.rnn.losses import existence_terms
-    from trackline.train.rnn.networks import Networks
+    from trackline.train.rnn.networks import Networks, existence_terms
     from trackline.train.rnn.settings import Training
     from trackline.train.rnn.simulate import simulate
 

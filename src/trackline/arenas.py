@@ -116,9 +116,9 @@ def confine(tracks: Tracks, arenas: Sequence[Region]) -> Tracks:
     evidence = tracks.evidence
     if evidence is not None:
         found = _locate(evidence.detections, arenas)
-        chain = np.where((found >= 0) & (evidence.chain > 0), _number(evidence.chain, found), 0)
+        chain = np.where((found >= 0) & (evidence.track_serial > 0), _number(evidence.track_serial, found), 0)
         labelled = replace(evidence.detections, extra=evidence.detections.extra | {"arena": names[found]})
-        evidence = replace(evidence, detections=labelled, chain=chain)
+        evidence = replace(evidence, detections=labelled, track_serial=chain)
     extra = inside.extra | {"arena": names[where]}
     return replace(inside, id=_number(inside.id, where), extra=extra, evidence=evidence)
 

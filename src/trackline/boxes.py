@@ -71,7 +71,7 @@ def clip(box: Floats, size: Size | None) -> Floats:
     return box if size is None else np.clip(box, 0.0, size * 2)
 
 
-def hull(a: Floats, b: Floats) -> Floats:
+def enclosing_boxes(a: Floats, b: Floats) -> Floats:
     """Row by row, the smallest box that encloses the box of `a` and that of `b`."""
     return np.asarray(np.maximum(a * OUTWARD, b * OUTWARD) * OUTWARD)
 

@@ -34,7 +34,7 @@ def rows_equal_to(rising: Ints, value: int) -> slice:
     return slice(*np.searchsorted(rising, (value, value + 1)).tolist())
 
 
-def number_pieces(following: Ints) -> Ints:
+def number_chains(following: Ints) -> Ints:
     """Number linked lists from 0, and give each row its list's number. `following` is each row's next row, or -1."""
     breaks = following != np.arange(1, len(following) + 1)
     run, lasts = np.cumsum(breaks) - breaks, following[breaks]

@@ -226,7 +226,7 @@ class Evidence:
     """
 
     detections: Detections
-    chain: Ints
+    track_serial: Ints
     """Per detection, the serial number of the track it joined, even one never reported; 0 for none."""
     belief: Floats
     """Per detection, the tracker's probability that it is a real object."""

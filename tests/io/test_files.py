@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trackline import Detections, InputError, Source, Tracks, read_detections, read_tracks, write_tracks
-from trackline.io.tables.encoding import encode_tracks
 from trackline.io.tables.files import read_camera_motion
+from trackline.io.tables.writers import encode_tracks
 from trackline.tables import Footage
 
 MOT = "1,3,10.5,20,30,40.25,0.9\n1,4,1200,20,30,40,0.5\n2,3,11.5,21,30,40,0.75\n"

@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from trackline.indexing import number_pieces
+from trackline.indexing import number_chains
 from trackline.offline.relink import link_probabilities
 
 
@@ -16,4 +16,4 @@ def test_link_chances_are_exact_where_rivals_form_no_loop():
 
 
 def test_pieces_are_numbered_through_their_links():
-    assert number_pieces(np.array([1, 4, 3, -1, 6, 2, -1])).tolist() == [1, 1, 0, 0, 1, 0, 1]
+    assert number_chains(np.array([1, 4, 3, -1, 6, 2, -1])).tolist() == [1, 1, 0, 0, 1, 0, 1]

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import trackline
 from benchmarks.rnn import lstm_choices, optimal_share
 from trackline.core.scene import OFFER
+from trackline.io.archive import SHIPPED, save_weights
 from trackline.io.tables.dataset import find_sequences
-from trackline.io.weights import SHIPPED, save_weights
 from trackline.metrics.scores import Scores
 from trackline.trackers.presets.rnn import Rnn
 from trackline.trackers.sequence import track_detections

@@ -24,8 +24,8 @@ from trackline.detect.background.views import (
     sort_into_views,
 )
 from trackline.io.output import PathLike, check_output, check_suffix
-from trackline.io.pictures import write_picture
 from trackline.io.video import Frame, Video
+from trackline.io.video.stills import write_picture
 from trackline.progress import progress
 from trackline.regions import Region
 from trackline.tables import Tracks

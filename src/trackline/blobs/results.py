@@ -55,6 +55,6 @@ def to_tracks(rows: Records, arenas: Sequence[Region], footage: Footage) -> Trac
     chain = chain_of[serial]
     belief = np.where(np.isin(serial, serial[seen.id > 0]), 0.95, detections.score) * rows["belief"]
     still: dict[str, Any] = {"camera_frame": np.zeros(0, np.int64), "camera_motion": np.zeros((0, 2, 3))}
-    evidence = Evidence(detections=detections, chain=chain, belief=belief, embeddings=embeddings, **still)
+    evidence = Evidence(detections=detections, track_serial=chain, belief=belief, embeddings=embeddings, **still)
     order = np.lexsort((seen.id, rows["frame"]))
     return replace(tracks.take(order[seen.id[order] > 0]), evidence=evidence)

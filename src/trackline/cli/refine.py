@@ -25,8 +25,8 @@ def command(
     """Improve finished tracks: undo swaps, join fragments, drop false tracks, fill gaps and smooth."""
     settings = {name: value for name, value in locals().items() if name not in ("tracks", "out", "format")}
     from trackline.io.output import check_output
-    from trackline.io.tables.encoding import output_format
     from trackline.io.tables.files import write_tracks
+    from trackline.io.tables.writers import output_format
     from trackline.offline.refine import refine
 
     check_output(out, [path for path in (tracks, camera_motion, embeddings, weights) if path])

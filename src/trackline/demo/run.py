@@ -65,8 +65,8 @@ def _from_video(folder: Path, seed: int, frames: int) -> _Results:
     from trackline.analysis.render import render
     from trackline.analysis.report import report
     from trackline.demo.insects import simulate
-    from trackline.io.pictures import write_picture
     from trackline.io.video import Video
+    from trackline.io.video.stills import write_picture
 
     video, overlay, still, page = (folder / f"insects{end}" for end in (".mp4", "-tracked.mp4", ".jpg", "-report.html"))
     log.info("Simulating a video of %d insects.", _COUNT)

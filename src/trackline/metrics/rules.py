@@ -7,8 +7,8 @@ import numpy as np
 
 from trackline.core.table_matching import COVER
 from trackline.errors import InputError, unknown
-from trackline.io.tables.encoding import MOTS_CLASSES, mots_classes, with_benchmark_classes
 from trackline.io.tables.rows import classes_named
+from trackline.io.tables.writers import MOTS_CLASSES, mots_classes, with_benchmark_classes
 from trackline.metrics.pairs import EPSILON, list_pairs
 from trackline.rle import Runs
 from trackline.tables import Source, Tracks

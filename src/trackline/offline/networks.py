@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from trackline.io.archive import Header
+from trackline.io.archive import SHIPPED, Header, Shapes, Weights, layer_shapes, load_weights
 from trackline.io.output import PathLike
-from trackline.io.weights import SHIPPED, Shapes, Weights, layer_shapes, load_weights
 from trackline.offline.link_features import LINK_BLOCKS
 from trackline.offline.relink import Candidates
 from trackline.offline.row_features import ROW_FEATURES, ROW_OUTPUTS, FilledTracks

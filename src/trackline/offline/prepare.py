@@ -64,11 +64,11 @@ def _restore(tracks: Tracks, evidence: Evidence) -> Tracks:
     reported = tracks.row[seen]
     ids = np.full(len(found), -1)
     ids[reported] = tracks.id[seen]
-    first = np.full(evidence.chain.max(initial=0) + 1, np.iinfo(np.int64).max)
-    np.minimum.at(first, evidence.chain[reported], found.frame[reported])
-    wait = first[evidence.chain] - found.frame
+    first = np.full(evidence.track_serial.max(initial=0) + 1, np.iinfo(np.int64).max)
+    np.minimum.at(first, evidence.track_serial[reported], found.frame[reported])
+    wait = first[evidence.track_serial] - found.frame
     credible = (evidence.belief >= _BELIEF) | ((wait > 0) & (wait <= _LEAD_FRAMES))
-    hidden = np.flatnonzero((ids < 0) & (evidence.chain > 0) & credible)
+    hidden = np.flatnonzero((ids < 0) & (evidence.track_serial > 0) & credible)
     more, box = found.take(hidden), tracks.box.copy()
     if tracks.footage.fps != found.footage.fps:  # another frame rate was given since
         more = replace(more, time=tracks.footage.time_of(more.frame))
@@ -97,9 +97,9 @@ def _restore(tracks: Tracks, evidence: Evidence) -> Tracks:
 
 def _ids_along_chains(evidence: Evidence, ids: Ints, highest: int) -> Ints:
     """For each detection the next id along its chain, else the last one, else one above `highest`."""
-    order = np.lexsort((evidence.detections.frame, evidence.chain))
-    chain, known = evidence.chain[order], np.flatnonzero(ids[order] >= 0)
-    result = highest + evidence.chain
+    order = np.lexsort((evidence.detections.frame, evidence.track_serial))
+    chain, known = evidence.track_serial[order], np.flatnonzero(ids[order] >= 0)
+    result = highest + evidence.track_serial
     for side in (-1, 0) if len(known) else ():
         nearest = known[np.clip(np.searchsorted(known, np.arange(len(order))) + side, 0, len(known) - 1)]
         same = chain[nearest] == chain

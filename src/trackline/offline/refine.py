@@ -9,10 +9,10 @@ import numpy as np
 from trackline.camera.motion import CameraMotion
 from trackline.checks import Fps, Seconds, checked
 from trackline.indexing import renumber
+from trackline.io.archive import Weights
 from trackline.io.kinds import name_of
 from trackline.io.output import PathLike
 from trackline.io.tables.files import read_camera_motion, read_tracks
-from trackline.io.weights import Weights
 from trackline.offline.appearance import AppearanceModel, rejoin
 from trackline.offline.classes import ClassModel
 from trackline.offline.embeddings import embeddings_for

@@ -139,8 +139,8 @@ def track_file(
     """Track one input, and write the result to `out` or else to stdout. This is a batch's job function."""
     import numpy as np
 
-    from trackline.io.tables.encoding import encode_tracks, output_format
     from trackline.io.tables.files import write_tracks
+    from trackline.io.tables.writers import encode_tracks, output_format
     from trackline.pipeline.inputs import open_inputs
     from trackline.pipeline.track import track_inputs
 

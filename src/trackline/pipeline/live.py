@@ -121,7 +121,7 @@ def write_live(
     overwrite: bool,
 ) -> None:
     """Write JSON lines, a whole frame at a time, until Ctrl-C or `options.end`."""
-    from trackline.io.tables.encoding import encode_tracks, output_format
+    from trackline.io.tables.writers import encode_tracks, output_format
 
     if (format or out) and output_format(out or "", format) != "jsonl":
         raise InputError("a live input is written as JSON lines: name a .jsonl file, or leave out -o for stdout")

@@ -9,8 +9,8 @@ import numpy as np
 
 from trackline.io.output import PathLike
 from trackline.io.page import clock, write_page
-from trackline.io.pictures import data_url
 from trackline.io.video import Frame, Video, fit
+from trackline.io.video.stills import data_url
 from trackline.privacy.paint import paint
 from trackline.privacy.plan import describe
 from trackline.tables import DEFAULT_FPS, Source, Tracks

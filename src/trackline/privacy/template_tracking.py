@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from trackline.boxes import areas, clip, grow, hull
+from trackline.boxes import areas, clip, enclosing_boxes, grow
 from trackline.io.video import Video, fit
 from trackline.privacy.plan.link import is_doubtful
 from trackline.privacy.settings import CONFIDENT
@@ -289,7 +289,7 @@ def _merged(seen: Tracks, walks: list[_Walk], scale: Floats) -> Tracks:
     place = np.searchsorted(keys := seen.id * span + seen.frame, track * span + frame).clip(max=len(seen) - 1)
     weak = keys[place] == track * span + frame
     boxes, scores = seen.box.copy(), seen.score.copy()
-    boxes[place[weak]] = hull(boxes[place[weak]], box[weak])
+    boxes[place[weak]] = enclosing_boxes(boxes[place[weak]], box[weak])
     scores[place[weak]] = np.maximum(scores[place[weak]], CONFIDENT)
     count = int((~weak).sum())
     columns = {

@@ -12,7 +12,7 @@ from trackline.core.assignment import NODE, PAIR
 from trackline.core.compiler.gil_handoff import GIL_FLAG
 from trackline.core.compiler.jit import specialise
 from trackline.core.gating import SPACE_PER_ITEM
-from trackline.core.points import GAUGE, SAMPLES
+from trackline.core.read_detections import GAUGE, SAMPLES
 from trackline.core.scene import DETECTION, NO_PAYLOAD, OFFER, STATE, STEP, TRACE, TRACK, Payload, Scene, Workspace
 from trackline.errors import InputError
 from trackline.trackers.settings import Settings

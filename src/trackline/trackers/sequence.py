@@ -13,8 +13,8 @@ from trackline.io.inputs import as_embeddings, check_affines
 from trackline.progress import progress
 from trackline.tables import Detections, Evidence, Source, Tracks
 from trackline.trackers.clock import Clock, frame_intervals, unbunched
+from trackline.trackers.cues import payload_of
 from trackline.trackers.engine import NO_EMBEDDINGS
-from trackline.trackers.payloads import payload_of
 from trackline.trackers.tracker import Tracker
 from trackline.trackers.views import columns
 from trackline.types import Float32s, Floats, Ints, Records
@@ -48,7 +48,7 @@ def track_detections(
     chain[order], belief[order] = trace["serial"], trace["belief"]
     evidence = Evidence(
         detections=detections,
-        chain=chain,
+        track_serial=chain,
         belief=belief,
         camera_frame=frames[moved],
         camera_motion=columns(steps[moved], *_AFFINE).reshape(-1, 2, 3),

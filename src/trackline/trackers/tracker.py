@@ -12,7 +12,7 @@ import numpy as np
 
 from trackline.checks import checked
 from trackline.core import loop
-from trackline.core.points import size_points
+from trackline.core.read_detections import size_points
 from trackline.core.scene import NO_PAYLOAD, STEP, Payload
 from trackline.errors import InputError
 from trackline.io.archive import read_archive, write_archive
@@ -21,17 +21,16 @@ from trackline.io.output import PathLike
 from trackline.tables import DEFAULT_FPS
 from trackline.trackers import saving
 from trackline.trackers.clock import Clock
+from trackline.trackers.cues import ImageCues, payload_of
 from trackline.trackers.engine import MAX_DETECTIONS, NO_EMBEDDINGS, NO_TRACE, Engine, ShapeLayout
-from trackline.trackers.image_cues import ImageCues
-from trackline.trackers.payloads import payload_of
 from trackline.trackers.presets import find_preset
 from trackline.trackers.settings import Settings
 from trackline.trackers.views import Cost, LiveTracks, apply_cost, live_tracks
-from trackline.trackers.warnings_text import explain_bad_rows, explain_silence
 from trackline.types import Float32s, Floats, Ints, Records, record
 
 _ALL_ROWS = 2**62
 _FLOAT = np.dtype(np.float64)
+_PATIENCE = 20  # frames with detections
 
 
 class Tracker:
@@ -259,7 +258,35 @@ class Tracker:
             return
         self.engine.state["bad_rows"] = 0
         if outcome not in self._warned:
-            explain = explain_bad_rows if outcome == loop.BAD_ROWS else explain_silence
+            explain = _explain_bad_rows if outcome == loop.BAD_ROWS else _explain_silence
             if message := explain(rows, self.settings, self.engine):
                 self._warned.add(outcome)
                 warnings.warn(message, stacklevel=depth)
+
+
+def _explain_bad_rows(rows: Floats, settings: Settings, engine: Engine) -> str:
+    """The warning for rows that are no boxes."""
+    message = "some detections are not finite or have no area: they get id -1, now and in later frames"
+    finite = rows[np.isfinite(rows).all(axis=1)]
+    inverted = (finite[:, 2:4] < finite[:, :2]).any(axis=1)
+    if settings.box_format == "xyxy" and 2 * inverted.sum() >= len(finite) > 0 and (finite[:, 2:4] > 0).all():
+        return f"{message}. If the rows hold a width and height, pass box_format='xywh' or 'cxcywh'"
+    return message
+
+
+def _explain_silence(rows: Floats, settings: Settings, engine: Engine) -> str | None:
+    """The warning for a tracker that has had detections for a while and has given no id; None if it is too early."""
+    if not len(rows):
+        return None
+    best, frames = rows[:, 4].max() if rows.shape[1] > 4 else 1.0, engine.state["busy_frames"]
+    if engine.state["serials"] == 0:
+        return (
+            f"no track has started in {frames} frames with detections: they score up to {best:g}, "
+            f"under start_score={settings.start_score:g}. Lower start_score if they are real"
+        )
+    if frames < _PATIENCE + (settings.confirm_frames or 1):
+        return None
+    return (
+        f"no track has been confirmed in {frames} frames with detections, which score up to {best:g}. "
+        "If they are real, check box_format and fps, or set confirm_frames=0"
+    )

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from trackline.core.table_matching import best_matches
-from trackline.indexing import number_pieces
+from trackline.indexing import number_chains
 from trackline.types import Bools, Floats, Ints
 
 
@@ -46,7 +46,7 @@ class Tracklets:
     @cached_property
     def number(self) -> Ints:
         """(N,) each row's tracklet."""
-        return number_pieces(self.following)
+        return number_chains(self.following)
 
     @cached_property
     def last(self) -> Ints:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from trackline.boxes import OUTWARD, areas, clip, extents, grow
+from trackline.io.archive import save_weights
 from trackline.io.output import PathLike
-from trackline.io.weights import save_weights
 from trackline.privacy.plan import margins
 from trackline.privacy.plan.area import crowding
 from trackline.privacy.plan.candidates import Candidates, list_candidates

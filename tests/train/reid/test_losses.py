@@ -6,7 +6,7 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
-from trackline.train.reid.losses import make_loss  # noqa: E402
+from trackline.train.reid.network import make_loss  # noqa: E402
 
 # At unit length: east and north for identity 0, west and south for identity 1.
 FEATURES = torch.tensor([[2.0, 0], [0, 3], [-1, 0], [0, -1]])

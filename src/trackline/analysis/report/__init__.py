@@ -50,7 +50,7 @@ def report(tracks: Any, out: PathLike, *, video: PathLike | None = None, **optio
 
 def _contents(measured: Measurements, video: "Video | None") -> dict[str, Any]:
     import trackline.analysis.report.pictures as pictures
-    from trackline.io.pictures import data_url
+    from trackline.io.video.stills import data_url
 
     paths, table, charts = measured.paths, measured.paths.table, Charts(measured)
     view = pictures.View.of_everything(paths, table.footage.size)

@@ -14,8 +14,8 @@ from trackline.analysis.render.layer import Layer, bgr_colour, fixed, ink
 from trackline.analysis.render.overlay import draw_names, draw_outlines
 from trackline.analysis.report.charts import ticks
 from trackline.indexing import rows_equal_to
-from trackline.io.pictures import data_url
 from trackline.io.video import Video
+from trackline.io.video.stills import data_url
 from trackline.regions import Line, Region, anchor_points
 from trackline.types import Floats, Image, Size
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.activations import copy_into, sigmoid, tanh_into
-from trackline.core.compiler.dense import dense
+from trackline.core.compiler.dense import copy_into, dense, sigmoid, tanh_into
 from trackline.core.compiler.jit import routine
 from trackline.core.geometry import affine_scale, cxcywh_to_xyxy, moved, xyxy_to_cxcywh
 from trackline.core.scene import box_of, set_box

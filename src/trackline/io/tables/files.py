@@ -17,11 +17,11 @@ from trackline.io.output import PathLike, atomic
 from trackline.io.tables.columns import Layout, find_layout
 from trackline.io.tables.dataset import Sequence, footage_above
 from trackline.io.tables.detector_files import read_json, read_labels
-from trackline.io.tables.encoding import SLEAP_FORMATS, dump_tracks, output_format
 from trackline.io.tables.pose import read_deeplabcut_csv, read_hdf5, write_sleap
 from trackline.io.tables.rows import detections_of, tracks_of
 from trackline.io.tables.sheet import Sheet
 from trackline.io.tables.text import read_delimited, read_text
+from trackline.io.tables.writers import SLEAP_FORMATS, dump_tracks, output_format
 from trackline.tables import Detections, Footage, Tracks, to_series
 from trackline.types import Floats, Ints
 

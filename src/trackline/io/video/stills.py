@@ -2,15 +2,18 @@
 
 import logging
 import warnings
+from base64 import b64encode
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import av
+import cv2
 import numpy as np
 
 from trackline.errors import InputError, require
+from trackline.io.output import PathLike, atomic
 from trackline.io.video.decode import MAX_PIXELS, too_large
 from trackline.io.video.frame import Frame, flattened
 from trackline.types import Image
@@ -36,6 +39,7 @@ _FORMATS: dict[str, tuple[str, dict[str, Any]]] = {
     ".webp": ("WEBP", {"lossless": True, "method": 0}),
 }
 _OPAQUE_FORMATS = ("BMP", "JPEG", "PPM")
+_JPEG_QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 88]
 
 
 def list_pages(path: Path) -> list[int]:
@@ -48,8 +52,6 @@ def list_pages(path: Path) -> list[int]:
     try:
         opener(path).close()
     except (OSError, SyntaxError, ValueError):  # FFmpeg reads kinds of TIFF that Pillow does not
-        import cv2
-
         if cv2.imcount(str(path)) <= 1:
             return []
     with _opened(path) as picture:
@@ -166,3 +168,18 @@ def _with_transparency(frame: Frame, image: Image) -> Image:
     painted = (image != frame.orientation.upright(flattened(frame.transparent))).any(axis=2)
     pixels[painted, :3], pixels[painted, 3] = image[painted], 255
     return pixels
+
+
+def write_picture(path: PathLike, image: Image) -> None:
+    """Write a BGR image whole or not at all, as the PNG or JPEG that its name calls for."""
+    with atomic(path) as temporary:
+        temporary.write_bytes(_encode(image, Path(path).suffix.lower()))
+
+
+def data_url(image: Image) -> str:
+    """A BGR image as the source of an ``img`` element."""
+    return f"data:image/jpeg;base64,{b64encode(_encode(image, '.jpg')).decode()}"
+
+
+def _encode(image: Image, suffix: str) -> bytes:
+    return cv2.imencode(suffix, image, [] if suffix == ".png" else _JPEG_QUALITY)[1].tobytes()

@@ -22,13 +22,13 @@ def reidentify(tracks: Tracks, max_speed: float | None = None) -> Tracks:
     """The blob tracker's `tracks` with swaps undone, when the count is unknown. The embeddings are used up."""
     if (evidence := tracks.evidence) is None or evidence.embeddings is None:
         return tracks
-    table, chain = candidate_rows(tracks)[0], evidence.chain.copy()
+    table, chain = candidate_rows(tracks)[0], evidence.track_serial.copy()
     table = replace(table, extra={name: table.extra[name] for name in table.extra.keys() & {"arena"}})
     table = table.take(np.isin(table.id, tracks.id))
     if len(table):
         table = fill_gaps(table, np.ones(len(table) - 1, np.bool_))
         chain[table.row[table.row >= 0]] = corrected_ids(table, evidence.embeddings, max_speed)[0][table.row >= 0]
-    tracks = replace(tracks, id=chain[tracks.row], evidence=replace(evidence, chain=chain, embeddings=None))
+    tracks = replace(tracks, id=chain[tracks.row], evidence=replace(evidence, track_serial=chain, embeddings=None))
     return tracks.take(np.lexsort((tracks.id, tracks.frame)))
 
 

@@ -47,10 +47,10 @@ def candidate_rows(tracks: Tracks) -> tuple[Tracks, Floats]:
         table = replace(tracks.take(tracks.source != Source.FILLED), evidence=None)
         belief = np.clip(table.score / max(table.score.max(initial=0.0), 1e-9), 0.05, 1.0)
     else:
-        source = np.full(len(evidence.chain), Source.DETECTED, np.int8)
+        source = np.full(len(evidence.track_serial), Source.DETECTED, np.int8)
         source[tracks.row[tracks.row >= 0]] = tracks.source[tracks.row >= 0]
-        table = Tracks(**vars(evidence.detections), id=evidence.chain, row=np.arange(len(source)), source=source)
-        table, belief = table.take(evidence.chain > 0), evidence.belief[evidence.chain > 0]
+        table = Tracks(**vars(evidence.detections), id=evidence.track_serial, row=np.arange(len(source)), source=source)
+        table, belief = table.take(evidence.track_serial > 0), evidence.belief[evidence.track_serial > 0]
     order = np.lexsort((table.frame, table.id))
     return table.take(order), belief[order]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackline.boxes import OUTWARD, areas, clip, extents, grow, hull
+from trackline.boxes import OUTWARD, areas, clip, enclosing_boxes, extents, grow
 from trackline.indexing import expand
 from trackline.privacy.plan.area import crowding
 from trackline.privacy.settings import CONFIDENT, MaskSettings
@@ -63,7 +63,7 @@ def list_candidates(seen: Tracks, cuts: Ints, settings: MaskSettings) -> Candida
     required = unseen <= settings.reach * trust + 1e-6
     required = (required | ((a < b) & (gap <= settings.bridge * trust))) & (trust > 0)
     sudden = ((a < b) & (gap <= _JERK))[:, None]
-    least = np.where(sudden, hull(box, hull(onward, backward)), box)
+    least = np.where(sudden, enclosing_boxes(box, enclosing_boxes(onward, backward)), box)
     least = grow(least, settings.margin + _WIDENING * np.minimum(unseen, 0.5)[:, None])
 
     solid = (before == after) & (seen.score[a] >= CONFIDENT)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from trackline.boxes import areas, clip, grow, hull
-from trackline.io.weights import SHIPPED, load_weights
+from trackline.boxes import areas, clip, enclosing_boxes, grow
+from trackline.io.archive import SHIPPED, load_weights
 from trackline.privacy.plan.area import covered_area
 from trackline.privacy.plan.candidates import Candidates, list_candidates
 from trackline.privacy.settings import MaskSettings
@@ -96,7 +96,9 @@ def fit_area_budget(
 
     def masks(log_lambda: float, rows: Any) -> Floats:
         wanted = grow(candidates.box[rows], margins_at(outputs[rows], log_lambda + log_relative_area[rows]))
-        return clip(np.where(candidates.required[rows, None], hull(wanted, candidates.least[rows]), wanted), size)
+        return clip(
+            np.where(candidates.required[rows, None], enclosing_boxes(wanted, candidates.least[rows]), wanted), size
+        )
 
     stride = len(limit) // _MEASURED_BOXES + 1
     frames = np.unique(candidates.frame)[::stride]

@@ -18,8 +18,7 @@ from trackline.core.matching.learned.relink import LINK_FEATURES
 from trackline.core.matching.learned.scene_model import new_scene_model
 from trackline.core.matching.learned.scorer import Scorer, new_scorer
 from trackline.core.motion.adaptive import adaptive_filter
-from trackline.io.archive import Header
-from trackline.io.weights import SHIPPED, Shapes, Weights, layer_shapes, load_weights
+from trackline.io.archive import SHIPPED, Header, Shapes, Weights, layer_shapes, load_weights
 from trackline.trackers.settings import Settings
 from trackline.types import Records, record
 

@@ -10,8 +10,7 @@ from trackline.core.interfaces import Matcher, Motion
 from trackline.core.matching.rnn.lstm import SLOT_FEATURES
 from trackline.core.matching.rnn.matcher import EXISTENCE_FEATURES, EXISTENCE_OUTPUTS, recurrent_matcher
 from trackline.core.motion.recurrent import FEATURES, OUTPUTS, recurrent_motion
-from trackline.io.archive import Header
-from trackline.io.weights import SHIPPED, Shapes, Weights, load_weights
+from trackline.io.archive import SHIPPED, Header, Shapes, Weights, load_weights
 from trackline.trackers.settings import Settings
 from trackline.types import Records
 

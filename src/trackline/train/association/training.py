@@ -9,8 +9,8 @@ from torch import nn
 from trackline.core.matching.learned.features import DISTANCE
 from trackline.core.matching.learned.history import BOX_OUTPUTS, PACE_X, PACE_Y, WORTH
 from trackline.core.matching.learned.scorer import Scorer, new_scorer
+from trackline.io.archive import Weights, save_weights
 from trackline.io.output import PathLike
-from trackline.io.weights import Weights, save_weights
 from trackline.progress import progress
 from trackline.trackers.presets.auto import MODEL, NETWORKS, Auto
 from trackline.trackers.tracker import Tracker

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from trackline.boxes import as_points, padded
 from trackline.camera.motion import CameraMotion
 from trackline.core.table_matching import best_pairs, overlapping_pairs
-from trackline.io.weights import Weights
+from trackline.io.archive import Weights
 from trackline.offline.networks import score_links
 from trackline.offline.prepare import prepare
 from trackline.offline.refine import relinked

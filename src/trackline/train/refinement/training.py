@@ -10,8 +10,8 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from trackline.io.archive import Weights, save_weights
 from trackline.io.output import PathLike
-from trackline.io.weights import Weights, save_weights
 from trackline.offline.networks import MODEL, SIZES
 from trackline.offline.relink import link_probabilities
 from trackline.progress import progress

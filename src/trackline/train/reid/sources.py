@@ -112,7 +112,7 @@ def cut_crops(path: Path, tracks: Tracks) -> Crops:
     if tracks.points:
         raise InputError("the tracks are points, which have no picture: give tracks with boxes")
     tracks = tracks.take(np.flatnonzero(tracks.source == Source.DETECTED))
-    tracks = tracks.take(np.argsort(tracks.frame, kind="stable"))
+    tracks = tracks.sorted_by("frame")
     names, number = np.unique(tracks.id, return_inverse=True)
     span = np.tile(np.array([np.iinfo(np.int64).max, 0]), (len(names), 1))
     np.minimum.at(span[:, 0], number, tracks.frame)

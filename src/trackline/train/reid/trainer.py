@@ -10,8 +10,7 @@ from torch.nn.functional import affine_grid, grid_sample
 from trackline.detect.neural.preprocess import IMAGENET
 from trackline.progress import progress
 from trackline.train.reid.crops import Crops
-from trackline.train.reid.losses import make_loss
-from trackline.train.reid.network import WIDTH, wide_residual_network
+from trackline.train.reid.network import WIDTH, make_loss, wide_residual_network
 from trackline.train.reid.recipe import Recipe
 from trackline.types import Float32s, Image
 

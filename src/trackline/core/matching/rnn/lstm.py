@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.activations import copy_into, sigmoid, tanh
-from trackline.core.compiler.dense import dense
+from trackline.core.compiler.dense import copy_into, dense, sigmoid, tanh
 from trackline.core.compiler.jit import lean_kernel, routine
 from trackline.types import Float32s, Ints, Record, Records, layout
 
