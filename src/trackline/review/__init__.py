@@ -41,7 +41,8 @@ def review(
         logging.getLogger("trackline.analysis").setLevel(logging.WARNING)  # the page says what each edit did
         address = f"http://127.0.0.1:{port}/{token}/"
         print(address, flush=True)
-        _log.info("Open that address in a browser. Your work is saved in %s. Press Ctrl-C to stop.", session.folder)
+        folder = session.files.folder
+        _log.info("Open that address in a browser. Your work is saved in %s. Press Ctrl-C to stop.", folder)
         if browser:
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         settings = uvicorn.Config(

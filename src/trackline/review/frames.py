@@ -6,11 +6,13 @@ from collections.abc import Generator
 
 import cv2
 
+from trackline.boxes import clip, grow, whole_pixels
 from trackline.errors import InputError
 from trackline.io.video import Frame, Video
-from trackline.types import Image
+from trackline.types import Floats, Image
 
 _CACHE_PIXELS = 200_000_000
+_THUMBNAIL = 160
 _SKIP = 30
 """Frames that are sooner decoded in order than sought."""
 _BACK = 20
@@ -21,7 +23,7 @@ class Frames:
     """A cache of recent frames in front of a `Video`."""
 
     def __init__(self, video: Video) -> None:
-        self.video, self._lock = video, threading.Lock()
+        self.video, self._lock, self._thumbnail_lock = video, threading.Lock(), threading.Lock()
         self._cache: OrderedDict[int, Frame] = OrderedDict()
         self._room = max(4, min(600, _CACHE_PIXELS // (video.size[0] * video.size[1])))
         self._reader: Generator[Frame, None, None] | None = None
@@ -36,6 +38,15 @@ class Frames:
                 raise InputError(f"{self.video.path.name} has no frame {number}")
             self._cache.move_to_end(number)
             return self._cache[number]
+
+    def thumbnail(self, number: int, box: Floats) -> bytes:
+        """A box of a frame, as a small JPEG."""
+        with self._thumbnail_lock:  # one at a time and past the cache, so that the viewer stays quick
+            frame = next(self.video.pick([number]))
+        x1, y1, x2, y2 = whole_pixels(clip(grow(box[None], 0.1), frame.size))[0].astype(int).tolist()
+        crop = frame.bgr(frame.size)[min(y1, frame.size[1] - 1) : max(y2, 1), min(x1, frame.size[0] - 1) : max(x2, 1)]
+        step = max(1, max(crop.shape) // _THUMBNAIL)
+        return jpeg(crop[::step, ::step])
 
     def close(self) -> None:
         """Stop the reader's thread."""

@@ -1,5 +1,6 @@
 """The journal: every step of a review, saved as it is taken. The inputs are never changed, so undo is exact."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -134,3 +135,16 @@ class Journal(BaseModel):
             elif isinstance(step, Edit if kind == "tracks" else Choice | Trim | Cover | Followed):
                 corrections.append(step)
         return file, corrections
+
+    def digest(self, kind: str) -> str:
+        """Changes whenever an export of "tracks" or of "masks" would."""
+        file, steps = self.history(kind)
+        steps = [step for step in steps if getattr(step, "text", True)]
+        return hashlib.sha256(repr([file, steps, kind == "tracks" and self.settings.table]).encode()).hexdigest()
+
+
+def label(step: Step) -> str:
+    """What the page calls a step when it is undone or redone."""
+    names = {"settings": "the change to the set-up", "tracks": "the tracking run", "masks": "the search for masks"}
+    names |= {"edit": "looks right", "followed": "the drawn mask", "cover": "the drawn mask", "trim": "the trim"}
+    return getattr(step, "text", "") or names.get(step.do, "the choice of what to hide")

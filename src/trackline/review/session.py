@@ -1,11 +1,6 @@
 """One review: a video, its journal, the documents that follow from the journal, and the job that is running."""
 
-import hashlib
-import logging
-import re
-import secrets
 import threading
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,35 +8,21 @@ import numpy as np
 
 import trackline.review.jobs as jobs
 from trackline.analysis.render.layer import PALETTE
-from trackline.boxes import clip, grow, whole_pixels
 from trackline.checks import FrameNumber, check
 from trackline.errors import InputError
-from trackline.ground import read_ground
-from trackline.io.guard import protecting, sampled_digest
-from trackline.io.kinds import STILL_SUFFIXES
-from trackline.io.output import check_output
 from trackline.io.video import Frame, Video, fit
-from trackline.pipeline.config import read_config, write_config
-from trackline.pipeline.options import PLACES, Options
 from trackline.privacy.paint import paint
+from trackline.review.files import Files, editable
 from trackline.review.frames import Frames, jpeg
-from trackline.review.journal import Action, ConflictError, Followed, Journal, Result, Settings, Step
+from trackline.review.journal import Action, ConflictError, Followed, Journal, Result, Settings, Step, label
 from trackline.review.tracks import TrackDocument, marks_of
 from trackline.tables import Tracks
 
 if TYPE_CHECKING:
     from trackline.review.masks import MaskDocument
 
-_EDITABLE = (
-    *("detector", "classes", "count", "offline", "polarity", "threshold", "body_size"),
-    *("fps", "scale", "unit", "ground", "arenas", "zones", "lines"),
-)
-"""The options that the page shows. The others stay as the settings file has them."""
 _TRIAL_SECONDS = 2.0
-_THUMBNAIL = 160
 _LARGEST_SIDE = 4096
-
-_log = logging.getLogger(__name__)
 
 
 class Session:
@@ -52,36 +33,19 @@ class Session:
 
     def __init__(self, video: Path, table: Path | None, *, masks: bool, config: Path | None, folder: Path | None):
         self.video, self.frames = (source := Video(video)), Frames(source)
-        if table is not None and not table.is_file():
-            raise InputError(f"{table} is no file: give the tracks or the masks of {video.name}, or leave it out")
-        self._name = video.absolute().stem
-        self.folder = folder or video.absolute().with_name(f"{self._name}-review")
-        self._config, self._work = config or self.folder / "settings.toml", self.folder / "work"
-        self._given = {} if table is None else {"masks" if masks or _looks_like_masks(table) else "tracks": table}
-        # Corrections suit only the files that they were made on, so each pair of files has its own journal.
-        files = [*(source.pictures[:1] or [video]), *self._given.values()]
-        key = hashlib.sha256(repr([*self._given, *map(sampled_digest, files)]).encode()).hexdigest()[:12]
-        self._path = self._work / f"{(table or video.absolute()).stem[:60]}-{key}.json"
-        try:
-            check_output(self._path)
-        except InputError as error:
-            raise InputError(f"{error} with --out") from error
-        self._problems: dict[str, str] = {}
-        if not self._path.exists() and any(p.stem[:-12] == self._path.stem[:-12] for p in self._work.glob("*.json")):
-            self._problems["notice"] = (
-                "The files have changed since the last review, so its corrections are not applied."
-            )
-        self._base = read_config(self._config) if self._config.exists() else Options()
-        self._journal, found = Journal.read(self._path), _editable(self._base)
+        self.files = files = Files(source, table, masks=masks, config=config, folder=folder)
+        changed = "The files have changed since the last review, so its corrections are not applied."
+        self._problems = {"notice": changed} if files.have_changed() else {}
+        self._journal, found = Journal.read(files.journal), editable(files.found)
         self._stored = self._journal.revision
-        if not self._journal.done or _editable(self._options(self._journal.settings.table)[0]) != found:
+        if not self._journal.done or editable(files.options(self._journal.settings.table)[0]) != found:
             self._journal = self._journal.after(Settings(table=found))
         self._tracks: TrackDocument | None = None
         self._masks: MaskDocument | None = None
         self._trial: Tracks | None = None
         self._job: jobs.Job | None = None
         self.preview, self._times, self._loading, self._version = b"", None, True, 0
-        self._lock, self._thumbnail_lock = threading.RLock(), threading.Lock()
+        self._lock = threading.RLock()
         self._publish()
         threading.Thread(target=self._open, daemon=True).start()
 
@@ -97,10 +61,8 @@ class Session:
             before, after = self._journal, self._journal.after(action)
             try:
                 self._follow(after, strict=action.do not in ("undo", "redo"))
-                options = self._options(after.settings.table)[0]
                 if after.settings.table != before.settings.table:
-                    with protecting("review", [self.video.path]):
-                        write_config(self._config, options)
+                    self.files.save_settings(after.settings.table)
                 self._store(after)
             except Exception:
                 self._follow(before)
@@ -114,47 +76,7 @@ class Session:
             self._check_current(revision)
             if self._job and self._job.status["state"] == "running":
                 raise InputError("another run is in progress: wait for it, or cancel it")
-            path, options = self.video.path, self._options(self._journal.settings.table)[0]
-            out, frame = (
-                self._work / f"{name}-{secrets.token_hex(4)}.csv",
-                check("frame", given.get("frame", 1), FrameNumber),
-            )
-            task: tuple[Any, ...]
-            if name == "track":
-                out = out.with_suffix(".parquet")
-                task = jobs.find_tracks, (path, options, out), lambda _: self.do(Result(do="tracks", file=out.name))
-            elif name == "try":
-                last = min(frame + round(_TRIAL_SECONDS * self.video.rate), self.video.length or frame)
-                task = jobs.try_detector, (path, options, frame, last), self._show_trial
-            elif name == "plan":
-                hide = check("hide", given.get("hide"), Literal["faces", "plates", "faces,plates"])
-                task = jobs.find_masks, (path, hide, out), lambda _: self.do(Result(do="masks", file=out.name))
-            elif name == "follow":
-                task = jobs.follow, (path, frame, given.get("box"), out), lambda _: self.do(Followed(file=out.name))
-            elif name == "export-tracks" and self._tracks:
-                edits = [step.text for step in self._journal.history("tracks")[1] if step.text]
-                paths = self._track_exports(options)
-                task = (
-                    jobs.export_tracks,
-                    (path, self._tracks.path, edits, options, paths),
-                    self._noting("tracks", paths, {}),
-                )
-            elif name == "export-masks" and self._masks:
-                if not len(self._masks.painted):
-                    raise InputError("nothing is hidden, so the copy would not be anonymised: add a mask first")
-                suffix = (
-                    path.suffix
-                    if path.suffix.lower() in (*STILL_SUFFIXES, ".mov", ".mkv")
-                    else ".jpg"
-                    if self.video.is_still
-                    else ".mp4"
-                )
-                paths = {"video": self._output(f"anonymised{suffix}"), "masks": self._output("masks.csv")}
-                arguments = path, self._masks.painted, given.get("style", "solid"), given.get("sound", True), paths
-                task = jobs.export_masks, arguments, self._noting("masks", paths, given)
-            else:
-                raise InputError(f"there is nothing to do for {name!r}")
-            self._job = jobs.Job(name, *task)
+            self._job = jobs.Job(name, *self._task(name, given))
 
     def cancel(self) -> None:
         """End the running job, if there is one."""
@@ -184,18 +106,42 @@ class Session:
         """What a track of masks covers, as a small JPEG."""
         if self._masks is None:
             raise InputError("there are no masks")
-        number, box = self._masks.portrait(id)
-        with self._thumbnail_lock:  # one at a time, so that the viewer stays quick
-            frame = next(self.video.pick([number]))
-        x1, y1, x2, y2 = whole_pixels(clip(grow(box[None], 0.1), frame.size))[0].astype(int).tolist()
-        crop = frame.bgr(frame.size)[min(y1, frame.size[1] - 1) : max(y2, 1), min(x1, frame.size[0] - 1) : max(x2, 1)]
-        step = max(1, max(crop.shape) // _THUMBNAIL)
-        return jpeg(crop[::step, ::step])
+        return self.frames.thumbnail(*self._masks.portrait(id))
 
     def exported(self, name: str) -> Path | None:
         """The path of a file that this review has exported."""
         names = [each for export in self._journal.exports.values() for each in export["files"]]
-        return self.folder / name if name in names and (self.folder / name).is_file() else None
+        return path if name in names and (path := self.files.folder / name).is_file() else None
+
+    def _task(self, name: str, given: dict[str, Any]) -> tuple[Any, ...]:
+        """A job's function, its arguments, and what to do with its result."""
+        path, options = self.video.path, self.files.options(self._journal.settings.table)[0]
+        out, frame = self.files.new_result(name), check("frame", given.get("frame", 1), FrameNumber)
+        if name == "track":
+            return jobs.find_tracks, (path, options, out), lambda _: self.do(Result(do="tracks", file=out.name))
+        if name == "try":
+            last = min(frame + round(_TRIAL_SECONDS * self.video.rate), self.video.length or frame)
+            return jobs.try_detector, (path, options, frame, last), self._show_trial
+        if name == "plan":
+            hide = check("hide", given.get("hide"), Literal["faces", "plates", "faces,plates"])
+            return jobs.find_masks, (path, hide, out), lambda _: self.do(Result(do="masks", file=out.name))
+        if name == "follow":
+            return jobs.follow, (path, frame, given.get("box"), out), lambda _: self.do(Followed(file=out.name))
+        if name == "export-tracks" and self._tracks:
+            edits = [step.text for step in self._journal.history("tracks")[1] if step.text]
+            paths = self.files.track_exports(options)
+            return (
+                jobs.export_tracks,
+                (path, self._tracks.path, edits, options, paths),
+                self._noting("tracks", paths, {}),
+            )
+        if name == "export-masks" and self._masks:
+            if not len(self._masks.painted):
+                raise InputError("nothing is hidden, so the copy would not be anonymised: add a mask first")
+            paths = self.files.mask_exports()
+            arguments = path, self._masks.painted, given.get("style", "solid"), given.get("sound", True), paths
+            return jobs.export_masks, arguments, self._noting("masks", paths, given)
+        raise InputError(f"there is nothing to do for {name!r}")
 
     def _open(self) -> None:
         with self._lock:
@@ -217,7 +163,7 @@ class Session:
             if strict and (file, steps) == self._journal.history(kind):
                 continue
             try:
-                document = advance(self._work / file if file else self._given.get(kind), steps)
+                document = advance(self.files.work / file if file else self.files.given.get(kind), steps)
                 self._problems.pop(kind, None)
             except Exception as error:
                 if strict:
@@ -242,7 +188,7 @@ class Session:
         from trackline.review.masks import MaskDocument  # it loads Numba, which tracks do not need
 
         document = (
-            self._masks if self._masks and self._masks.path == path else MaskDocument(path, self.video, self._work)
+            self._masks if self._masks and self._masks.path == path else MaskDocument(path, self.video, self.files.work)
         )
         document.apply(steps)
         return document
@@ -260,7 +206,7 @@ class Session:
         journal, video = self._journal, self.video
         self._version += 1
         exports = {
-            kind: export | {"current": export["digest"] == self._digest(kind)}
+            kind: export | {"current": export["digest"] == journal.digest(kind)}
             for kind, export in journal.exports.items()
         }
         aspect = float(video.pixel_aspect) ** (-1 if video.orientation.transpose else 1)
@@ -271,22 +217,22 @@ class Session:
             "loading": self._loading,
             "video": {"name": _text(video.path.absolute().name), "size": video.size, "aspect": aspect, "length": length}
             | {"times": self._times or [0, (length - 1) / float(video.rate)], "fps": float(video.rate)},
-            "folder": _text(self.folder.absolute()),
-            "config": _text(self._config.absolute()),
-            "given": next(iter(self._given), None),
+            "folder": _text(self.files.folder.absolute()),
+            "config": _text(self.files.config.absolute()),
+            "given": next(iter(self.files.given), None),
             "palette": PALETTE,
-            "settings": journal.settings.model_dump() | {"ground": self._options(journal.settings.table)[1]},
+            "settings": journal.settings.model_dump() | {"ground": self.files.options(journal.settings.table)[1]},
             "tracks": self._tracks and self._tracks.summary(),
             "masks": self._masks and self._masks.summary(),
             "trial": None if self._trial is None else len(np.unique(self._trial.id)),
             "problems": {name: _text(text) for name, text in self._problems.items()},
             "exports": exports,
-            "undo": _label(journal.steps[journal.done - 1]) if journal.done > 1 else None,
-            "redo": _label(journal.steps[journal.done]) if journal.done < len(journal.steps) else None,
+            "undo": label(journal.steps[journal.done - 1]) if journal.done > 1 else None,
+            "redo": label(journal.steps[journal.done]) if journal.done < len(journal.steps) else None,
         }
 
     def _check_current(self, revision: int | None) -> None:
-        stored = Journal.read(self._path)
+        stored = Journal.read(self.files.journal)
         if stored.revision != self._stored and stored.done:  # a second server has the same files open
             self._journal, self._stored = stored, stored.revision
             self._follow(stored)
@@ -295,46 +241,21 @@ class Session:
             raise ConflictError("Something was changed in another tab. This one now shows it: please try again.")
 
     def _store(self, journal: Journal) -> None:
-        journal.write(self._path)
+        journal.write(self.files.journal)
         self._journal, self._stored = journal, journal.revision
-
-    def _options(self, table: dict[str, Any]) -> tuple[Options, str]:
-        """The options for the page's settings, and a word on the ground, which is left out until it is right."""
-        given = {name: table[name] for name in _EDITABLE if table.get(name) is not None}
-        try:
-            ground = read_ground(given.pop("ground", None))
-            note = ground.describe() if ground else ""
-        except InputError as error:
-            ground, note = None, f"Not in use: {error}."
-        if ground:
-            given |= {"ground": ground, "scale": None, "unit": None}
-        return replace(self._base, **{name: getattr(Options(), name) for name in _EDITABLE} | given), note
 
     def _show_trial(self, result: bytes | Tracks) -> None:
         with self._lock:
             self.preview, self._trial = (result, None) if isinstance(result, bytes) else (b"", result)
             self._publish()
 
-    def _output(self, ending: str) -> Path:
-        """A name in the folder that is not the table under review."""
-        path = self.folder / f"{self._name}-{ending}"
-        taken = path.exists() and any(path.samefile(given) for given in self._given.values())
-        return path.with_stem(f"{path.stem}-corrected") if taken else path
-
-    def _track_exports(self, options: Options) -> dict[str, Path]:
-        endings = {
-            "corrected": "tracks.csv",
-            "report": "report.html",
-            "tracks": "per-track.csv",
-            "bins": "per-minute.csv",
-        }
-        tables = ["visits"] * bool(options.zones) + ["crossings"] * bool(options.lines)
-        tables += ["counts"] * bool(tables)
-        return {name: self._output(ending) for name, ending in (endings | {n: f"{n}.csv" for n in tables}).items()}
-
     def _noting(self, kind: str, paths: dict[str, Path], options: dict[str, Any]) -> Any:
         """A function that notes an export, of the state as it is now, in the journal."""
-        export = {"files": [path.name for path in paths.values()], "options": options, "digest": self._digest(kind)}
+        export = {
+            "files": [path.name for path in paths.values()],
+            "options": options,
+            "digest": self._journal.digest(kind),
+        }
 
         def note(_: None) -> None:
             with self._lock:
@@ -343,34 +264,6 @@ class Session:
                 self._publish()
 
         return note
-
-    def _digest(self, kind: str) -> str:
-        """Changes whenever an export of tracks or of masks would."""
-        file, steps = self._journal.history(kind)
-        steps = [step for step in steps if getattr(step, "text", True)]
-        return hashlib.sha256(
-            repr([file, steps, kind == "tracks" and self._journal.settings.table]).encode()
-        ).hexdigest()
-
-
-def _editable(options: Options) -> dict[str, Any]:
-    table = {name: getattr(options, name) for name in options.given(*_EDITABLE)}
-    places = {name: {place.name: place.to_table() for place in table[name]} for name in PLACES if name in table}
-    return table | places | ({"ground": table["ground"].to_table()} if "ground" in table else {})
-
-
-def _looks_like_masks(table: Path) -> bool:
-    """A masks file has a `footage` column, or rectangles with no id or score. Only the first lines are read."""
-    with table.open("rb") as file:
-        words = set(re.findall(rb"[a-z_]+", file.read(500).replace(b"\0", b"").lower()))
-    has_more = any(part in word for word in words for part in (b"id", b"track", b"score", b"conf"))
-    return b"footage" in words or ({b"frame", b"w", b"h"} <= words and not has_more)
-
-
-def _label(step: Step) -> str:
-    names = {"settings": "the change to the set-up", "tracks": "the tracking run", "masks": "the search for masks"}
-    names |= {"edit": "looks right", "followed": "the drawn mask", "cover": "the drawn mask", "trim": "the trim"}
-    return getattr(step, "text", "") or names.get(step.do, "the choice of what to hide")
 
 
 def _text(value: object) -> str:
