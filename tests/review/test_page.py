@@ -57,7 +57,7 @@ def test_set_up_a_plate_track_it_and_export(browser, tmp_path):
         screen.page.get_by_alt_text("The detector's view").wait_for()
         screen.press("Close")
         screen.press("Track the video")
-        screen.press("Export tracks and measurements")
+        screen.press("Export the results")
         screen.see("Saved in")
         assert not screen.errors
         assert "sandbox" in server.ask("exports/plate-report.html")[1]["content-security-policy"]
@@ -113,6 +113,11 @@ def test_correct_tracks_through_a_reload_a_second_tab_and_a_killed_server(browse
         screen.press("Pause")
         page.keyboard.press("f")
         screen.see("3 ends, and 4 begins nearby")
+        page.keyboard.press("Control+z")
+        screen.see("Undone: swap 1 and 2 from frame 21 on")
+        screen.see("1 and 2 meet")
+        screen.press("Swap 1 and 2")
+        screen.see("1 of 2 checked")
         page.reload()
         screen.see("1 of 2 checked")
         other = Screen(browser, server.address, SIZE)
@@ -132,7 +137,7 @@ def test_correct_tracks_through_a_reload_a_second_tab_and_a_killed_server(browse
         screen.see("1 of 2 checked")
         screen.page.keyboard.press("Control+y")
         screen.see("All checked")
-        screen.press("Export tracks and measurements")
+        screen.press("Export the results")
         screen.see("Saved in")
     corrected = read_tracks(tmp_path / f"out/{HOSTILE}-tracks.csv")
     assert len(corrected) == 118
@@ -170,6 +175,15 @@ def test_correct_masks_and_export_what_was_shown(browser, tmp_path):
         screen.see("Saved in")
         screen.press("Hide", page.get_by_role("group", name="Mask 2"))
         screen.see("These files lack your latest changes")
+        screen.press("Undo")
+        screen.see("Saved in")
+        page.get_by_label("Paint with").select_option("mosaic")
+        page.get_by_label("Keep sound and voices").uncheck()
+        screen.see("These files lack your latest changes")
+        screen.see("All saved")
+        page.reload()
+        assert page.get_by_label("Paint with").input_value() == "mosaic"
+        assert not page.get_by_label("Keep sound and voices").is_checked()
         assert not screen.errors
     for frame in Video(tmp_path / "street-review/street-anonymised.mp4").frames():
         spots = [*(faces[id][frame.number] for id in faces), (50, 160)]

@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from trackline.io.video import Video  # noqa: E402
 from trackline.pipeline.config import read_config  # noqa: E402
 from trackline.review.frames import Frames  # noqa: E402
 from trackline.review.journal import Edit, Journal  # noqa: E402
-from trackline.review.tracks import TrackDocument  # noqa: E402
+from trackline.review.session import Session  # noqa: E402
+from trackline.review.tracks import TrackDocument, first_rows  # noqa: E402
 
 SETTINGS = "# mine\nmax_speed = 500\n[zones.nest]\ncircle = [20, 20, 10]\n"
 SHUTTLE = {
@@ -118,6 +120,30 @@ def test_any_order_of_frames_gives_those_of_plain_reading(tmp_path, source):
     for number in (1, 2, 27, 26, 25, 21, 20, 9, 10, 11, 28, 3):
         assert (frames.get(number).bgr() == plain[number - 1]).all()
     frames.close()
+
+
+def test_fast_playing_after_a_jump_reads_on_and_does_not_seek_each_frame(folder, monkeypatch):
+    video, sought = Video(folder / "a.mp4"), []
+    monkeypatch.setattr(video, "key_frames", lambda: [1, 13])
+    monkeypatch.setattr(video, "pick", lambda numbers: sought.extend(numbers) or Video.pick(video, numbers))
+    with closing(Frames(video)) as frames:
+        assert [frames.get(number).number for number in (5, 9, 13, 17)] == [5, 9, 13, 17]
+    assert sought == [5]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.txt", "t.parquet"])
+def test_the_first_screen_of_a_long_table_needs_only_its_first_rows(folder, tmp_path, monkeypatch, name):
+    for constant, value in {"_LONG_BYTES": 0, "_FIRST_BYTES": 600, "_FIRST_ROWS": 12}.items():
+        monkeypatch.setattr(f"trackline.review.tracks.{constant}", value)
+    monkeypatch.setattr("trackline.review.session._FIRST_SCREEN_SECONDS", 60)
+    monkeypatch.setattr(TrackDocument, "find_doubts", lambda self: None)
+    write_tracks(scene(SHUTTLE), table := tmp_path / name)
+    with closing(Session(folder / "a.mp4", table, masks=False, config=None, folder=tmp_path)) as session:
+        assert session.status(-1)["state"]["loading"]
+        assert 9 <= len(first_rows(table, session.video)) < 75
+        assert session.frame(3, 64, "tracks", None)[0]["rows"][0] == [1, 15, 25, 25, 35, 0]
+    (damaged := tmp_path / f"damaged-{name}").write_text("no,table\n" * 99)
+    assert first_rows(damaged, session.video) is None
 
 
 def test_a_damaged_journal_is_kept_and_a_stored_one_opens(tmp_path):

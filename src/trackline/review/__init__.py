@@ -32,10 +32,6 @@ def review(
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on port {port} ({error}): choose another, or leave out --port") from error
     with listener, closing(Session(video, table, masks=masks, config=config, folder=out)) as session:
-        import uvicorn  # only now, so that the tables are read meanwhile
-
-        from trackline.review.server import make_app
-
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
         logging.getLogger("trackline.analysis").setLevel(logging.WARNING)  # the page says what each edit did
@@ -45,6 +41,10 @@ def review(
         _log.info("Open that address in a browser. Your work is saved in %s. Press Ctrl-C to stop.", folder)
         if browser:
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+        import uvicorn  # only now, so that the browser starts meanwhile
+
+        from trackline.review.server import make_app
+
         settings = uvicorn.Config(
             make_app(session, token, port), log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=2
         )

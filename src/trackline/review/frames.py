@@ -57,7 +57,8 @@ class Frames:
     def _load(self, number: int) -> None:
         ahead = number - self._next if self._reader is not None else -1
         if not (0 <= ahead <= _SKIP or (ahead > 0 and self._sequential())):
-            if number + 1 in self._cache or not (number == 1 or number - 1 in self._cache or self._sequential()):
+            playing = number == 1 or any(number - step in self._cache for step in range(1, _SKIP))  # at any speed
+            if number + 1 in self._cache or not (playing or self._sequential()):
                 back = min(_BACK, self._room // 2) if number + 1 in self._cache else 0
                 for frame in self.video.pick(range(number - back, number + 1)):
                     self._keep(frame)

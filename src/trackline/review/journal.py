@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 from trackline.errors import InputError
 from trackline.io.guard import guarded_by, set_aside
 from trackline.io.output import atomic
+from trackline.privacy.settings import Style
 
 FORMAT = 1
 
@@ -73,14 +74,22 @@ class Followed(BaseModel):
     file: str = Field(pattern=r"^[\w-]+\.csv$")
 
 
+class Painting(BaseModel):
+    """How the masks are exported."""
+
+    do: Literal["painting"] = "painting"
+    style: Style = "solid"
+    sound: bool = True
+
+
 class Move(BaseModel):
     """Undo or redo. It is no step itself."""
 
     do: Literal["undo", "redo"]
 
 
-Step = Settings | Result | Edit | Choice | Trim | Cover | Followed
-Action = Settings | Edit | Choice | Trim | Cover | Move
+Step = Settings | Result | Edit | Choice | Trim | Cover | Followed | Painting
+Action = Settings | Edit | Choice | Trim | Cover | Painting | Move
 """What the page may ask for."""
 
 
@@ -92,7 +101,7 @@ class Journal(BaseModel):
     steps: list[Annotated[Step, Field(discriminator="do")]] = []
     done: int = 0
     exports: dict[str, dict[str, Any]] = {}
-    """For tracks and for masks: the `files` last exported, their `options`, and the `digest` of the steps in them."""
+    """For tracks and for masks: the `files` last exported, and the `digest` of the steps in them."""
 
     @classmethod
     def read(cls, path: Path) -> "Journal":
@@ -126,6 +135,11 @@ class Journal(BaseModel):
         """The settings in force."""
         return next(step for step in reversed(self.steps[: self.done]) if isinstance(step, Settings))
 
+    @property
+    def painting(self) -> Painting:
+        """The export choices in force. They outlast a new search."""
+        return next((step for step in reversed(self.steps[: self.done]) if isinstance(step, Painting)), Painting())
+
     def history(self, kind: str) -> tuple[str | None, list[Any]]:
         """For "tracks" or "masks": the file of the last run (None if there was none), and the corrections since."""
         file, corrections = None, list[Step]()
@@ -140,11 +154,14 @@ class Journal(BaseModel):
         """Changes whenever an export of "tracks" or of "masks" would."""
         file, steps = self.history(kind)
         steps = [step for step in steps if getattr(step, "text", True)]
-        return hashlib.sha256(repr([file, steps, kind == "tracks" and self.settings.table]).encode()).hexdigest()
+        choices = self.settings.table if kind == "tracks" else self.painting
+        return hashlib.sha256(repr([file, steps, choices]).encode()).hexdigest()
 
 
-def label(step: Step) -> str:
-    """What the page calls a step when it is undone or redone."""
+def describe(step: Step) -> dict[str, Any]:
+    """What the page says of a step that is undone or redone: a `name`, or else an edit's `text`; and its `doubt`."""
+    if isinstance(step, Edit):
+        return step.model_dump() | {"name": "" if step.text else "the answer “No mistake”"}
     names = {"settings": "the change to the set-up", "tracks": "the tracking run", "masks": "the search for masks"}
-    names |= {"edit": "looks right", "followed": "the drawn mask", "cover": "the drawn mask", "trim": "the trim"}
-    return getattr(step, "text", "") or names.get(step.do, "the choice of what to hide")
+    names |= {"followed": "the drawn mask", "cover": "the drawn mask", "trim": "the trim"}
+    return {"name": (names | {"painting": "the choice of paint or sound"}).get(step.do, "the choice of what to hide")}

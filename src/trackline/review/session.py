@@ -14,21 +14,23 @@ from trackline.io.video import Frame, Video, fit
 from trackline.privacy.paint import paint
 from trackline.review.files import Files, editable
 from trackline.review.frames import Frames, jpeg
-from trackline.review.journal import Action, ConflictError, Followed, Journal, Result, Settings, Step, label
-from trackline.review.tracks import TrackDocument, marks_of
+from trackline.review.journal import Action, ConflictError, Followed, Journal, Result, Settings, Step, describe
+from trackline.review.tracks import TrackDocument, first_rows, marks_of
 from trackline.tables import Tracks
 
 if TYPE_CHECKING:
     from trackline.review.masks import MaskDocument
 
 _TRIAL_SECONDS = 2.0
+_FIRST_SCREEN_SECONDS = 2.0
 _LARGEST_SIDE = 4096
 
 
 class Session:
     """All that the server knows. Its methods may be called from several threads.
 
-    The tables are read in the background, so that the page opens at once however long they are.
+    The tables are read in the background, so that the page opens at once however long they are. Until then, it is shown
+    the first rows of a long table of tracks.
     """
 
     def __init__(self, video: Path, table: Path | None, *, masks: bool, config: Path | None, folder: Path | None):
@@ -46,6 +48,10 @@ class Session:
         self._job: jobs.Job | None = None
         self.preview, self._times, self._loading, self._version = b"", None, True, 0
         self._lock = threading.RLock()
+        file, edits = self._journal.history("tracks")
+        path = files.work / file if file else files.given.get("tracks")
+        self._first_rows = first_rows(path, source) if path and not any(edit.text for edit in edits) else None
+        self._shown = threading.Event()
         self._publish()
         threading.Thread(target=self._open, daemon=True).start()
 
@@ -93,13 +99,14 @@ class Session:
         frame, size = self.frames.get(number), fit(self.video.size, min(side, _LARGEST_SIDE))
         document = {"tracks": self._tracks, "masks": self._masks}.get(show)
         marks = document.marks(number) if document else {"rows": []}
-        if show == "trial" and (trial := self._trial):
-            marks = marks_of(trial, trial.id, number)
+        if not document and (table := {"trial": self._trial, "tracks": self._first_rows}.get(show)):
+            marks = marks_of(table, table.id, number)
         if style and self._masks:
             paint(image := frame.bgr(frame.size), self._masks.painted_boxes(number), style)
             image = image if size == frame.size else Frame.from_bgr(image, number, frame.time).bgr(size)
         else:
             image = frame.bgr(size)
+        self._shown.set()
         return marks, jpeg(image)
 
     def thumbnail(self, id: int) -> bytes:
@@ -130,20 +137,17 @@ class Session:
         if name == "export-tracks" and self._tracks:
             edits = [step.text for step in self._journal.history("tracks")[1] if step.text]
             paths = self.files.track_exports(options)
-            return (
-                jobs.export_tracks,
-                (path, self._tracks.path, edits, options, paths),
-                self._noting("tracks", paths, {}),
-            )
+            return jobs.export_tracks, (path, self._tracks.path, edits, options, paths), self._noting("tracks", paths)
         if name == "export-masks" and self._masks:
-            if not len(self._masks.painted):
+            if not len(masks := self._masks.painted):
                 raise InputError("nothing is hidden, so the copy would not be anonymised: add a mask first")
-            paths = self.files.mask_exports()
-            arguments = path, self._masks.painted, given.get("style", "solid"), given.get("sound", True), paths
-            return jobs.export_masks, arguments, self._noting("masks", paths, given)
+            paths, how = self.files.mask_exports(), self._journal.painting
+            return jobs.export_masks, (path, masks, how.style, how.sound, paths), self._noting("masks", paths)
         raise InputError(f"there is nothing to do for {name!r}")
 
     def _open(self) -> None:
+        if self._first_rows:  # reading the rest would hold up the first screen
+            self._shown.wait(_FIRST_SCREEN_SECONDS)
         with self._lock:
             self._follow(self._journal)
             try:
@@ -153,7 +157,7 @@ class Session:
                 self._times = times[[0, -1]].tolist() if even else times.round(3).tolist()
             except Exception as error:
                 self._problems["video"] = jobs.explain(error)
-            self._loading = False
+            self._loading, self._first_rows = False, None
             self._publish()
 
     def _follow(self, journal: Journal, *, strict: bool = False) -> None:
@@ -226,9 +230,10 @@ class Session:
             "masks": self._masks and self._masks.summary(),
             "trial": None if self._trial is None else len(np.unique(self._trial.id)),
             "problems": {name: _text(text) for name, text in self._problems.items()},
+            "painting": journal.painting.model_dump(),
             "exports": exports,
-            "undo": label(journal.steps[journal.done - 1]) if journal.done > 1 else None,
-            "redo": label(journal.steps[journal.done]) if journal.done < len(journal.steps) else None,
+            "undo": describe(journal.steps[journal.done - 1]) if journal.done > 1 else None,
+            "redo": describe(journal.steps[journal.done]) if journal.done < len(journal.steps) else None,
         }
 
     def _check_current(self, revision: int | None) -> None:
@@ -249,13 +254,9 @@ class Session:
             self.preview, self._trial = (result, None) if isinstance(result, bytes) else (b"", result)
             self._publish()
 
-    def _noting(self, kind: str, paths: dict[str, Path], options: dict[str, Any]) -> Any:
+    def _noting(self, kind: str, paths: dict[str, Path]) -> Any:
         """A function that notes an export, of the state as it is now, in the journal."""
-        export = {
-            "files": [path.name for path in paths.values()],
-            "options": options,
-            "digest": self._journal.digest(kind),
-        }
+        export = {"files": [path.name for path in paths.values()], "digest": self._journal.digest(kind)}
 
         def note(_: None) -> None:
             with self._lock:

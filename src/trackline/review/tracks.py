@@ -1,11 +1,13 @@
 """The tracks under review: the journal's edits applied to them, and what the page shows of them."""
 
 import re
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from trackline.analysis.edit import edit
 from trackline.analysis.measure import with_video
@@ -13,6 +15,7 @@ from trackline.analysis.measure.rows import Rules
 from trackline.analysis.measure.switch_candidates import distinct
 from trackline.analysis.measure.tables import Measurements
 from trackline.boxes import bounds, obb_corners
+from trackline.errors import InputError
 from trackline.indexing import runs
 from trackline.io.tables.files import read_tracks
 from trackline.io.video import Video
@@ -20,6 +23,9 @@ from trackline.review.journal import Edit
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.types import Floats, Ints
 
+_LONG_BYTES = 4_000_000
+_FIRST_BYTES, _FIRST_ROWS = 500_000, 20_000
+"""How much is read of a long text or Parquet table for the first screen."""
 _MOST_DOUBTS = 200
 _TRAIL_POINTS, _TRAIL_SECONDS = 10, 1.0
 _TIMELINE_STEPS = 1000
@@ -108,6 +114,21 @@ class TrackDocument:
             "ids": list(now.values()),
             "status": status,
         }
+
+
+def first_rows(path: Path, video: Video) -> Tracks | None:
+    """The start of a long table, or None if it is short or cannot be read in part. Reading it whole reports errors."""
+    try:
+        if path.stat().st_size < _LONG_BYTES:
+            return None
+        with path.open("rb") as file:
+            if path.suffix.lower() == ".parquet":
+                return read_tracks(pl.read_parquet(file, n_rows=_FIRST_ROWS))
+            with tempfile.TemporaryDirectory() as folder:
+                (part := Path(folder, path.name)).write_bytes(file.read(_FIRST_BYTES).rpartition(b"\n")[0])
+                return read_tracks(part, video=video)
+    except (InputError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        return None
 
 
 def marks_of(table: Tracks, ids: Ints, frame: int, *, faint: Any = None, trails: bool = False) -> Json:

@@ -6,17 +6,17 @@ import { isRunning, post, store } from "./store.js";
 /**
  * @param {"tracks" | "masks"} kind
  * @param {string} label
- * @param {() => object} options
- * @param {...import("./dom.js").Child} children
+ * @param {string} what the files that it makes
+ * @param {...import("./dom.js").Child} choices They stay in view with the button, so that nobody exports without seeing them.
  */
-export function exportCard(kind, label, options, ...children) {
+export function exportCard(kind, label, what, ...choices) {
   const made = store.state.exports[kind];
   const link = (/** @type {string} */ name) => h("a", { href: `exports/${encodeURIComponent(name)}`, target: "_blank" }, name);
-  const current = made?.current && JSON.stringify(made.options) === JSON.stringify(options());
   return [
-    card("Export", ...children,
-      made && (current ? h("p.good", {}, `Saved in ${store.state.folder}`) : h("p.warn", {}, "These files lack your latest changes. Export again.")),
+    card("Export", h("p", {}, what),
+      made && (made.current ? h("p.good", {}, `Saved in ${store.state.folder}`) : h("p.warn", {}, "These files lack your latest changes. Export again.")),
       made && made.files.map(link)),
-    h("section.pinned", {}, button(label, () => post(`start/export-${kind}`, options()), { kind: "primary", disabled: isRunning() })),
+    h("section.pinned", {}, choices.length > 0 && h("div.row.choices", {}, choices),
+      button(label, () => post(`start/export-${kind}`), { kind: "primary", disabled: isRunning() })),
   ];
 }

@@ -7,7 +7,7 @@ import { setup } from "./setup.js";
 import { look, redraw, stage } from "./stage.js";
 import { framesIn, isRunning, pictureAt, poll, post, refresh, store, timeOf } from "./store.js";
 import { redrawTimeline } from "./timeline.js";
-import { tracks } from "./tracks.js";
+import { spelledOut, tracks, visit } from "./tracks.js";
 
 /** @type {Record<string, import("./store.js").Tab>} */
 const TABS = { setup, tracks, masks };
@@ -25,7 +25,7 @@ const KEYS = [
   ["1 2 3", "Set up, Tracks, Masks"],
   ["Ctrl Z, Ctrl Y", "Undo, redo"],
   ["N, P", "The next and previous doubt or risky moment"],
-  ["R, F", "The doubt is right; fix it as suggested"],
+  ["R, F", "No mistake here; fix it as suggested"],
   ["S, J, X, Del", "Swap, join, split or delete the chosen tracks"],
   ["H, K, Del", "The chosen mask: hide, leave visible, false alarm"],
   ["Esc", "Let go of the tool or the choice"],
@@ -33,7 +33,7 @@ const KEYS = [
 
 let tab = "setup";
 /** The job that this page saw running, and the one whose news was closed. */
-let [watched, dismissed] = [0, 0];
+let [watched, dismissed] = [0, Number(sessionStorage.getItem("dismissed"))];
 
 /** @param {string} name */
 function open(name) {
@@ -49,10 +49,17 @@ function open(name) {
   render();
 }
 
+/** @param {?import("./store.js").Step} step */
+function nameOf(step) {
+  return step?.name || spelledOut(step?.text ?? "");
+}
+
 /** @param {"undo" | "redo"} move */
 async function undo(move) {
-  const label = store.state[move];
-  if (label && (await post("do", { do: move }))) toast(`${move === "undo" ? "Undone" : "Redone"}: ${label}`);
+  const step = store.state[move];
+  if (!step || !(await post("do", { do: move }))) return;
+  toast(`${move === "undo" ? "Undone" : "Redone"}: ${nameOf(step)}`);
+  if (move === "undo" && tab === "tracks" && typeof step.doubt === "number") visit(step.doubt);
 }
 
 /** @param {number} speed */
@@ -72,8 +79,8 @@ function header() {
     h("nav", {}, Object.entries(TABS).map(([name, each]) => button(each.name, () => open(name), { pressed: name === tab }))),
     h("div.end", {},
       h("span.saved", {}, !store.online ? "Stopped" : store.pending ? "Saving…" : "All saved"),
-      button("Undo", () => undo("undo"), { disabled: !state.undo, title: `Undo ${state.undo ?? ""}` }),
-      button("Redo", () => undo("redo"), { disabled: !state.redo, title: `Redo ${state.redo ?? ""}` }),
+      button("Undo", () => undo("undo"), { disabled: !state.undo, title: `Undo ${nameOf(state.undo)}` }),
+      button("Redo", () => undo("redo"), { disabled: !state.redo, title: `Redo ${nameOf(state.redo)}` }),
       button("?", help, { title: "Keyboard" })),
   ];
 }
@@ -216,7 +223,7 @@ document.onclick = (event) => {
 };
 document.onchange = ({ target }) => target instanceof HTMLSelectElement && target.matches(":hover") && target.blur();
 onhashchange = () => Object.hasOwn(TABS, location.hash.slice(1)) && open(location.hash.slice(1));
-onpagehide = () => sessionStorage.setItem("frame", `${player.frame}`);
+onpagehide = () => Object.assign(sessionStorage, { frame: player.frame, dismissed });
 
 [store.changed, player.changed] = [render, renderPlayer];
 await refresh();

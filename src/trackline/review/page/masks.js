@@ -1,6 +1,6 @@
 /** The masks tab: drop false masks, keep chosen people, add what was missed, and see exactly what will be painted. */
 
-import { button, card, checkField, choiceField, clock, h, toast } from "./dom.js";
+import { button, byId, card, checkField, choiceField, clock, h, toast } from "./dom.js";
 import { exportCard } from "./exports.js";
 import { markAt, player, seek } from "./player.js";
 import { boundsOf, cornersOf, look, lookAt, stage } from "./stage.js";
@@ -11,7 +11,7 @@ import { colourOf, isRunning, pictureAt, post, store, timeOf } from "./store.js"
 const TILES = 40;
 const CHOICES = [["hide", "Hide", "Paint over it"], ["keep", "Leave visible", "A real person or plate that may stay visible"], ["drop", "False alarm", "No face or plate: remove its masks"]];
 
-const view = { hide: "faces", style: "solid", sound: true, painted: true, tool: "", chosen: -1, moment: -1, tiles: TILES };
+const view = { hide: "faces", painted: true, tool: "", chosen: -1, moment: -1, tiles: TILES };
 let draft = /** @type {?import("./store.js").Box} */ (null);
 /** Thumbnails as text, which are fetched one at a time. @type {Map<string, string>} */
 const thumbnails = new Map();
@@ -53,6 +53,7 @@ function visit(index) {
   set({ moment: moment ? index : -1, chosen: -1 });
   if (!moment) return look(1);
   seek(moment.frame);
+  byId("side").scrollTop = 0;
   lookAt(moment.box, 4);
 }
 
@@ -129,14 +130,16 @@ export const masks = {
   panel() {
     if (store.state.loading) return [card("Reading…", h("progress"))];
     if (!store.state.masks) return [searchCard(), addCard()];
-    const styles = /** @type {[string, string][]} */ ([["solid", "Solid grey: cannot be undone"], ["blur", "Blur"], ["mosaic", "Mosaic"]]);
-    const exporting = exportCard("masks", "Export the anonymised copy", () => ({ style: view.style, sound: view.sound }),
-      choiceField("Paint with", view.style, styles, (style) => set({ style })),
-      checkField("Keep the sound, voices included", view.sound, (sound) => set({ sound })));
+    const { painting } = store.state;
+    // The choice shows at once, and the server's answer then replaces it.
+    const choose = (/** @type {object} */ changes) => post("do", { ...Object.assign(painting, changes) });
+    const exporting = exportCard("masks", "Export the anonymised copy", "A copy of the video with the masks painted on, and the masks as a table. Solid grey cannot be undone; blur and mosaic may be.",
+      choiceField("Paint with", painting.style, [["solid", "Solid grey"], ["blur", "Blur"], ["mosaic", "Mosaic"]], (style) => choose({ style })),
+      checkField("Keep sound and voices", painting.sound, (sound) => choose({ sound })));
     return [checkCard(), addCard(), lanes().length > 0 && galleryCard(), searchCard(), ...exporting];
   },
   hint: () => ({ follow: "Drag a tight box around it. It will be followed backwards and forwards.", cover: "Drag a box. It will be hidden in every frame." })[view.tool] ?? "",
-  query: () => `show=masks${view.painted ? `&paint=${view.style}` : ""}`,
+  query: () => `show=masks${view.painted ? `&paint=${store.state.painting.style}` : ""}`,
   cursor: () => (view.tool ? "crosshair" : stage.pointer && markAt(stage.pointer, 0) !== undefined ? "pointer" : ""),
   draw(pen) {
     pen.marks([view.chosen], 1);

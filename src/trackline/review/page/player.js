@@ -114,14 +114,15 @@ export async function play(loop = player.loop) {
 
   /** @type {Promise<Shot>[]} */
   const ahead = [];
-  let downloads = /** @type {Promise<any>} */ (Promise.resolve());
+  /** Two are on their way at a time, so that the server does not wait for the browser. @type {Promise<any>[]} */
+  let downloads = [Promise.resolve(), Promise.resolve()];
   let [due, before] = [0, 0];
   try {
     while (mine === run) {
       while (ahead.length < AHEAD && next) {
         const frame = next;
-        downloads = downloads.then(() => (mine === run ? download(frame, player.zoomed ? FULL_SIDE : PLAYING_SIDE) : null));
-        ahead.push(downloads.then((bytes) => decode(frame, bytes)));
+        downloads = [downloads[1], downloads[0].then(() => (mine === run ? download(frame, player.zoomed ? FULL_SIDE : PLAYING_SIDE) : null))];
+        ahead.push(downloads[1].then((bytes) => decode(frame, bytes)));
         ahead.at(-1)?.catch(() => {});
         next = frame < last ? Math.min(frame + step, last) : loop ? first : 0;
       }

@@ -125,7 +125,7 @@ function shapeRow(shape, index) {
       }, shape.unit)),
     ],
   }[/** @type {string} */ (kind)] ?? (() => [textField(`${TOOLS[kind][0]} name`, shape.name, (name) => (name ? change(index, { name }) : save()))]);
-  const anchor = () => choiceField("Tests a box's", shape.anchor ?? "", [["", table.ground ? "feet (default)" : "centre (default)"], ["centre", "centre"], ["bottom", "feet"], ["top", "top"]], (value) => change(index, { anchor: value || undefined }));
+  const anchor = () => choiceField("Goes by the object's", shape.anchor ?? "", [["", table.ground ? "feet (default)" : "centre (default)"], ["centre", "centre"], ["bottom", "feet"], ["top", "top"]], (value) => change(index, { anchor: value || undefined }));
   const second = {
     grid: () => [choiceField("Shape", shape.form, [["circle", "round"], ["rectangle", "square"]], set("form")), numberField("Size, %", shape.size, whole("size", 100))],
     zone: () => [anchor()],
@@ -209,7 +209,7 @@ export const setup = {
   name: "Set up",
   panel() {
     currentShapes();
-    const saved = store.state.settings.drawing && h("section", {}, h("p", {}, `Saved in ${store.state.config}. To use it for other videos: trackline track VIDEO --config THAT_FILE`));
+    const saved = store.state.settings.drawing && h("section", {}, h("p", {}, `Saved in ${store.state.config}. Give that file to --config to use this set-up for other videos.`));
     const isNew = !store.state.undo && !store.state.tracks;
     const other = isNew && h("section", {}, h("p", {}, "To anonymise this video, go to ", h("a", { href: "#masks" }, "Masks"), "."));
     return [drawingCard(), findingCard(), saved || other, runCard()];

@@ -66,6 +66,8 @@ export class Pen {
     this.context = context;
     this.corner = origin();
     this.scale = scales();
+    /** The left, top and right of each tag so far. @type {number[][]} */
+    this.tags = [];
   }
 
   /** @param {Point} point */
@@ -104,12 +106,17 @@ export class Pen {
     context.stroke();
   }
 
-  /** Text on a plate that stands on a point, or is centred on it. @param {string} text @param {Point} point @param {string} colour */
+  /** Text on a plate that stands on a point, or is centred on it. It moves aside rather than hide another.
+   * @param {string} text @param {Point} point @param {string} colour */
   tag(text, point, colour, centred = false, opacity = 1) {
     const { context } = this;
     const width = context.measureText(text).width + 8;
     const [x, y] = this.place(point);
-    const [left, top] = centred ? [x - width / 2, y - 8] : [x - 1, y > 0 ? Math.max(0, y - 16) : y - 16];
+    let [left, top] = centred ? [x - width / 2, y - 8] : [x - 1, y > 0 ? Math.max(0, y - 16) : y - 16];
+    for (let tries = 0; tries < 2 && !centred; tries++) {
+      left = this.tags.find(([x1, y1, x2]) => Math.abs(y1 - top) < 12 && x1 < left + width - 4 && left < x2 - 4)?.[2] ?? left;
+    }
+    this.tags.push([left, top, left + width]);
     Object.assign(context, { fillStyle: colour, globalAlpha: opacity });
     context.fillRect(left, top, width, 16);
     context.fillStyle = "#10131a";

@@ -8,6 +8,7 @@ import { toast } from "./dom.js";
  * @typedef {{id: number, spans: number[][], choice?: string, painted?: number, drawn?: boolean}} Lane
  * @typedef {{title: string, frame: number, ids: number[], box: Box}} Moment
  * @typedef {Moment & {kind: string, first_frame: number, last_frame: number, edit: string, status: ?string}} Doubt
+ * @typedef {{name: string, text?: string, doubt?: ?number}} Step
  *
  * @typedef {object} State
  * @property {number} version
@@ -24,9 +25,10 @@ import { toast } from "./dom.js";
  * @property {?{lanes: Lane[], moments: Moment[], share: number, source: ?string}} masks
  * @property {?number} trial
  * @property {Record<string, string>} problems
- * @property {Record<string, {files: string[], options: object, current: boolean}>} exports
- * @property {?string} undo
- * @property {?string} redo
+ * @property {Record<string, {files: string[], current: boolean}>} exports
+ * @property {{style: string, sound: boolean}} painting
+ * @property {?Step} undo
+ * @property {?Step} redo
  *
  * @typedef {object} Job
  * @property {string} name
@@ -117,7 +119,7 @@ export function post(path, body = {}) {
       await take(await request(`${path}?revision=${store.state.revision}`, options));
       return true;
     } catch (error) {
-      toast(/** @type {Error} */ (error).message, true);
+      toast(/** @type {Error} */ (error).message.replace(/^'(swap|join|split|delete) [^']*'(: | (?=changes))/, (_, verb, after) => (after === " " ? "That " : `Cannot ${verb}: `)), true);
       await refresh();
       return false;
     } finally {

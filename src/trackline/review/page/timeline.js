@@ -21,7 +21,7 @@ function xOf(frame) {
 export const redrawTimeline = beforePaint(() => {
   if (!stage.tab) return;
   const { lanes, chosen, ticks } = stage.tab.timeline();
-  canvas.classList.toggle("lanes", lanes.length > 0);
+  canvas.style.setProperty("--wanted", `${BAR + (lanes.length && 4 + lanes.length * LANE)}px`);
   const [context, room, { length }] = [cleared(canvas, "#181b21"), canvas.clientHeight - BAR, store.state.video];
   /** @type {(colour: string, x: number, y: number, width: number, height: number) => void} */
   const block = (colour, ...place) => Object.assign(context, { fillStyle: colour }).fillRect(...place);

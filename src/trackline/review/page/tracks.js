@@ -23,7 +23,7 @@ function chosen() {
 }
 
 /** Play a doubt as a loop, zoomed in; or with -1 go back to the whole picture. @param {number} index */
-function visit(index) {
+export function visit(index) {
   const doubt = doubts()[index];
   [current, picked] = [doubt ? index : -1, []];
   if (doubt) {
@@ -50,7 +50,7 @@ async function answer(wrong) {
   const doubt = doubts()[current];
   if (!doubt || store.pending || (wrong && doubt.status && doubt.status !== "right")) return;
   if (doubt.status !== "fixed" && !(await post("do", { do: "edit", text: wrong ? doubt.edit : "", doubt: current }))) return;
-  if (wrong) toast(`Done: ${doubt.edit}`);
+  if (wrong) toast(`Done: ${spelledOut(doubt.edit)}`);
   visitNextOpen();
 }
 
@@ -80,13 +80,23 @@ async function correct(name) {
   const settles = doubt && player.loop && !doubt.status && chosen().some((id) => doubt.ids.includes(id));
   if (await post("do", { do: "edit", text, doubt: settles ? current : null })) {
     picked = [];
-    toast(`Done: ${text}`);
+    toast(`Done: ${spelledOut(text)}`);
     store.changed();
   }
 }
 
 /** An edit in plain words. @param {string} edit */
-function inWords(edit) {
+export function spelledOut(edit) {
+  return edit
+    .replace(/(swap|join) (\d+) /g, "$1 $2 and ")
+    .replace(/ swap/g, ", swap")
+    .replace(/from (\d+) to \1\b/g, "in frame $1")
+    .replace(/from (\d+) to/g, "in frames $1 to")
+    .replace(/from (\d+)/g, "from frame $1 on");
+}
+
+/** An edit in few words. @param {string} edit */
+function inBrief(edit) {
   const [verb, a, b] = edit.split(" ");
   if (edit.includes(" swap ")) return "Rotate the ids";
   return { swap: `Swap ${a} and ${b}`, join: `Join ${a} and ${b}`, split: `Split ${a} here` }[verb] ?? `Delete ${a}`;
@@ -104,14 +114,15 @@ function doubtsCard() {
     return card(title, bar, h("p", {}, "These are the moments at which an id most likely went wrong, the worst first. Each plays as a short loop."),
       button(done ? "Go on checking" : "Start checking", visitNextOpen, { key: "N", kind: "primary" }));
   }
-  const status = { fixed: "You fixed this one.", right: "You marked this one as right.", gone: "Another edit has settled this one." }[doubt.status ?? ""];
+  const status = { fixed: "You fixed this one.", right: "You found no mistake here.", gone: "Another edit has settled this one." }[doubt.status ?? ""];
+  const question = { join: "Are they two different objects?", delete: "Is it a real object?" }[doubt.edit.split(" ")[0]] ?? "Does each id stay with its own object?";
   const settled = doubt.status === "fixed" || doubt.status === "gone";
   return card(title, bar,
     h("p.lead", {}, doubt.title),
-    h(status ? "p.good" : "p", {}, status ?? `At ${clock(timeOf(doubt.frame))}. ${doubt.edit.startsWith("join") ? "Are they two objects, or one?" : doubt.edit.startsWith("delete") ? "Is it a real object?" : "Does each id stay with its own object?"}`),
+    h(status ? "p.good" : "p", {}, status ?? `At ${clock(timeOf(doubt.frame))}. ${question} If not: ${spelledOut(doubt.edit)}.`),
     h("div.row.wrap", {},
-      button(settled ? "Go on" : "It is right", () => answer(false), { key: "R", kind: "primary" }),
-      button(inWords(doubt.edit), () => answer(true), { key: "F", disabled: settled, title: doubt.edit })),
+      button(settled ? "Go on" : "No mistake", () => answer(false), { key: "R", kind: "primary" }),
+      button(inBrief(doubt.edit), () => answer(true), { key: "F", disabled: settled, title: spelledOut(doubt.edit) })),
     h("div.row", {},
       button("‹ Back", () => visit(current - 1), { kind: "quiet", key: "P", disabled: current === 0 }),
       h("p", {}),
@@ -124,7 +135,7 @@ function pointingCard() {
   const action = (/** @type {string} */ label, /** @type {keyof typeof can} */ name, key = "") =>
     button(label, () => correct(name), { key, disabled: !can[name] });
   return card(["Fix by pointing", h("span", {}, ids.map((id) => h("span.chip", { "--colour": colourOf(id) }, id)))],
-    h("p", {}, ["Click one or two tracks, in the picture or the timeline.", "Click a second track to swap or join them.", "Step to the first wrong frame, and swap. Or join two parts of one track."][ids.length]),
+    h("p", {}, ["Click one or two tracks, in the picture or the timeline. A dashed box is an estimate.", "Click a second track to swap or join them.", "Step to the first wrong frame, and swap. Or join two parts of one track."][ids.length]),
     h("div.columns", {}, action("Swap from here", "swap", "S"), action("Join", "join", "J"), action("Split here", "split", "X"), action("Delete", "remove", "Del")),
     action("Delete from here on", "cut"));
 }
@@ -133,11 +144,11 @@ function pointingCard() {
 export const tracks = {
   name: "Tracks",
   panel() {
-    if (store.state.loading) return [card("Reading…", h("progress"))];
+    if (store.state.loading) return [card("Reading…", h("progress"), h("p", {}, "You can watch meanwhile, but some tracks may not show yet."))];
     if (store.state.tracks) {
       const empty = !store.state.tracks.lanes.length && h("section.warn", {}, h("p", {}, "There are no tracks. In Set up, see what the detector sees."));
-      const what = h("p", {}, "The corrected tracks, the measurements, and a report with pictures from the video.");
-      return [empty || doubtsCard(), pointingCard(), ...exportCard("tracks", "Export tracks and measurements", () => ({}), what)];
+      const what = "The corrected tracks, the measurements, and a report with pictures from the video.";
+      return [empty || doubtsCard(), pointingCard(), ...exportCard("tracks", "Export the results", what)];
     }
     return [card("No tracks yet", h("p", {}, "Track the video with the present set-up. With none, trackline follows whatever moves in the view of a fixed camera."),
       button("Track the video", () => post("start/track"), { kind: "primary", disabled: isRunning() }))];
