@@ -15,7 +15,7 @@ from benchmarks.harness import DATA, SHARED, table
 from trackline import plan_masks
 from trackline.io.tables.dataset import find_sequences
 from trackline.io.video import Video
-from trackline.privacy.files import write_masks
+from trackline.pipeline.anonymize import write_masks
 
 DAVID = DATA / "video/david"
 SETS = [("kitti-car", "rrc"), ("kitti-ped", "rrc"), ("mot17-val", "frcnn"), ("mot17-val", "yolox")]

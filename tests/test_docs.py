@@ -27,7 +27,7 @@ MODELS = ROOT.parent / "shared/models"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = {
     **get_command(_group(_COMMANDS)).commands,
-    **{f"train {name}": command for name, command in get_command(_group(_TRAINERS, "train_")).commands.items()},
+    **{f"train {name}": command for name, command in get_command(_group(_TRAINERS)).commands.items()},
 }
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 HERE_DOCUMENT_OR_LINE = re.compile(r"[^\n]*<<'(\w+)'\n.*?\n\1\n|[^\n]+", re.DOTALL)

@@ -71,7 +71,8 @@ def kept(folder="."):
 
 
 def test_every_command_that_writes_is_tried_here():
-    assert set(_COMMANDS) - {line.split()[0] for line in WRITERS} <= {"eval", "anonymize", "demo", "review"}
+    names = {command.__name__.removesuffix("_command") for command in _COMMANDS}
+    assert names - {line.split()[0] for line in WRITERS} <= {"eval", "anonymize", "demo", "review"}
 
 
 @pytest.mark.parametrize("line", WRITERS)

@@ -1,1 +1,1 @@
-"""The command line: one thin module per command."""
+"""The command line. Each command is a thin function that calls the library."""

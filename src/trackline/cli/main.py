@@ -10,31 +10,27 @@ import os
 import signal
 import sys
 import warnings
-from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from trackline import __version__
+from trackline.cli import analysis, privacy, tracking, training
+from trackline.cli.options import Command
 from trackline.errors import InputError, MissingExtraError
 from trackline.io.guard import protecting
 
-_COMMANDS = (
-    "track",
-    "eval",
-    "refine",
-    "masks",
-    "anonymize",
-    "render",
-    "report",
-    "measure",
-    "edit",
-    "review",
-    "tune",
-    "demo",
+_COMMANDS: tuple[Command, ...] = (
+    *(tracking.track_command, tracking.eval_command, tracking.refine_command),
+    *(privacy.masks_command, privacy.anonymize_command),
+    *(analysis.render_command, analysis.report_command, analysis.measure_command),
+    *(analysis.edit_command, analysis.review_command, training.tune_command, tracking.demo_command),
 )
-_TRAINERS = ("association", "refinement", "reid", "rnn")
+_TRAINERS: tuple[Command, ...] = (
+    *(training.train_association_command, training.train_refinement_command),
+    *(training.train_reid_command, training.train_rnn_command),
+)
 
 
 class _Command(TyperCommand):
@@ -60,12 +56,13 @@ def _root(
     """Multi-object tracking: stable identities from a video or any detector's boxes."""
 
 
-def _group(names: tuple[str, ...], prefix: str = "") -> typer.Typer:
+def _group(commands: tuple[Command, ...]) -> typer.Typer:
+    """A group in which each function ``NAME_command``, or ``train_NAME_command``, is the command NAME."""
     group = typer.Typer(
         no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
-    for name in names:
-        group.command(name, cls=_Command)(import_module(f"trackline.cli.{prefix}{name}").command)
+    for command in commands:
+        group.command(command.__name__.split("_")[-2], cls=_Command)(command)
     return group
 
 
@@ -73,7 +70,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command. Exits with 0 on success, 2 for bad input and 1 otherwise."""
     app = _group(_COMMANDS)
     app.callback()(_root)
-    app.add_typer(_group(_TRAINERS, "train_"), name="train", help="Fit a model to your own data.")
+    app.add_typer(_group(_TRAINERS), name="train", help="Fit a model to your own data.")
     log, handler = logging.getLogger("trackline"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

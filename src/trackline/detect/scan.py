@@ -18,8 +18,6 @@ from trackline.progress import progress
 from trackline.tables import Detections
 from trackline.types import Image
 
-__all__ = ["FrameDetections", "detect_frame", "map_in_order", "scan"]
-
 T = TypeVar("T")
 
 

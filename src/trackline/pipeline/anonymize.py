@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
 from trackline.io.guard import protecting
-from trackline.io.kinds import CONTAINERS, STILL_SUFFIXES, VIDEO_SUFFIXES, is_label_folder, is_live, names_folder
-from trackline.io.output import PathLike
-from trackline.privacy.files import write_anonymized, write_masks
+from trackline.io.kinds import (
+    CONTAINERS,
+    STILL_SUFFIXES,
+    VIDEO_SUFFIXES,
+    is_label_folder,
+    is_live,
+    is_table,
+    names_folder,
+    paths_among,
+)
+from trackline.io.output import PathLike, check_output, check_suffix
+from trackline.io.page import check_page
+from trackline.privacy.plan import plan_masks
+from trackline.tables import Tracks
 
 if TYPE_CHECKING:
     from trackline.batch.inputs import Input
@@ -86,3 +98,45 @@ def _own_table(item: Input, named: Path, inputs: int) -> Path:
     if inputs > 1:
         raise InputError(f"{named} is one input's: with several inputs, give a folder with a table named after each")
     return named
+
+
+def write_masks(
+    source: PathLike, out: PathLike | None, review: PathLike | None = None, *, overwrite: bool = False, **planning: Any
+) -> None:
+    """Plan the masks, and write them to a CSV file or else to stdout."""
+    from trackline.io.tables.text import dump_csv, write_csv
+    from trackline.privacy.mask_file import mask_table
+
+    inputs = paths_among(source, *planning.values())
+    if out is not None:
+        check_output(out, inputs, overwrite=overwrite)  # it may have been corrected by hand
+        check_suffix(out, "masks", [".csv"])
+    if review is not None:
+        check_page(review, inputs)
+    masks = plan_masks(source, **planning)
+    _review(masks, source, review)
+    if out is None:
+        dump_csv(mask_table(masks), sys.stdout.buffer)
+    else:
+        write_csv(mask_table(masks), out)
+
+
+def write_anonymized(source: PathLike, out: PathLike, review: PathLike | None = None, **options: Any) -> None:
+    """`anonymize`, with a review page if one is named."""
+    from trackline.privacy.anonymize import anonymize
+
+    if review is not None:
+        check_page(review, paths_among(source, *options.values()))
+    masks = anonymize(source, out, **options)
+    try:
+        _review(masks, source, review)
+    except BaseException:
+        Path(out).unlink()
+        raise
+
+
+def _review(masks: Tracks, source: PathLike, review: PathLike | None) -> None:
+    if review is not None:
+        from trackline.privacy.review import write_review
+
+        write_review(masks, None if is_table(source) else source, review, title=Path(source).name)

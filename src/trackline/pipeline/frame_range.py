@@ -75,7 +75,7 @@ class FrameRange:
         """Rows for the skipped frames up to frame `last`. If `offline`, they are interpolated where they can be."""
         from trackline.tracklets.interpolate import fill_gaps
 
-        rows = tracks.take(np.lexsort((tracks.frame, tracks.id)))
+        rows = tracks.sorted_by("id", "frame")
         if offline:
             rows = fill_gaps(rows, np.diff(rows.frame) == self.every)
         ahead = np.clip(last - rows.frame, 0, self.every - 1)

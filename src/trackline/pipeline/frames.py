@@ -8,7 +8,9 @@ import numpy as np
 
 from trackline.camera.motion import CameraMotion
 from trackline.detect.choose import load_detector
-from trackline.detect.scan import FrameDetections, scan
+from trackline.detect.found import FrameDetections
+from trackline.detect.scan import scan
+from trackline.indexing import rows_equal_to
 from trackline.io.inputs import as_embeddings
 from trackline.io.video import Frame
 from trackline.pipeline.frame_range import times_in
@@ -57,7 +59,7 @@ def analyse_video(inputs: Inputs, plan: Plan) -> Inputs:
 
     def visit(frame: Frame, found: FrameDetections) -> None:
         if analyser.detector is None:
-            found = FrameDetections(given[slice(*np.searchsorted(given_frames, (frame.number, frame.number + 1)))])
+            found = FrameDetections(given[rows_equal_to(given_frames, frame.number)])
         embeddings, affine = analyser.describe(frame, found)
         if embeddings is not None:
             vectors.frombytes(embeddings.tobytes())

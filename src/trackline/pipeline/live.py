@@ -13,9 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from trackline.errors import InputError
+from trackline.indexing import rows_equal_to
 from trackline.io.guard import protecting
 from trackline.io.kinds import is_live, is_path
 from trackline.io.output import PathLike, atomic, check_output
@@ -191,7 +190,7 @@ def _play(inputs: Inputs, options: Options) -> Steps:
         return
     tracks = replace(track_inputs(inputs, options), evidence=None)
     for frame in frames():
-        yield frame, tracks.take(slice(*np.searchsorted(tracks.frame, (frame.number, frame.number + 1))))
+        yield frame, tracks.take(rows_equal_to(tracks.frame, frame.number))
 
 
 def _create(path: Path) -> Any:

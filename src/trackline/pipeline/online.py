@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from trackline.analysis.measure import LiveUnits
-from trackline.detect.scan import FrameDetections, detect_frame
+from trackline.detect.found import FrameDetections
+from trackline.detect.scan import detect_frame
 from trackline.io.inputs import FrameReader
 from trackline.io.video import Frame
 from trackline.pipeline.frame_range import extrapolate, velocities

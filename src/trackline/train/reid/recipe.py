@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from trackline.checks import Seed, check_fields
+from trackline.checks import Help, Seed, check_fields
 from trackline.errors import InputError
 
 Loss = Literal["cosine-softmax", "softmax", "triplet", "magnet"]
@@ -14,17 +14,13 @@ MAX_BATCH = 4096
 class Recipe:
     """The defaults are those of Wojke and Bewley (2018)."""
 
-    loss: Loss = "cosine-softmax"
-    identities: Annotated[int, 2, MAX_BATCH] = 32
-    """Identities in a batch."""
-    pictures: Annotated[int, 2, MAX_BATCH] = 4
-    """Pictures of each identity in a batch."""
-    learning_rate: Annotated[float, 1e-9, 1.0] = 1e-3
-    held_out: Annotated[float, 0.0, 0.5] = 0.1
-    """The share of identities kept for ranking, when the data has no queries. With 0, all are trained on."""
-    turn: bool = False
-    """Also rotate the pictures, for animals seen from above."""
-    seed: Seed = 0
+    loss: Annotated[Loss, Help("NAME", "cosine-softmax, softmax, triplet or magnet.")] = "cosine-softmax"
+    identities: Annotated[int, 2, MAX_BATCH, Help("N", "Identities in a batch.")] = 32
+    pictures: Annotated[int, 2, MAX_BATCH, Help("N", "Pictures of each identity in a batch.")] = 4
+    learning_rate: Annotated[float, 1e-9, 1.0, Help("RATE", "Adam's step size.")] = 1e-3
+    held_out: Annotated[float, 0.0, 0.5, Help("SHARE", "Identities kept for ranking, if there are no queries.")] = 0.1
+    turn: Annotated[bool, Help("", "Also rotate the pictures, for animals seen from above.")] = False
+    seed: Annotated[Seed, Help("N", "Seed of every random choice.")] = 0
 
     def __post_init__(self) -> None:
         check_fields(self)

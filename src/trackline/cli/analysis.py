@@ -1,4 +1,4 @@
-"""`trackline measure`."""
+"""The commands that work on finished tracks: `measure`, `report`, `render`, `edit` and `review`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from trackline.checks import Help
-from trackline.cli.options import with_options
+from trackline.cli.options import TracksFile, with_options
+from trackline.io.output import check_output
+from trackline.pipeline.config import gather_options
 
 
 @dataclass
@@ -33,8 +35,6 @@ class Measuring:
 
 def with_settings_file(options: dict[str, Any], *more: str) -> dict[str, Any]:
     """The given options, with the units and places (and `more`) of the settings file that `config` names."""
-    from trackline.pipeline.config import gather_options
-
     shared = {name: options.pop(name, None) for name in ("scale", "unit", "fps")}
     chosen = gather_options(options.pop("config", None), shared)
     names = *shared, "zones", "lines", "ground", *more
@@ -46,7 +46,7 @@ def _table(row: str) -> Any:
 
 
 @with_options(Measuring)
-def command(
+def measure_command(
     tracks: Annotated[list[Path], Argument(metavar="TRACKS...", help="Track files, or folders of them.")],
     out: Annotated[Path | None, Option("--out", "-o", help="CSV of a row per track. Default: stdout.")] = None,
     frames: Annotated[Path | None, _table("track and frame")] = None,
@@ -79,3 +79,84 @@ def command(
     options = with_settings_file(options) | {"bin_size": bin_size, "contact_distance": contact_distance}
     measured = measure(tracks if len(tracks) > 1 else tracks[0], video=video, **options)
     write_tables(measured, {name: given[name] for name in TABLES} | {"tracks": out}, inputs)
+
+
+@with_options(Measuring)
+def report_command(
+    tracks: TracksFile,
+    out: Annotated[Path, Option("--out", "-o", help="The HTML page to write.")],
+    video: Annotated[Path | None, Option(help="The tracked video, for the pictures behind the tracks.")] = None,
+    **options: Any,
+) -> None:
+    """Make a page of trajectories, speeds, counts and doubtful moments."""
+    from trackline.analysis.report import report
+
+    report(tracks, out, video=video, **with_settings_file(options))
+
+
+def render_command(
+    video: Annotated[Path, Argument(metavar="VIDEO", help="A video, or a folder of pictures.")],
+    tracks: TracksFile,
+    out: Annotated[Path, Option("--out", "-o", help="The video to write: .mp4, .mov or .mkv.")],
+    style: Annotated[
+        str,
+        Option(help="boxes, circles, broadcast (rings and trails on the ground) or auto (circles for points)."),
+    ] = "auto",
+    trail: Annotated[float, Option(help="Seconds that a trail takes to fade; 0 for none.")] = 2.0,
+    labels: Annotated[str, Option(metavar="LIST", help="What to write beside a track: any of id,class,speed.")] = "id",
+    start: Annotated[int | None, Option(help="The first frame to write, from 1.")] = None,
+    end: Annotated[int | None, Option(help="The last frame to write.")] = None,
+    sound: Annotated[bool, Option(help="Keep the video's sound.")] = True,
+    config: Annotated[Path | None, Option(help="A settings file, for its places and the unit of speeds.")] = None,
+) -> None:
+    """Draw tracks on their video."""
+    from trackline.analysis.render import render
+
+    options = with_settings_file({"config": config}, "arenas")
+    render(video, tracks, out, style=style, trail=trail, labels=labels, start=start, end=end, sound=sound, **options)
+
+
+def edit_command(
+    tracks: TracksFile,
+    edits: Annotated[list[str], Argument(metavar="EDIT...", help="One or more edits, applied in order.")],
+    out: Annotated[Path, Option("--out", "-o", help="The corrected file; its extension picks the format.")],
+) -> None:
+    """Swap, join, split or delete ids.
+
+    \b
+      swap 3 5 from 120     exchange two ids from a frame on
+      join 3 7              give 7's rows to 3
+      split 3 from 80       give 3's later rows a new id
+      delete 9              remove a track
+
+    Any edit may end in "from FRAME", "to FRAME" or both; both frames are included.
+    """
+    from trackline.analysis.edit import edit
+    from trackline.io.tables.files import write_tracks
+
+    check_output(out, [tracks])
+    write_tracks(edit(tracks, *edits), out)
+
+
+def review_command(
+    video: Annotated[Path, Argument(metavar="VIDEO", help="A video, a picture or a folder of pictures.")],
+    table: Annotated[
+        Path | None, Argument(metavar="[TRACKS or MASKS]", help="A file to correct. Without it, the page makes one.")
+    ] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="The settings file to read and save. Default: settings.toml in --out.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option("--out", "-o", metavar="FOLDER", help="For the work and the exports. Default: VIDEO-review."),
+    ] = None,
+    masks: Annotated[bool, Option("--masks", help="The file holds masks, though its header does not show it.")] = False,
+    browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
+    port: Annotated[
+        int, Option(metavar="N", help="The port to listen on. Default: any free one.", show_default=False)
+    ] = 0,
+) -> None:
+    """Set up, watch and correct tracks or masks in the browser."""
+    from trackline.review import review
+
+    review(video, table, masks=masks, config=config, out=out, port=port, browser=browser)

@@ -1,4 +1,4 @@
-"""`trackline masks`."""
+"""The commands that hide faces and plates: `masks` and `anonymize`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +27,7 @@ class MaskOptions:
 
 
 @with_options(MaskOptions, MaskSettings, BatchOptions)
-def command(
+def masks_command(
     inputs: Annotated[
         list[str], Argument(metavar="INPUT...", help="Videos, stills, detection files, or folders of them.")
     ],
@@ -40,3 +40,22 @@ def command(
     from trackline.pipeline.anonymize import mask_files
 
     mask_files(inputs, out, painted=False, **options)
+
+
+@with_options(MaskOptions, MaskSettings, BatchOptions)
+def anonymize_command(
+    inputs: Annotated[list[str], Argument(metavar="VIDEO...", help="Videos, stills, or folders of them.")],
+    out: Annotated[
+        str, Option("--out", "-o", metavar="PATH", help="A .mp4, .mov or .mkv file, a picture, or a folder.")
+    ],
+    masks: Annotated[
+        Path | None, Option(metavar="FILE", help="Paint exactly these masks, from `trackline masks`.")
+    ] = None,
+    style: Annotated[str, Option(metavar="NAME", help="solid, which cannot be undone; blur; or mosaic.")] = "solid",
+    sound: Annotated[bool, Option(help="Keep the sound, or leave it out.")] = True,
+    **options: Any,
+) -> None:
+    """Hide faces or plates in a video or picture, and drop its location tags and thumbnails."""
+    from trackline.pipeline.anonymize import mask_files
+
+    mask_files(inputs, out, painted=True, masks=masks, style=style, sound=sound, **options)
