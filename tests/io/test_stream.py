@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 import time
 from fractions import Fraction
 from itertools import islice
@@ -75,16 +76,39 @@ class TestCertificates:
             with serving(answer, presented[1]) as (port, _):
                 assert len(read(address.format(f"me:secret@127.0.0.1:{port}"), 3)) == 3
 
-    def test_a_playlists_later_requests_are_checked_too(self, tmp_path, monkeypatch):
+    @pytest.mark.parametrize("login, name", [("me:secret@", "a.m3u8"), ("", "a.m3u8?token=1"), ("", "live")])
+    def test_a_playlists_later_requests_are_checked_too(self, tmp_path, monkeypatch, login, name):
         own, stranger = certificate(tmp_path, "a"), certificate(tmp_path, "b")
         monkeypatch.setenv("SSL_CERT_FILE", str(own[0]))
+        playlist = hls(tmp_path, base=lambda: f"https://{login}127.0.0.1:{other}/")
+
+        def typed(request, send):
+            playlist(request, lambda reply: send(reply.replace(b"OK", b"OK\r\nContent-Type: audio/mpegurl", 1)))
+
         with (
             serving(hls(tmp_path), stranger[1]) as (other, requests),
-            serving(hls(tmp_path, base=lambda: f"https://me:secret@127.0.0.1:{other}/"), own[1]) as (port, _),
+            serving(typed, own[1]) as (port, _),
             pytest.raises(InputError, match="certificate"),
         ):
-            read(f"https://me:secret@127.0.0.1:{port}/a.m3u8", 1)
+            read(f"https://{login}127.0.0.1:{port}/{name}", 1)
         assert not requests
+
+    def test_a_checked_playlist_may_redirect_set_a_cookie_and_encrypt(self, tmp_path, monkeypatch):
+        own, key = certificate(tmp_path, "a"), "0f" * 16
+        monkeypatch.setenv("SSL_CERT_FILE", str(own[0]))
+        command = ["openssl", "aes-128-cbc", "-K", key, "-iv", "00" * 16, "-in", make_clip(tmp_path / "a.ts", count=9)]
+        playlist = b'#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXT-X-KEY:METHOD=AES-128,URI="key"\n#EXTINF:1,\n0.ts\n'
+        content = {"b/a.m3u8": playlist + b"#EXT-X-ENDLIST\n", "b/key": bytes.fromhex(key)}
+        content["b/0.ts"] = subprocess.check_output(command)
+
+        def answer(request, send):
+            if "pass=1" in request:
+                return files(content.__getitem__)(request, send)
+            send(b"HTTP/1.1 302 Found\r\nLocation: /b/a.m3u8\r\nSet-Cookie: pass=1\r\nContent-Length: 0\r\n\r\n")
+
+        with serving(answer, own[1]) as (port, _):
+            frames = read(f"https://127.0.0.1:{port}/a.m3u8")
+        assert [number_of(frame) for frame in frames] == list(range(1, 10))
 
 
 def test_a_protocol_that_pyav_lacks_is_named(monkeypatch):

@@ -1,14 +1,18 @@
 """Open a camera or the address of a stream with FFmpeg, checking the certificate of an encrypted one."""
 
 import os
+import re
 import ssl
 import sys
 import urllib.request
 from base64 import b64encode
+from functools import partial
 from http.client import HTTPException
 from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, urljoin, urlsplit
 
 import av
 import certifi
@@ -24,6 +28,7 @@ UNCHECKED_VARIABLE = "TRACKLINE_ANY_CERTIFICATE"
 READ_TIMEOUT = 5.0
 
 _OPEN_TIMEOUT, _PLAYLIST_TIMEOUT = 10.0, 60.0
+_PLAYLIST_ENTRY = re.compile(r'^[^#\s][^\r\n]*|(?<=URI=")[^"]+', re.MULTILINE)
 _OPTIONS = {"analyzeduration": "100000", "fpsprobesize": "0", "rtsp_flags": "prefer_tcp"}
 
 
@@ -33,10 +38,9 @@ def connect(source: str, *, again: bool = False) -> Any:
         address, format, options = _device(source)
         container = av.open(address, format=format, options=options, timeout=(_OPEN_TIMEOUT, READ_TIMEOUT))
     else:
-        is_playlist = ".m3u8" in source.lower()
-        container = _open_address(source, is_playlist, again)
-        if container.format.name in PLAYLISTS and not is_playlist:
-            container.close()
+        try:
+            container = _open_address(source, ".m3u8" in source.lower(), again)
+        except av.ArgumentError:  # its format is not on the whitelist, so it is a playlist after all
             container = _open_address(source, True, again)
     if not any(stream.codec_context for stream in container.streams.video):
         container.close()
@@ -67,14 +71,16 @@ def _open_address(address: str, is_playlist: bool, again: bool) -> Any:
     if address.partition(":")[0].lower() not in (*SCHEMES, "srt"):  # srt needs a PyAV that was built with it
         raise InputError(f"{public_name(address)} is not a kind of stream that is read: use {', '.join(SCHEMES)}")
     options, keywords = _OPTIONS | ({"live_start_index": "-1"} if again else {}), dict(ANY_TAGS)
+    if not is_playlist:  # opening a playlist already fetches segments, and must not be done with these options
+        options["format_whitelist"] = ",".join(sorted(av.formats_available - set(PLAYLISTS)))
     if os.environ.get(UNCHECKED_VARIABLE) == "1":
         options["tls_verify"] = "0"
     else:
         options |= {"tls_verify": "1", "ca_file": _trusted_certificates()}
-        if is_playlist and address.lower().startswith("https") and "@" in address.split("/")[2]:
-            # FFmpeg does not pass `tls_verify` on to a playlist's later requests, which would carry the password.
+        if is_playlist and address.lower().startswith("https"):
+            # FFmpeg does not pass `tls_verify` on to a playlist's later requests, so Python makes them all.
             options |= {"http_persistent": "0", "http_multiple": "0"}
-            keywords |= {"io_open": _fetch, "format": "hls"}
+            keywords |= {"io_open": partial(_fetch, _checking_opener()), "format": "hls"}
     timeout = (_OPEN_TIMEOUT, _PLAYLIST_TIMEOUT if is_playlist else READ_TIMEOUT)
     return av.open(address, options=options, timeout=timeout, **keywords)
 
@@ -84,23 +90,45 @@ def _trusted_certificates() -> str:
     return os.environ.get("SSL_CERT_FILE") or ssl.get_default_verify_paths().cafile or certifi.where()
 
 
-def _fetch(address: str, flags: int, options: dict[str, str]) -> BytesIO:
-    """A playlist or segment, for FFmpeg's `io_open`, over a connection whose certificate is checked."""
-    parts = urlsplit(address)
-    if parts.scheme != "https":
-        raise OSError(0, "with a password, a playlist's segments must be plain files at https addresses")
+def _checking_opener() -> urllib.request.OpenerDirector:
+    """An HTTP client for one playlist, which checks certificates and keeps cookies."""
+    context = ssl.create_default_context(cafile=_trusted_certificates())
+    return urllib.request.build_opener(
+        urllib.request.HTTPSHandler(context=context), urllib.request.HTTPCookieProcessor()
+    )
+
+
+def _fetch(opener: urllib.request.OpenerDirector, address: str, flags: int, options: dict[str, str]) -> BytesIO:
+    """A playlist, key or segment, for FFmpeg's `io_open`."""
+    parts = urlsplit(address.removeprefix("crypto+"))
     login, _, host = parts.netloc.rpartition("@")
+    if parts.scheme not in (("https",) if login else ("https", "http", "data")):
+        raise OSError(0, "its playlist names a segment that is not at an https address")
     request = urllib.request.Request(parts._replace(netloc=host).geturl())
     if login:
         request.add_unredirected_header("Authorization", f"Basic {b64encode(unquote(login).encode()).decode()}")
     if "end_offset" in options:
         request.add_header("Range", f"bytes={options.get('offset', 0)}-{int(options['end_offset']) - 1}")
-    context = ssl.create_default_context(cafile=_trusted_certificates())
     try:
-        with urllib.request.urlopen(request, timeout=_OPEN_TIMEOUT, context=context) as response:
-            return BytesIO(response.read())
+        with opener.open(request, timeout=_OPEN_TIMEOUT) as response:
+            content, moved = response.read(), urlsplit(response.url)
     except (OSError, HTTPException) as error:
         raise OSError(5, str(getattr(error, "reason", type(error).__name__))) from None
+    if address.startswith("crypto+"):
+        return BytesIO(_decrypted(content, options["key"], options["iv"]))
+    if moved.geturl() != request.full_url and content.startswith(b"#EXTM3U"):
+        # FFmpeg cannot see the redirect, and would resolve the entries against the old address.
+        base = (moved._replace(netloc=parts.netloc) if moved[:2] == (parts.scheme, host) else moved).geturl()
+        content = _PLAYLIST_ENTRY.sub(lambda entry: urljoin(base, entry[0]), content.decode(errors="replace")).encode()
+    return BytesIO(content)
+
+
+def _decrypted(segment: bytes, key: str, iv: str) -> bytes:
+    """A segment that HLS has encrypted with AES-128, decrypted by FFmpeg. `key` and `iv` are hexadecimal."""
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "segment")).write_bytes(segment)
+        with av.open(f"crypto+file:{path}", "r", "data", {"key": key, "iv": iv}) as plain:
+            return b"".join(bytes(packet) for packet in plain.demux() if packet.size)
 
 
 def _device(source: str) -> tuple[str, str, dict[str, str]]:
