@@ -61,6 +61,14 @@ def test_corners_with_no_header_are_not_taken_for_mot(saved, read, row):
         read(saved(lines(map(row, range(1, 21)))))
 
 
+def test_boxes_with_a_percent_score_and_no_header_are_not_taken_for_mot(saved):
+    rows = [(f, x + 3 * f, 200 - f, 40, 90, 80 + f % 7) for f in range(1, 21) for x in (100, 400)]
+    with pytest.raises(InputError, match=r"like an x.*add a header"):
+        read_detections(saved(lines(rows)))
+    for ids in ([-1] * 40, range(1, 41), [7, 300] * 20):  # no ids, row numbers and tracks are all MOT
+        assert len(read_detections(saved(lines((f, id, *box) for id, (f, *box, _) in zip(ids, rows))))) == 40
+
+
 def test_visdrone_keeps_its_classes_and_its_regions_excuse_boxes(shared, saved):
     real = shared / "data/formats/visdrone-truth.txt"
     assert np.bincount(read_tracks(real).class_id).tolist() == [40, 300, 40, 20, 0, 0, 0, 0, 20, 0, 40]

@@ -154,10 +154,23 @@ def _refuse_other_layouts(layout: Layout, x: Floats, y: Floats, w: Floats, h: Fl
             raise sheet.error(0, f"every height is at most 1, like a score: {_MOT_HINT}")
         if "visibility" not in layout.extra and second.max() >= 16 and (y > second).all() and (w > x).all():
             raise sheet.error(0, f"columns 2 to 5 look like the corners x1, y1, x2, y2: {_MOT_HINT}")
+        may_be_percent = "score" not in layout.roles and h.max() <= 100 and np.ptp(second) >= 16
+        if may_be_percent and _looks_like_x(sheet.numbers(layout.roles["frame"]), second):
+            raise sheet.error(0, f"column 2 changes in every frame, like an x and unlike an id: {_MOT_HINT}")
         # A far corner moves with the near one, so their difference varies much less than it does. A size does not.
         moves_along = len(x) >= 10 and np.var(w - x) + np.var(h - y) < 0.25 * (np.var(w) + np.var(h))
         if moves_along and (w > x).all() and (h > y).all():
             raise sheet.error(0, f"columns 3 to 6 look like the corners x1, y1, x2, y2: {_MOT_HINT}")
+
+
+def _looks_like_x(frame: Floats, second: Floats) -> bool:
+    """Whether the second column seldom keeps a value from one frame to the next, as ids do, and numbers no rows."""
+    step = np.unique(frame, return_inverse=True)[1]
+    values, first, code = np.unique(second, return_index=True, return_inverse=True)
+    if len(second) < 10 or step.max() < 2 or values[0] < 0 or np.mean(np.diff(values[np.argsort(first)]) == 1) > 0.9:
+        return False
+    keys = step * len(values) + code
+    return bool(np.isin(keys[step < step.max()] + len(values), keys).mean() < 0.5)
 
 
 def _is_finite(box: Floats) -> Bools:
