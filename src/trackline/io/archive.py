@@ -16,7 +16,7 @@ from trackline.types import Float32s
 
 Arrays = dict[str, NDArray[Any]]
 Header = dict[str, Any]
-WEIGHTS_FORMAT = 1
+WEIGHTS_FORMAT = 2
 SHIPPED = Path(__file__).parents[1] / "weights"
 
 Weights = dict[str, Float32s]
