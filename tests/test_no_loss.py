@@ -154,6 +154,22 @@ def test_a_second_card_s_photo_of_the_same_name_does_not_replace_the_first(run, 
     assert kept("pub") == []  # a spare copy in a folder to be published could be a leak
 
 
+def test_masks_are_not_painted_on_another_card_s_photo_of_the_same_name(run):
+    cv2 = pytest.importorskip("cv2")
+    Path("boxes.csv").write_text("frame,x,y,w,h\n1,2,2,8,8\n")
+    for card, grey in (("card1", 50), ("card2", 200)):
+        Path(card).mkdir()
+        cv2.imwrite(f"{card}/IMG_0001.bmp", np.full((32, 32, 3), grey, np.uint8))
+    run("masks card1 --detections boxes.csv -o m/")
+    Path("m/IMG_0001.csv").write_text("frame,x,y,w,h\n1,2,2,9,9\n")  # corrected by hand
+    assert "other footage" in run("anonymize card2 --masks m/ -o pub/", status=2)
+    assert not Path("pub").exists()
+    Path("card1").rename("moved")
+    run("anonymize moved --masks m/ -o pub/")
+    assert cv2.imread("pub/IMG_0001.bmp")[[5, 20], 5, 0].tolist() == [128, 50]
+    run("anonymize card2 --masks m/IMG_0001.csv -o named/")
+
+
 def test_a_batch_plans_masks_again_unless_they_were_corrected(run):
     run("masks a.csv --policy hold -o m/")
     run("masks a.csv --policy hold -o m/ --margin 0.5")
@@ -176,9 +192,10 @@ def test_a_batch_with_records_of_format_1_runs_again_and_loses_nothing(run, line
 def test_stdout_that_is_cut_short_is_an_error(tmp_path, unbuffered):
     resource = pytest.importorskip("resource")
     script = (
-        "import resource, sys; from trackline.cli import main, edit;"
+        "import resource, sys; from trackline.cli import main;"
         f"resource.setrlimit({resource.RLIMIT_FSIZE}, (100, 100));"
-        "edit.command = lambda: sys.stdout.write('x' * 1000); sys.argv[1:] = ['edit']; main.run()"
+        "say = lambda: sys.stdout.write('x' * 1000); say.__name__ = 'edit_command'; main._COMMANDS = (say,);"
+        "sys.argv[1:] = ['edit']; main.run()"
     )
     environment = os.environ | {"PYTHONUNBUFFERED": unbuffered, "PYTHONDONTWRITEBYTECODE": "1"}
     with (tmp_path / "out.csv").open("wb") as file:

@@ -74,7 +74,13 @@ class Guard:
             same = out.stat().st_size == stat.st_size and _digest(out) == digest
             if not same:
                 set_aside(out, why)
-        record = {"format": RECORD_FORMAT, "origin": self._origin(out), "key": self.key, "digest": digest}
+        record: dict[str, Any] = {
+            "format": RECORD_FORMAT,
+            "origin": self._origin(out),
+            "key": self.key,
+            "digest": digest,
+        }
+        record["footage"] = [mark for path in self.inputs if (mark := _footage_mark(path))]
         temporary = hidden_beside(staged)
         with suppress(OSError):  # in a shared folder, the records may belong to someone else
             temporary.write_text(json.dumps(record | {"stamp": [stat.st_size, stat.st_mtime_ns]}))
@@ -120,6 +126,12 @@ def read_record(out: Path) -> dict[str, Any]:
         return {}
 
 
+def was_made_from_other_footage(table: Path, source: Path) -> bool:
+    """Whether the record of `table` says that it was made from a video or pictures other than `source`."""
+    marks, own = read_record(table).get("footage"), _footage_mark(source)
+    return isinstance(marks, list) and bool(marks) and own is not None and own not in marks
+
+
 def sampled_digest(path: Path) -> str:
     """A digest of a file's size and of both its ends, which tells recordings apart without reading them whole."""
     with path.open("rb") as file:
@@ -146,10 +158,16 @@ def _identity(path: Path, folder: Path) -> list[str]:
     Footage is known by its content, because cameras use the same names again. A table is known by its path, because
     people correct tables in place. A folder is known by its path and its first picture or video.
     """
-    if path.is_file() and is_footage(path):
-        return [sampled_digest(path)]
+    mark = _footage_mark(path)
+    if mark and path.is_file():
+        return [mark]
     place = path.resolve()
     with suppress(ValueError):  # on Windows, no relative path leads to another drive
         place = Path(os.path.relpath(place, folder.resolve()))
-    first = next((file for file in sorted(path.glob("[!.]*")) if file.is_file() and is_footage(file)), None)
-    return [place.as_posix(), *([sampled_digest(first)] if first else [])]
+    return [place.as_posix(), *([mark] if mark else [])]
+
+
+def _footage_mark(path: Path) -> str | None:
+    """The `sampled_digest` of a video or picture, or of the first one in a folder. None for anything else."""
+    files = (path, *sorted(path.glob("[!.]*")))
+    return next((sampled_digest(file) for file in files if file.is_file() and is_footage(file)), None)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trackline.errors import InputError
-from trackline.io.guard import protecting
+from trackline.io.guard import protecting, was_made_from_other_footage
 from trackline.io.kinds import (
     CONTAINERS,
     STILL_SUFFIXES,
@@ -64,10 +64,10 @@ def mask_files(
     if options.get("keep") and len(batch.inputs) > 1:
         raise InputError("--keep takes ids of one video: run that video alone")
     for item in batch.inputs:
-        tables = {"masks", "detections"} & options.keys()
+        tables, item = {"masks", "detections"} & options.keys(), replace(item, path=_source(item, painted))
         own = {name: _own_table(item, Path(options[name]), len(batch.inputs)) for name in tables}
         suffixes = {"out": _ending(item) if painted else ".csv", "review": ".html"}
-        batch.add(work, replace(item, path=_source(item, painted)), suffixes, options | own)
+        batch.add(work, item, suffixes, options | own)
     light = all(item.kind == "table" for item in batch.inputs)
     given = light or options.keys() & {"masks", "detections"}
     models = [] if given else [str(options.get("detector", "faces"))]
@@ -76,7 +76,7 @@ def mask_files(
 
 
 def _ending(item: Input) -> str:
-    if item.path.is_file() and item.path.suffix.lower() in _KEPT_ENDINGS:
+    if item.kind != "sequence" and item.path.is_file() and item.path.suffix.lower() in _KEPT_ENDINGS:
         return item.path.suffix
     return ".png" if item.kind == "still" else ".mp4"
 
@@ -94,7 +94,13 @@ def _own_table(item: Input, named: Path, inputs: int) -> Path:
     """One video's masks or detections must never be used for another."""
     if named.is_dir() and not is_label_folder(named):
         tables = [item.output(named, ending) for ending in (".csv", ".txt", ".parquet")]
-        return next((table for table in tables if table.is_file()), tables[0])
+        table = next((table for table in tables if table.is_file()), tables[0])
+        if table.is_file() and was_made_from_other_footage(table, item.path):
+            raise InputError(
+                f"{table} was made from other footage than {item.path}, which only has the same name: make it again "
+                "from this input. If it does fit, run this input alone and name that file in place of its folder"
+            )
+        return table
     if inputs > 1:
         raise InputError(f"{named} is one input's: with several inputs, give a folder with a table named after each")
     return named
