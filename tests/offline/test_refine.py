@@ -89,7 +89,7 @@ def test_a_flash_is_dropped_but_a_long_faint_track_is_not():
     given = replace(given, score=np.where(given.id == 9, 0.9, 0.2))
     result = refine(given)
     assert not ids_of(result, given, given.id == 1)
-    assert np.isin(given.row[given.id == 2], result.row).sum() >= 60
+    assert np.isin(given.row[given.id == 2], result.row).mean() > 0.9
     assert np.isin(given.row, refine(given, drop=False).row).all()
 
 

@@ -19,6 +19,8 @@ class _Limits(NamedTuple):
     """A track needs this much merit above `end`, summed over its rows."""
     gap: float = 0.5
     """From this mean a gap is worth filling."""
+    steady: float = 2.0
+    """A track with this many seconds of reported rows is measured against its own mean, if that is lower."""
 
 
 _LIMITS = _Limits()
@@ -46,7 +48,7 @@ def real_stretches(rows: FilledTracks, merit: Floats) -> Bools:
     gain[confident] = np.maximum(gain[confident], _LIMITS.track / rows.rate)
     counts = np.bincount(ids, reported)
     past = np.cumsum(reported) - (np.cumsum(counts) - counts)[ids]
-    inner = (past > rows.rate) & (counts[ids] - past >= rows.rate)
+    inner = (past > round(rows.rate)) & (counts[ids] - past >= round(rows.rate))
     gain = np.where(inner, 10 * rows.rate, np.where(detected, gain, np.maximum(gain, 0)))
     return _best_stretches(ids, gain, detected, _LIMITS.track)
 
@@ -61,7 +63,10 @@ def likely_gaps(rows: FilledTracks, merit: Floats) -> Bools:
 def merit_of(rows: FilledTracks, outputs: Float32s) -> Floats:
     """Each row's expected IoU, as a share of what is usual here: small or noisy boxes are no less real."""
     expected = 1 / (1 + np.exp(-np.clip(outputs[:, 0].astype(np.float64), -30, 30)))
-    merit: Floats = expected / np.median(expected[~rows.filled])
+    ids, reported, usual = rows.tracks.id, rows.scores[:, 2], np.median(expected[~rows.filled])
+    counts = np.bincount(ids, reported)
+    own = np.minimum(np.bincount(ids, expected * reported) / np.maximum(counts, 1), usual)
+    merit: Floats = expected / np.where(counts >= _LIMITS.steady * round(rows.rate), own, usual)[ids]
     return merit
 
 
