@@ -40,8 +40,10 @@ def test_set_up_a_plate_track_it_and_export(browser, tmp_path):
         screen = Screen(browser, server.address, SIZE)
         screen.press("Grid")
         screen.drag((20, 20), (300, 180))
-        screen.type("Rows", 1)
         screen.type("Columns", 2)
+        screen.type("Rows", 4)
+        assert screen.page.get_by_label("Shape").input_value() == "rectangle"
+        screen.type("Rows", 1)
         screen.type("Animals in each arena", 1)
         screen.press("Scale")
         screen.drag((60, 190), (160, 190))

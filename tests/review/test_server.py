@@ -13,7 +13,7 @@ from trackline import edit, read_tracks, write_tracks  # noqa: E402
 from trackline.io.video import Video  # noqa: E402
 from trackline.pipeline.config import read_config  # noqa: E402
 from trackline.review.frames import Frames  # noqa: E402
-from trackline.review.journal import Edit, Journal  # noqa: E402
+from trackline.review.journal import Edit, Journal, Move, Result, Settings  # noqa: E402
 from trackline.review.session import Session  # noqa: E402
 from trackline.review.tracks import TrackDocument, first_rows  # noqa: E402
 
@@ -153,6 +153,14 @@ def test_a_damaged_journal_is_kept_and_a_stored_one_opens(tmp_path):
     steps = [{"do": "settings", "table": {}}, {"do": "tracks", "file": "a.parquet"}, {"do": "edit", "text": "delete 1"}]
     path.write_text(json.dumps({"format": 1, "revision": 3, "done": 3, "steps": steps}))
     assert Journal.read(path).history("tracks") == ("a.parquet", [Edit(text="delete 1")])
+
+
+def test_a_review_reopens_at_the_job_that_was_worked_on_last():
+    journal = Journal().after(Settings(table={}))
+    assert journal.latest_kind() is None
+    journal = journal.after(Result(do="tracks", file="a.csv")).after(Result(do="masks", file="b.csv"))
+    assert journal.after(Settings(table={})).latest_kind() == "masks"
+    assert journal.after(Move(do="undo")).latest_kind() == "tracks"
 
 
 def test_a_missing_input_stops_the_command(cli, folder):

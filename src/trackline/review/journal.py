@@ -150,6 +150,13 @@ class Journal(BaseModel):
                 corrections.append(step)
         return file, corrections
 
+    def latest_kind(self) -> str | None:
+        """Which was worked on last, "tracks" or "masks", if either."""
+        for step in reversed(self.steps[: self.done]):
+            if not isinstance(step, Settings):
+                return "tracks" if step.do in ("tracks", "edit") else "masks"
+        return None
+
     def digest(self, kind: str) -> str:
         """Changes whenever an export of "tracks" or of "masks" would."""
         file, steps = self.history(kind)

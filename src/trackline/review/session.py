@@ -223,7 +223,7 @@ class Session:
             | {"times": self._times or [0, (length - 1) / float(video.rate)], "fps": float(video.rate)},
             "folder": _text(self.files.folder.absolute()),
             "config": _text(self.files.config.absolute()),
-            "given": next(iter(self.files.given), None),
+            "tab": journal.latest_kind() or next(iter(self.files.given), "setup"),
             "palette": PALETTE,
             "settings": journal.settings.model_dump() | {"ground": self.files.options(journal.settings.table)[1]},
             "tracks": self._tracks and self._tracks.summary(),

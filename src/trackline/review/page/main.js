@@ -114,7 +114,7 @@ function news() {
   const note = (/** @type {string} */ kind, /** @type {string} */ title, /** @type {string[]} */ texts, close = false) =>
     h(`section.${kind}`, { role: "alert" },
       h("h2", {}, title, close && button("✕", () => ((dismissed = job?.key ?? 0), render()), { kind: "quiet", title: "Close" })),
-      texts.map((text) => h("p", {}, sentence(text))));
+      texts.map((text) => h("p", {}, sentence(text.replace("--preview", "“See what the detector sees” in Set up")))));
   if (!store.online) return [note("bad", "trackline has stopped", ["Your work is saved. Run the same command again, and go on in the page that it opens."])];
   const titles = { video: "The video cannot be read to its end", [tab]: `The ${tab} cannot be read`, notice: "Please note" };
   const problems = Object.entries(titles).map(([name, title]) => state.problems[name] && note(name === "notice" ? "warn" : "bad", title, [state.problems[name]]));
@@ -228,9 +228,8 @@ onpagehide = () => Object.assign(sessionStorage, { frame: player.frame, dismisse
 [store.changed, player.changed] = [render, renderPlayer];
 await refresh();
 if (store.state) {
-  const { given, masks: hasMasks, tracks: hasTracks } = store.state;
   player.frame = Number(sessionStorage.getItem("frame")) || 1;
-  tab = Object.hasOwn(TABS, location.hash.slice(1)) ? location.hash.slice(1) : given ?? (hasTracks ? "tracks" : hasMasks ? "masks" : "setup");
+  tab = Object.hasOwn(TABS, location.hash.slice(1)) ? location.hash.slice(1) : store.state.tab;
   open(tab);
   poll();
 }

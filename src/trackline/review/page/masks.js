@@ -133,8 +133,8 @@ export const masks = {
     const { painting } = store.state;
     // The choice shows at once, and the server's answer then replaces it.
     const choose = (/** @type {object} */ changes) => post("do", { ...Object.assign(painting, changes) });
-    const exporting = exportCard("masks", "Export the anonymised copy", "A copy of the video with the masks painted on, and the masks as a table. Solid grey cannot be undone; blur and mosaic may be.",
-      choiceField("Paint with", painting.style, [["solid", "Solid grey"], ["blur", "Blur"], ["mosaic", "Mosaic"]], (style) => choose({ style })),
+    const exporting = exportCard("masks", "Export the anonymised copy", "A copy of the video with the masks painted on, and the masks as a table. Grey cannot be undone; blur and mosaic may be.",
+      choiceField("Paint with", painting.style, [["solid", "Grey"], ["blur", "Blur"], ["mosaic", "Mosaic"]], (style) => choose({ style })),
       checkField("Keep sound and voices", painting.sound, (sound) => choose({ sound })));
     return [checkCard(), addCard(), lanes().length > 0 && galleryCard(), searchCard(), ...exporting];
   },

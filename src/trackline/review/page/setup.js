@@ -2,7 +2,7 @@
 
 import { button, card, checkField, choiceField, h, numberField, textField, toast } from "./dom.js";
 import { player } from "./player.js";
-import { COLOURS, distance, drawShape, fromTables, parts, toTables, touches } from "./shapes.js";
+import { COLOURS, distance, drawShape, fromTables, likelyForm, parts, toTables, touches } from "./shapes.js";
 import { boundsOf, cornersOf, scales, stage } from "./stage.js";
 import { isRunning, post, store } from "./store.js";
 
@@ -41,6 +41,7 @@ export function currentShapes() {
 /** Save the shapes and these options. If the server refuses, the page goes back to what it has. @param {Record<string, any>} options */
 function save(options = {}) {
   source = null;
+  for (const shape of shapes) if (shape.kind === "grid" && !shape.formChosen) shape.form = likelyForm(shape);
   const names = shapes.flatMap(parts).map(({ kind, name }) => `${kind === "line" ? "zone" : kind}/${name}`);
   if (new Set(names).size < names.length) {
     toast("Two places would have the same name. Choose another.", true);
@@ -127,7 +128,7 @@ function shapeRow(shape, index) {
   }[/** @type {string} */ (kind)] ?? (() => [textField(`${TOOLS[kind][0]} name`, shape.name, (name) => (name ? change(index, { name }) : save()))]);
   const anchor = () => choiceField("Goes by the object's", shape.anchor ?? "", [["", table.ground ? "feet (default)" : "centre (default)"], ["centre", "centre"], ["bottom", "feet"], ["top", "top"]], (value) => change(index, { anchor: value || undefined }));
   const second = {
-    grid: () => [choiceField("Shape", shape.form, [["circle", "round"], ["rectangle", "square"]], set("form")), numberField("Size, %", shape.size, whole("size", 100))],
+    grid: () => [choiceField("Shape", shape.form, [["circle", "round"], ["rectangle", "rectangular"]], (form) => change(index, { form, formChosen: true })), numberField("Size, %", shape.size, whole("size", 100))],
     zone: () => [anchor()],
     line: () => [
       ...directions.map((name, way) => textField(way ? "Other way" : "One way", name, (value) =>

@@ -16,6 +16,7 @@ import { boundsOf, cornersOf } from "./stage.js";
  * @property {number} [rows]
  * @property {number} [columns]
  * @property {number} [size] the percentage of its cell that each arena of a grid spans
+ * @property {boolean} [formChosen] whether the user has chosen a grid's form
  * @property {number} [length] of a scale bar
  * @property {string} [unit]
  * @property {(?number)[]} [world] a ground point's position
@@ -46,6 +47,12 @@ export function parts(shape) {
     const round = shape.form === "circle";
     return { kind: "arena", name: label, count, form: round ? "circle" : "polygon", points: round ? [[x - radius, y], [x + radius, y]] : corners };
   });
+}
+
+/** Wells are round, but long cells are tubes or lanes. @param {Shape} grid */
+export function likelyForm({ points: [a, b, c], rows = 1, columns = 1 }) {
+  const ratio = distance(a, b) / columns / (distance(b, c) / rows);
+  return ratio > 2 || ratio < 0.5 ? "rectangle" : "circle";
 }
 
 /** @param {Shape} shape @returns {Point[]} */

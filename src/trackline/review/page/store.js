@@ -18,7 +18,7 @@ import { toast } from "./dom.js";
  *   `times` has every frame's, or just the first and last if the rate is steady
  * @property {string} folder
  * @property {string} config
- * @property {?string} given
+ * @property {string} tab the one to open first
  * @property {string[]} palette
  * @property {{table: Record<string, any>, drawing: ?import("./shapes.js").Shape[], ground: string}} settings
  * @property {?{lanes: Lane[], doubts: ?Doubt[], edits: number}} tracks
