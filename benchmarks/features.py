@@ -45,12 +45,13 @@ def lay_out(truth):
     found = trackline.Detections.of(truth.frame, result.box, **columns)
     points = replace(found, box=as_points(found.box), points=True)
     np.save(
-        "looks.npy", looks := np.random.default_rng(0).normal(size=(truth.id.max() + 1, 128))[truth.id].astype("f4")
+        "embeddings.npy",
+        vectors := np.random.default_rng(0).normal(size=(truth.id.max() + 1, 128))[truth.id].astype("f4"),
     )
     for name, each in {"truth.txt": truth, "tracks.csv": result, "boxes.csv": found, "points.csv": points}.items():
         trackline.write_tracks(each, name)
     Path("places.toml").write_text(tomli_w.dumps(PLACES))
-    return result, found, points, looks
+    return result, found, points, vectors
 
 
 def measure_all(tracks):
@@ -70,7 +71,7 @@ def track_events(detections):
 
 def table_jobs(truth):
     """By name: a call on tables in memory, and the command that does the same from file to file."""
-    result, found, points, looks = lay_out(truth)
+    result, found, points, vectors = lay_out(truth)
     track, count = partial(partial, trackline.track), min(int((truth.frame == truth.frame[0]).sum()), 1000)
     jobs = {
         f"`{name}`": (track(found, name), f"track boxes.csv --tracker {name} -o out.csv")
@@ -78,8 +79,8 @@ def table_jobs(truth):
         if name != "deepsort"
     }
     for label, name in (("`deepsort`", "deepsort"), ("embeddings", "auto")):
-        command = f"track boxes.csv --tracker {name} --embeddings looks.npy -o out.csv"
-        jobs[label] = track(found, name, embeddings=looks), command
+        command = f"track boxes.csv --tracker {name} --embeddings embeddings.npy -o out.csv"
+        jobs[label] = track(found, name, embeddings=vectors), command
     jobs |= {
         "points": (track(points), "track points.csv -o out.csv"),
         "classes": (track(found, separate_classes=True), "track boxes.csv --set separate_classes=true -o out.csv"),

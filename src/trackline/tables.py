@@ -98,7 +98,17 @@ class Detections:
 
     @classmethod
     def of(cls, frame: ArrayLike, box: ArrayLike, **columns: Any) -> Self:
-        """Build a table from frames and (N, 4) boxes or (N, 2) points. Columns left out take their defaults."""
+        """Build a table. Columns that are left out take their defaults.
+
+        Parameters
+        ----------
+        frame
+            (N,) frame numbers, from 1.
+        box
+            (N, 4) x1, y1, x2, y2 in pixels, or (N, 2) points.
+        **columns
+            Any other field, such as (N,) `score` or `class_id`.
+        """
         frames, boxes = np.asarray(frame, np.int64), np.asarray(box, np.float64)
         if boxes.shape[1:] == (2,):
             boxes, columns = np.hstack([boxes, boxes]), columns | {"points": True}

@@ -27,8 +27,8 @@ def test_colours_know_a_figure_on_another_ground_and_at_another_size():
 
 def test_boxes_without_pixels_have_no_embedding():
     boxes = [[200, 0, 300, 50], [9, 9, 9, 20], [np.nan, 0, 5, 5], [0, 0, np.inf, 5], [-20, -10, 30, 60]]
-    looks = load_embedder("colour")(figure(RED, BLUE)[:, :, 2], boxes)
-    np.testing.assert_allclose(np.linalg.norm(looks, axis=1), [0, 0, 0, 0, 1], atol=1e-5)
+    vectors = load_embedder("colour")(figure(RED, BLUE)[:, :, 2], boxes)
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), [0, 0, 0, 0, 1], atol=1e-5)
     assert load_embedder("colour")(figure(RED, BLUE), []).shape == (0, 216)
 
 
@@ -41,9 +41,9 @@ def test_an_onnx_model_gets_normalised_rgb_in_batches(tmp_path, batch):
     ]
     graph = helper.make_graph([helper.make_node("GlobalAveragePool", ["x"], ["y"])], "mean", *ends)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), tmp_path / "m.onnx")
-    looks = load_embedder(tmp_path / "m.onnx")(figure(RED, BLUE), [[50, 22, 70, 58]] * 34 + [[500, 0, 600, 9]])
+    vectors = load_embedder(tmp_path / "m.onnx")(figure(RED, BLUE), [[50, 22, 70, 58]] * 34 + [[500, 0, 600, 9]])
     red = (np.array(RED[::-1]) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
-    np.testing.assert_allclose(looks, [red / np.linalg.norm(red)] * 34 + [[0, 0, 0]], atol=1e-5)
+    np.testing.assert_allclose(vectors, [red / np.linalg.norm(red)] * 34 + [[0, 0, 0]], atol=1e-5)
 
 
 def test_only_contested_or_stale_detections_are_embedded():
@@ -55,7 +55,7 @@ def test_only_contested_or_stale_detections_are_embedded():
 
 
 def test_an_embeddings_file_must_fit_the_detections(tmp_path):
-    path = tmp_path / "looks.npy"
+    path = tmp_path / "embeddings.npy"
     np.save(path, np.eye(3, dtype=np.float16))
     assert read_embeddings(path, 3).tolist() == np.eye(3).tolist()
     with pytest.raises(InputError, match="3 embeddings for 4 detections"):

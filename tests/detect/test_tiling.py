@@ -16,6 +16,6 @@ def squares(image):
 def test_an_object_of_any_size_is_found_once_and_whole_wherever_the_seams_fall(x, y, side):
     image = np.zeros((500, 800), np.uint8)
     image[y : y + side, x : x + side] = 255
-    found = Tiled(look=squares, tile=160, seam=40, step=2, coarsest=100, overlap=0.3)(image)
+    found = Tiled(detector=squares, tile=160, seam=40, step=2, coarsest=100, nms_iou=0.3)(image)
     assert len(found) == 1
     assert np.abs(found[0, :4] - (x, y, x + side, y + side)).max() <= 0.15 * side

@@ -262,7 +262,7 @@ def test_a_folder_is_painted_with_each_video_s_own_masks(cli, tmp_path):
     assert "2 already finished" in cli(*command).err
 
 
-def test_a_tiny_face_that_only_the_close_looks_find_is_covered_in_every_frame(clips, tmp_path):
+def test_a_tiny_face_that_only_the_enlarged_views_find_is_covered_in_every_frame(clips, tmp_path):
     small = cv2.resize(played(clips / "face_rot90.mov")[0], (18, 24), interpolation=cv2.INTER_AREA)
     images = [scene(ground=(130, 130, 130)) for _ in range(40)]
     for step, image in enumerate(images):

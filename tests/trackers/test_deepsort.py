@@ -12,13 +12,13 @@ def at(shift):
 
 
 def turned(distance):
-    """A look at this cosine distance from red."""
+    """An embedding at this cosine distance from red."""
     return np.array([1 - distance, np.sqrt(1 - (1 - distance) ** 2), 0])
 
 
 def see(tracker, *objects, frames=1):
     for _ in range(frames):
-        ids = tracker.update([at(shift) for shift, _ in objects], embeddings=[look for _, look in objects])
+        ids = tracker.update([at(shift) for shift, _ in objects], embeddings=[vector for _, vector in objects])
     return ids.tolist()
 
 
@@ -32,7 +32,7 @@ def test_a_track_is_tentative_until_three_hits_and_dies_after_thirty_misses():
 
 
 @pytest.mark.parametrize("form", ["weighted", "mahalanobis"])
-def test_looks_undo_a_swap_that_overlap_would_make(form):
+def test_embeddings_undo_a_swap_that_overlap_would_make(form):
     tracker = Tracker("deepsort", form=form)
     see(tracker, (0, RED), (6, BLUE), frames=5)
     assert see(tracker, (0, BLUE), (6, RED)) == [2, 1]
@@ -42,10 +42,10 @@ def test_the_cascade_serves_the_track_seen_most_recently():
     tracker = Tracker("deepsort")
     see(tracker, (0, RED), (8, turned(0.15)), frames=5)
     assert see(tracker, (8, turned(0.15)), frames=2) == [2]
-    assert see(tracker, (0, RED)) == [2]  # though track 1 fits both place and look exactly
+    assert see(tracker, (0, RED)) == [2]  # though track 1 fits both place and appearance exactly
 
 
-def test_the_overlap_pass_saves_a_sudden_change_of_look():
+def test_the_overlap_pass_saves_a_sudden_change_of_appearance():
     tracker = Tracker("deepsort")
     see(tracker, (0, RED), frames=5)
     assert see(tracker, (2, BLUE)) == [1]
@@ -89,7 +89,7 @@ def test_a_new_track_does_not_inherit_a_gallery():
 
 def test_it_needs_pixels_or_embeddings_that_fit():
     tracker = Tracker("deepsort")
-    with pytest.raises(InputError, match="nothing to look at"):
+    with pytest.raises(InputError, match="has no embeddings"):
         tracker.update([B])
     see(tracker, (0, RED), frames=3)
     with pytest.raises(InputError, match=r"shape \(2, 3\) for 1 detections"):

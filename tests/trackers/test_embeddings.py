@@ -14,7 +14,7 @@ PRESETS = ["auto", "botsort", "deepsort"]
 def see(tracker, *objects, frames=1):
     for _ in range(frames):
         boxes = [B + (shift, 0, shift, 0, 0) for shift, _ in objects]
-        ids = tracker.update(boxes, embeddings=[look for _, look in objects])
+        ids = tracker.update(boxes, embeddings=[vector for _, vector in objects])
     return ids.tolist()
 
 
@@ -29,7 +29,7 @@ def acquainted(preset):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_looks_decide_a_close_call_whatever_their_length(preset):
+def test_embeddings_decide_a_close_call_whatever_their_length(preset):
     assert see(acquainted(preset), (4, RED), (6, BLUE)) == [1, 2]
     assert see(acquainted(preset), (4, 1e-3 * BLUE), (6, 1e3 * RED)) == [2, 1]
 
@@ -46,7 +46,7 @@ def test_an_unusable_vector_leaves_the_match_to_motion(preset, bad):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_looks_are_saved(preset, tmp_path):
+def test_embeddings_are_saved(preset, tmp_path):
     acquainted(preset).save(tmp_path / "state")
     assert see(Tracker.load(tmp_path / "state"), (4, BLUE), (6, RED)) == [2, 1]
 

@@ -138,8 +138,8 @@ def test_the_first_frames_do_not_depend_on_what_follows(preset):
     online = np.concatenate(ids_of(make(preset), scene))
     for last in (7, 30, len(scene)):
         table = Detections.of(frame[frame <= last], rows[frame <= last, :4], score=rows[frame <= last, 4])
-        looks = np.ones((len(table), 2)) if preset == "deepsort" else None
-        tracks, ids = track_detections(table, Tracker(preset), embeddings=looks), np.full(len(table), -1)
+        vectors = np.ones((len(table), 2)) if preset == "deepsort" else None
+        tracks, ids = track_detections(table, Tracker(preset), embeddings=vectors), np.full(len(table), -1)
         ids[tracks.row] = tracks.id
         assert np.array_equal(ids, online[: len(table)])
 

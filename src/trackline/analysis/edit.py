@@ -24,10 +24,16 @@ _FORMS = "write 'swap A B', 'join A B', 'split A from FRAME' or 'delete A'; each
 
 
 def edit(tracks: Any, *edits: str) -> Tracks:
-    """A corrected copy of `tracks`, a table or file. Edits apply in order, each to the result of the last.
+    """A corrected copy of the tracks, in frame order.
 
-    ``"swap 3 5"`` exchanges two ids. ``"join 3 7"`` gives 7's rows to 3. ``"split 3 from 80"`` gives 3's later rows
-    a new id. ``"delete 9"`` removes rows. Any edit may end in ``from FRAME``, ``to FRAME`` or both, inclusive.
+    Parameters
+    ----------
+    tracks
+        `Tracks`, or anything that `read_tracks` takes.
+    *edits
+        They apply in order, each to the result of the last. ``"swap 3 5"`` exchanges two ids. ``"join 3 7"`` gives 7's
+        rows to 3. ``"split 3 from 80"`` gives 3's later rows a new id. ``"delete 9"`` removes rows. Any edit may end in
+        ``from FRAME``, ``to FRAME`` or both, inclusive.
     """
     typed = " ".join(check("each edit", text, str) for text in edits)
     words = " ".join(typed.lower().replace(",", " ").replace(";", " ").split())
@@ -68,7 +74,7 @@ def _apply(table: Tracks, text: str, verb: str, ids: list[int], during: Bools) -
 
 
 def _one_row_a_frame(table: Tracks, text: str, id: int) -> Tracks:
-    """Where joined tracks overlap in time, a detection replaces an estimate. Two detections are two objects."""
+    """Keep one row of a joined track in each frame, a detection before an estimate. Two detections are an error."""
     rows = np.flatnonzero(table.id == id)
     rows = rows[np.lexsort((table.source[rows], table.frame[rows]))]
     spare = rows[1:][np.diff(table.frame[rows]) == 0]

@@ -19,14 +19,14 @@ _SAME_OBJECT = 0.5
 """The IoU with a box of the previous frame above which a lone detection is taken to continue it."""
 
 
-def load_embedder(appearance: PathLike | Embedder, *, sparing: bool = False) -> Embedder:
+def load_embedder(appearance: PathLike | Embedder, *, selective: bool = False) -> Embedder:
     """The embedder that `appearance` names.
 
     Parameters
     ----------
     appearance
         ``"colour"``, the path of an ONNX file, ``"hf:NAME"`` for a model on the Hugging Face hub, or a function.
-    sparing
+    selective
         Run a network only on the detections that need it. The embedder then serves one video, frame by frame.
     """
     if callable(appearance):
@@ -43,7 +43,7 @@ def load_embedder(appearance: PathLike | Embedder, *, sparing: bool = False) -> 
     from trackline.detect.neural.models import load_once
 
     embedder = load_once(from_hub, name.removeprefix("hf:")) if name.startswith("hf:") else load_once(from_onnx, name)
-    return SelectiveEmbedder(embedder) if sparing else embedder
+    return SelectiveEmbedder(embedder) if selective else embedder
 
 
 def read_embeddings(path: PathLike, rows: int | None = None) -> Float32s:

@@ -76,7 +76,7 @@ def from_onnx(name: str) -> NeuralEmbedder:
 
 
 def _infer_pixels(path: Path) -> str:
-    """A model that has ImageNet's mean among its constants subtracts it by itself, as fast-reid's exports do."""
+    """The key in `_PIXELS` for a model. One that holds ImageNet's mean normalises by itself, as fast-reid's do."""
     content, kind = path.read_bytes(), "imagenet"
     for candidate, scale in (("rgb-255", 1), ("rgb-1", 255)):
         if any(np.divide(IMAGENET.mean, scale).astype(dtype).tobytes() in content for dtype in ("<f4", "<f2")):

@@ -113,7 +113,7 @@ def _name_skipped(paths: list[Path]) -> None:
 
 
 def _named_apart(inputs: list[Input]) -> list[Input]:
-    """Inputs that share a name take their folders' names too, or else keep their extensions."""
+    """Make the output names unique, by adding the folders' names or else the extensions to those that clash."""
     groups: dict[str, list[Input]] = defaultdict(list)
     for item in inputs:
         groups[item.name.casefold()].append(item)

@@ -152,6 +152,7 @@ def _on_gpu(models: Sequence[str]) -> bool:
 
 
 def _check_outputs(jobs: Sequence[Job]) -> None:
+    """Refuse outputs that would replace an input, lie under a file, or share a name."""
     outputs = [out for job in jobs for out in job.outputs.values()]
     sources = {_identity(job.source) for job in jobs if job.source.exists()}
     for out in outputs:

@@ -101,7 +101,7 @@ def about(source: object, message: str) -> str:
 
 
 def run_on_workers(tasks: Sequence[Task], workers: int) -> Generator[Outcome, None, None]:
-    """Each worker has a pool to itself, so that its death costs only its own job, which is then started again."""
+    """Run the jobs in so many processes. Each process has a pool of its own, so its death restarts only its own job."""
     threads = max(1, usable_cores() // workers)
     waiting = [(task, 1) for task in reversed(tasks)]
     idle: list[ProcessPoolExecutor] = []

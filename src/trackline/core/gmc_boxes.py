@@ -117,8 +117,8 @@ Sums = tuple[float, float, float, float]
 
 
 @routine
-def _vote(sums: Sums, offset: float, variance: float, shake: float) -> Sums:
-    weight, bound = 1.0 / variance, 3.0 * math.sqrt(variance + max(shake, 0.0))
+def _vote(sums: Sums, offset: float, variance: float, shift_variance: float) -> Sums:
+    weight, bound = 1.0 / variance, 3.0 * math.sqrt(variance + max(shift_variance, 0.0))
     term = weight * min(max(offset, -bound), bound)
     return sums[0] + weight, sums[1] + weight * weight, sums[2] + term, sums[3] + term * term
 
@@ -127,7 +127,7 @@ def _vote(sums: Sums, offset: float, variance: float, shake: float) -> Sums:
 def _estimate(sums: Sums, variance: float, mean: float) -> tuple[float, float, float]:
     """The shift along one axis, and the new running variance and mean of the shared offset.
 
-    An offset that stays the same is no shake but a steady motion, as of a conveyor. The filters learn that.
+    An offset that stays the same is no camera shake but a steady motion, as of a conveyor. The filters learn that.
     """
     weights, squared_weights, total, squares = sums
     shared = (total * total - squares) / max(weights * weights - squared_weights, 0.1 * squared_weights)

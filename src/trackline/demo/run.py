@@ -44,7 +44,7 @@ def run_demo(folder: Path, *, seed: int = 0, frames: int = 300) -> str:
 
 
 def _score(truth: Tracks, tracks: Tracks) -> list[str]:
-    """The true boxes leave out the legs and a detector's do not, so animals are also matched by their centres."""
+    """The lines of scores, by overlap and by centre. True boxes leave out the legs, so overlap alone is too strict."""
     half_body = float(np.median(truth.box[:, 2:] - truth.box[:, :2])) / 2
     ways = {"by centre": evaluate(truth, tracks, distance=half_body), "by overlap": evaluate(truth, tracks)}
     found, switches = len(np.unique(tracks.id)), ways["by centre"]["IDSW"]

@@ -32,7 +32,7 @@ class Searcher(Protocol):
         """
 
     def verify(self, image: Image, row: Floats) -> float:
-        """The score of one row of `search`, after a second look at that place alone."""
+        """The score of one row of `search`, when the detector is run again on a crop around it."""
 
 
 class View(NamedTuple):
@@ -90,7 +90,7 @@ def detect_in_view(
     return transform_rows(detector(view.colours(shown) if view.colours else shown), inverse, inverse @ corner)
 
 
-def second_look(
+def score_in_crop(
     detector: Callable[[Image], Any], image: Image, box: Floats, view: View, scale: float, side: int
 ) -> float:
     """The detector's score for the object in `box` when it is shown alone, as `detect_in_view` does; 0 if not found."""
@@ -154,9 +154,9 @@ def _warp(image: Image, matrix: Floats, shift: Floats, size: Any) -> Image:
 
 @dataclass(frozen=True, kw_only=True)
 class Tiled:
-    """A detector that looks at a picture at full size, then ever smaller."""
+    """A detector that is run on tiles of a picture at full size, and then at ever smaller scales."""
 
-    look: Callable[[Image], Any]
+    detector: Callable[[Image], Any]
     """The detector for one tile."""
     tile: int
     """The longest side of a tile, in pixels."""
@@ -166,12 +166,12 @@ class Tiled:
     """How many times smaller each scale is than the one before."""
     coarsest: int
     """The last scale is the first whose longer side is at most this."""
-    overlap: float
+    nms_iou: float
     """The IoU above which the weaker of two boxes is dropped."""
 
     @property
     def class_names(self) -> tuple[str, ...]:
-        return tuple(getattr(self.look, "class_names", ()))
+        return tuple(getattr(self.detector, "class_names", ()))
 
     def __call__(self, image: Image) -> Floats:
         height, width = image.shape[:2]
@@ -181,16 +181,16 @@ class Tiled:
             image = resize(image, (max(int(image.shape[1] / shrink), 1), max(int(image.shape[0] / shrink), 1)))
             scale = np.diag([width / image.shape[1], height / image.shape[0]])
             found += [transform_rows(rows, scale, np.zeros(2)) for rows in self._tiles(image)]
-        return found[0] if len(found) == 1 else nms(np.vstack(found), self.overlap)
+        return found[0] if len(found) == 1 else nms(np.vstack(found), self.nms_iou)
 
     def _tiles(self, image: Image) -> Iterator[Floats]:
         height, width = image.shape[:2]
         if max(height, width) <= self.tile:
-            yield as_table(self.look(image))
+            yield as_table(self.detector(image))
             return
         for top, bottom in self._spans(height):
             for left, right in self._spans(width):
-                rows = transform_rows(self.look(image[top:bottom, left:right]), np.eye(2), np.array([left, top]))
+                rows = transform_rows(self.detector(image[top:bottom, left:right]), np.eye(2), np.array([left, top]))
                 cut = ((left > 0) & (rows[:, 0] < left + _CUT)) | ((right < width) & (rows[:, 2] > right - _CUT))
                 cut |= ((top > 0) & (rows[:, 1] < top + _CUT)) | ((bottom < height) & (rows[:, 3] > bottom - _CUT))
                 yield rows[~cut]

@@ -51,7 +51,7 @@ class Guard:
         return None if record.get("digest") == _digest(out) else "was changed after it was written"
 
     def refusal(self, outputs: Iterable[Path]) -> str | None:
-        """For a command that refuses rather than sets aside: the error, if one of `outputs` must be kept."""
+        """The error message if one of `outputs` must be kept, else None. It is for commands that make no spare copy."""
         for out in outputs:
             if why := self.objection(out):
                 return f"{out} exists, and {why}: choose another name or folder, or pass --overwrite"

@@ -45,6 +45,8 @@ def write_video(
 
     Parameters
     ----------
+    path
+        A .mp4, .mov or .mkv file, or a picture. It is replaced only with `overwrite`.
     source
         The recording that the frames come from; a still gives a still. None for a camera or made-up frames.
     fps

@@ -116,7 +116,7 @@ def find_excused(truth: Tracks, found: Tracks, rules: str) -> Bools:
 
 
 def _flagged(truth: Tracks) -> Bools:
-    """Ground truth has its flag where a result has its score."""
+    """The true rows that are flagged to be scored. The flag is in the column where a result has its score."""
     return np.asarray((truth.score != 0) | (truth.source != Source.DETECTED))
 
 

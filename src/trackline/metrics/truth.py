@@ -31,7 +31,14 @@ _CLEARLY = 1.02  # how much better another frame numbering must fit
 class Truth:
     """Ground truth under a benchmark's rules. `score` may be called from several threads at once.
 
-    `source` is anything `read_tracks` takes. See `evaluate` for the settings.
+    Parameters
+    ----------
+    source
+        Any file or table that `read_tracks` takes.
+    rules, only_class, distance
+        As for `evaluate`.
+    name
+        The sequence's name in the list of switches. By default it comes from the path.
     """
 
     @checked
@@ -94,9 +101,9 @@ class Truth:
         return replace(table, box=box).take(runs.pixels > 0)
 
     def _align_frames(self, found: Tracks, origin: str, by_distance: bool, quiet: bool) -> Tracks:
-        """If one file counts from 0 and the other does not say, it may too, with nothing in its frame 0.
+        """`found` with its frames numbered like the truth's, where one file counts from 0 and the other does not say.
 
-        MOTS results count as their truth does, and others from 1, unless the other count fits clearly better.
+        MOTS results count as their truth does, and others from 1, unless the other numbering fits clearly better.
         """
         if {self.table.footage.first_frame, found.footage.first_frame} != {0, None}:
             return found
@@ -177,7 +184,7 @@ def _sequence_name(source: Any) -> str:
 
 
 def _checked(table: Tracks, origin: str) -> Tracks:
-    """A table made in memory has not been through the reader."""
+    """The table in frame order, checked for boxes that are not finite. One made in memory has not been checked yet."""
     if not np.isfinite(table.box).all():
         raise InputError(f"{origin} has a box that is not finite: leave such rows out")
     return table if (np.diff(table.frame) >= 0).all() else table.sorted_by("frame")

@@ -163,7 +163,7 @@ def _fit_levels(context: Floats, distance: Floats, rival_context: Floats, rival:
 
 
 def _context(compared: Comparison) -> Floats:
-    """(K, 4) a constant, and the logs of the two means' noise, of the time between them, and of the way between."""
+    """(K, 4) regressors: a constant, and the logs of the two means' noise, their time apart and their distance."""
     noise = (1 / np.maximum(compared.weights, 0.01)).sum(axis=0)
     seconds, way = np.clip(compared.offset[:, 0], 0, _LONGEST_GAP), np.hypot(*compared.offset[:, 1:].T)
     return np.column_stack(

@@ -147,7 +147,7 @@ class LinkFeatures:
         return np.asarray(np.clip(np.rint(gap * self.stats.rate), 1, _LAGS[-1]), np.int64)
 
     def _sides(self, ends: EndFits, rows: Ints, direction: int) -> Float32s:
-        """What can be said of each end alone. `direction` is 1 for tails and -1 for heads."""
+        """The features of each tracklet end by itself. `direction` is 1 for tails and -1 for heads."""
         last, short, middle, long, whole = ends.level.transpose(0, 2, 1)
         velocity = centre_of(ends.slope[e.MIDDLE]).T * (direction / ends.size)
         room = np.abs(self.stats.box[rows] - self._scene.picture).T.copy() / ends.size
@@ -219,7 +219,7 @@ class LinkFeatures:
         return result
 
     def _between(self, rows: Ints) -> Float32s:
-        """(K, 3) what lies on the straight way across each gap: how well it hides an object, or could be it."""
+        """(K, 3) features of the boxes on the straight path across each gap: whether they hide or match the object."""
         apart = np.flatnonzero(np.diff(self.stats.frame[rows], axis=0)[0] > 1)
         (first, last), (before, after) = self.stats.frame[rows[:, apart]], self.stats.box.take(rows[:, apart], 0)
         when = np.clip(np.rint(first + _STOPS * (last - first)), first + 1, last - 1).astype(np.int64).ravel()
@@ -275,7 +275,7 @@ def _cosine(a: NDArray[np.complex128], b: NDArray[np.complex128], error: Float32
 
 
 def _rivalry(end: Ints, cost: Floats) -> tuple[Floats, Floats]:
-    """For each link, how much dearer it is than the cheapest of its end, and how many rivals are about as cheap."""
+    """For each link, its cost above the cheapest link from the same end, and the log count of links about as cheap."""
     least = np.full(end.max(initial=0) + 1, np.inf)
     np.minimum.at(least, end, cost)
     excess = cost - least[end]

@@ -136,5 +136,5 @@ def relinked(
 
 
 def _score(networks: Weights, candidates: Candidates) -> Floats:
-    """In a close call the tracker's link stands. Its swaps often cancel out, and undoing one of two does harm."""
+    """The links' log odds, with a bonus for the tracker's own. Its swaps often cancel out, so undoing one does harm."""
     return score_links(networks, candidates) + _KEEP_LINK_BONUS * candidates.original

@@ -168,7 +168,7 @@ def _log_scale(lengths: Float32s) -> Float32s:
 
 
 def _leaning(ids: Ints, corrections: Float32s, weight: Floats) -> Float32s:
-    """Which way the smoothers would change the size and y, and how far the last one would move the box."""
+    """Features: the smoothers' signed corrections to the size and y, and the length of the last smoother's."""
     last = np.minimum(np.abs(corrections[:, :, -1]), 2)
     lengths = _log_scale(np.hstack([last + 0.005, running_mean(ids, last, weight, 30) + 0.002]))
     signed = corrections[:, [1, 2, 2, 2, 3, 3, 3], [1, 1, 3, 4, 1, 3, 4]]
@@ -176,7 +176,7 @@ def _leaning(ids: Ints, corrections: Float32s, weight: Floats) -> Float32s:
 
 
 def _roughness(ids: Ints, corrections: Float32s, weight: Floats) -> Float32s:
-    """How much each smoother takes out beyond the one before it: at this row, around it, and along the track."""
+    """Features: the differences between successive smoothers' corrections, at this row, near it and further away."""
     flat = corrections.reshape(len(ids), -1)
     bands = np.minimum(np.abs(flat @ _DIFFERENCES), 2)
     near, far = (running_mean(ids, bands, weight, reach) for reach in (6, 150))
@@ -184,7 +184,7 @@ def _roughness(ids: Ints, corrections: Float32s, weight: Floats) -> Float32s:
 
 
 def _support(ids: Ints, scores: Float32s, weight: Floats, rate: float) -> Float32s:
-    """How much and how confidently the track is detected: at this row, around it, and as a whole."""
+    """Features: how often and how confidently the track is detected, at this row, around it, and as a whole."""
     reaches = 2, int(max(rate / 2, 5)), int(10 * rate)
     means = [running_mean(ids, scores, weight, reach) for reach in reaches]
     detected, ones = weight.astype(np.float32)[:, None], np.ones(len(ids))
@@ -197,7 +197,7 @@ def _support(ids: Ints, scores: Float32s, weight: Floats, rate: float) -> Float3
 
 
 def _surroundings(tracks: Tracks, box: Floats, filled: Bools, rank: Float32s) -> list[Floats | Float32s]:
-    """How the box is overlapped, above all by better ones, of which it may be a double; and how near the edge it is."""
+    """Features: how other boxes overlap this one, above all stronger ones, and how near the edge it is."""
     area, strength = areas(box), np.bincount(tracks.id, rank + ~filled)[tracks.id]
     worst = np.zeros((4, len(box)))
     for row, other, iou in overlaps(box, tracks.frame, box, tracks.frame):

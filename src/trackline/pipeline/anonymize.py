@@ -82,7 +82,7 @@ def _ending(item: Input) -> str:
 
 
 def _source(item: Input, painted: bool) -> Path:
-    """A MOT sequence stands for its pictures, or else its detections."""
+    """The path to read. For a MOT sequence that is its pictures, or else its detections."""
     from trackline.io.tables.dataset import Sequence
 
     if item.kind != "sequence":
@@ -91,7 +91,7 @@ def _source(item: Input, painted: bool) -> Path:
 
 
 def _own_table(item: Input, named: Path, inputs: int) -> Path:
-    """One video's masks or detections must never be used for another."""
+    """The masks or detections file for one input: the `named` file, or the one of the input's name in that folder."""
     if named.is_dir() and not is_label_folder(named):
         tables = [item.output(named, ending) for ending in (".csv", ".txt", ".parquet")]
         table = next((table for table in tables if table.is_file()), tables[0])

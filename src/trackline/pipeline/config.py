@@ -108,14 +108,14 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 class _Format1Options(Options):
-    """Format 1 listed auto's default settings even for the blob tracker. They hold wherever boxes are tracked."""
+    """Options from a format 1 file, where a tracker setting counts as chosen only if it is not the default."""
 
     def chosen_settings(self) -> list[str]:
         return [name for name, value in self.settings.items() if _FORMAT_1_DEFAULTS.get(name) != value]
 
 
 def _from_format_1(options: Options) -> Options:
-    """In format 1, the preset auto with its default settings stood for no choice, and so for the blob tracker."""
+    """The options of a format 1 file, in which the preset auto with default settings meant no choice of tracker."""
     unnamed = replace(_Format1Options(**vars(options)), tracker=None) if options.preset_name == "auto" else None
     return options.with_tracker_named() if unnamed is None or unnamed.chosen_settings() else unnamed
 

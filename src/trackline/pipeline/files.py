@@ -65,8 +65,18 @@ def track_files(
 ) -> None:
     """Track one input into a file, many into a folder, or a live stream into JSON lines.
 
-    The arguments are the command's, and `options` are those of `track`. A script that tracks many files must do so
-    under ``if __name__ == "__main__":``, because each worker imports it.
+    A script that tracks many files must do so under ``if __name__ == "__main__":``, because each worker imports it.
+
+    Parameters
+    ----------
+    inputs
+        Videos, detection files, MOT sequences or folders of them; or one camera number or stream URL.
+    out
+        The file, or for several inputs the folder. By default the tracks go to stdout.
+    jobs, ray
+        How many files to track at a time, and the address of a Ray cluster to track them on.
+    **options
+        Those of `track`. Each other keyword is an option of the command, and has its help in its annotation.
     """
     sources: list[Any] = list(inputs) if isinstance(inputs, Iterable) and not is_path(inputs) else [inputs]
     if not sources or not all(is_path(source) or is_live(source) for source in sources):

@@ -30,7 +30,7 @@ class FrameAnalyser:
         if plan.appearance is not None:
             from trackline.appearance.choose import load_embedder
 
-            self.embedder = load_embedder(plan.appearance, sparing=True)
+            self.embedder = load_embedder(plan.appearance, selective=True)
         if plan.estimates_camera:
             from trackline.camera.optical_flow import CameraEstimator
 

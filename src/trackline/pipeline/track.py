@@ -111,7 +111,7 @@ def _associate(inputs: Inputs, plan: Plan) -> Tracks:
 
 
 def _mark_estimates(tracks: Tracks, blobs: Tracks) -> Tracks:
-    """A position that the motion detector estimated inside a shared blob stays predicted, whatever tracks it."""
+    """Mark as predicted the rows whose position the motion detector only estimated, inside a shared blob."""
     estimated = np.isin(tracks.row, blobs.row[blobs.source == Source.PREDICTED])
     return replace(tracks, source=np.where(estimated, Source.PREDICTED, tracks.source).astype(np.int8))
 

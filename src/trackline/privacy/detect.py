@@ -79,7 +79,7 @@ class Finder:
             raise ModelUnavailableError("\nand ".join(missing))
 
     def __call__(self, image: Image) -> Floats:
-        """(N, 6) detections from one plain look at a BGR image, with scores on the `common_scale`."""
+        """(N, 6) detections in a BGR image, with no other views tried, and with scores on the `common_scale`."""
         found = [self._checked(number, detector(image)) for number, detector in enumerate(self._detectors)]
         rows = np.vstack(found)
         rows[:, 5] = np.repeat(np.arange(len(found)), [len(part) for part in found])
@@ -183,5 +183,10 @@ def _tiled(detector: Detector, tile: int | None) -> Detector:
         return detector
     tile = check("tile", tile, Annotated[int, 64, 10**6, "pixels"])
     return Tiled(
-        look=lambda image: full_rows(detector(image)), tile=tile, seam=tile // 6, step=2.5, coarsest=tile, overlap=0.5
+        detector=lambda image: full_rows(detector(image)),
+        tile=tile,
+        seam=tile // 6,
+        step=2.5,
+        coarsest=tile,
+        nms_iou=0.5,
     )

@@ -1,6 +1,6 @@
 """Correct planned masks: follow a rectangle, add or drop tracks, and leave chosen people visible.
 
-Masks come and go in frame order.
+Every function takes and returns masks in frame order.
 """
 
 from __future__ import annotations

@@ -69,10 +69,16 @@ class LiveMasker:
         self.masks = FrameMasks(np.zeros(0, np.int64), np.zeros((0, 4)), np.zeros(0, np.int8), np.zeros(0, np.int64))
 
     def update(self, detections: Any, *, time: float | None = None, size: Size | None = None) -> Floats:
-        """The (N, 4) rectangles to hide in this frame. Call it for every frame, with or without detections.
+        """The (N, 4) x1, y1, x2, y2 rectangles to hide in this frame. Call it for every frame, even an empty one.
 
-        `detections` are boxes as `Tracker.update` takes them, `time` is in seconds, and `size` is the picture's width
-        and height, to which the rectangles are then cut.
+        Parameters
+        ----------
+        detections
+            (N, 4 to 6) x1, y1, x2, y2[, score[, class]] in pixels, or other boxes that `Tracker.update` takes.
+        time
+            The frame's time in seconds.
+        size
+            The picture's width and height in pixels. The rectangles are cut to it.
         """
         rows = full_rows(detections)
         if not (sound := are_boxes(rows[:, :4])).all():
@@ -83,7 +89,15 @@ class LiveMasker:
         return self.masks.box
 
     def __call__(self, image: Image, detections: Any = None, *, time: float | None = None) -> Image:
-        """A copy of an upright BGR or grey image with the masks painted on. Give `detections` to skip the detector."""
+        """A copy of the next picture, with the masks painted on.
+
+        Parameters
+        ----------
+        image
+            Upright uint8, (height, width, 3) BGR or (height, width) grey.
+        detections, time
+            As for `update`. With `detections`, the detector is not run.
+        """
         from trackline.privacy.detect import Finder
         from trackline.privacy.paint import paint
 

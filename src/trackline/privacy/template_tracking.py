@@ -68,9 +68,9 @@ class Template:
         self._surroundings = self._cut(grey, self._centre, _SIDE, _WIDE_CONTEXT)
         self.match = 1.0
         """Correlation with the recent frames."""
-        self.likeness = 1.0
+        self.match_with_first = 1.0
         """Correlation of the object itself with its first frame."""
-        self.steadiness = 1.0
+        self.match_with_last = 1.0
         """Correlation of the object itself with the frame before."""
         self.dark = False
 
@@ -83,7 +83,7 @@ class Template:
     @property
     def is_lost(self) -> bool:
         """Whether the last frame held no fair match. Noise lowers every match in the dark."""
-        return self.match < 0.2 if self.dark else self.match < 0.45 or self.steadiness < 0.3
+        return self.match < 0.2 if self.dark else self.match < 0.45 or self.match_with_last < 0.3
 
     def step(self, grey: Image) -> None:
         """Move to the best match in the next frame, if there is a fair one."""
@@ -95,8 +95,8 @@ class Template:
                 centre, raw, self.match = other
                 self._velocity, self._centre = np.zeros(2), centre
         patch = _unit(raw)
-        self.likeness = _correlation(patch[_INNER, _INNER], self._first[_INNER, _INNER])
-        self.steadiness = _correlation(patch[_INNER, _INNER], self._last[_INNER, _INNER])
+        self.match_with_first = _correlation(patch[_INNER, _INNER], self._first[_INNER, _INNER])
+        self.match_with_last = _correlation(patch[_INNER, _INNER], self._last[_INNER, _INNER])
         self.dark = bool(cv2.mean(raw)[0] < _DARK)
         if self.match > 0.3:
             self._velocity = 0.7 * self._velocity + 0.15 * (centre - self._centre)
@@ -160,8 +160,8 @@ def _peak(scores: Float32s, place: int) -> float:
 
 
 @dataclass
-class _Walk:
-    """A walk from one detection, one frame at a time, in the direction of `last`."""
+class _Search:
+    """Template tracking from one detection (`row`, in `frame`), one frame at a time, up to the frame `last`."""
 
     row: int
     frame: int
@@ -170,25 +170,27 @@ class _Walk:
     brief: int
     """Beyond a track's end, the steps after which only a plain match is followed."""
     boxes: dict[int, tuple[float, Floats]] = field(default_factory=dict)
-    """Per frame reached, the doubt gathered so far and the box."""
+    """Per frame reached, the mismatch gathered so far and the box."""
     template: Template | None = None
-    doubt: float = 0.0
-    strange: float = 0.0
+    mismatch: float = 0.0
+    frames_unlike: float = 0.0
 
     def step(self, frame: int, grey: Image, patience: float) -> bool:
-        """Look at the next frame; False once the walk is over."""
+        """Follow the object into the next frame. Returns False once the search is over."""
         template = self.template
         assert template is not None
         template.step(grey)
-        self.doubt += 1.02 - template.match
-        plain = min(template.match, template.steadiness) > (0.9 if template.dark else 0.7)
-        self.strange = 0 if template.likeness > 0.6 else self.strange + (0 if template.dark else 0.5 if plain else 1)
+        self.mismatch += 1.02 - template.match
+        plain = min(template.match, template.match_with_last) > (0.9 if template.dark else 0.7)
+        self.frames_unlike = (
+            0 if template.match_with_first > 0.6 else self.frames_unlike + (0 if template.dark else 0.5 if plain else 1)
+        )
         vanished = template.is_lost
         gone = areas(clip(template.box[None], (grey.shape[1], grey.shape[0])))[0] <= 0
-        tired = self.strange > patience or (abs(frame - self.frame) > self.brief and not plain)
-        going = not gone and (self.in_gap or not (vanished or tired))
+        gives_up = self.frames_unlike > patience or (abs(frame - self.frame) > self.brief and not plain)
+        going = not gone and (self.in_gap or not (vanished or gives_up))
         if going and not vanished:
-            self.boxes[frame] = self.doubt, template.box
+            self.boxes[frame] = self.mismatch, template.box
         if not going or frame == self.last:
             self.template = None
         return self.template is not None
@@ -199,28 +201,28 @@ def follow(video: Video, seen: Tracks, cuts: Ints) -> Tracks:
     size, fps = fit(video.size, _LONGEST_SIDE), seen.footage.fps or DEFAULT_FPS
     longest = min(int(_LONGEST * fps), _MEMORY // (size[0] * size[1]))
     scale = np.tile(np.divide(size, video.size), 2)
-    walks = _plan_walks(seen, cuts, longest, fps)
-    if not walks:
+    searches = _plan_searches(seen, cuts, longest, fps)
+    if not searches:
         return seen
     starting = defaultdict(list)
-    for walk in walks:
-        starting[walk.frame].append(walk)
-    first, last = min(min(w.frame, w.last) for w in walks), max(max(w.frame, w.last) for w in walks)
-    recent: deque[Image] = deque(maxlen=max(1 + max(w.frame - w.last for w in walks), 1))
-    active: list[_Walk] = []
+    for search in searches:
+        starting[search.frame].append(search)
+    first, last = min(min(w.frame, w.last) for w in searches), max(max(w.frame, w.last) for w in searches)
+    recent: deque[Image] = deque(maxlen=max(1 + max(w.frame - w.last for w in searches), 1))
+    active: list[_Search] = []
     for frame in progress(video.frames(first, last), "Following", last - first + 1):
         grey = frame.grey(size).copy()
         recent.appendleft(grey)
-        active = [walk for walk in active if walk.step(frame.number, grey, _PATIENCE * fps)]
-        for walk in starting.pop(frame.number, ()):
-            walk.template = Template(grey, seen.box[walk.row] * scale)
-            if walk.last > walk.frame:
-                active.append(walk)
+        active = [search for search in active if search.step(frame.number, grey, _PATIENCE * fps)]
+        for search in starting.pop(frame.number, ()):
+            search.template = Template(grey, seen.box[search.row] * scale)
+            if search.last > search.frame:
+                active.append(search)
                 continue
             age = 1
-            while walk.step(frame.number - age, recent[age], _PATIENCE * fps):
+            while search.step(frame.number - age, recent[age], _PATIENCE * fps):
                 age += 1
-    return _merged(seen, walks, scale)
+    return _merged(seen, searches, scale)
 
 
 def follow_both_ways(video: Video, frame: int, box: Floats, first: int, last: int) -> dict[int, Floats]:
@@ -235,19 +237,19 @@ def follow_both_ways(video: Video, frame: int, box: Floats, first: int, last: in
     ends = range(frame, min(first, frame) - 1, -chunk)
     backward = (pair for end in ends for pair in reversed([*greys(max(end - chunk + 1, min(first, frame)), end)]))
     for way in (greys(frame, max(last, frame)), backward):
-        template, doubt, lost = Template(next(way)[1], box * scale), 0.0, 0
+        template, mismatch, lost = Template(next(way)[1], box * scale), 0.0, 0
         for number, grey in progress(way, "Following"):
             template.step(grey)
-            doubt, lost = doubt + 1 - template.match, lost + 1 if template.is_lost else 0
+            mismatch, lost = mismatch + 1 - template.match, lost + 1 if template.is_lost else 0
             here = template.box[None] / scale
             if lost > _GRACE * video.rate or areas(clip(here, video.size))[0] <= 0:
                 break
-            found[number] = grow(here, _DRAWN_MARGIN + min(_DRIFT * doubt, _MOST_DRIFT))[0]
+            found[number] = grow(here, _DRAWN_MARGIN + min(_DRIFT * mismatch, _MOST_DRIFT))[0]
     return found
 
 
-def _plan_walks(seen: Tracks, cuts: Ints, longest: int, fps: float) -> list[_Walk]:
-    """From each trusted detection towards the next and the previous. A longer track is followed further out."""
+def _plan_searches(seen: Tracks, cuts: Ints, longest: int, fps: float) -> list[_Search]:
+    """A search from each trusted detection towards the next and the previous. Longer tracks are followed further."""
     best = np.zeros(seen.id.max() + 1)
     np.maximum.at(best, seen.id, seen.score)
     rows = np.flatnonzero(seen.score >= np.clip(best[seen.id] - 0.1, CONFIDENT, _TRUSTED))
@@ -260,31 +262,31 @@ def _plan_walks(seen: Tracks, cuts: Ints, longest: int, fps: float) -> list[_Wal
     brief = np.where(sure > 0, brief, np.minimum(2 * hits, int(_DOUBTFUL * fps)))
     outward = brief + (_EARNED * fps * np.maximum(sure - ("doubtful" not in seen.extra), 0)).astype(np.int64)
     bounds, shot = np.concatenate([[1], cuts, [(seen.footage.length or 0) + 1]]), np.searchsorted(cuts, frame, "right")
-    walks = []
+    searches = []
     for way, edge in ((1, bounds[shot + 1] - 1), (-1, bounds[shot])):
         in_gap = np.roll(track, -way) == track
         in_gap[-1 if way > 0 else 0] = False
         steps = np.where(in_gap, np.abs(np.roll(frame, -way) - frame) - 1, np.minimum(outward, np.abs(edge - frame)))
         last = frame + way * np.minimum(steps, longest)
-        walks += [
-            _Walk(rows[k], int(frame[k]), int(last[k]), in_gap[k], brief[k]) for k in np.flatnonzero(last != frame)
+        searches += [
+            _Search(rows[k], int(frame[k]), int(last[k]), in_gap[k], brief[k]) for k in np.flatnonzero(last != frame)
         ]
-    return walks
+    return searches
 
 
-def _merged(seen: Tracks, walks: list[_Walk], scale: Floats) -> Tracks:
-    """In each frame, the surer walk's box. It joins a weak detection's box, since either may be the right one."""
+def _merged(seen: Tracks, searches: list[_Search], scale: Floats) -> Tracks:
+    """`seen` with the searches' best matching box in each frame. It also covers a weak detection there."""
     best: dict[tuple[int, int], tuple[float, Floats, int]] = {}
-    for walk in walks:
-        for frame, (doubt, box) in walk.boxes.items():
-            key = int(seen.id[walk.row]), frame
-            if key not in best or doubt < best[key][0]:
-                best[key] = doubt, box, walk.row
+    for search in searches:
+        for frame, (mismatch, box) in search.boxes.items():
+            key = int(seen.id[search.row]), frame
+            if key not in best or mismatch < best[key][0]:
+                best[key] = mismatch, box, search.row
     if not best:
         return seen
     track, frame = np.array(list(best)).T
-    doubts, box, row = (np.array(column) for column in zip(*best.values()))
-    box = grow(box / scale, np.minimum(_DRIFT * doubts, _MOST_DRIFT)[:, None])
+    mismatches, box, row = (np.array(column) for column in zip(*best.values()))
+    box = grow(box / scale, np.minimum(_DRIFT * mismatches, _MOST_DRIFT)[:, None])
     span = max(seen.frame.max(), frame.max()) + 1
     place = np.searchsorted(keys := seen.id * span + seen.frame, track * span + frame).clip(max=len(seen) - 1)
     weak = keys[place] == track * span + frame

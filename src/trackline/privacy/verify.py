@@ -1,7 +1,7 @@
 """Drop false detections before they are linked, followed and extended into many masks.
 
-Detections are joined into short tracklets, and the detector takes a second look at each one's best frames. A tracklet
-is masked if that evidence reaches a bar that rises with its share of the picture: a small false mask costs little.
+Detections are joined into short tracklets, and the detector is run again on crops of each one's best frames. A
+tracklet is masked if that evidence reaches a threshold that rises with its share of the picture.
 """
 
 import logging
@@ -25,30 +25,30 @@ from trackline.types import Bools, Floats, Ints
 _log = logging.getLogger(__name__)
 
 
-class Bar(NamedTuple):
+class Threshold(NamedTuple):
     """The evidence that an object needs, on the scale of `Searcher.verify`."""
 
     small: float
     large: float
     shares: tuple[float, float] = (0.002, 0.03)
-    """Of the picture, for a small and a large object. Between them, the bar is linear in the share's logarithm."""
+    """Of the picture, for a small and a large object. Between them, the threshold is linear in log(share)."""
     sure: float = 0.75
     """A tracklet with this much evidence always passes, and so do the plausible ones that continue it."""
     follow: float = 0.75
     """One that passes with less is doubtful, and is followed only briefly. A false plate is too small to matter."""
 
     def at(self, share: Floats) -> Floats:
-        """The bar for objects with these shares of the picture."""
+        """The threshold for objects with these shares of the picture."""
         return np.interp(np.log(share + 1e-12), np.log(self.shares), (self.small, self.large))
 
 
-_VIDEO_BARS = {"face": Bar(0.45, 0.6), "plate": Bar(0.4, 0.5, sure=0.65, follow=0)}
-_STILL_BARS = {"face": Bar(0.1, 0.55, (0.004, 0.03)), "plate": Bar(0.25, 0.5)}
+_VIDEO_THRESHOLDS = {"face": Threshold(0.45, 0.6), "plate": Threshold(0.4, 0.5, sure=0.65, follow=0)}
+_STILL_THRESHOLDS = {"face": Threshold(0.1, 0.55, (0.004, 0.03)), "plate": Threshold(0.25, 0.5)}
 """Lower, because a still has no other frame in which to find the object."""
 _EDGE_RELIEF = 0.2
-"""The bar is lower by this share for an object that the picture's edge cuts, since half a face scores less."""
-_LOOKS = 3
-"""Second looks for each tracklet. Its evidence is the mean of the best two."""
+"""The threshold is lower by this share for an object that the picture's edge cuts, since half a face scores less."""
+_CROPS = 3
+"""Crops that are verified for each tracklet. Its evidence is the mean of the best two."""
 _PLAUSIBLE = 0.3
 _RESCUE = Round(1.0, 0.9)
 """A tracklet with `_PLAUSIBLE` evidence is also masked if this round links it to a sure one."""
@@ -57,7 +57,7 @@ _RESCUE = Round(1.0, 0.9)
 def verified(video: Video, finder: Finder, found: Detections, cuts: Ints, confident: float | None) -> Detections:
     """The rows of `find_all` that are to be masked, with scores on the common scale.
 
-    A user's own detector is not second-guessed, and neither is a tracklet that scores `confident`, if that is given.
+    A user's own detector is not verified, and neither is a tracklet that scores `confident`, if that is given.
     The extra column `doubtful` marks the rows that are masked, but on little evidence.
     """
     score = finder.common_scale(found.score, found.class_id)
@@ -84,35 +84,38 @@ def _judge(video: Video, finder: Finder, table: Detections, tracklet: Ints, cuts
     def mean(values: Floats | Bools) -> Floats:
         return np.asarray(np.bincount(tracklet, values) / counts)[tracklet]
 
-    bars = [(_STILL_BARS if video.is_still else _VIDEO_BARS)[name] for name in finder.class_names[: len(finder.kinds)]]
+    limits = [
+        (_STILL_THRESHOLDS if video.is_still else _VIDEO_THRESHOLDS)[name]
+        for name in finder.class_names[: len(finder.kinds)]
+    ]
     share = mean(areas(clip(table.box, video.size))) / np.prod(video.size)
     at_edge = (clip(grown := grow(table.box, 0.15), video.size) != grown).any(axis=1)
-    bar = np.choose(table.class_id, [one.at(share) for one in bars]) * (1 - _EDGE_RELIEF * mean(at_edge))
+    threshold = np.choose(table.class_id, [one.at(share) for one in limits]) * (1 - _EDGE_RELIEF * mean(at_edge))
 
     evidence = _evidence(video, finder, table, tracklet, 0 if video.is_still else _PLAUSIBLE)[tracklet]
-    sure = evidence >= np.choose(table.class_id, [one.sure for one in bars])
-    # The best few of many frames flatter a lamp that is found weakly again and again, so the median counts too.
+    sure = evidence >= np.choose(table.class_id, [one.sure for one in limits])
+    # The best few of many frames overrate a lamp that is found weakly again and again, so the median counts too.
     median = table.score[np.lexsort((table.score, tracklet))[np.cumsum(counts) - (counts + 1) // 2]][tracklet]
-    passed = sure | ((evidence + np.minimum(evidence, median)) / 2 >= bar)
+    passed = sure | ((evidence + np.minimum(evidence, median)) / 2 >= threshold)
     passed |= not video.is_still and _continuing(table, cuts, sure, evidence >= _PLAUSIBLE)
-    return passed, evidence < np.choose(table.class_id, [one.follow for one in bars])
+    return passed, evidence < np.choose(table.class_id, [one.follow for one in limits])
 
 
 def _evidence(video: Video, finder: Finder, table: Detections, tracklet: Ints, least: float) -> Floats:
     """(T,) for each tracklet, the mean of its two best verified scores. Rows that score under `least` count as 0."""
-    rows = _best(tracklet, table.score, _LOOKS)
-    looked = np.sort(rows[table.score[rows] >= least])
-    frames = table.frame[looked]
+    rows = _best(tracklet, table.score, _CROPS)
+    cropped = np.sort(rows[table.score[rows] >= least])
+    frames = table.frame[cropped]
 
-    def look(frame: Frame) -> list[float]:
+    def verify(frame: Frame) -> list[float]:
         image, (scale, shift) = frame.shown(), np.tile(frame.shown_to_frame(), 2)
-        here = table.take(looked[rows_equal_to(frames, frame.number)])
+        here = table.take(cropped[rows_equal_to(frames, frame.number)])
         columns = zip((here.box - shift) / scale, here.score, here.class_id, here.extra["angle"])
         return [finder.verify(image, *row) for row in columns]
 
-    results = map_in_order(look, video.pick(frames), detector_threads())
+    results = map_in_order(verify, video.pick(frames), detector_threads())
     score = np.zeros(len(table))
-    score[looked] = [value for _, values in progress(results, "Checking", len(np.unique(frames))) for value in values]
+    score[cropped] = [value for _, values in progress(results, "Checking", len(np.unique(frames))) for value in values]
     rows = _best(tracklet, score, 2)
     return np.bincount(tracklet[rows], score[rows]) / np.bincount(tracklet[rows])
 

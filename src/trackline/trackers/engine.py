@@ -165,7 +165,7 @@ class Engine:
             self.reserve(0, min(2 * pairs, pairs + 100_000))
 
     def _first_call(self, *arguments: Any) -> int:
-        """Compile the loop, or load it. Later calls skip Numba's check of the types, which outlasts a small frame."""
+        """Compile or load the loop, and call it. Later calls skip Numba's type check, which is slow."""
         frames = np.zeros((0, 4)), np.zeros(0, STEP), np.zeros(0, np.int64), NO_TRACE
         self.entry = specialise(loop.run, self.scene, self.workspace, self.motion, self.matcher, *frames)
         return self.entry(*arguments)

@@ -117,7 +117,7 @@ def _complete_histories(tracks: Records, histories: Records) -> None:
 
 
 def _check(engine: Engine) -> None:
-    """The loop trusts its indices, so a file's must be in range."""
+    """Raise `ValueError` if a loaded index is out of range, since the loop does not check bounds."""
     tracks, state = engine.scene.tracks, engine.state
     if not (
         0 <= state["tracks"] <= len(tracks)

@@ -185,7 +185,19 @@ class Tracker:
         payload: Payload = NO_PAYLOAD,
         trace: Records = NO_TRACE,
     ) -> None:
-        """Run prepared frames through the loop: the low-level call behind `update` and `trackline.track`."""
+        """Run prepared frames through the loop: the low-level call behind `update` and `trackline.track`.
+
+        Parameters
+        ----------
+        rows, steps
+            (N, 4 to 6) detections, and a `STEP` record for each frame that says which rows are its own.
+        ids, trace
+            Outputs: (N,) ids, and (N,) `TRACE` records unless that array is empty.
+        points
+            Whether the rows are points, with x and y twice.
+        embeddings, payload
+            (N, E) ReID embeddings, and the keypoints, oriented boxes or masks. Either may be empty.
+        """
         with self._lock:
             if len(rows) and self.points is not None and points != self.points:
                 had, has = ("points", "boxes") if self.points else ("boxes", "points")

@@ -116,7 +116,7 @@ def _objects_at_risk(frames: Ints, objects: Floats, found: Candidates) -> Column
 
 
 def _pooled(examples: list[tuple[Columns, Columns]]) -> Pool:
-    """A clip counts as the root of its length, so that the long ones do not decide."""
+    """The examples of all clips. A clip weighs the root of its length, so that long ones do not dominate."""
     boxes, objects, start = [], [], 0
     total = sum(len(box["box"]) ** 0.5 for box, _ in examples)
     for box, found in examples:

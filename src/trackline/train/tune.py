@@ -122,12 +122,16 @@ def tune(
     ----------
     dataset
         A folder of MOT sequences, each with detections and ground truth.
+    tracker
+        The preset to tune; by default "auto".
     trials
         How many sets of settings to try.
     held_out
         The share of the sequences that is kept from the search; of the frames, if there is one sequence.
     validate
         Another data set to measure the gain on. All of `dataset` is then searched.
+    seed, jobs
+        The seed of the search, and how many sequences are tracked at once; by default one per core.
     config
         A settings file to start from.
     rules, distance

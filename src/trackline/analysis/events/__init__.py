@@ -135,7 +135,15 @@ class Events:
         return self._described(self._events[:count])
 
     def feed(self, tracks: Tracks, *, time: float | None = None, frame: int | None = None) -> list[Event]:
-        """`update` for a table: a whole file, or one frame of `track_live` with its `time` and `frame` number."""
+        """Take in a table of tracks, and return the events that are now certain.
+
+        Parameters
+        ----------
+        tracks
+            A whole sequence, or one frame of `track_live`.
+        time, frame
+            For one frame: its time in seconds and its number.
+        """
         self._names |= dict(enumerate(tracks.class_names))
         if frame is None and time is None and len(tracks):
             return self._described(self.records(tracks.sorted_by("frame")))

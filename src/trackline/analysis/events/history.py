@@ -82,7 +82,7 @@ def needs_checkpoint(track: Record) -> bool:
 
 @routine
 def beyond_cut(point: Point, cut: Box, whole: Box) -> Point:
-    """`point` moved to the edge at which a box is `cut` off, if any: the edge that it shares with the `whole` box."""
+    """`point`, moved to the edge at which the box `cut` is cut off, if any: the one that it shares with `whole`."""
     x = _cut_edge(point[0], cut[0], cut[2], whole[0], whole[2])
     return x, _cut_edge(point[1], cut[1], cut[3], whole[1], whole[3])
 

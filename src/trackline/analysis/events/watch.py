@@ -247,7 +247,7 @@ def _emit(now: Record, events: Records, kind: int, track: Record, place: int, wa
 
 @routine
 def _end(now: Record, places: Records, corners: Floats, track: Record, sides: Records, events: Records) -> None:
-    """A pass that is not yet confirmed counts if the track has moved across by the margin in all."""
+    """End a track. An unconfirmed pass of an edge counts if the track has moved across by the margin in all."""
     box = track.x1, track.y1, track.x2, track.y2
     net = math.hypot((track.x1 + track.x2) / 2 - track.first_x, (track.y1 + track.y2) / 2 - track.first_y)
     share = _TRAVELLER_MARGIN if net > _TRAVELLER * body_length(track) and track.sides > 0 else 1.0
@@ -267,7 +267,7 @@ def _end(now: Record, places: Records, corners: Floats, track: Record, sides: Re
 
 @routine
 def _checkpoint(places: Records, corners: Floats, track: Record, sides: Records) -> None:
-    """At the first checkpoint, a box that has grown out of the picture's edge is taken to have come from there."""
+    """Store the box as a checkpoint. At the first, a box that grew out of the picture's edge has come from there."""
     if not (track.moved or track.inherited):
         first = track.new_x1, track.new_y1, track.new_x2, track.new_y2
         for index in range(len(places)):
@@ -291,7 +291,7 @@ def _come_from(place: Record, corners: Floats, track: Record, side: Record, orig
 
 @routine
 def _inherit(now: Record, places: Records, corners: Floats, tracks: Records, sides: Records, index: int) -> None:
-    """A new track takes over the sides of the lost one that it continues, so a change of id loses no crossing."""
+    """Give a new track the sides of the lost one that it continues, so that a change of id loses no crossing."""
     track = tracks[index]
     other = find_predecessor(now, tracks, track)
     if other < 0:

@@ -54,10 +54,12 @@ def measure(
 
     Parameters
     ----------
+    tracks
+        `Tracks`, anything that `read_tracks` takes, a list of files or a folder.
     video
         The tracked video, which gives the times if the tracks have none.
-    scale
-        Pixels per `unit`. With neither this nor `ground`, lengths are in pixels.
+    scale, unit
+        Pixels per unit, and its name. With neither this nor `ground`, lengths are in pixels.
     ground
         Four or more places in the picture and on the ground, as in a settings file. Positions are then those of the
         boxes' bottom edges on the ground, in its unit.

@@ -103,13 +103,11 @@ class RowValues:
         from trackline.analysis.events import KINDS, Events
 
         rules, order = self.rules, self.paths.frame_order
-        watcher = Events(rules.zones, rules.lines, patience=rules.patience)
-        found = np.concatenate(
-            [watcher.records(self.paths.table.take(order), self.paths.stride), watcher.last_records()]
-        )
+        events = Events(rules.zones, rules.lines, patience=rules.patience)
+        found = np.concatenate([events.records(self.paths.table.take(order), self.paths.stride), events.last_records()])
         found = found[np.lexsort((found["place"], found["kind"], found["id"], found["frame"]))]
         rows, index, way = order[found["row"]], found["place"], found["way"]
-        names = [None, *(place.name for place in watcher.places)]
+        names = [None, *(place.name for place in events.places)]
         ways = [None] * 2 * (len(rules.zones) + 1) + [name for line in rules.lines for name in line.directions]
         who = self._who(rows)
         if "class" in who:

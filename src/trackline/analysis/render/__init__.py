@@ -31,10 +31,12 @@ def render(
     fps: Fps | None = None,
     **options: Any,
 ) -> None:
-    """Draw `tracks` (a table or file) on `video`, and write the result to `out`.
+    """Write a copy of a video with its tracks drawn on it.
 
     Parameters
     ----------
+    video, tracks, out
+        The video or folder of pictures; `Tracks` or their file; and the .mp4, .mov or .mkv file to write.
     style
         "boxes"; "circles"; "broadcast", a ring on the ground and a trail that stays there as the camera moves;
         or "auto", which is boxes, and circles for points. Estimated positions are drawn faintly.

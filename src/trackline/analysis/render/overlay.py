@@ -199,11 +199,11 @@ class Overlay:
         kept[first] = kept[last[~goes_on]] = True
         path, place = fixed(points[kept]), np.cumsum(kept)
         stops = place[last] + goes_on
-        pieces = defaultdict(list)
+        strokes = defaultdict(list)
         for start, stop, id, step in zip(*(a.tolist() for a in (place[first] - 1, stops, ids[first], age[first]))):
-            pieces[step, bgr_colour(id)].append(path[start:stop])
+            strokes[step, bgr_colour(id)].append(path[start:stop])
         width = max(2, round(2 * unit))
-        for (step, colour), paths in sorted(pieces.items(), reverse=True):
+        for (step, colour), paths in sorted(strokes.items(), reverse=True):
             layer.lines(paths, ink(colour, 0.9 * (1 - step / _FADE_STEPS)), width)
 
     def _draw_marks(self, layer: Layer, tracks: Tracks, anchors: Floats, texts: list[str], unit: float) -> None:

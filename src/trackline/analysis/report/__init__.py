@@ -32,8 +32,16 @@ _HIGHLIGHT_POINTS = 40_000
 def report(tracks: Any, out: PathLike, *, video: PathLike | None = None, **options: Any) -> None:
     """Write a page of trajectories, a heat map, speeds, counts, a timeline per id and the doubtful moments.
 
-    It needs no network and runs no script. `video` supplies the pictures behind the tracks, and their times if
-    they have none. The `options` are those of `measure`: `scale`, `ground`, `fps`, `zones`, `lines` and so on.
+    Parameters
+    ----------
+    tracks
+        `Tracks`, or anything that `read_tracks` takes.
+    out
+        The ``.html`` file. It needs no network and runs no script.
+    video
+        The tracked video. It gives the pictures behind the tracks, and their times if they have none.
+    **options
+        Those of `measure`: `scale`, `ground`, `fps`, `zones`, `lines` and so on.
     """
     check_page(out, inputs := paths_among(tracks, video))
     from trackline.io.video import Video

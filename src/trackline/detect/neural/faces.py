@@ -16,7 +16,7 @@ from trackline.detect.neural.network import Network
 from trackline.detect.neural.onnx_detector import OnnxDetector
 from trackline.detect.neural.preprocess import RAW_BGR, Pixels, in_colour
 from trackline.detect.nms import nms
-from trackline.detect.views import Span, Tiled, View, detect_in_view, is_due, second_look
+from trackline.detect.views import Span, Tiled, View, detect_in_view, is_due, score_in_crop
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.types import Float32s, Floats, Image, Size
@@ -41,9 +41,9 @@ _STILL_ZOOM = 2.0
 """A still is searched once more, mirrored and enlarged by this."""
 _TURNED_SIDE, _TURNED_SCORE = 480, 0.7
 """Faces that are not upright are looked for in a picture of this longer side, and must score this much."""
-_CLOSE_LOOKS = 0.4
+_COSTLY_PERIOD = 0.4
 """Seconds between the enlarged and turned views of a video. Tracking covers the frames between."""
-_SECOND_LOOKS = ((40, 128, -1.0), (64, 160, 1.0))
+_CROP_VIEWS = ((40, 128, -1.0), (64, 160, 1.0))
 """The face's size in pixels, the crop's side, and -1 for a mirrored crop."""
 _LARGE, _SURE = 80, 0.87
 """YuNet sees large faces in blur. A plain call verifies those over `_LARGE` pixels that score under `_SURE`."""
@@ -73,43 +73,47 @@ class FaceDetector:
             raise InputError(f"{path} is not a YuNet model: pass it as the detector instead")
         self._tile = OnnxDetector(network, _YuNet(), self.class_names, min_score=min_score)
         self._min_score, tile = min_score, min(network.size or (768,))
-        self._tiled = Tiled(look=self._tile, tile=tile, seam=tile // 8, step=4, coarsest=min(tile, 360), overlap=0.3)
-        self._enlarged = replace(self._tiled, look=self._tiny, tile=int(tile / _ZOOM), seam=48, coarsest=sys.maxsize)
+        self._tiled = Tiled(
+            detector=self._tile, tile=tile, seam=tile // 8, step=4, coarsest=min(tile, 360), nms_iou=0.3
+        )
+        self._enlarged = replace(
+            self._tiled, detector=self._tiny, tile=int(tile / _ZOOM), seam=48, coarsest=sys.maxsize
+        )
 
     def __call__(self, image: Image) -> Floats:
         """(N, 6) the upright faces in a BGR image."""
-        rows = self._look(image, closely=False)
+        rows = self._detect(image, all_views=False)
         for k in np.flatnonzero((_sizes(rows) > _LARGE) & (rows[:, 4] < _SURE)):
             rows[k, 4] = min(rows[k, 4], 1.5 * self.verify(image, rows[k]))
         return rows[rows[:, 4] >= self._min_score]
 
     def search(self, image: Image, span: Span = None) -> Floats:
         """As `Searcher.search`. It also finds faces of 16 to 24 pixels, and larger ones that are not upright."""
-        rows = self._look(image, closely=is_due(span, _CLOSE_LOOKS))
+        rows = self._detect(image, all_views=is_due(span, _COSTLY_PERIOD))
         if span is None:
             mirrored = detect_in_view(self._tiled, image, View(0, -1), _STILL_ZOOM)
-            rows = nms(np.vstack([rows, mirrored]), self._tiled.overlap, by_class=False)
+            rows = nms(np.vstack([rows, mirrored]), self._tiled.nms_iou, by_class=False)
         return rows
 
     def verify(self, image: Image, row: Floats) -> float:
         """The mean of the first score and those of two brightened crops. Hands and lamps seldom pass in all three."""
         size = _sizes(row[None])[0]
         again = [
-            second_look(self._tile, image, row, View(row[5], mirror, _brightened), pixels / size, side)
-            for pixels, side, mirror in _SECOND_LOOKS
+            score_in_crop(self._tile, image, row, View(row[5], mirror, _brightened), pixels / size, side)
+            for pixels, side, mirror in _CROP_VIEWS
         ]
         return float(min(again) if row[5] else np.mean([row[4], *again]))  # three turns give chance more tries
 
-    def _look(self, image: Image, *, closely: bool) -> Floats:
+    def _detect(self, image: Image, *, all_views: bool) -> Floats:
         level = _bright_level(image)
         gain = _DIM / max(level, _DIM / _MAX_GAIN)
         lit = np.asarray(cv2.convertScaleAbs(image, alpha=gain), np.uint8) if gain > 1 else image
         found = [self._tiled(lit)]
-        if closely:
+        if all_views:
             found += [self._enlarged(lit), *(self._turned(lit, angle) for angle in (90, 180, 270))]
         if level < _DARK and min(image.shape[:2]) >= 2:
             found.append(self._tiled(_night_view(image)) * (2, 2, 2, 2, 1, 1))
-        return nms(np.vstack(found), self._tiled.overlap, by_class=False) if len(found) > 1 else found[0]
+        return nms(np.vstack(found), self._tiled.nms_iou, by_class=False) if len(found) > 1 else found[0]
 
     def _turned(self, image: Image, angle: int) -> Floats:
         scale = min(min(_TURNED_SIDE, self._tiled.tile) / max(image.shape[:2]), 1)
@@ -156,7 +160,7 @@ class _YuNet(Layout):
     """Per stride: class score, objectness, then offset and log size in strides."""
 
     pixels: Pixels = RAW_BGR
-    overlap: float | None = 0.3
+    nms_iou: float | None = 0.3
 
     def free_size(self, width: int, height: int) -> Size:
         return width + -width % 32, height + -height % 32

@@ -146,7 +146,7 @@ def _detr(probe: _Probe, *, softmax: bool | None = None, pixels: Pixels | None =
 
 
 def _sigmoid_detr_pixels(network: Network, class_count: int) -> Pixels:
-    """RT-DETR and D-FINE take plain values, and DETR's other successors normalised ones. Outputs do not show which."""
+    """The pixel scaling of a DETR successor. RT-DETR and D-FINE take 0 to 1, and the others ImageNet's scaling."""
     if (normalises := network.config("preprocessor_config.json").get("do_normalize")) is not None:
         return IMAGENET if normalises else UNIT_RGB
     if kind := network.config("config.json").get("model_type"):

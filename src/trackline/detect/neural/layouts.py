@@ -23,7 +23,7 @@ class Layout:
     pixels: Pixels = UNIT_RGB
     fill: int = 114
     """The grey level of the padding."""
-    overlap: float | None = 0.7
+    nms_iou: float | None = 0.7
     """The IoU above which the weaker of two boxes is dropped; None if the model leaves no duplicates."""
     classes: slice | None = None
     """The columns that hold class scores, in a row that also holds landmarks or mask coefficients."""
@@ -125,7 +125,7 @@ class EndToEnd(Layout):
     An oriented box has its centre and size in place of the corners.
     """
 
-    overlap: float | None = None
+    nms_iou: float | None = None
 
     def decode(self, outputs: Outputs, size: Size, min_score: float) -> Float32s:
         return _numbered(outputs[0][0, :, :6], min_score)
@@ -135,7 +135,7 @@ class EndToEnd(Layout):
 class UltralyticsDetr(Layout):
     """(1, N, 6): centre and size as shares of the picture, score, class. Older exports have a score for each class."""
 
-    overlap: float | None = None
+    nms_iou: float | None = None
     stretched: bool = True
 
     def decode(self, outputs: Outputs, size: Size, min_score: float) -> Float32s:
@@ -154,7 +154,7 @@ class Detr(Layout):
     """The places of the logits and the boxes among the outputs."""
     softmax: bool = True
     """DETR's scores are a softmax whose last class is "nothing". Its successors use a sigmoid per class."""
-    overlap: float | None = None
+    nms_iou: float | None = None
     stretched: bool = True
 
     def free_size(self, width: int, height: int) -> Size:
@@ -185,7 +185,7 @@ class FasterRcnn(Layout):
 
     order: tuple[int, int, int] = (0, 1, 2)
     """The places of the boxes, labels and scores among the outputs."""
-    overlap: float | None = None
+    nms_iou: float | None = None
     keypoints: int | None = None
     """The place of the (N, K, 3) keypoints."""
     fill: int = 0
@@ -212,7 +212,7 @@ class FastestDet(Layout):
     """(1, 5 + classes, rows, columns): objectness, offset before tanh, size before sigmoid, class scores."""
 
     pixels: Pixels = Pixels(rgb=False)  # noqa: RUF009
-    overlap: float | None = 0.45
+    nms_iou: float | None = 0.45
     floor = 0.5  # its score is a geometric mean, which is high even for clutter
     stretched: bool = True
 

@@ -68,13 +68,13 @@ class OnnxDetector:
         if layout.oriented:
             obb = layout.payloads(outputs, rows[:, 6].astype(np.int64))["obb"]
             rows[:, :4] = obb_hulls(obb)
-            rows = rows[rotated_nms(obb, rows[:, 4], rows[:, 5], layout.overlap)] if layout.overlap else rows
+            rows = rows[rotated_nms(obb, rows[:, 4], rows[:, 5], layout.nms_iou)] if layout.nms_iou else rows
         rows[:, :4] = (rows[:, :4] - shift) / scale
         rows = rows[_in_view(rows, image)]
-        if not layout.overlap:
+        if not layout.nms_iou:
             rows = nms(rows, _SAME_BOX, by_class=False)
         elif not layout.oriented:
-            rows = nms(rows, layout.overlap)
+            rows = nms(rows, layout.nms_iou)
         return rows, outputs, size, scale[:2], shift[:2]
 
 

@@ -10,7 +10,7 @@ from trackline.detect.neural.models import Model, find_model
 from trackline.detect.neural.network import Network
 from trackline.detect.neural.preprocess import UNIT_RGB, in_colour, letterbox
 from trackline.detect.nms import nms
-from trackline.detect.views import Span, Tiled, View, detect_in_view, is_due, second_look, transform_rows
+from trackline.detect.views import Span, Tiled, View, detect_in_view, is_due, score_in_crop, transform_rows
 from trackline.errors import InputError
 from trackline.io.output import PathLike
 from trackline.types import Floats, Image
@@ -39,11 +39,11 @@ _CYCLE = 0.16
 """Seconds in which a video is shown in each of the views."""
 _ENLARGED, _ENLARGED_PERIOD = (View(0, 0.7, _blue), 2.0), 1.0
 """A costly view for small and faint plates, and the seconds between its uses."""
-_SECOND_LOOKS = ((View(), 90), (View(0, 0.8, _blue), 90), (View(0, 1.0, _blue), 60))
+_CROP_VIEWS = ((View(), 90), (View(0, 0.8, _blue), 90), (View(0, 1.0, _blue), 60))
 """Each with the plate's width in pixels."""
 _ASPECT = 3.0
-_MOST_DOUBT = 0.2
-"""By how much a second look may lower a score. The model sometimes fails on a crop of a plain plate."""
+_MOST_PENALTY = 0.2
+"""By how much verification may lower a score. The model sometimes fails on a crop of a plain plate."""
 
 
 class PlateDetector:
@@ -69,7 +69,7 @@ class PlateDetector:
             raise InputError(f"{path} is not a HyperLPR plate model: pass it as the detector instead")
         self._network, self._min_score, self._side = network, min_score, min(network.size or (320,))
         self._tiled = Tiled(
-            look=self._look, tile=self._side, seam=self._side // 4, step=2, coarsest=self._side, overlap=0.3
+            detector=self._detect, tile=self._side, seam=self._side // 4, step=2, coarsest=self._side, nms_iou=0.3
         )
 
     def __call__(self, image: Image) -> Floats:
@@ -83,18 +83,18 @@ class PlateDetector:
         rows = np.vstack([detect_in_view(self._tiled, in_colour(image), view, scale) for view, scale in due])
         along = rows[:, 8:10] - rows[:, 6:8] + rows[:, 10:12] - rows[:, 12:14]
         rows[:, 5] = np.degrees(np.arctan2(along[:, 1], along[:, 0])).round() % 360
-        return nms(rows[:, :6], self._tiled.overlap, by_class=False)
+        return nms(rows[:, :6], self._tiled.nms_iou, by_class=False)
 
     def verify(self, image: Image, row: Floats) -> float:
         """The mean of the first score and the best of three levelled crops."""
         width, image = View(row[5]).own_size(row, _ASPECT)[0], in_colour(image)
         again = max(
-            second_look(self._look, image, row, view._replace(angle=row[5]), pixels / width, self._side)
-            for view, pixels in _SECOND_LOOKS
+            score_in_crop(self._detect, image, row, view._replace(angle=row[5]), pixels / width, self._side)
+            for view, pixels in _CROP_VIEWS
         )
-        return float(max((row[4] + again) / 2, row[4] - _MOST_DOUBT))
+        return float(max((row[4] + again) / 2, row[4] - _MOST_PENALTY))
 
-    def _look(self, tile: Image) -> Floats:
+    def _detect(self, tile: Image) -> Floats:
         """(N, 14) detections, with the four corners clockwise from the top left."""
         fitted, scale, shift = letterbox(tile, (self._side, self._side), fill=0)
         # A row is centre, size, objectness, four corners, then the scores of one-line and two-line plates.

@@ -97,7 +97,7 @@ def name_roles(names: tuple[Any, ...]) -> tuple[str, list[str], dict[str, str]]:
 
 
 def _match_names(names: Iterable[Any]) -> tuple[str, list[str], dict[str, str]]:
-    """The one place where a column's name is given a meaning. In `_KEYS`, earlier names win."""
+    """The shape, coordinate columns and roles that these column names stand for. In `_KEYS`, earlier names win."""
     by_key = {key(name): name for name in names if isinstance(name, str)}
     found = {role: by_key[word] for role, keys in _KEYS.items() for word in keys.split()[::-1] if word in by_key}
     shape, parts = next(((shape, parts) for shape, parts in _SHAPES if found.keys() >= set(parts)), ("", ()))
@@ -114,7 +114,7 @@ def _are_masks(sheet: Sheet, name: str) -> bool:
 
 
 def _name_mots(sheet: Sheet) -> pl.DataFrame:
-    """A region to ignore gets no id and the flag 0, as in other ground truth."""
+    """The cells under MOTS's column names. A region to ignore gets no id and the flag 0, as in other ground truth."""
     sheet = replace(sheet, cells=sheet.cells.rename(dict(zip(sheet.cells.columns, MOTS_COLUMNS))))
     is_region = sheet.integers("class") == MOTS_REGION
     ids = np.where(is_region, -1, sheet.integers("id"))
@@ -186,7 +186,7 @@ def _by_name(sheet: Sheet) -> Layout:
 
 
 def _confirm_roles(sheet: Sheet, named: dict[str, str], columns: list[str]) -> dict[str, str]:
-    """Check roles against the cells, since these names are common enough to mean something else in a user's table."""
+    """The roles that the cells confirm. A common name, such as "source", may mean something else in a user's table."""
     roles = dict(named)
     scores = [
         name for name in columns if key(name).endswith(("score", "conf", "confidence")) and name != "id_confidence"

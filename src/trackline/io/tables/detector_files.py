@@ -105,12 +105,12 @@ def _stem(name: Any) -> str:
 
 
 def _first_frame(frames: Ints) -> int | None:
-    """Picture 0 shows where the numbers start, even if nothing was found in it."""
+    """0 if there is a picture 0, even one with no detection; else None, for unknown."""
     return 0 if 0 in frames else None
 
 
 def _lists(columns: dict[str, Any]) -> list[tuple[str, Any]]:
-    """pandas writes each column as an object, by row label."""
+    """Each column's name and cells. pandas writes a column as an object whose keys are the row labels."""
     return [(name, cells.values() if isinstance(cells, dict) else cells) for name, cells in columns.items()]
 
 
@@ -189,7 +189,7 @@ def _label(line: str, path: Path, number: int) -> list[float]:
 
 
 def _class_names(folder: Path, classes: Floats) -> Any:
-    """Labelling tools list the names in classes.txt."""
+    """Each row's class name from ``classes.txt``, if that lists them all; else the class numbers."""
     names = read_text(folder / "classes.txt").strip().split("\n") if (folder / "classes.txt").is_file() else []
     return (
         np.array(names, object)[classes.astype(int)] if np.isin(classes, range(len(names))).all() and names else classes

@@ -54,9 +54,14 @@ def read_detections(source: Any, *, fps: Fps | None = None, video: Any = None) -
 
 @checked
 def read_tracks(source: Any, *, fps: Fps | None = None, video: Any = None) -> Tracks:
-    """Read tracks or ground truth, in frame order. Takes what `read_detections` takes, with an id column.
+    """Read tracks or ground truth, in frame order. Rows with no position or a negative id are left out.
 
-    Rows with no position or a negative id are left out.
+    Parameters
+    ----------
+    source
+        Any file or table that `read_detections` takes. It must have ids.
+    fps, video
+        As for `read_detections`.
     """
     if isinstance(source, Detections) and not isinstance(source, Tracks):
         raise InputError("these are detections, with no ids: track them first")

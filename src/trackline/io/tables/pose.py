@@ -152,7 +152,7 @@ def _sheet(origin: str, columns: dict[str, Any], keypoints: Floats, skeleton: Sk
 
 
 def _from_sleap(origin: str, labels: Any) -> Sheet:
-    """As in SLEAP, an instance that the user placed stands in for the prediction that it corrects."""
+    """SLEAP's instances as a sheet. As in SLEAP, one that the user placed replaces the prediction that it corrects."""
     found = [(frame, each) for frame in labels for each in (*frame.user_instances, *frame.unused_predictions)]
     videos = list({id(frame.video): frame.video for frame, _ in found}.values()) or labels.videos[:1]
     if len(videos) > 1:
@@ -186,7 +186,7 @@ def _from_sleap(origin: str, labels: Any) -> Sheet:
 
 
 def _from_pandas_table(origin: str, group: Any) -> Sheet:
-    """DeepLabCut stores a pandas table. Its column names are a pickle, whose strings are listed and never loaded."""
+    """Read DeepLabCut's pandas table. Its column names are a pickle, whose strings are listed and never loaded."""
     table, strings, memo, last = group["table"], [], dict[Any, Any](), None
     for code, argument, _ in pickletools.genops(bytes(table.attrs["values_block_0_kind"])):
         if code.name.endswith("PUT"):

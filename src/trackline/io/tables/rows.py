@@ -207,7 +207,7 @@ def _ids(sheet: Sheet, name: str, extra: dict[str, Any]) -> Ints:
 
 
 def _split_restarts(origin: str, frame: Ints, ids: Ints) -> Ints:
-    """ImageJ lists one track after another. One that repeats its frames, as when a cell divides, is two."""
+    """The ids of an ImageJ file, with a new one wherever a track repeats its own frames, as when a cell divides."""
     split = ids.copy()
     for rows in np.split(np.arange(len(ids)), np.flatnonzero((np.diff(ids) != 0) | (np.diff(frame) <= 0)) + 1)[1:]:
         first = rows[0]

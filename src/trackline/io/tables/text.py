@@ -143,7 +143,7 @@ def _gives_units(header: list[str], row: list[str]) -> bool:
 
 
 def _fit(candidate: tuple[str, list[list[str]]]) -> tuple[bool, int, bool, int]:
-    """The right separator lays bare a header and the most numbers. Spaces also split text, so they lose ties."""
+    """A sort key for a separator and its rows. The best gives a header and the most numbers; a space loses ties."""
     separator, rows = candidate
     width = len(rows[-1])
     has_header = width > 2 and any(_names_frame(row) and abs(len(row) - width) < 2 for row in rows)
@@ -206,7 +206,7 @@ def parse_rows(
 
 
 def _read_cells(body: str, separator: str, names: list[str], numeric: Sequence[str]) -> pl.DataFrame:
-    """Reading numbers directly halves time and memory. Strings are what lets a `Sheet` quote a bad cell."""
+    """Parse the rows. The `numeric` columns are read as numbers if they all are, which halves time and memory."""
     header = separator.join(map(str, range(len(names)))) + "\n"  # Polars takes the width from the first line
     read = partial(pl.read_csv, (header + body).encode(), separator=separator)
     strings = {str(place): pl.String for place in range(len(names))}

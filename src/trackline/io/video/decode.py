@@ -129,7 +129,7 @@ def decode(path: Path, *, threaded: bool = True, first_pts: int | None = None) -
 
 
 def is_reordered_avi(stream: av.VideoStream) -> bool:
-    """AVI stores only the order of decoding, so FFmpeg's display times for B-frames in it are guesses."""
+    """Whether this is an AVI file with B-frames. AVI stores no display times, so FFmpeg has to guess theirs."""
     return stream.container.format.name == "avi" and bool(stream.codec_context.has_b_frames)
 
 

@@ -140,7 +140,7 @@ class Encoder:
             return min(Fraction(container.start_time or 0, av.time_base), (first.native.pts or 0) * tick)
 
     def _stated_last_duration(self) -> int | None:
-        """An MP4 or QuickTime file says where its pictures end, which need not be a whole frame after the last."""
+        """The last frame's duration in ticks, if an MP4 or QuickTime file states one that differs from the usual."""
         if self._file is None or self._last_pts is None:
             return None
         with open_stream(self._file) as (container, stream):

@@ -65,7 +65,7 @@ def read_index(path: Path, first_pts: int) -> Index | None:
 
 
 def _is_one_frame_each(path: Path, pts: Ints) -> bool:
-    """A transport stream may lose packets, or give each field its own. Even steps, as decoded, rule out both."""
+    """Whether a transport stream's packets are its frames, one for one. Lost packets or single fields break that."""
     steps = np.diff(pts)
     if len(steps) and np.ptp(steps) > steps.min() // 8:
         return False

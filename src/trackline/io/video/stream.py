@@ -162,7 +162,7 @@ class Stream:
         return cause
 
     def _demux(self, container: Any, stream: Any) -> Iterator[Any]:
-        """The stream's packets. A macOS camera answers "try again" until its next frame is ready."""
+        """The stream's packets. It retries while a camera answers "try again", as those of macOS do between frames."""
         latest = time.monotonic()
         while not self._closed.is_set():
             try:

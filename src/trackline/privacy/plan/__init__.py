@@ -97,7 +97,7 @@ def plan_masks(
             found = _read(detections, video.footage.fps, classes, video)
             cuts = find_all(video, None)[1]
             found = on_video(found, video, "the detections")
-            if chosen.confident is None:  # as low a bar as for the user's own detector
+            if chosen.confident is None:  # as low a threshold as for the user's own detector
                 chosen = replace(chosen, confident=confident_score(found.score, share=0.3))
     found = prepared(found, chosen)
     if video and settings.get("area") is None and len(sure := found.take(found.score >= CONFIDENT)):
@@ -152,7 +152,7 @@ def _read(
 def _plan(found: Detections, video: Video | None, cuts: Ints, settings: MaskSettings) -> Tracks:
     assert settings.margin is not None
     if not len(found) or (video and video.is_still):
-        # One picture has no other frame to speak for a doubtful detection, so the bar is lower.
+        # One picture has no other frame to speak for a doubtful detection, so the threshold is lower.
         found = found.take(found.score >= 0.6 * CONFIDENT)
         share = areas(found.box) / np.prod(found.footage.size or 1)
         margin = np.interp(np.log(share), np.log(_STILL_SHARES), _STILL_MARGINS) * settings.margin

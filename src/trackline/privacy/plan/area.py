@@ -23,7 +23,7 @@ def covered_area(frame: Ints, box: Floats) -> float:
 
 @kernel
 def _scan(frame: Ints, box: Floats, first: Ints, stop: Ints) -> float:
-    """The covered length of all scan lines. Boxes come sorted by frame, then by left edge."""
+    """The total length of the horizontal scan lines that lies under boxes, which are sorted by frame and left edge."""
     lines = 1 << 14
     reached, seen = np.empty(lines), np.full(lines, -1)
     total = 0.0

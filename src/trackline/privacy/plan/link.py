@@ -89,7 +89,7 @@ def is_doubtful(table: Detections) -> Bools:
 
 
 def merge_duplicates(seen: Tracks) -> Tracks:
-    """Make one track of tracks that lie on one object. They come and go sorted by id and then frame.
+    """Merge the tracks that lie on one object. The input and the result are sorted by id and then frame.
 
     Two tracks are one if their boxes mostly overlap while both exist, and the detector seldom sees both at once.
     """

@@ -55,6 +55,6 @@ class DeepSort(Settings):
     def check_embeddings(self, count: int, embeddings: Float32s) -> None:
         if count and not embeddings.size:
             raise InputError(
-                "deepsort matches by appearance and has nothing to look at: give it the video (image=) or "
+                "deepsort matches by appearance and has no embeddings: give it the video (image=) or "
                 "--embeddings (embeddings=), or choose another tracker"
             )

@@ -93,7 +93,7 @@ def _track(clip: Clip, rng: Generator, association: str) -> Tracks:
 
 
 def _with_strangers(clip: Clip, rng: Generator) -> Clip:
-    """The clip, but what comes out of hiding is now and then another object, the more often the longer it was.
+    """The clip with new identities for some objects after an occlusion, more often after a long one.
 
     Simulated objects keep to their course and never leave out of sight, which real ones do.
     """

@@ -59,14 +59,14 @@ def train_reid(
 
     Parameters
     ----------
-    source
+    source, tracks
         A Market-1501 or MARS folder, a folder with a subfolder of pictures per individual, or a video with `tracks`.
     steps
         Batches to train on, in all. By default 2.5 per training picture, between 200 and 100,000.
     device
         ``"cpu"``, ``"cuda"`` or another PyTorch device; ``"auto"`` takes a GPU if there is one.
-    resume
-        Continue from the checkpoint, which is written every minute.
+    resume, overwrite
+        Continue from the checkpoint, which is written every minute; or replace it and the model.
     options
         The fields of `Recipe`.
     """

@@ -12,7 +12,7 @@ MAX_BATCH = 4096
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The defaults are those of Wojke and Bewley (2018)."""
+    """The settings of ReID training. The defaults are those of Wojke and Bewley (2018)."""
 
     loss: Annotated[Loss, Help("NAME", "cosine-softmax, softmax, triplet or magnet.")] = "cosine-softmax"
     identities: Annotated[int, 2, MAX_BATCH, Help("N", "Identities in a batch.")] = 32

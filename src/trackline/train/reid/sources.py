@@ -82,7 +82,7 @@ def _label_by_name(folder: Path) -> tuple[list[Path], list[tuple[int, int, int]]
 
 
 def _label_by_folder(folder: Path) -> tuple[list[Path], list[tuple[int, int, int]]]:
-    """Without a MARS name, a picture counts as its own camera and tracklet."""
+    """Label pictures by their folder. Without a MARS name, each picture counts as its own camera and tracklet."""
     paths: list[Path] = []
     labels = []
     for identity, subfolder in enumerate(_subfolders(folder), 1):

@@ -18,7 +18,7 @@ _CALIBRATION_CROPS = 512
 
 
 class Trainer:
-    """Every random choice depends only on the seed and the step, so a resumed training repeats an unbroken one."""
+    """The network, loss and optimiser. Random choices depend only on the seed and step, so resuming changes nothing."""
 
     def __init__(self, crops: Crops, recipe: Recipe, device: torch.device) -> None:
         self._crops, self._recipe, self._device = crops, recipe, device

@@ -41,6 +41,8 @@ def train_rnn(
 
     Parameters
     ----------
+    out
+        The ``.npz`` file to write.
     truth
         A ground truth file or data set folder whose motion the simulation follows. Left out, it is general.
     curve

@@ -10,7 +10,7 @@ _Units = Annotated[int, 1, 2048]
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """The defaults made the shipped weights."""
+    """The settings of `train_rnn`. The defaults made the shipped weights."""
 
     hidden: Annotated[_Units, Help("N", "Units of the RNN. Paper: 300.")] = 32
     existence_hidden: Annotated[_Units, Help("N", "Units of its existence branch.")] = 16

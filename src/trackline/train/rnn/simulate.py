@@ -165,7 +165,7 @@ def _errors(rng: Generator, visible: Bools) -> Floats:
 
 
 def _scores(rng: Generator, clutter: Bools, visible: Bools) -> Floats:
-    """Clutter scores less on the whole. Some detectors are less sure of everything, and some give no scores."""
+    """Detection scores. Clutter scores less; some detectors are less sure of everything, and some give no scores."""
     count = len(clutter)
     level = np.where(clutter, rng.normal(-0.3, 1.2, count), rng.normal(2.5, 1.5, count))
     level -= rng.uniform(1.0, 6.0, count) * (rng.random(count) < 0.1)

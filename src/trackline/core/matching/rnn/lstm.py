@@ -179,7 +179,7 @@ def _rivals(column: int, offers: Records, nodes: Records, links: Ints) -> tuple[
 
 @routine
 def _regret(denied: int, offers: Records, nodes: Records) -> tuple[float, int]:
-    """What a track loses if it is denied an offer, and the free offer that it would fall back on, or -1."""
+    """How much higher a track's cost is if it is denied an offer, and the free offer that it would then take, or -1."""
     if denied < 0:
         return 0.0, -1
     best, fallback, row = 0.0, -1, nodes[offers[denied].row]
