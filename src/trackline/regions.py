@@ -152,13 +152,13 @@ def read_regions(tables: object, section: str = "zones") -> tuple[Region, ...]:
     return tuple(regions)
 
 
-def read_lines(tables: object, section: str = "lines") -> tuple[Line, ...]:
+def read_lines(tables: object) -> tuple[Line, ...]:
     """Lines from ``{name: {"line": [[x1, y1], [x2, y2]], "directions": ["in", "out"]}}``, or as they are."""
     if isinstance(tables, list | tuple | None) and all(isinstance(line, Line) for line in tables or ()):
         return tuple(tables or ())
     lines = []
-    for name, table in _named_tables(tables, section, _FORMS["line"]).items():
-        place = f"{section}.{name}"
+    for name, table in _named_tables(tables, "lines", _FORMS["line"]).items():
+        place = f"lines.{name}"
         if "line" not in table or table.keys() - {"line", "directions", "anchor"}:
             raise InputError(f"{place} has {', '.join(table) or 'nothing'}, but needs {_FORMS['line']}")
         (x1, y1), (x2, y2) = _numbers(table["line"], "line", place).tolist()

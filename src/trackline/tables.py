@@ -309,6 +309,11 @@ def _picks_all(rows: NDArray[Any] | slice, count: int) -> bool:
     return bool(np.bincount(np.arange(count)[rows], minlength=count).all())
 
 
+def ids_of(table: Detections) -> Ints:
+    """Each row's id; -1 throughout for detections."""
+    return table.id if isinstance(table, Tracks) else np.full(len(table), -1)
+
+
 def class_labels(table: Detections) -> polars.Series:
     """Each row's class as text: its name, else its number, else null."""
     import polars

@@ -46,7 +46,6 @@ def scan(
     options: Callable[[Frame], Mapping[str, Any]] | None = None,
     visit: Callable[[Frame, FrameDetections], object] | None = None,
     threads: int | None = None,
-    label: str = "Detecting",
 ) -> Detections:
     """The detections in a video, in frame order, with the video's `footage` and the detector's `class_names`.
 
@@ -63,8 +62,6 @@ def scan(
     threads
         How many frames are detected at once. With 0, the detector runs on the calling thread. The default is 2 for a
         detector whose `thread_safe` attribute is true, and 0 for any other.
-    label
-        The text beside the progress bar.
     """
     reader = FrameReader()
     if threads is None:
@@ -82,7 +79,7 @@ def scan(
     with closing(video.frames(start, end)) as frames:
         wanted = (frame for frame in frames if (frame.number - start) % every == 0)
         with closing(map_in_order(prepare, wanted, max(threads, 1))) as prepared:
-            for frame, result in progress(prepared, label, last and (last - start) // every + 1):
+            for frame, result in progress(prepared, "Detecting", last and (last - start) // every + 1):
                 found = result if isinstance(result, FrameDetections) else detect(frame, result)
                 numbers.extend([frame.number] * len(found.rows))
                 values.frombytes(found.rows.tobytes())

@@ -17,7 +17,7 @@ from trackline.errors import InputError, require
 from trackline.io.tables.detector_files import number_pictures
 from trackline.io.tables.sheet import Sheet
 from trackline.io.tables.text import dump_csv, parse_rows, restored
-from trackline.tables import Detections, Footage, Skeleton, Source, Tracks, to_series
+from trackline.tables import Detections, Footage, Skeleton, Source, Tracks, ids_of, to_series
 from trackline.types import Floats, Ints
 
 _log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def write_sleap(tracks: Detections, path: Path, *, analysis: bool) -> None:
     record = tracks.footage.video_record or {"filename": "unknown.mp4"}  # SLEAP asks where a missing video is
     video = sleap_io.Video(**record, open_backend=False)
     track_of = {id: sleap_io.Track(name) for id, name in _track_names(tracks).items()}
-    ids = tracks.id if isinstance(tracks, Tracks) else np.full(len(tracks), -1)
+    ids = ids_of(tracks)
     by_user = np.isin(tracks.extra.get("user_labelled", np.zeros(len(tracks))).astype(str), ("True", "true"))
     by_user &= tracks.source == Source.DETECTED if isinstance(tracks, Tracks) else True
 

@@ -18,7 +18,7 @@ from trackline.io.tables.columns import KITTI_COLUMNS, MOTS_COLUMNS
 from trackline.io.tables.pose import dump_deeplabcut
 from trackline.io.tables.rows import classes_named
 from trackline.io.tables.text import dump_csv
-from trackline.tables import Detections, Tracks, class_labels
+from trackline.tables import Detections, class_labels, ids_of
 from trackline.types import Ints
 
 SLEAP_FORMATS = ("slp", "sleap-analysis")
@@ -57,15 +57,15 @@ def mots_classes(table: Detections) -> Ints:
     return np.array([*numbers, -1])[np.minimum(table.class_id, len(numbers))]
 
 
-def dump_tracks(table: Detections, file: IO[bytes], format: str, *, header: bool = True) -> None:
-    """Write to an open file. Only CSV has a `header`."""
+def dump_tracks(table: Detections, file: IO[bytes], format: str) -> None:
+    """Write to an open file."""
     check_polars_works()
     if format == "mot":
         dump_csv(_as_mot(table), file, header=False)
     elif format == "kitti":
         dump_csv(_as_kitti(table), file, separator=" ", header=False)
     elif format == "csv":
-        dump_csv(_rounded(table.to_polars()), file, header=header)
+        dump_csv(_rounded(table.to_polars()), file)
     elif format in ("mots", "kitti-mots"):
         from_zero = format == "kitti-mots" or table.footage.first_frame == 0
         _as_mots(table, from_zero).write_csv(file, separator=" ", include_header=False, quote_style="never")
@@ -82,10 +82,10 @@ def dump_tracks(table: Detections, file: IO[bytes], format: str, *, header: bool
         file.write(buffer.getbuffer())
 
 
-def encode_tracks(table: Detections, format: str, header: bool = True) -> bytes:
+def encode_tracks(table: Detections, format: str) -> bytes:
     """What `write_tracks` would write, for a stream."""
     buffer = io.BytesIO()
-    dump_tracks(table, buffer, output_format("", format), header=header)
+    dump_tracks(table, buffer, output_format("", format))
     return buffer.getvalue()
 
 
@@ -100,20 +100,16 @@ def _rounded(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.col(coordinates).round(decimals), pl.col(others).round(6))
 
 
-def _ids(table: Detections) -> Ints:
-    return table.id if isinstance(table, Tracks) else np.full(len(table), -1)
-
-
 def _as_mot(table: Detections) -> pl.DataFrame:
     x1, y1, x2, y2 = table.box.T
-    columns = {"frame": table.frame, "id": _ids(table), "x": x1, "y": y1, "w": x2 - x1, "h": y2 - y1}
+    columns = {"frame": table.frame, "id": ids_of(table), "x": x1, "y": y1, "w": x2 - x1, "h": y2 - y1}
     unspecified = np.full(len(table), -1, np.int8)  # TrackEval refuses a class above 1 in the eighth column
     return _rounded(pl.DataFrame(columns | {"score": table.score} | dict.fromkeys("abc", unspecified)))
 
 
 def _as_kitti(table: Detections) -> pl.DataFrame:
     label = class_labels(with_benchmark_classes(table)).str.replace_all(r'[\s"]+', "_").fill_null("Misc")
-    known = {"frame": table.frame - 1, "id": _ids(table), "class": label, "score": table.score}
+    known = {"frame": table.frame - 1, "id": ids_of(table), "class": label, "score": table.score}
     known |= dict(zip(("x1", "y1", "x2", "y2"), table.box.T))
     for name in set(KITTI_COLUMNS) - known.keys():
         default, given = _KITTI_UNKNOWN.get(name, -1), table.extra.get(name)
@@ -132,6 +128,6 @@ def _as_mots(table: Detections, from_zero: bool) -> pl.DataFrame:
     rows = rows[np.lexsort((-table.score[rows], table.frame[rows]))]
     frames = np.split(table.masks[rows], np.flatnonzero(np.diff(table.frame[rows])) + 1)
     masks = np.concatenate(list(map(rle.without_overlaps, frames)))
-    columns = (table.frame - from_zero, _ids(table), mots_classes(table), *table["mask_size"].astype(np.int64).T)
+    columns = (table.frame - from_zero, ids_of(table), mots_classes(table), *table["mask_size"].astype(np.int64).T)
     cells = pl.DataFrame(dict(zip(MOTS_COLUMNS, (column[rows] for column in columns))))
     return cells.with_columns(mask=pl.Series(masks.tolist(), dtype=pl.String)).filter(pl.col("mask") != "")

@@ -268,12 +268,12 @@ def _folder_fps(folder: Path) -> float | None:
     return Sequence(folder.parent if folder.name == "img1" else folder).footage.fps
 
 
-def read_ahead(items: Generator[T, None, None], *, batch: int = 1, depth: int = 2) -> Generator[T, None, None]:
-    """Run a generator on another thread, at most `depth` batches ahead of its reader. Errors reach the reader."""
+def read_ahead(items: Generator[T, None, None], *, batch: int = 1) -> Generator[T, None, None]:
+    """Run a generator on another thread, at most two batches ahead of its reader. Errors reach the reader."""
     with closing(items):
         pool = ThreadPoolExecutor(1, "trackline-read")
         try:
-            pending = deque(pool.submit(list, islice(items, batch)) for _ in range(depth))
+            pending = deque(pool.submit(list, islice(items, batch)) for _ in range(2))
             while ready := pending.popleft().result():
                 pending.append(pool.submit(list, islice(items, batch)))
                 yield from ready

@@ -59,11 +59,11 @@ def log_relative_areas(candidates: Candidates, seen: Detections) -> Floats:
     return np.asarray(np.log(areas(candidates.box) / areas(seen.box).mean()))
 
 
-def plan_full(seen: Tracks, cuts: Ints, settings: MaskSettings, weights: Weights | None = None) -> Tracks:
+def plan_full(seen: Tracks, cuts: Ints, settings: MaskSettings) -> Tracks:
     """The masks for the result of `link_detections`, whose scores are `rescaled`."""
     candidates = list_candidates(seen, cuts, settings)
     assert settings.area is not None
-    chosen, box = fit_area_budget(candidates, seen, settings.area, weights)
+    chosen, box = fit_area_budget(candidates, seen, settings.area)
     before, after = candidates.before[chosen], candidates.after[chosen]
     near = np.maximum(before, after)
     guessed = np.where(np.minimum(before, after) < 0, Source.PREDICTED, Source.FILLED)
