@@ -8,6 +8,7 @@ from tests.privacy.scenes import B, is_painted, moved, played, save, scene, tabl
 from trackline import Tracks, anonymize, plan_masks
 from trackline.privacy.mask_file import read_masks
 from trackline.privacy.review import risky_moments, write_review
+from trackline.tables import Footage
 
 
 @pytest.mark.parametrize(
@@ -123,3 +124,9 @@ def test_the_review_shows_a_crowded_cut_once_and_last():
     masks = Tracks.of(frame, [moved(B, 50 * (k % 10)) for k in id], id=id, footage=table([]).footage)
     end, cut = risky_moments(masks)
     assert (end.frame, end.id) == (45, 11) and cut.reason.endswith("at a cut")
+
+
+def test_two_tracks_that_end_together_in_different_places_are_both_listed():
+    frames, boxes = np.repeat(np.arange(1, 31), 3), [[50, 50, 80, 80], [60, 50, 90, 80], [300, 50, 330, 80]] * 30
+    masks = Tracks.of(frames, boxes, id=[1, 2, 3] * 30, footage=Footage(fps=30, length=90, size=(640, 360)))
+    assert [(moment.frame, moment.id) for moment in risky_moments(masks)] == [(31, 1), (31, 3)]

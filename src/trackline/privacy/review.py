@@ -1,5 +1,6 @@
 """A page of the moments at which a plan is most likely to leak."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ MOST_MOMENTS = 60
 _LONG_GAP = 0.25
 """Seconds."""
 _APART = 0.4
-"""Seconds between two moments that are listed."""
+"""Seconds between two listed moments of one object."""
 _END_RISKS = {"mid-picture": 1.0, "at the border": 0.2, "at a cut": 0.05}
 _THUMBNAIL = 480
 
@@ -35,12 +36,18 @@ class Moment:
     box: Floats
     reason: str
 
+    def repeats(self, other: "Moment") -> bool:
+        """Whether a moment at about the same time shows the same thing. One at a cut repeats any other."""
+        overlap = (self.box[:2] < other.box[2:]).all() and (other.box[:2] < self.box[2:]).all()
+        return bool(self.id == other.id or overlap or self.reason.endswith("at a cut"))
+
 
 def risky_moments(masks: Tracks) -> list[Moment]:
     """Long stretches with no detection, and the first bare frames beside tracks that begin or end mid-picture.
 
-    The riskiest come first: long gaps, and the ends of well-seen tracks. Of moments that are close in time, only the
-    riskiest is listed. Where every track ends and others begin, the shot has changed, which is a small risk.
+    The riskiest come first: long gaps, and the ends of well-seen tracks. Of moments that are close in time and place,
+    only the riskiest is listed.
+    Where every track ends and others begin, the shot has changed, which is a small risk.
     """
     fps, size, length = masks.footage.fps or DEFAULT_FPS, masks.footage.size, masks.footage.length
     order, moments = np.lexsort((masks.frame, masks.id)), []
@@ -65,12 +72,19 @@ def risky_moments(masks: Tracks) -> list[Moment]:
                 at_cut = min(frame, frame - step) in cuts
                 where = "at a cut" if at_cut else "at the border" if at_border else "mid-picture"
                 moments.append(Moment(weight * _END_RISKS[where], frame, id, box, f"{reason}, {where}"))
-    distinct, taken, apart = [], set[int](), int(min(_APART * fps, 1000))
+    return _distinct(moments, int(min(_APART * fps, 1000)))
+
+
+def _distinct(moments: list[Moment], apart: int) -> list[Moment]:
+    """The moments, riskiest first, less those within `apart` frames of a riskier one about the same object or cut."""
+    listed, by_period = [], defaultdict[int, list[Moment]](list)
     for moment in sorted(moments, key=lambda moment: -moment.risk):
-        if moment.frame not in taken:
-            distinct.append(moment)
-            taken.update(range(moment.frame - apart, moment.frame + apart + 1))
-    return distinct
+        period = moment.frame // (apart + 1)
+        near = (other for step in (-1, 0, 1) for other in by_period[period + step])
+        if not any(abs(other.frame - moment.frame) <= apart and moment.repeats(other) for other in near):
+            listed.append(moment)
+            by_period[period].append(moment)
+    return listed
 
 
 def write_review(masks: Tracks, video: PathLike | None, out: PathLike, *, title: str = "") -> None:
