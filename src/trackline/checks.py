@@ -31,6 +31,7 @@ ObjectCount = Annotated[int, 1, 1000]
 FrameNumber = Annotated[int, 1, 10**15]
 Jobs = Annotated[int, 1, 1024]
 Seed = Annotated[int, 0, 2**32 - 1]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "cxcywhr"]
 
 P = ParamSpec("P")
 R = TypeVar("R")

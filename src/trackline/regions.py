@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ ANCHORS = {"centre": 0.5, "bottom": 1.0, "top": 0.0}
 """The points of a box that a place can test, as shares of its height from the top, midway across."""
 PATIENCE, PATIENCE_ROWS = 20.0, 30
 """For zones and lines, a track has ended once it is unseen for so many seconds, and so many tracked frames."""
+_log = logging.getLogger(__name__)
 _MAX_COORDINATE = 1e9
 
 _FORMS = {
@@ -119,6 +121,21 @@ def anchor_points(box: Floats, anchor: str | None) -> Floats:
 def with_anchors(places: Sequence[Place], default: str) -> tuple[Place, ...]:
     """The places, with the `default` anchor for those that name none."""
     return tuple(replace(place, anchor=place.anchor or default) for place in places)
+
+
+def warn_of_stray_places(places: Sequence[Region | Line], size: Size | None, box: Floats | None = None) -> None:
+    """Warn of places that are given in fractions, or lie outside the picture. With no `size`, outside all of `box`."""
+    corners = np.empty((0, 2)) if box is None else box[np.isfinite(box).all(axis=1)].reshape(-1, 2)
+    if not (places and (size or len(corners))):
+        return
+    low, high = np.array([(0, 0), size] if size else [corners.min(axis=0), corners.max(axis=0)])
+    where = f"the picture, which is {size[0]} x {size[1]} pixels" if size else "the area that the tracks cover"
+    for place in places:
+        name = f"{'line' if isinstance(place, Line) else 'zone'} {place.name}"
+        if np.abs(place.outline).max() <= 1.5 and high.max() > 10:
+            _log.warning("The %s seems to be in fractions of the picture: give it in pixels.", name)
+        elif (place.outline.min(axis=0) >= high).any() or (place.outline.max(axis=0) < low).any():
+            _log.warning("The %s lies outside %s.", name, where)
 
 
 def read_anchor(table: Mapping[str, Any], place: str) -> str | None:

@@ -116,3 +116,33 @@ def test_wrong_input_is_named():
     assert events.update([-1, 3], [[0, 0, 9, 9], [np.nan] * 4], time=5) == []
     with pytest.raises(InputError, match="in order"):
         events.update([], [], time=4)
+
+
+@pytest.mark.parametrize(
+    "box_format, rest", [("xywh", [8, 10, 0.9]), ("cxcywh", [8, 10, 0.9]), ("cxcywhr", [8, 10, 0.3, 0.9])]
+)
+def test_boxes_that_are_not_corners_count_with_their_format_and_are_refused_without(box_format, rest):
+    events = Events(lines=LINES, box_format=box_format)
+    for y in range(20, 80):
+        events.update(np.array([1]), np.array([[40.0, y, *rest]]))
+    assert events.counts["gate"] == {"in": {None: 1}, "out": {}}
+    for boxes in ([[40.0, 20, *rest]], np.array([[40.0, 20, *rest]])):
+        with pytest.raises(InputError, match="box_format"):
+            Events(lines=LINES).update(np.array([1]), boxes)
+
+
+def test_the_time_in_a_zone_is_the_sum_of_the_visits():
+    x = np.array([0, 10, 30, 40, 40, 19.5, 40, 40, 70, 90])  # one row is just outside, by less than the margin
+    tracks = Tracks.of(np.arange(1, 11), np.column_stack([x - 5, x * 0, x + 5, x * 0 + 10]), id=np.ones(10))
+    measured = measure(tracks, zones={"a": {"rectangle": [20, -50, 60, 50]}}, fps=10)
+    assert measured.visits["duration_s"].to_list() == pytest.approx([0.6])
+    assert measured.tracks["time_in_a_s"].to_list() == pytest.approx([0.6])
+
+
+@pytest.mark.parametrize(
+    "line, said", [([[0.5, 1], [0.5, 0]], "in fractions"), ([[900, 0], [900, 99]], "lies outside"), (None, "")]
+)
+def test_a_line_that_no_track_can_reach_is_named(caplog, line, said):
+    tracks = Tracks.of([1, 2], [[0, 0, 20, 20], [50, 60, 70, 80]], id=[1, 1])
+    measure(tracks, lines={"gate": {"line": line}} if line else LINES, fps=10)
+    assert said in caplog.text and ("gate" in caplog.text) == bool(said)

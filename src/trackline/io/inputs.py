@@ -108,6 +108,7 @@ def _as_matrix(detections: Any, widths: tuple[int, ...], wanted: str) -> Floats:
     rows = rows[None] if rows.ndim == 1 else rows
     if rows.ndim != 2 or rows.shape[1] not in widths:
         hint = ". Give poses as keypoints=, and masks as masks=" if rows.ndim == 3 else ""
+        hint += f'. For oriented boxes, pass box_format="{ORIENTED}"' if rows.shape[1:] == (7,) else ""
         raise InputError(f"detections has shape {rows.shape}: it must be {wanted}{hint}")
     return rows
 

@@ -39,6 +39,9 @@ def write_events(tracks: Tracks, path: PathLike | None, options: Options) -> Non
     """Write the events of a whole sequence to `path`, if there is one, and log the counts."""
     if (events := new_events(options, wanted=path is not None)) is None:
         return
+    from trackline.regions import warn_of_stray_places
+
+    warn_of_stray_places(events.places, tracks.footage.size, tracks.box)
     text = json_lines(events.feed(tracks) + events.finish())
     if path == STDOUT:
         sys.stdout.write(text)

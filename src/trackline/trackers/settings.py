@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self, get_args
 
-from trackline.checks import Count, Fps, Positive, Score, Seconds, check_fields, check_names
+from trackline.checks import BoxFormat, Count, Fps, Positive, Score, Seconds, check_fields, check_names
 from trackline.core.interfaces import Matcher, Motion
 from trackline.core.scene import RULES
 from trackline.types import Float32s, Records, record
 
-BoxFormat = Literal["xyxy", "xywh", "cxcywh", "cxcywhr"]
 PEERS_NAMES = {
     **dict.fromkeys(("max_age", "track_buffer", "lost_track_buffer"), "retention_frames"),
     **dict.fromkeys(("min_hits", "n_init"), "confirm_frames"),

@@ -8,7 +8,8 @@ import numpy as np
 
 import trackline.analysis.events.watch as watch
 from trackline.analysis.events.history import TRACK
-from trackline.checks import Fps, Seconds, checked
+from trackline.boxes import to_corners
+from trackline.checks import BoxFormat, Fps, Seconds, checked
 from trackline.core.compiler.jit import specialise
 from trackline.errors import InputError
 from trackline.ground import read_ground
@@ -32,6 +33,8 @@ KINDS = ("start", "enter", "crossing", "exit", "end")
 _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 _NO_ROWS = np.empty(0, np.int64), np.empty((0, 4))
 
+_INVERTED = "a box has x2 under x1, or y2 under y1: if the rows are not corners, pass the tracker's box_format here too"
+
 Event = dict[str, Any]
 
 
@@ -52,6 +55,8 @@ class Events:
         Frames a second, for frames that come without a time. The default is 30.
     class_names
         Names for the class numbers, as a list or a dictionary.
+    box_format
+        The layout of the boxes given to `update`, as for `Tracker`.
     patience
         Seconds (and at least 30 frames) for which a track may be unseen. After that it has ended.
 
@@ -71,8 +76,10 @@ class Events:
         ground: Any = None,
         fps: Fps | None = None,
         class_names: Sequence[str] | Mapping[int, str] = (),
+        box_format: BoxFormat = "xyxy",
         patience: Seconds = PATIENCE,
     ) -> None:
+        self._box_format = box_format
         plane = read_ground(ground)
         self.places: tuple[Region | Line, ...] = with_anchors(
             (*read_regions(zones), *read_lines(lines)), plane.anchor if plane else "centre"
@@ -113,6 +120,7 @@ class Events:
         if not (
             type(boxes) is type(ids) is np.ndarray
             and classes is None
+            and self._box_format == "xyxy"
             and boxes.dtype is _FLOAT
             and ids.dtype is _INT
             and boxes.ndim == 2 == ids.ndim + 1
@@ -121,13 +129,18 @@ class Events:
             and boxes.flags.c_contiguous
             and ids.flags.c_contiguous
         ):
-            ids, boxes = ids_and_rows(ids, boxes, classes)
+            ids, boxes = ids_and_rows(ids, boxes, self._box_format, classes)
+        return self._take(ids, boxes, time, frame)
+
+    def _take(self, ids: Ints, boxes: Floats, time: float | None, frame: int | None) -> list[Event]:
         frame = self._frame + 1 if frame is None else int(frame)
         time = (frame - 1) / self._fps if time is None else float(time)
         if not self._time <= time < math.inf:
             raise InputError(f"time is {time} after {self._time}: give frames in order, or call finish() first")
         self._frame, self._time = frame, time
         while (count := self._watch_frame(*self._arrays, ids, boxes, frame, time, 0)) < 0:
+            if count == watch.INVERTED:
+                raise InputError(_INVERTED)
             self._make_room(len(ids))
         if not count:
             return []
@@ -147,7 +160,7 @@ class Events:
         self._names |= dict(enumerate(tracks.class_names))
         if frame is None and time is None and len(tracks):
             return self._described(self.records(tracks.sorted_by("frame")))
-        return self.update(tracks.id, _rows(tracks), time=time, frame=frame)
+        return self._take(tracks.id.astype(np.int64), _rows(tracks), time, frame)
 
     def finish(self) -> list[Event]:
         """End every track, and return the last events. The counts stay, and another recording may follow."""
@@ -211,17 +224,23 @@ class Events:
         self._arrays = self._state, *self._geometry, self._tracks, self._sides, np.full(2 * size, -1), self._events
 
 
-def ids_and_rows(ids: Any, boxes: Any, classes: Any = None) -> tuple[Ints, Floats]:
-    """A user's ids and detections as (N,) int64 and (N, 4 to 6) float64 rows, or `InputError`."""
-    rows = np.array(FrameReader().read(boxes, classes=classes)[0], order="C")
+def ids_and_rows(ids: Any, boxes: Any, box_format: str, classes: Any = None) -> tuple[Ints, Floats]:
+    """A user's ids and detections as (N,) int64 and (N, 4 to 6) float64 rows of corners, or `InputError`."""
+    found = FrameReader(box_format).read(boxes, classes=classes)
+    rows = np.array(found.rows, order="C")
+    if box_format in ("xywh", "cxcywh") and not found.points:
+        rows[:, :4] = to_corners(rows, centred=box_format == "cxcywh")
     numbers = np.array([] if ids is None else ids.tolist() if hasattr(ids, "tolist") else ids)
     if numbers.shape != (len(rows),) or numbers.dtype.kind not in "iuf":
         raise InputError(f"ids must hold a number for each of the {len(rows)} boxes, as Tracker.update returns them")
+    if (rows[numbers >= 0, 2:4] < rows[numbers >= 0, :2]).any():
+        raise InputError(_INVERTED)
     return np.nan_to_num(numbers, nan=-1).astype(np.int64), rows
 
 
 def _rows(tracks: Tracks) -> Floats:
-    return np.column_stack([tracks.box, tracks.score, tracks.class_id])
+    near, far = tracks.box[:, :2], tracks.box[:, 2:]
+    return np.column_stack([np.minimum(near, far), np.maximum(near, far), tracks.score, tracks.class_id])
 
 
 def _geometry(places: Sequence[Region | Line]) -> tuple[Records, Floats]:

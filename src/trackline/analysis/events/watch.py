@@ -26,6 +26,7 @@ from trackline.types import Box, Floats, Ints, Record, Records, layout
 
 START, ENTER, CROSSING, EXIT, END = range(5)
 LINE, CIRCLE, POLYGON = range(3)
+NEEDS_ROOM, INVERTED = -1, -2
 
 STATE = layout(f8="patience sweep_time", i8="patience_frames tracks events lines")
 PLACE = layout(f8="anchor most_margin", i8="shape first last")
@@ -52,14 +53,15 @@ def watch_frame(
     state: Records, places: Records, corners: Floats, tracks: Records, sides: Records, slots: Ints, events: Records,
     ids: Ints, boxes: Floats, frame: int, time: float, first_row: int,
 ) -> int:  # fmt: skip
-    """Take in one frame's ids and (N, 4 to 6) rows. Returns the number of `events` so far, or -1 if it needs room.
+    """Take in one frame's ids and (N, 4 to 6) rows. Returns the number of `events` so far.
 
+    It returns `NEEDS_ROOM` if the arrays are too short, and `INVERTED` for a box with a negative side.
     `slots` is a hash table from ids to rows of `tracks`. A `time` of infinity ends every track.
     """
     now = state[0]
     needed = now.tracks + len(ids)
     if needed > len(tracks) or now.events + needed * (2 * len(places) + 2) > len(events):
-        return -1
+        return NEEDS_ROOM
     if time >= now.sweep_time:
         _sweep(now, places, corners, tracks, sides, slots, events, frame, time)
     known = now.tracks
@@ -67,6 +69,8 @@ def watch_frame(
         x1, y1, x2, y2 = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
         if ids[row] < 0 or not math.isfinite(x1 + y1 + x2 + y2):
             continue
+        if x2 < x1 or y2 < y1:
+            return INVERTED
         slot = find_slot(slots, tracks, ids[row])
         index = slots[slot]
         if index >= 0 and has_lapsed(now, tracks[index], frame, time):

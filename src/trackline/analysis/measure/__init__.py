@@ -22,7 +22,7 @@ from trackline.io.output import PathLike, check_outputs, check_suffix
 from trackline.io.tables.dataset import list_tables
 from trackline.io.tables.files import read_tracks
 from trackline.io.tables.text import dump_csv, write_csv
-from trackline.regions import Lines, Zones, anchor_points, read_lines, read_regions, with_anchors
+from trackline.regions import Lines, Zones, anchor_points, read_lines, read_regions, warn_of_stray_places, with_anchors
 from trackline.tables import Tracks
 from trackline.types import Floats
 
@@ -176,11 +176,7 @@ def _measure_one(table: Tracks, video: "PathLike | Video | None", rules: Rules) 
         from trackline.io.video import Video
 
         table = with_video(table, video if isinstance(video, Video) else Video(video))
-    size = table.footage.size or ()
-    for kind, places in (("zone", rules.zones), ("line", rules.lines)) if size else ():
-        for place in places:
-            if (place.outline.min(axis=0) >= size).any():
-                log.warning("The %s %s lies outside the picture, which is %d x %d pixels.", kind, place.name, *size)
+    warn_of_stray_places((*rules.zones, *rules.lines), table.footage.size, table.box)
     return Measurements(table, rules)
 
 

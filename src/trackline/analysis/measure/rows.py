@@ -10,7 +10,7 @@ import polars as pl
 from trackline.analysis.measure.paths import Paths, on_plane
 from trackline.errors import InputError
 from trackline.ground import KM_PER_H, Ground
-from trackline.regions import PATIENCE, Line, Region, anchor_points
+from trackline.regions import PATIENCE, Line, Region
 from trackline.tables import DEFAULT_FPS, Tracks, class_labels
 from trackline.types import Bools, Floats, Ints
 
@@ -92,10 +92,14 @@ class RowValues:
 
     @cached_property
     def _inside(self) -> dict[str, Bools]:
-        points = {
-            anchor: anchor_points(self.paths.table.box, anchor) for anchor in {z.anchor for z in self.rules.zones}
-        }
-        return {zone.name: zone.contains(points[zone.anchor]) for zone in self.rules.zones}
+        """For each zone, the rows that belong to a visit."""
+        if not self.rules.zones:
+            return {}
+        first, last, zones = self._visits
+        changes = np.zeros((len(self.rules.zones), len(self.paths.table) + 1), np.int8)
+        np.add.at(changes, (zones, first), 1)
+        np.add.at(changes, (zones, last + 1), -1)
+        return {zone.name: steps.cumsum()[:-1] > 0 for zone, steps in zip(self.rules.zones, changes)}
 
     @cached_property
     def _events(self) -> pl.DataFrame:

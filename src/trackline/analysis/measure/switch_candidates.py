@@ -31,7 +31,7 @@ _EDIT = (
     .otherwise(pl.format("delete {}", "id"))
 )  # fmt: skip
 _TITLES = {
-    "identity": "{id} may be {other_id} from here",
+    "identity": "{id} and {other_id} may be swapped",
     "meeting": "{id} and {other_id} meet",
     "unseen": "{id} is unseen between frames {first_frame} and {last_frame}",
     "jump": "{id} jumps",

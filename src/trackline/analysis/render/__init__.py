@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from trackline.checks import Fps, FrameNumber, Seconds, checked
+from trackline.checks import Fps, FrameNumber, Seconds, checked, listed
 from trackline.errors import require
 from trackline.indexing import rows_equal_to
 from trackline.io.output import PathLike
@@ -50,6 +50,7 @@ def render(
         Whether to keep the video's sound.
     fps
         Frames captured a second, if that is not the video's rate. Speeds and trails follow it.
+        With speed labels, the default is the tracks' own rate, as for `measure`.
     **options
         Those of `Overlay`: `labels`, `arenas`, and `ground`, `scale` and `unit` for the speeds.
     """
@@ -63,6 +64,8 @@ def render(
     check_video_output(out, source)
     table = read_tracks(tracks)
     table = replace(table.sorted_by("frame"), evidence=None)
+    if "speed" in map(str.lower, listed(options.get("labels") or ())) and table.footage.fps:
+        fps = fps or (table.footage.fps if abs(table.footage.fps / source.rate - 1) > 0.02 else None)
     last = end or source.expected_length
     with write_video(out, source, sound=sound) as writer:
         for frame in progress(source.frames(start, end), "Rendering", last and last - (start or 1) + 1):

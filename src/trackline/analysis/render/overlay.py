@@ -11,13 +11,13 @@ from trackline.analysis.measure import LiveUnits
 from trackline.analysis.render.layer import Ink, Layer, bgr_colour, fixed, ink
 from trackline.arenas import read_arenas
 from trackline.boxes import obb_corners, sizes
-from trackline.checks import Fps, Scale, Seconds, checked, listed
+from trackline.checks import BoxFormat, Fps, Scale, Seconds, checked, listed
 from trackline.errors import InputError, unknown
 from trackline.ground import read_ground
 from trackline.indexing import expand, groups
 from trackline.io.inputs import six_columns
 from trackline.io.video import Frame
-from trackline.regions import Line, Lines, Region, Zones, anchor_points, read_lines, read_regions
+from trackline.regions import Line, Lines, Region, Zones, anchor_points, read_lines, read_regions, warn_of_stray_places
 from trackline.rle import Runs
 from trackline.tables import DEFAULT_FPS, Tracks
 from trackline.types import Floats, Image, Ints
@@ -65,6 +65,8 @@ class Overlay:
         Frames a second, for frames that come without a time. The default is 30.
     class_names
         Names for the class numbers, as a list or a dictionary.
+    box_format
+        The layout of the boxes given to `annotate`, as for `Tracker`.
     """
 
     @checked
@@ -82,7 +84,9 @@ class Overlay:
         unit: str | None = None,
         fps: Fps | None = None,
         class_names: Sequence[str] | Mapping[int, str] = (),
+        box_format: BoxFormat = "xyxy",
     ) -> None:
+        self._box_format = box_format
         if style not in STYLES:
             raise unknown("style", style, STYLES)
         self._labels = [name.lower() for name in listed("id" if labels is None else labels)]
@@ -124,12 +128,13 @@ class Overlay:
             raise InputError("picture must be a (height, width, 3) array of uint8, or a frame of track_live")
         time = (self._frames - 1) / self._fps if time is None else time
         if not isinstance(tracks, Tracks):
-            ids, rows = ids_and_rows(tracks, boxes)
+            ids, rows = ids_and_rows(tracks, boxes, self._box_format)
             tracks = Tracks.of(np.ones(len(ids)), rows[:, :4], id=ids, class_id=six_columns(rows)[:, 5])
         tracks = tracks.take((tracks.id >= 0) & np.isfinite(tracks.box).all(axis=1))
         self._names |= dict(enumerate(tracks.class_names))
         if self._layer is None or self._layer.size != size:
             self._layer = Layer(size)
+            warn_of_stray_places(self._events.places if self._events else (), size)
         layer, unit = self._layer, max(0.7, float(np.sqrt(size[0] * size[1])) / 700)
         on_ground = "bottom" if self._style == "broadcast" else self._ground.anchor if self._ground else "centre"
         anchors = anchor_points(tracks.box, on_ground if self._style != "circles" else "centre")

@@ -17,7 +17,7 @@ import numpy as np
 from trackline.checks import Fps, FrameNumber, check_stretch, checked
 from trackline.errors import InputError, require
 from trackline.indexing import snap
-from trackline.io.kinds import list_pictures
+from trackline.io.kinds import TABLE_SUFFIXES, list_pictures
 from trackline.io.output import PathLike
 from trackline.tables import Footage
 from trackline.types import Size
@@ -68,6 +68,8 @@ class Video:
         self.path = Path(path)
         if not self.path.exists():
             raise InputError(f"{self.path} does not exist")
+        if self.path.suffix.lower() in TABLE_SUFFIXES and self.path.is_file():
+            raise InputError(f"{self.path} is a table, where a video belongs: name the video first")
         self.pictures = list_pictures(self.path) if self.path.is_dir() else []
         first_file = self.pictures[0] if self.pictures else self.path
         self._pages, self._codec, self.pixel_aspect = list_pages(first_file), "", Fraction(1)
