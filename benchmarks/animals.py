@@ -41,9 +41,9 @@ UNLABELLED = [
     ("clips/mouse_reflection.mp4", 1),
     ("clips/larvae.mp4", 36),
     ("clips/larvae.mp4", None),
-    # No constant was chosen on the rest.
-    ("clips/test_A.avi", 8),
     ("clips/intel_one_by_one.mp4", None),
+    # No constant was chosen on the rest. The first is the other test video of the idtrackerai package.
+    ("clips/test_A.avi", 8),
     ("clips/ants_trail.mp4", None),
 ]
 HELD_OUT_SEEDS = range(100, 120)

@@ -10,9 +10,10 @@ import trackline
 from benchmarks.animal_scenes import Species, brownian, diffusion_constant, ground, paint, random_scene, simulate
 from benchmarks.animals import agreement
 from tests.blobs.scenes import BUG, FLOOR, SIZE, assert_one_id_each, clip, followers, line, loop, pictures
+from trackline.blobs.results import warn_of_fragments
 from trackline.io.video import Frame
 from trackline.io.video_writer import write_video
-from trackline.tables import Source
+from trackline.tables import Source, Tracks
 
 
 def test_a_fly_that_rests_from_the_start_is_tracked_and_leaves_no_ghost(tmp_path):
@@ -133,6 +134,25 @@ def test_a_sliding_stage_with_only_faint_dust_is_reported(tmp_path, caplog):
     frames = (stage[:, shift : shift + SIZE[0]] for shift in np.clip(np.arange(90) - 40, 0, 24))
     trackline.track(clip(tmp_path, frames), count=1)
     assert "the ground starts to slide" in caplog.text
+
+
+def test_a_place_where_one_visitor_after_another_stands_stays_background(tmp_path):
+    visit = np.vstack([line((96, 140), (96, 60), 8), line((96, 60), (96, 60), 30), line((96, 60), (96, -20), 8)])
+    visit = np.vstack([visit, np.full((14, 2), np.nan)])
+    kinds = [Species(36, 22, 20), Species(40, 18, 90), Species(32, 26, 60)]
+    frames = [picture for kind in kinds for picture in pictures([visit], kind)]
+    tracks = trackline.track(clip(tmp_path, frames))
+    standing = tracks.take(((tracks.frame - 1) % 60 >= 10) & ((tracks.frame - 1) % 60 < 36))
+    assert standing.id.tolist() == [1] * 26 + [2] * 26 + [3] * 26
+    assert standing["grey"] == pytest.approx(np.repeat([20, 90, 60], 26) * 219 / 255 + 16, abs=15)
+
+
+@pytest.mark.parametrize(("step", "warned"), [(0.0, True), (1.0, False)])
+def test_tracks_that_never_part_are_reported(caplog, step, warned):
+    frame = np.repeat(np.arange(1, 41), 2)
+    boxes = np.tile([[0, 0, 10, 10], [0, 8, 10, 18]], (40, 1)) + (step * frame * np.tile([0, 1], 40))[:, None]
+    warn_of_fragments(Tracks.of(frame, boxes, id=np.tile([1, 2], 40)))
+    assert ("may be parts of one object" in caplog.text) == warned
 
 
 def test_a_swaying_leaf_is_no_animal(tmp_path):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trackline.arenas import warn_of_empty_arenas
-from trackline.blobs.results import FrameResult, to_frame_result, to_tracks
+from trackline.blobs.results import FrameResult, to_frame_result, to_tracks, warn_of_fragments
 from trackline.detect.background.settings import MotionSettings
 from trackline.detect.background.views import (
     MOVING_CAMERA,
@@ -84,6 +84,7 @@ class MotionDetector:
         tracks = to_tracks(np.frombuffer(rows, processor.nothing.dtype), self.arenas, footage)
         if self._count is None:  # else the count's solver does
             warn_of_empty_arenas(tracks, self.arenas)
+            warn_of_fragments(tracks)
         return tracks
 
     def preview(self, video: Video, out: PathLike, start: int | None = None, end: int | None = None) -> None:

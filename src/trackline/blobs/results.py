@@ -1,5 +1,6 @@
 """Converts the blob tracker's `ROW` records to tables."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,10 @@ from numpy.typing import NDArray
 from trackline.regions import Region
 from trackline.tables import Detections, Evidence, Footage, Source, Tracks
 from trackline.types import Floats, Ints, Records
+
+_ATTACHED, _MANY = 0.8, 0.25  # shares of a track's rows, and of all rows
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,3 +63,20 @@ def to_tracks(rows: Records, arenas: Sequence[Region], footage: Footage) -> Trac
     evidence = Evidence(detections=detections, track_serial=chain, belief=belief, embeddings=embeddings, **still)
     order = np.lexsort((seen.id, rows["frame"]))
     return replace(tracks.take(order[seen.id[order] > 0]), evidence=evidence)
+
+
+def warn_of_fragments(tracks: Tracks) -> None:
+    """Warn if many rows belong to tracks that hardly ever leave one other track, as the parts of one object do."""
+    from trackline.core.table_matching import overlapping_pairs  # loads Numba
+
+    touching, lengths = overlapping_pairs(tracks.frame, tracks.box, tracks.frame, tracks.box), np.bincount(tracks.id)
+    one, other = tracks.id[touching["row"]], tracks.id[touching["column"]]
+    pairs, frames = np.unique((one * len(lengths) + other)[one != other], return_counts=True)
+    ids = pairs // max(len(lengths), 1)
+    attached = np.unique(ids[frames > _ATTACHED * lengths[ids]])
+    if lengths[attached].sum() > _MANY * len(tracks):
+        _log.warning(
+            "%d of the %d tracks hardly ever leave another one, so they may be parts of one object. Look at --preview, "
+            "and give --count or --body-size; for people and vehicles seen from close by, use --detector objects.",
+            *(len(attached), np.count_nonzero(lengths)),
+        )

@@ -100,7 +100,7 @@ def calibrate(
     if len(samples) >= 4 and any(cv2.absdiff(chroma, samples[0].chroma).max() > study.floor for _, chroma in pairs):
         chosen = found.polarity != "both" and (found.sizes.measured or settings.polarity != "auto")
         dark = found.polarity == "dark" if chosen else bool(found.background.mean() > 128)
-        colour = ColourContrast.of([sample.chroma for sample in samples[:: len(samples) // 16 + 1]], dark)
+        colour = ColourContrast.of([sample.chroma for sample in samples[:: len(samples) // 17 + 1]], dark)
         if colour.is_needed(pairs, found.background, found.limits):
             pictures = [colour.apply(sample.picture, sample.chroma, found.background) for sample in samples]
             study = _Study(pictures, arenas, cell, settings, counts, empty)
@@ -127,7 +127,7 @@ class _Study:
         ranks = sort_pixels(pictures)
         self._extremes, (self._noise, floor) = (ranks[0], ranks[-1]), noise_floor(ranks)
         self.floor = floor = min(floor, settings.threshold or floor)
-        background = estimate_background(ranks, floor) if empty is None else empty
+        background = estimate_background(pictures, ranks, floor) if empty is None else empty
         least = np.maximum(edge_tolerance(background, cell / 2), int(floor))
         least[arenas < 0] = 255
         busy = np.arange(len(pictures)) if counts else _busy(pictures, background, least)
@@ -171,7 +171,7 @@ class _Study:
         limits, shape, count = self._limits(self._polarity), background.shape, sum(self._counts) or None
         self.blobs = self._find(self._pictures, background, limits)
         sizes = measure_sizes(self.blobs, shape, self._cell, count, self._length)
-        morphology = choose_morphology(self._shapes, sizes, self._cell)
+        morphology = choose_morphology(self._shapes, sizes, shape, self._cell)
         if any(morphology):
             self.blobs = self._find(self._pictures, background, limits, morphology)
             sizes = measure_sizes(self.blobs, shape, self._cell, count, self._length)

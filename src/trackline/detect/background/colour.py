@@ -43,9 +43,10 @@ class ColourContrast:
         """Estimate it from stabilised samples."""
         planes, tolerance = [], np.zeros(chromas[0].shape[:2], np.uint8)
         for plane in (0, 1):
-            ranks = sort_pixels([np.ascontiguousarray(chroma[..., plane]) for chroma in chromas])
+            pictures = [np.ascontiguousarray(chroma[..., plane]) for chroma in chromas]
+            ranks = sort_pixels(pictures)
             floor = noise_floor(ranks)[1]
-            planes.append(estimate_background(ranks, floor))
+            planes.append(estimate_background(pictures, ranks, floor))
             tolerance = np.maximum(tolerance, np.maximum(edge_tolerance(planes[-1], 1), int(floor)))
         return cls(np.dstack(planes), tolerance, dark)
 

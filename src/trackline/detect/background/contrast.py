@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.types import Image, Records
+from trackline.types import Bools, Image, Records
 
 _CUT = 0.35  # the threshold, as a share of the objects' contrast
+_FALLS_APART = 1.2  # times as many pieces
 _BLIND_THRESHOLD = 25.0  # when no object was seen
 
 
@@ -25,7 +27,7 @@ class Contrast:
 
 def measure_contrast(pictures: Sequence[Image], background: Image, least: Image, floor: float, dark: bool) -> Contrast:
     """Measure the differences above `least`, per pixel. `floor` is the largest difference that noise makes."""
-    contrasts, levels, differences = [], [], []
+    contrasts, levels, differences, histograms = [], [], [], []
     for picture in pictures:
         high, low = (background, picture) if dark else (picture, background)
         difference = np.maximum(high, low) - low
@@ -36,14 +38,27 @@ def measure_contrast(pictures: Sequence[Image], background: Image, least: Image,
             energy = np.cumsum(np.bincount(values) * np.arange(int(values.max()) + 1) ** 2)
             contrasts.append(int(np.searchsorted(energy, 0.55 * energy[-1])))
             levels.append(np.mean(picture.take(pixels[values >= contrasts[-1]])))
-            differences.append(np.bincount(values, minlength=256))
+            differences.append(difference)
+            histograms.append(np.bincount(values, minlength=256))
     if not contrasts or max(contrasts) < 2 * floor:
         return Contrast(0.0, 128.0, max(floor, _BLIND_THRESHOLD))
     # Pictures with no object in them say nothing.
     clear = np.flatnonzero(np.array(contrasts) >= max(0.5 * np.percentile(contrasts, 85), 2 * floor))
     contrast = float(np.median(np.take(contrasts, clear)))
-    cut = _clear_of_shadows(np.sum(np.take(differences, clear, axis=0), axis=0), contrast)
-    return Contrast(contrast, float(np.median(np.take(levels, clear))), max(floor, cut * contrast))
+    level = float(np.median(np.take(levels, clear)))
+    cut = _clear_of_shadows(np.sum(np.take(histograms, clear, axis=0), axis=0), contrast)
+    if cut > _CUT:
+        # Objects stay whole without their shadows. If they fall apart, what is faint is a paler part of them.
+        limits = (limits_of(Contrast(contrast, level, share * contrast), floor)[background] for share in (_CUT, cut))
+        low, high = (sum(_pieces(differences[index] > limit) for index in clear) for limit in limits)
+        cut = _CUT if high > _FALLS_APART * low else cut
+    return Contrast(contrast, level, max(floor, cut * contrast))
+
+
+def _pieces(foreground: Bools) -> int:
+    """The number of connected components that are not tiny beside the largest."""
+    areas = cv2.connectedComponentsWithStats(foreground.view(np.uint8))[2][1:, 4]
+    return int(np.count_nonzero(areas > 0.1 * areas.max(initial=0)))
 
 
 def _clear_of_shadows(histogram: NDArray[Any], contrast: float) -> float:

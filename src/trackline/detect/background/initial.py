@@ -30,7 +30,7 @@ def sort_pixels(pictures: Sequence[Image]) -> list[Image]:
     return ranks
 
 
-def estimate_background(ranks: Sequence[Image], floor: float) -> Image:
+def estimate_background(pictures: Sequence[Image], ranks: Sequence[Image], floor: float) -> Image:
     """The median picture, less the objects that rest in one place for most of the time.
 
     Such an object differs from the darkest or the brightest value that its pixels ever have, and so does any passing
@@ -60,7 +60,27 @@ def estimate_background(ranks: Sequence[Image], floor: float) -> Image:
         np.copyto(
             background, extreme, where=cv2.dilate(resting[labels.astype(np.intp)], SQUARE, iterations=2).view(np.bool_)
         )
+    _clear_busy_places(background, pictures, ranks, floor)
     return background
+
+
+def _clear_busy_places(background: Image, pictures: Sequence[Image], ranks: Sequence[Image], floor: float) -> None:
+    """Mend the `background` where one object after another stands, as at a counter or a feeder.
+
+    There it is a blend of them, which no picture shows. The empty place is the sight that keeps coming back.
+    """
+    busy = (ranks[3 * len(ranks) // 4] - ranks[len(ranks) // 4] > 2 * floor).view(np.uint8)
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(cv2.dilate(cv2.erode(busy, SQUARE), SQUARE, iterations=8))
+    for label in 1 + np.argsort(-boxes[1:, 4])[:20]:
+        x, y, width, height, area = boxes[label]
+        window = np.s_[y : y + height, x : x + width]
+        inside = labels[window] == label
+        patches = np.array([picture[window][inside] for picture in (*pictures, background)])
+        probes = patches[:, :: area // 1000 + 1].astype(np.int16)
+        agree = (np.abs(probes[:, None] - probes[:-1]) > 2 * floor).mean(axis=2) < 0.03
+        returns = np.count_nonzero(np.diff(agree[:-1].astype(np.int8), prepend=0) > 0, axis=1)
+        if not agree[-1].any() and returns.max() >= 2:
+            background[window][inside] = np.median(patches[:-1][agree[returns.argmax()]], axis=0)
 
 
 def noise_floor(ranks: Sequence[Image]) -> tuple[float, float]:

@@ -14,6 +14,7 @@ ZOOMS = (0.4, 3.0)
 """How far perspective may shrink and enlarge a body."""
 
 _OFTEN = 0.25  # of the blobs
+_LARGE = 0.22  # of the picture's shorter side
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,11 @@ def measure_sizes(
     return Sizes(True, usual, smallest, largest, major, minor, strength, middle, perspective)
 
 
-def choose_morphology(masks: Sequence[Image], sizes: Sizes, cell: int) -> Morphology:
+def choose_morphology(masks: Sequence[Image], sizes: Sizes, shape: tuple[int, ...], cell: int) -> Morphology:
     """How to clean the foreground, given the `masks` of some large blobs. Most footage needs no cleaning.
 
     Holes, such as a car's windows, show that objects are partly the colour of the ground, and so may fall apart.
+    So may very large objects, which span all kinds of ground.
     A tail or tether holds little of the area, but stretches the ellipse and drags its centre; legs and wings do not.
     """
     masks = [mask for mask in masks if np.count_nonzero(mask) * cell * cell > 0.5 * sizes.mean_area]
@@ -95,9 +97,10 @@ def choose_morphology(masks: Sequence[Image], sizes: Sizes, cell: int) -> Morpho
         whole, core = map(cv2.moments, (mask, cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((width, width)))))
         spreads = [(each["mu20"] + each["mu02"]) / max(each["m00"], 1) for each in (whole, core)]
         stretched.append(core["m00"] > 0.5 * whole["m00"] and spreads[0] > 2 * spreads[1])
-    if np.mean(holed) >= _OFTEN:
-        return Morphology(closing=0.15 * math.sqrt(sizes.mean_area))
-    return Morphology(opening=width * cell if np.mean(stretched) >= _OFTEN else 0)
+    if np.mean(stretched) >= _OFTEN > np.mean(holed):
+        return Morphology(opening=width * cell)
+    side = math.sqrt(sizes.mean_area)
+    return Morphology(closing=0.15 * side if np.mean(holed) >= _OFTEN or side > _LARGE * min(shape) * cell else 0)
 
 
 def _perspective(pictures: Sequence[Records]) -> tuple[float, float]:
