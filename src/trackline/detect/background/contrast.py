@@ -50,8 +50,8 @@ def measure_contrast(pictures: Sequence[Image], background: Image, least: Image,
     if cut > _CUT:
         # Objects stay whole without their shadows. If they fall apart, what is faint is a paler part of them.
         limits = (limits_of(Contrast(contrast, level, share * contrast), floor)[background] for share in (_CUT, cut))
-        low, high = (sum(_pieces(differences[index] > limit) for index in clear) for limit in limits)
-        cut = _CUT if high > _FALLS_APART * low else cut
+        whole, cut_up = (sum(_pieces(differences[index] > limit) for index in clear) for limit in limits)
+        cut = _CUT if cut_up > _FALLS_APART * whole else cut
     return Contrast(contrast, level, max(floor, cut * contrast))
 
 

@@ -17,7 +17,7 @@ _MODES = 3
 _MEAN, _VARIANCE, _WEIGHT = 0, 1, 2
 _DEVIATIONS = 3.5  # a pixel within this many of a background mode is background
 _ESTABLISHED = 0.2  # the weight from which a mode is background
-_MEMORY = 12.0  # seconds; a thing that stays put is background after a fifth of this
+_MEMORY = 9.0  # seconds; a thing that stays put is background after a fifth of this
 _UPDATES_PER_SECOND = 2.0  # times a second that each pixel learns
 
 Limits = NDArray[np.int16]
