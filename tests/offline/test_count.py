@@ -120,7 +120,7 @@ def crossing(marks):
     shared = np.tile(np.abs(np.arange(1, 81) - 40) <= 4, 3)
     tracks = replace(table(*walks, row=np.arange(240), source=shared), id=np.where(late, true % 3 + 1, true))
     embeddings = np.random.default_rng(0).normal(size=(240, 8)) + marks * np.eye(8)[true]
-    seen = {"detections": Detections.of(tracks.frame, tracks.box), "chain": tracks.id, "belief": np.ones(240)}
+    seen = {"detections": Detections.of(tracks.frame, tracks.box), "track_serial": tracks.id, "belief": np.ones(240)}
     still = {"camera_frame": np.zeros(0, np.int64), "camera_motion": np.zeros((0, 2, 3))}
     solved = solve_count(replace(tracks, evidence=Evidence(**seen, **still, embeddings=embeddings)), 3)
     return solved, true[solved.row], ~shared[solved.row]
