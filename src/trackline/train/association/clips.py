@@ -156,8 +156,7 @@ def _varied(truth: Tracks, scored: Bools, found: Detections | None, rng: Generat
         if len(found) and not np.ptp(found.score) and rng.random() < 0.75:
             found = _given_scores(labelled(truth, scored, found), rng)
     elif len(truth):
-        objects = np.unique(truth.id, return_inverse=True)[1]
-        impostor = (rng.random(objects.max() + 1) < rng.uniform(-0.05, 0.4))[objects]
+        impostor = _impostors(truth, rng)
         found = detect(truth, impostor, rng)
         truth, scored = truth.take(~impostor), scored[~impostor]
     else:
@@ -174,6 +173,17 @@ def _varied(truth: Tracks, scored: Bools, found: Detections | None, rng: Generat
 
     middle = np.array(footage.size or (0, 0)) / 2
     return labelled(moved(truth), scored, moved(found))
+
+
+def _impostors(truth: Tracks, rng: Generator) -> Bools:
+    """The rows that only look like objects: whole paths at random, and often whatever is too distant to count."""
+    objects, height = np.unique(truth.id, return_inverse=True)[1], extents(truth.box)[:, 1]
+    impostor: Bools = (rng.random(objects.max() + 1) < rng.uniform(-0.05, 0.45))[objects]
+    if rng.random() < 0.65:
+        for class_id in np.unique(truth.class_id):
+            heights = height[rows := truth.class_id == class_id]
+            impostor[rows] |= heights < min(np.median(heights) * rng.uniform(0.5, 0.9), np.quantile(heights, 0.35))
+    return impostor
 
 
 def _usual_step(truth: Tracks) -> float:

@@ -22,7 +22,7 @@ _AMBIGUOUS_WEIGHT = 0.4  # of a pair whose detection would pass for the track's 
 _PATIENCE = 12  # frames on another object before a track counts as following it
 _FALSE_WEIGHT, _YOUNG_WEIGHT, _GROWN = 0.6, 0.3, 10  # of a pair with a false detection; with a track of under 10 frames
 _USUAL_SQUARE = 0.45  # of HOTA
-_LEAST_WORTH = 0.08  # of a true detection, even in a fragment: users want it reported
+_LEAST_WORTH = 0.12  # of a true detection, even in a fragment: users want it reported
 _SOONEST, _LATEST = 0.1, 1.5  # seconds ahead that a forecast is judged
 
 

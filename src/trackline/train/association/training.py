@@ -19,7 +19,7 @@ from trackline.train.association.examples import Examples, collect
 from trackline.train.association.fitting import fit_boxes, fit_contests, thinned
 from trackline.train.dense import layers, network
 
-HIDDEN = {"pair": (64, 32), "box": (48, 16), "link": (64, 32)}
+HIDDEN = {"pair": (64, 16), "box": (48, 16), "link": (48, 16)}
 ROUNDS = ((0.05, 0.04), (0.15, 0.1), (0.3, 0.2), (0.5, 0.66))
 """Each round's share of the clips and of the steps."""
 
@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 
 def fit_weights(
-    sources: list[list[Recording]], *, clips: int = 8000, steps: int = 40000, simulated: float = 0.65, seed: int = 0
+    sources: list[list[Recording]], *, clips: int = 8000, steps: int = 70000, simulated: float = 0.65, seed: int = 0
 ) -> Weights:
     """Fit the networks to so many clips, of which a share is `simulated` and the rest come from the `sources`."""
     rng = np.random.default_rng(seed)
@@ -47,10 +47,11 @@ def fit_weights(
                 examples["pair"].append(thinned(models["pair"], found["pair"], 0.04))
                 examples["link"].append(thinned(models["link"], found["link"], 0.3))
         count = max(round(steps * step_share), 40)
+        examples = {name: [Examples.joined(parts)] for name, parts in examples.items()}
         losses = (
-            fit_contests(models["pair"], Examples.joined(examples["pair"]), count),
-            fit_boxes(models["box"], Examples.joined(examples["box"]), count // 2),
-            fit_contests(models["link"], Examples.joined(examples["link"]), count // 4),
+            fit_contests(models["pair"], examples["pair"][0], count),
+            fit_boxes(models["box"], examples["box"][0], count // 2),
+            fit_contests(models["link"], examples["link"][0], count // 5),
         )
         _log.info("round %d of %d: pair loss %.4f, box loss %.4f, link loss %.4f", number, len(ROUNDS), *losses)
         weights = _named(models)

@@ -74,9 +74,7 @@ def _faulty(
     quality = np.minimum(
         np.minimum(quality, 4 * np.log(height / usual / log_uniform(rng, 0.15, 0.9)) + 1), rng.uniform(2.5, 5)
     )
-    quality = np.where(
-        impostor, np.minimum(quality, rng.normal(rng.uniform(-1.2, 0.5), 0.6, objects)[truth.id]), quality
-    )
+    quality = np.where(impostor, np.minimum(quality, rng.normal(rng.uniform(-1, 0.9), 0.6, objects)[truth.id]), quality)
     quality += rng.uniform(0.1, 1.1) * drift(1, 0.8)[:, 0] + log_uniform(rng, 0.15, 1) * rng.standard_normal(len(truth))
     poor = 1 / (1 + np.exp(quality - 1))[:, None]
 
@@ -103,7 +101,7 @@ def _faulty(
     second = np.flatnonzero(prone + drift(1, 0.5)[:, 0] > 0)
     seen = rng.random(len(truth)) > log_uniform(rng, 0.001, 0.12)
     seen &= drift(1, log_uniform(rng, 0.3, 3))[:, 0] < rng.choice([9, 9, rng.uniform(1.3, 2.5)])
-    found = np.flatnonzero(seen)
+    found = np.flatnonzero(seen & ~(impostor & (lasting == 0)))
     # A double lies beside its object, or halfway to the one in front, and may stay for a while.
     urge = drift(1, log_uniform(rng, 0.05, 1))[:, 0] + 0.5 * rng.standard_normal(len(truth)) + 1.5 * (1 - visible)
     extra = np.flatnonzero(urge > (rng.uniform(1, 3.5) if lasting else 4))

@@ -52,6 +52,7 @@ ESTABLISHED = 5
 _NEAR = 1.5
 _MAX_DISTANCE = 6.0  # in box sizes, for a track that is known to be slow
 _SHAPE_SLACK = 1.5  # shapes can overrule the boxes, so more rivals are scored
+_WEAK_SECONDS = 0.3  # a track lost for longer takes no detection that is too weak to start one
 _MAX_CANDIDATES = 40  # among more, as in a pile, only the nearest are scored
 
 
@@ -156,6 +157,8 @@ def shortlist(scene: Scene, frame: Frame, histories: Records, policy: Record, co
         if apart > min(own.limit, other.limit):
             continue
         track, nearest = scene.tracks[pair.row], max(own.nearest, other.nearest)
+        if (track.unseen > _WEAK_SECONDS) & (track.misses > 1) & (not scene.detections[pair.column].may_start):
+            continue
         slack = (0.6 + 0.4 * nearest) * min(_MAX_CANDIDATES / (own.candidates + 1), 1.0)
         if apart > nearest + slack or (apart > _MAX_DISTANCE and not _could_leap(track, histories[track.slot])):
             continue

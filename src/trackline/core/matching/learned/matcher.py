@@ -23,15 +23,17 @@ from trackline.core.scene import DELETED, Scene, box_of, last_box, set_box
 from trackline.types import Box, Float32s, Floats, Record, Records, layout
 
 POLICY = layout(
-    f8="plain_distance stale_cost miss_cost unscored_odds class_cost link_chance steady_seconds slack ratio",
+    f8="slack ratio plain_distance stale_cost miss_cost class_cost unscored_odds link_chance steady_seconds",
     flags="fixed_wait fixed_confirmation",
 )
-"""The constants that stand beside the networks.
+"""The constants that stand beside the networks. Costs are in log-odds.
 
+slack, ratio: with a firm candidate at distance d, one beyond slack + ratio · d is not scored.
 plain_distance: an established track and a detection this near, with no rivals, match without the network.
-stale_cost: log-odds taken from a pair per second unseen, up to one; a stolen id costs more than a late return.
-unscored_odds: log-odds added to every pair when a spare detection is unlikely to be a false one.
-class_cost: log-odds taken per second unseen, up to one, if the class changes in a way not seen before.
+stale_cost: per second that a track is unseen, up to one; a stolen id costs more than a late return.
+miss_cost: for a lost track that wants a detection which a followed track could have.
+class_cost: the most for a change of class that has not been seen in this scene.
+unscored_odds: added to every pair when a spare detection is unlikely to be a false one.
 link_chance: the least probability at which a young track takes a lost one's id.
 steady_seconds: an object that is detected steadily for so long is reported, whatever the box network says.
 fixed_wait, fixed_confirmation: the user has set `retention`, or `confirm_frames`.
@@ -72,7 +74,7 @@ class Learned(NamedTuple):
                 down = max(min(1.5 * (track.unseen + 0.1) * history.sigma_y, 2.0) - _INSET, 0.0) * height
             return enclosing_box(cxcywh_to_xyxy(x, y, width + 2.0 * across, height + 2.0 * down), last_box(track))
         x, y, width, height = xyxy_to_cxcywh(box_of(track))
-        stride = track.unseen * max(abs(track.vx) + abs(track.vy), 0.7 * (history.speed_x + history.speed_y))
+        stride = track.unseen * max(abs(track.vx) + abs(track.vy), history.speed_x + history.speed_y)
         across = min(_DEVIATIONS * math.sqrt(track.var_x) + 0.3 * stride, leap * width) - _INSET * width
         down = min(_DEVIATIONS * math.sqrt(track.var_y) + 0.3 * stride, leap * height) - _INSET * height
         ahead = cxcywh_to_xyxy(x, y, width + 2.0 * across, height + 2.0 * down)

@@ -22,6 +22,7 @@ from trackline.core.matching.learned.scene_model import (
     SceneModel,
     add_place,
     count_confusion,
+    is_closed,
     return_rate,
     score_group,
     sum_places,
@@ -39,7 +40,9 @@ _EVENTS = 50.0  # the births and losses that the rates of survival and return fo
 _SURVIVED = 3  # hits
 _ENDED = 0.25  # seconds unseen before a loss counts
 _DOUBLE_IOU = 0.45  # a detection that overlaps another so much may be a double, and does not count as steady
-_LEAST_WAIT, _EXTRA_WAIT, _COVERED_RATE = 2.0, 10.0, 0.3
+_LEAST_WAIT, _EXTRA_WAIT = 2.0, 10.0  # seconds; the second is reached only where all lost objects come back
+_COVERED_SHARE = 0.7  # of the time under cover does not count
+_DOUBTFUL_WAIT, _DOUBTFUL_LIFE, _DOUBTFUL_BELIEF = 0.7, 1.0, 0.8  # a brief, doubtful track waits only so long
 
 
 @inline_routine
@@ -90,6 +93,7 @@ def observe(
     rate = min(state.seconds, 1.0)
     stats.seconds, stats.track_seconds = stats.seconds + state.seconds, stats.track_seconds + present * state.seconds
     stats.present, stats.lost, stats.peak = present, lost, max(stats.peak - 0.003 * rate * stats.peak, present)
+    stats.shortfall += max(0.03 * rate, 1.0 / state.frames) * (stats.peak - present - stats.shortfall)
     if state.detections and state.frames > 2:
         stats.unmatched += max(0.3 * rate, 1.0 / state.frames) * (1.0 - present / state.detections - stats.unmatched)
 
@@ -147,15 +151,19 @@ def _observe_miss(
         history.ending = stats.endings = stats.endings + 1
         keep = min(_EVENTS / (stats.losses + 1.0), 1.0)
         stats.losses, stats.returns = keep * (stats.losses + 1.0), keep * stats.returns
-    if track.unseen > _LEAST_WAIT + extra_wait:
-        # Wait longer where lost objects tend to come back, and while something covers the place.
-        life = track.hits / scene.rules[0].fps
-        wait = _LEAST_WAIT + extra_wait + min(_EXTRA_WAIT * return_rate(stats) ** 2, life) * (history.leaving < 0.5)
-        if (
-            history.exposed + _COVERED_RATE * (track.unseen - history.exposed) > wait
-            or track.unseen > 2.0 * life + wait
-        ):
-            track.status = DELETED
+    if track.unseen > _DOUBTFUL_WAIT + extra_wait and not _is_awaited(scene, stats, track, history, extra_wait):
+        track.status = DELETED
+
+
+@inline_routine
+def _is_awaited(scene: Scene, stats: Record, track: Record, history: Record, extra_wait: float) -> bool:
+    """Whether to keep a lost track: longer where objects tend to come back, and while something covers its place."""
+    life, waited = track.hits / scene.rules[0].fps, track.unseen - extra_wait
+    if (life < _DOUBTFUL_LIFE) & (track.belief < _DOUBTFUL_BELIEF):
+        return False
+    returns = 1.0 if is_closed(stats) else return_rate(stats) ** 2 * (history.leaving < 0.5)
+    wait = _LEAST_WAIT + min(_EXTRA_WAIT * returns, life)
+    return bool((waited - _COVERED_SHARE * (track.unseen - history.exposed) <= wait) & (waited <= wait + 2.0 * life))
 
 
 @inline_routine

@@ -15,7 +15,7 @@ from trackline.core.geometry import area, box_at, cxcywh_to_xyxy, enclosing_box,
 from trackline.core.matching.learned.context import Frame, clear_rivals, rank_rival
 from trackline.core.matching.learned.features import copy_summary
 from trackline.core.matching.learned.history import BIRTH, LONG_RUN, SPREAD, forecast, turned_back
-from trackline.core.matching.learned.scene_model import SceneModel, confusion
+from trackline.core.matching.learned.scene_model import SceneModel, confusion, is_closed
 from trackline.core.matching.learned.scorer import CHUNK, Scorer, enqueue, evaluate
 from trackline.core.scene import DELETED, Scene, last_box
 from trackline.types import Box, Float32s, Floats, Record, Records
@@ -26,7 +26,8 @@ _CHECKS = sum(1 << hits for hits in (1, 2, 4, 7, 11, 17, 26, 40))  # a young tra
 _MAX_AGE = 3.0  # seconds
 _MAX_OVERLAP = 0.6  # seconds for which both tracks may have been seen, as a double
 _MAX_RADIUS = 16.0  # box sizes
-_MAX_RATIO = 6.0  # of the areas
+_MAX_RATIO = 4.0  # of the areas
+_LEAST_BELIEF = 0.25
 
 
 @inline_routine
@@ -93,6 +94,8 @@ def _find_links(scene: Scene, frame: Frame, stats: Record, histories: Records, t
         track = tracks[index]
         due = ((_CHECKS | newborns) >> min(track.hits, 63)) & 1
         if due & (track.match >= 0) and track.age < _MAX_AGE * rules.fps:
+            if track.hits and histories[track.slot].belief < _LEAST_BELIEF:
+                continue
             write(queries, young_count, quad(_birth_box(scene, track, trails[track.slot])))
             frame.per_object_young[young_count], young_count = index, young_count + 1
     for index in range(state.tracks if young_count else 0):
@@ -119,7 +122,7 @@ def _find_links(scene: Scene, frame: Frame, stats: Record, histories: Records, t
         if (lost.hits <= young.hits) | (gap < -_MAX_OVERLAP) | (not 1.0 / _MAX_RATIO < ratio < _MAX_RATIO):
             continue
         box, label = box_at(scene.boxes, young.match), scene.detections[young.match].class_id
-        if turned_back(lost, past, birth, gap) or not is_allowed(rules, lost, box, label):
+        if (turned_back(lost, past, birth, gap) and not is_closed(stats)) or not is_allowed(rules, lost, box, label):
             continue
         x, y, _, _ = lanes(quad(xyxy_to_cxcywh(birth)) - quad(xyxy_to_cxcywh(forecast(lost, past, max(gap, 0.0)))))
         apart = math.sqrt((x * x + y * y) / (past.width * past.height)) + max(ratio, 1.0 / ratio) - 1.0

@@ -13,7 +13,7 @@ from trackline.types import Box, Float32s, Floats, Record, Records, layout, reco
 SEQUENCE_STATS = layout(
     f8="x1 y1 x2 y2 top_score low_score usual_score score_spread overlap miss_rate height persistence crowding step"
     " centre_jitter size_jitter centre_square size_square centre_lagged size_lagged class_flicker samples"
-    " seconds present peak lost unmatched track_seconds births survivors losses returns leap",
+    " seconds present peak shortfall lost unmatched track_seconds births survivors losses returns leap",
     i8="entrances endings flows",
 )
 """Statistics of the sequence so far.
@@ -26,7 +26,8 @@ overlap: IoU with the prediction. miss_rate, height, persistence: as in `HISTORY
 step: box sizes moved in a frame. jitter, square, lagged: of the second difference of a box's centre and size, the mean
 magnitude, mean square and lag-one product; white noise has lagged / square = -2/3. class_flicker: changes of class.
 
-present, peak, lost: the reported tracks now seen, the most that were seen at once, and those now lost. unmatched: the
+present, peak, lost: the reported tracks now seen, the most that were seen at once, and those now lost.
+shortfall: the mean of peak - present. unmatched: the
 share of detections that no reported track takes. births, survivors: recent new tracks that scored as usual, and those
 of them that lasted. losses, returns: recent tracks that were lost for a while, and those that came back.
 entrances, endings, flows: how many entries were written to each place memory.
@@ -40,6 +41,7 @@ SCENE_FEATURES = 24
 _GROUP = layout(f8="score weight")
 _CLASSES, _OCTAVES = 16, 8  # class numbers and sizes wrap round
 _FAR_AWAY = 1e30
+_CLOSED, _LEAST_GROUP, _LEAST_SECONDS = 0.55, 3.5, 4.0
 
 
 class SceneModel(NamedTuple):
@@ -76,7 +78,7 @@ def summarise(out: Float32s, stats: Record, state: Record) -> None:
     known = stats.height > 0.0
     # The detector.
     at = store(out, 0, (15.0 * stats.centre_jitter, 15.0 * stats.size_jitter, 10.0 * stats.score_spread))
-    at = store(out, at, (2.0 * stats.centre_lagged / (stats.centre_square + 1e-9), stats.usual_score))
+    at = store(out, at, (2.0 * stats.centre_lagged / (stats.centre_square + 1e-9), 2.0 * openness(stats)))
     at = store(out, at, (2.0 * stats.size_lagged / (stats.size_square + 1e-9), 1.0 * is_unscored(stats)))
     at = store(out, at, (2.0 * (stats.usual_score - stats.low_score), 20.0 * stats.class_flicker))
     at = store(out, at, (4.0 * stats.unmatched, 3.0 * survival_rate(stats) - 1.5))
@@ -103,6 +105,18 @@ def survival_rate(stats: Record) -> float:
 def return_rate(stats: Record) -> float:
     """The share of lost tracks that are found again."""
     return float((stats.returns + 1.0) / (stats.losses + 2.0))
+
+
+@routine
+def openness(stats: Record) -> float:
+    """How much the number of objects varies: near 2 if they come and go at random, and near 0 for a fixed group."""
+    return float(stats.shortfall / math.sqrt(stats.peak + 1.0))
+
+
+@routine
+def is_closed(stats: Record) -> bool:
+    """Whether the scene seems to hold a fixed group, such as a team, so that whoever leaves it will come back."""
+    return bool((openness(stats) < _CLOSED) & (stats.peak > _LEAST_GROUP) & (stats.seconds > _LEAST_SECONDS))
 
 
 @routine
