@@ -67,7 +67,7 @@ def lean_kernel(function: F) -> F:
 
 def routine(function: F) -> F:
     """Compile a function that only kernels call. It has the limits of a `lean_kernel`."""
-    return cast(F, numba.njit(**_ROUTINE)(function))
+    return cast(F, numba.njit(**_ROUTINE, forceinline=False)(function))  # or it would inherit its caller's choice
 
 
 def inline_routine(function: F) -> F:
@@ -77,7 +77,7 @@ def inline_routine(function: F) -> F:
 
 def simd_routine(function: F) -> F:
     """A `routine` whose floating-point sums may be reordered, for dot products and the like."""
-    return cast(F, numba.njit(**_ROUTINE | {"fastmath": _REORDER})(function))
+    return cast(F, numba.njit(**_ROUTINE | {"fastmath": _REORDER, "forceinline": False})(function))
 
 
 def expose_methods(protocol: type) -> None:
