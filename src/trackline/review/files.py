@@ -99,7 +99,7 @@ def editable(options: Options) -> dict[str, Any]:
 
 
 def _looks_like_masks(table: Path) -> bool:
-    """A masks file has a `footage` column, or rectangles with no id or score. Only the first lines are read."""
+    """Whether a table holds masks: it has a `footage` column, or rectangles with no id or score in its first lines."""
     with table.open("rb") as file:
         words = set(re.findall(rb"[a-z_]+", file.read(500).replace(b"\0", b"").lower()))
     has_more = any(part in word for word in words for part in (b"id", b"track", b"score", b"conf"))

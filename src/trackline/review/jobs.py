@@ -1,4 +1,4 @@
-"""Long work, each piece in a process of its own, so that it can be cancelled and cannot take the server down."""
+"""Long jobs, each in a process of its own, so that it can be cancelled and cannot take the server down."""
 
 import logging
 import multiprocessing

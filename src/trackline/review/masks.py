@@ -8,6 +8,7 @@ import numpy as np
 
 from trackline.boxes import clip, whole_pixels
 from trackline.errors import InputError
+from trackline.indexing import rows_equal_to
 from trackline.io.video import Video
 from trackline.privacy.edit import add_masks, drop_tracks, exempt
 from trackline.privacy.mask_file import read_masks
@@ -15,7 +16,7 @@ from trackline.privacy.plan import masked_share
 from trackline.privacy.review import risky_moments
 from trackline.privacy.validate import on_video
 from trackline.review.journal import Choice, Cover, Followed, Trim
-from trackline.review.tracks import Json, marks_of, rows_at, spans_of
+from trackline.review.tracks import Json, marks_of, spans_of
 from trackline.tables import Source, Tracks
 from trackline.types import Floats
 
@@ -58,11 +59,11 @@ class MaskDocument:
     def marks(self, frame: int) -> Json:
         """What to draw on a frame. A mask that will not be painted is faint."""
         masks, is_painted = self._shown
-        return marks_of(masks, masks.id, frame, faint=~is_painted[rows_at(masks, frame)])
+        return marks_of(masks, masks.id, frame, faint=~is_painted[rows_equal_to(masks.frame, frame)])
 
     def painted_boxes(self, frame: int) -> Floats:
         """The rectangles that an export paints on a frame."""
-        return self.painted.box[rows_at(self.painted, frame)]
+        return self.painted.box[rows_equal_to(self.painted.frame, frame)]
 
     def portrait(self, id: int) -> tuple[int, Floats]:
         """A frame that shows a track well, and its box there. Key frames are quickest to read."""

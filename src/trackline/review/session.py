@@ -268,5 +268,5 @@ class Session:
 
 
 def _text(value: object) -> str:
-    """File names need not be valid Unicode, but JSON must be."""
+    """A file name as valid Unicode, which JSON needs and file systems do not."""
     return str(value).encode(errors="replace").decode()

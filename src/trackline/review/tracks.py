@@ -16,7 +16,7 @@ from trackline.analysis.measure.switch_candidates import distinct
 from trackline.analysis.measure.tables import Measurements
 from trackline.boxes import bounds, obb_corners
 from trackline.errors import InputError
-from trackline.indexing import runs
+from trackline.indexing import groups, rows_equal_to
 from trackline.io.tables.files import read_tracks
 from trackline.io.video import Video
 from trackline.review.journal import Edit
@@ -133,7 +133,7 @@ def first_rows(path: Path, video: Video) -> Tracks | None:
 
 def marks_of(table: Tracks, ids: Ints, frame: int, *, faint: Any = None, trails: bool = False) -> Json:
     """A frame's rows as [id, x1, y1, x2, y2, faint], with their oriented boxes, keypoints and earlier centres."""
-    rows = rows_at(table, frame)
+    rows = rows_equal_to(table.frame, frame)
     live, shown = ids[rows] >= 0, table.take(rows)
     faint = shown.source != Source.DETECTED if faint is None else faint
     marks = {"rows": _listed(np.column_stack([ids[rows], shown.box, faint])[live])}
@@ -143,24 +143,21 @@ def marks_of(table: Tracks, ids: Ints, frame: int, *, faint: Any = None, trails:
         marks["keypoints"] = _listed(shown.keypoints[live, :, :2])
     if trails:
         step = max(1, round(_TRAIL_SECONDS * (table.footage.fps or DEFAULT_FPS) / _TRAIL_POINTS))
-        earlier = np.r_[tuple(rows_at(table, (frame - 1) // step * step - k * step) for k in range(_TRAIL_POINTS))]
+        earlier = np.r_[
+            tuple(rows_equal_to(table.frame, (frame - 1) // step * step - k * step) for k in range(_TRAIL_POINTS))
+        ]
         boxes = table.box[earlier]
         marks["trail"] = _listed(np.column_stack([ids[earlier], (boxes[:, :2] + boxes[:, 2:]) / 2]).ravel())
     return marks
 
 
 def _listed(values: Floats) -> Any:
-    """JSON has no NaN, so a missing point lies far outside the picture."""
+    """The values as nested lists for JSON. It has no NaN, so a missing point is put far outside the picture."""
     return np.nan_to_num(values, nan=-1e6, posinf=1e6, neginf=-1e6).round(1).tolist()
-
-
-def rows_at(table: Tracks, frame: int) -> slice:
-    """The rows of one frame, in a table in frame order."""
-    return slice(*np.searchsorted(table.frame, (frame, frame + 1)).tolist())
 
 
 def spans_of(table: Tracks, rows: Ints) -> list[list[int]]:
     """The first and last frame of each stretch of one track's rows."""
     frames = table.frame[rows]
     joined = np.diff(frames, prepend=0) <= 1 + (table.footage.length or int(table.frame[-1])) // _TIMELINE_STEPS
-    return list(frames[np.column_stack(runs(np.ones(len(rows), np.bool_), joined))].tolist())
+    return list(frames[np.column_stack(groups(joined))].tolist())
