@@ -117,7 +117,7 @@ def box_of(track: Record) -> Box:
 
 @routine
 def set_box(track: Record, box: Box) -> None:
-    """Set what `box_of` gives."""
+    """Set the motion model's box, x1, y1, x2, y2."""
     track.x1, track.y1, track.x2, track.y2 = box
 
 
@@ -129,7 +129,7 @@ def last_box(track: Record) -> Box:
 
 @routine
 def set_last_box(track: Record, box: Box) -> None:
-    """Set what `last_box` gives."""
+    """Set the box of the last detection that the track took."""
     track.last_x1, track.last_y1, track.last_x2, track.last_y2 = box
 
 

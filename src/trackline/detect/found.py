@@ -82,6 +82,6 @@ def join_payloads(parts: list[dict[str, NDArray[Any]]], counts: list[int]) -> di
 
 
 def _warped(mask: NDArray[Any], scale: NDArray[Any], shift: NDArray[Any], size: Size) -> NDArray[Any]:
-    """Each pixel of `size` takes the value under its centre."""
+    """The mask scaled and shifted to `size`, by nearest-neighbour sampling."""
     x, y = (np.floor((np.arange(size[k]) + 0.5 - shift[k]) / scale[k]).astype(np.int64) for k in (0, 1))
     return np.asarray(np.pad(mask, 1)[np.ix_(y.clip(-1, mask.shape[0]) + 1, x.clip(-1, mask.shape[1]) + 1)])

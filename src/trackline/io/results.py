@@ -80,7 +80,7 @@ def _from_ultralytics(result: Any) -> Columns:
 
 
 def _from_pipeline(objects: Sequence[Mapping[str, Any]]) -> Columns:
-    """Transformers' object-detection pipeline gives a dictionary per object."""
+    """The columns of a result of Transformers' object-detection pipeline, which has a dictionary per object."""
     try:
         return {
             "boxes": [[found["box"][edge] for edge in ("xmin", "ymin", "xmax", "ymax")] for found in objects],

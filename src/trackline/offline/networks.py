@@ -36,7 +36,7 @@ def score_rows(weights: Weights, rows: FilledTracks) -> Float32s:
 
 
 def _run(weights: Weights, network: str, values: Float32s) -> Float32s:
-    """Each layer is (inputs + 1, outputs), with the bias in its last row."""
+    """The outputs of a three-layer network with ReLUs. Each layer is (inputs + 1, outputs), with the bias last."""
     for depth in range(3):
         layer = weights[f"{network}{depth}"]
         values = (np.maximum(values, 0, out=values) if depth else values) @ layer[:-1]

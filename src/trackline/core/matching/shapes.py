@@ -221,7 +221,7 @@ def _keypoint_shift(known: Floats, points: Floats) -> tuple[float, float, int]:
 
 @routine
 def _spread(known: Floats, points: Floats, x: float, y: float) -> float:
-    """The weighted mean distance of `points` from the known ones, laid about the centre x, y."""
+    """The weighted mean distance of `points` from the track's known keypoints, when those are centred on x, y."""
     distance = total = 0.0
     for k in range(len(known)):
         weight = _confidence(known, k) * _confidence(points, k)

@@ -68,7 +68,7 @@ def _arrays(sheet: Sheet, name: str) -> NDArray[Any] | None:
 
 
 def _read_keypoints(sheet: Sheet, payloads: Payloads, has_boxes: bool) -> None:
-    """Keypoints are the columns NAME.x, NAME.y and NAME.score. Beside a box, two such columns are not enough."""
+    """Read the columns NAME.x, NAME.y and NAME.score into `payloads`. In a table with boxes, all three are needed."""
     parts: dict[str, dict[str, str]] = {}
     for column in sheet.cells.columns:
         if found := re.fullmatch(r"(.+)\.(x|y|score)", column, re.IGNORECASE):

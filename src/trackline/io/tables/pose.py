@@ -205,7 +205,10 @@ def _from_pandas_table(origin: str, group: Any) -> Sheet:
 
 
 def _from_deeplabcut(origin: str, frames: Ints, labels: Sequence[tuple[str, ...]], values: Floats) -> Sheet:
-    """`labels` are each column's individual, body part and coordinate. An instance's score is its mean likelihood."""
+    """A sheet from (frames, columns) `values`. An instance's score is its mean likelihood.
+
+    `labels` are each column's individual, body part and coordinate.
+    """
     individuals = list(dict.fromkeys(label[0] for label in labels))
     if "single" in individuals and len(individuals) > 1:
         _log.warning("%s: left out the unique body parts, which belong to no animal", origin)

@@ -1,4 +1,4 @@
-"""Every box that `full` might mask: detections, boxes interpolated in gaps, and boxes extrapolated at track ends."""
+"""The boxes that the policy `full` may mask: detections, and boxes interpolated in gaps or extrapolated at ends."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

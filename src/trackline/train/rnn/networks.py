@@ -162,7 +162,7 @@ def units(state: Tensor) -> Tensor:
 
 
 def log_interval(fps: Tensor) -> Tensor:
-    """As `trackline.core.motion.recurrent.log_interval`."""
+    """The frame rate as a network input, computed as in `trackline.core.motion.recurrent.log_interval`."""
     return ((1.0 / fps).clamp(motion.SHORTEST, motion.LONGEST) / motion.USUAL).log()
 
 

@@ -50,7 +50,7 @@ def detect(truth: Tracks, impostor: Bools, rng: Generator) -> Detections:
 def _clean(
     truth: Tracks, impostor: Bools, visible: Floats, blocker: Ints, drift: Drift, rng: Generator
 ) -> tuple[Ints, Ints, Floats, Floats]:
-    """As `_faulty`, with white noise on the boxes, a few misses, and a level of score for each class."""
+    """A good detector's rows, in the form of `_faulty`: white noise on the boxes, few misses, a score per class."""
     size = extents(truth.box)
     size = size if rng.random() < 0.5 else np.sqrt(size * np.median(size))
     box = truth.box + size * log_uniform(rng, 0.001, 0.05) * rng.standard_normal(size.shape)
