@@ -24,7 +24,7 @@ PEERS_NAMES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The settings of every tracker. A preset is a subclass that changes defaults, adds settings and picks the parts."""
+    """The settings of every tracker. A preset is a subclass that changes defaults and picks the loop's parts."""
 
     fps: Fps | None = None
     """Frames per second. Left out, it follows the `time` given to `update`, and is 30 without."""
