@@ -123,7 +123,7 @@ def _join_fragments(state: Record, bodies: Records, blobs: Records, near: Record
         whole = state.mean_area * zoom * zoom
         along, across = on_axes(body, blob.x - body.x, blob.y - body.y)
         outside = math.hypot(along / (2.0 * body.major + body.along), across / (2.0 * body.minor + body.across))
-        if 0.25 * whole < body.mean_area < 0.75 * whole and body.seconds_alone < 2.0:  # it may itself be a piece
+        if 0.25 * whole < body.mean_area < 0.75 * whole and body.seconds_alone < 2.0:  # it may itself be a fragment
             outside = min(outside, math.hypot(along / (2.5 * zoom * state.major), across / (2.5 * zoom * state.minor)))
         full = max(whole_area(state, body), 0.85 * whole)
         if (

@@ -104,7 +104,7 @@ def stride(state: Record, body: Record) -> float:
 
 @routine
 def agility(state: Record) -> float:
-    """From 0 for bodies that hold their course, like walkers, to 1 for those that dart about, like fish."""
+    """How erratic the motion is: 0 for objects that hold their course, like walkers, to 1 for darting fish."""
     return float(min(max((max(state.along, state.across) - 0.07) / 0.04, 0.0), 1.0))
 
 
@@ -116,7 +116,7 @@ def zoom_at(state: Record, y: float) -> float:
 
 @routine
 def hidden_offset(body: Record, x: float, y: float, shape: Covariance) -> tuple[float, float]:
-    """The least that a body must move to hold a piece of it, seen at x, y, when the rest is hidden."""
+    """The least that a body must move to hold a fragment of it, seen at x, y, when the rest is hidden."""
     along, across = on_axes(body, x - body.x, y - body.y)
     cos, sin = math.cos(body.angle), math.sin(body.angle)
     lengthwise = shape[0] * cos * cos + 2.0 * shape[1] * cos * sin + shape[2] * sin * sin
@@ -165,7 +165,7 @@ def list_candidates(
         alone = _position_cost(body, blob.x, blob.y) + appearance_cost(state, body, blob)
         if body.id and 0.1 < room < PARTLY_HIDDEN:
             dx, dy = hidden_offset(body, blob.x, blob.y, from_axes(blob.major, blob.minor, blob.angle))
-            # Well away from the prediction, so small a blob is more likely a piece of someone else.
+            # Well away from the prediction, so small a blob is more likely a fragment of someone else.
             alone = _COSTS.hidden * (_position_cost(body, body.x + dx, body.y + dy) + 1.0 - math.log(room))
         for slot in range(min(blob.candidates, int(room) + 2) if body.id and not body.released else 1):
             if slot:

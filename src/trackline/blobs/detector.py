@@ -95,7 +95,7 @@ class MotionDetector:
 
     def preview_picture(self, video: Video, start: int | None = None, end: int | None = None) -> Image:
         """The (H, W, 3) BGR picture that `preview` writes."""
-        from trackline.blobs.preview import draw_preview
+        from trackline.blobs.frame_processor import draw_preview
 
         sampled, processor = self._open(video, start, end)
         view = sampled.take_view()

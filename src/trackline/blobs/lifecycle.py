@@ -80,7 +80,7 @@ def _is_solid(state: Record, body: Record) -> bool:
 
 @routine
 def _should_confirm(state: Record, body: Record, blob: Record) -> bool:
-    """A track of the first frame must have a typical size. A later one must also move, farther if it is atypical."""
+    """Whether to confirm a track. One of the first frame needs a typical size; a later one must also have moved."""
     if blob.parent >= 0 or (state.measured and body.mean_area > 30.0 * state.largest):
         return False
     usual = _is_typical(state, body)

@@ -206,7 +206,7 @@ class _Study:
                 self._uncover_lookalikes(name)
 
     def _uncover_lookalikes(self, polarity: str) -> None:
-        """Meet the count with the spots that look most like the moving objects, in the arenas that lack one first."""
+        """Make up the count with the resting spots most like the moving objects, first in arenas that lack one."""
         found, moving, missing = self.found, np.concatenate(self.blobs), self._missing(self.blobs)
         moving = moving[np.abs(np.log(moving["mass"] / found.sizes.mean_area)) < math.log(2)]
         if not len(moving):

@@ -87,7 +87,7 @@ def from_axes(major: float, minor: float, angle: float) -> Covariance:
 
 @routine
 def determinant(shape: Covariance) -> float:
-    """Held above zero, so that a line of pixels can be divided by it."""
+    """The determinant of a covariance, held above zero so that even a line of pixels can be inverted."""
     return max(shape[0] * shape[2] - shape[1] * shape[1], 1e-4)
 
 

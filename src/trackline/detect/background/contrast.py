@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from trackline.types import Bools, Image, Records
 
 _CUT = 0.35  # the threshold, as a share of the objects' contrast
-_FALLS_APART = 1.2  # times as many pieces
+_FALLS_APART = 1.2  # times as many components
 _BLIND_THRESHOLD = 25.0  # when no object was seen
 
 
@@ -50,12 +50,12 @@ def measure_contrast(pictures: Sequence[Image], background: Image, least: Image,
     if cut > _CUT:
         # Objects stay whole without their shadows. If they fall apart, what is faint is a paler part of them.
         limits = (limits_of(Contrast(contrast, level, share * contrast), floor)[background] for share in (_CUT, cut))
-        whole, cut_up = (sum(_pieces(differences[index] > limit) for index in clear) for limit in limits)
+        whole, cut_up = (sum(_count_components(differences[index] > limit) for index in clear) for limit in limits)
         cut = _CUT if cut_up > _FALLS_APART * whole else cut
     return Contrast(contrast, level, max(floor, cut * contrast))
 
 
-def _pieces(foreground: Bools) -> int:
+def _count_components(foreground: Bools) -> int:
     """The number of connected components that are not tiny beside the largest."""
     areas = cv2.connectedComponentsWithStats(foreground.view(np.uint8))[2][1:, 4]
     return int(np.count_nonzero(areas > 0.1 * areas.max(initial=0)))

@@ -19,7 +19,7 @@ _LARGE = 0.22  # of the picture's shorter side
 
 @dataclass(frozen=True)
 class Sizes:
-    """Masses are areas in the video's pixels, faint pixels counting less."""
+    """The objects' typical sizes. A mass is an area in the video's pixels, in which faint pixels count less."""
 
     measured: bool
     """Whether any object was seen, or the user gave a size. If not, the rest is a guess."""

@@ -65,7 +65,7 @@ def solve_count(
         _log.warning(
             "The count is %d, but %d things are followed in a usual frame. The rest are left out.", count, usual
         )
-    return table.take(np.lexsort((table.id, table.frame)))
+    return table.sorted_by("frame", "id")
 
 
 def _choose(table: Tracks, belief: Floats, count: int, max_speed: float, arenas: Sequence[Region]) -> Ints:

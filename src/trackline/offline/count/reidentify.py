@@ -29,7 +29,7 @@ def reidentify(tracks: Tracks, max_speed: float | None = None) -> Tracks:
         table = fill_gaps(table, np.ones(len(table) - 1, np.bool_))
         chain[table.row[table.row >= 0]] = corrected_ids(table, evidence.embeddings, max_speed)[0][table.row >= 0]
     tracks = replace(tracks, id=chain[tracks.row], evidence=replace(evidence, track_serial=chain, embeddings=None))
-    return tracks.take(np.lexsort((tracks.id, tracks.frame)))
+    return tracks.sorted_by("frame", "id")
 
 
 def corrected_ids(table: Tracks, embeddings: Any, max_speed: float | None) -> tuple[Ints, Floats, Ints]:
