@@ -81,7 +81,7 @@ def _times(tracks: Tracks, frames: Ints) -> Floats:
 
 
 def blanked(column: NDArray[Any], rows: Ints | slice) -> NDArray[Any]:
-    """A column with no value in these rows: NaN or NaT where its type has one, and else None. It may be changed."""
+    """The column with these rows set to NaN, NaT or None, as its type allows. The given array may be written to."""
     if len(column[rows]):
         column = column if column.dtype.kind in "fmM" else column.astype(object)
         column[rows] = None
