@@ -22,27 +22,27 @@ DEFACE_PYTHON = os.environ.get("DEFACE_PYTHON", sys.executable)
 
 
 def colours(video, detections):
-    looks = np.zeros((len(detections), WIDTH), np.float32)
+    embeddings = np.zeros((len(detections), WIDTH), np.float32)
     for frame in Video(video).frames():
         rows = detections.frame == frame.number
-        looks[rows] = describe_colours(frame.bgr(frame.size), detections.box[rows])
-    return looks
+        embeddings[rows] = describe_colours(frame.bgr(frame.size), detections.box[rows])
+    return embeddings
 
 
 def accuracy():
     detections = trackline.read_detections(PETS / "det/frcnn.txt")
-    looks = {
+    embeddings = {
         "none": None,
         "colour": colours(PETS / "video.avi", detections),
         "random": np.random.default_rng(0).normal(size=(len(detections), 128)),
     }
     runs = [("sort", "none", {}), ("deepsort", "colour", {}), ("deepsort", "colour", {"form": "mahalanobis"})]
     runs += [("botsort", name, {}) for name in ("none", "colour")]
-    runs += [("auto", name, options) for options in ({}, {"offline": True}) for name in looks]
+    runs += [("auto", name, options) for options in ({}, {"offline": True}) for name in embeddings]
     runs += [("auto", "colour", {"offline": True, "reentry": True})]
     rows = []
     for tracker, name, options in runs:
-        tracks = trackline.track(detections, tracker, embeddings=looks[name], **options)
+        tracks = trackline.track(detections, tracker, embeddings=embeddings[name], **options)
         scores = trackline.evaluate(PETS / "gt/gt.txt", tracks)
         label = " ".join([tracker, *(key if value is True else value for key, value in options.items())])
         rows.append([label, name, f"{scores['HOTA']:.1f}", f"{scores['IDF1']:.1f}", scores["IDSW"]])
@@ -59,9 +59,9 @@ def look_alikes():
             seen = truth.take(random.random(len(truth)) > 0.15)
             jitter = random.normal(0, 0.05, seen.box.shape) * extents(seen.box)
             boxes = trackline.Detections.of(seen.frame, seen.box + jitter, footage=truth.footage)
-            for column, looks in enumerate((None, colours(DATA / "video" / name / "video.mp4", boxes))):
+            for column, embeddings in enumerate((None, colours(DATA / "video" / name / "video.mp4", boxes))):
                 for offline in (False, True):
-                    tracks = trackline.track(boxes, embeddings=looks, offline=offline)
+                    tracks = trackline.track(boxes, embeddings=embeddings, offline=offline)
                     totals[int(offline), column] += trackline.evaluate(truth, tracks)["HOTA"] / 4
         rows.append([name, *(f"{total:.1f}" for total in totals.ravel())])
     table(["HOTA", "auto", "with colour", "offline", "offline with colour"], rows)

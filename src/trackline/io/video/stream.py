@@ -86,7 +86,8 @@ class Stream:
                 yield frame
         finally:
             self._closed.set()
-            receiver.join(_FRESH * 10)
+            if receiver is not threading.current_thread():  # the garbage collector may close this from any thread
+                receiver.join(_FRESH * 10)
 
     def _decoded(self) -> Iterator[Frame]:
         while not self._stop.is_set():

@@ -1,1 +1,1 @@
-"""Fits the default tracker's two networks to its own runs over real and simulated sequences."""
+"""Fits the default tracker's three networks to its own runs over real and simulated sequences."""

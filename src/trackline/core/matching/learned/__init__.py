@@ -1,1 +1,1 @@
-"""The default tracker's matcher: two small networks over features that are free of scale."""
+"""The default tracker's matcher: three small networks over features that are free of scale."""

@@ -260,7 +260,7 @@ def _note_overlaps(scene: Scene, overlaps: Records) -> None:
 
 @inline_routine
 def _count_pair(part: AppearanceFusion, scene: Scene, index: int, column: int) -> None:
-    """Count a detection against a track that is known to be it, or to be elsewhere."""
+    """Add the distance between a track and a detection to the same-object or the other-object statistics."""
     track, own = scene.tracks[index], part.per_track_appearance[scene.tracks[index].slot]
     if column < 0 or track.match < 0 or not track.id or own.weight < 2.0 or part.per_detection_scale[column] == 0.0:
         return

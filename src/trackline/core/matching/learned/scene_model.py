@@ -83,9 +83,11 @@ def summarise(out: Float32s, stats: Record, state: Record) -> None:
     at = store(out, at, (2.0 * (stats.usual_score - stats.low_score), 20.0 * stats.class_flicker))
     at = store(out, at, (4.0 * stats.unmatched, 3.0 * survival_rate(stats) - 1.5))
     # The objects and the camera.
-    shake = math.sqrt(max(state.shift_variance_x + state.shift_variance_y, 0.0)) * size * known
+    camera_shake = math.sqrt(max(state.shift_variance_x + state.shift_variance_y, 0.0)) * size * known
     room = area((stats.x1, stats.y1, stats.x2, stats.y2)) if known else 0.0
-    at = store(out, at, (5.0 * stats.step, 5.0 * stats.crowding, 20.0 * shake, 0.2 * math.sqrt(room / peak) * size))
+    at = store(
+        out, at, (5.0 * stats.step, 5.0 * stats.crowding, 20.0 * camera_shake, 0.2 * math.sqrt(room / peak) * size)
+    )
     # Whether they come and go.
     at = store(
         out, at, (0.1 * stats.present, 0.5 * deficit, 4.0 * deficit / peak, 0.3 * stats.lost, 0.2 * stats.seconds)
