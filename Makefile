@@ -12,19 +12,20 @@ demo: .venv/video
 test: .venv/test
 	$(BIN)/pytest -n 2 --dist loadfile
 
-# The plain install, on the lowest versions that pyproject.toml declares.
+# The plain install, on the lowest versions that pyproject.toml declares. It leaves out three slow compilations.
 test-lowest: .venv-lowest/ready
-	NUMBA_CACHE_DIR=.venv-lowest/numba .venv-lowest/bin/pytest -q -p no:cacheprovider $(PLAIN_TESTS)
+	NUMBA_CACHE_DIR=.venv-lowest/numba .venv-lowest/bin/pytest -q -p no:cacheprovider $(PLAIN_TESTS) \
+		--ignore tests/trackers/test_shapes.py -k "not embeddings and not particle"
 
 # The path for untested versions of Numba, which uses only its public API.
 test-plain-numba: .venv/test
-	TRACKLINE_PLAIN_NUMBA=1 $(BIN)/pytest -q tests/core tests/trackers/test_saving.py -k "not test_saving or auto-boxes"
+	TRACKLINE_PLAIN_NUMBA=1 $(BIN)/pytest -q tests/core tests/trackers/test_saving.py -k "not test_saving or bytetrack-boxes"
 
 lint: .venv/test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	test ! -d src/trackline/review/page || npx --yes --package typescript@5 tsc -p src/trackline/review/page
+	npx --yes --package typescript@5 tsc -p src/trackline/review/page
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
