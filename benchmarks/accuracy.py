@@ -1,17 +1,14 @@
-"""HOTA of the presets and the peers: the suite, other detectors, a quarter of the frame rate, and dense crowds."""
+"""HOTA of the presets and the peers: both suites, other detectors, a quarter of the frame rate, and a dense crowd."""
 
 import numpy as np
 
 from benchmarks import suite
 from benchmarks.harness import table
 from benchmarks.rivals import PEERS, peer_hota
-from trackline import Tracker, read_detections
+from trackline import Tracker
 from trackline.io.tables.files import read_camera_motion
 from trackline.metrics.scores import Scores
-from trackline.metrics.truth import Truth
 from trackline.trackers.sequence import track_detections
-from trackline.train.simulation.detector import detect
-from trackline.train.simulation.perspective import crowd
 
 SORT_SEQUENCES = ("TUD-Campus", "ETH-Sunnyday", "ETH-Pedcross2", "ADL-Rundle-8", "Venice-2", "KITTI-17")
 CLASSIC = ("sort", "bytetrack", "botsort", "ocsort", "gnn")
@@ -21,7 +18,7 @@ def preset(name, *, camera=False, boxes=None, held_out=None, **settings):
     """A job for `suite.score`. `held_out` gives the weights for a sequence; without it, auto has its shipped ones."""
 
     def job(sequence, detections):
-        weights = {"weights": held_out(sequence)} if held_out and sequence else {}
+        weights = {"weights": held_out(sequence)} if held_out else {}
         motion = read_camera_motion(sequence.folder / "gmc.txt") if camera else None
         return track_detections(detections, Tracker(name, **settings, **weights), boxes=boxes, camera_motion=motion)
 
@@ -35,29 +32,20 @@ def hota(job, parts):
     return Scores.combine(scores)["HOTA"]
 
 
-def dense_crowds(people, scenes=4):
-    """Simulated scenes from seeds that training does not use, and at several times its largest crowd."""
-    for seed in range(scenes):
-        rng = np.random.default_rng([people, seed])
-        truth = crowd(rng, people)
-        found = detect(truth, np.zeros(len(truth), bool), rng)
-        yield None, read_detections(found), Truth(truth)
-
-
 def groups():
     """Each table's columns: a name, and the (sequence, detections, truth) triples behind it."""
     crowded = [part for part in suite.load("mot17-val", "yolox") if part[0].name == "MOT17-04"]
     return {
         "other detectors": {f"{name} {det}": suite.load(name, det) for name, det in suite.OTHER_DETECTORS},
         "quarter rate": {f"{name} quarter": suite.load(name, det, 4) for name, det in suite.SUITE},
-        "crowds": {"MOT17-04": crowded} | {f"simulated {n}": list(dense_crowds(n)) for n in (150, 300)},
+        "crowds": {"MOT17-04": crowded},
         "suite": {name: suite.load(name, det) for name, det in suite.SUITE},
         "wider suite": {name: suite.load(name, det) for name, det in suite.WIDER_SUITE},
     }
 
 
 def named(parts):
-    return [(sequence.name if sequence else k, found, truth) for k, (sequence, found, truth) in enumerate(parts)]
+    return [(sequence.name, found, truth) for sequence, found, truth in parts]
 
 
 def row(name, figures):

@@ -49,6 +49,27 @@ def accuracy():
     table(["pets09", "embeddings", "HOTA", "IDF1", "switches"], rows)
 
 
+def mot17_09():
+    """The whole clip, and the mean over copies that each lack a random 4% of the detections."""
+    folder, rows = DATA / "video/mot17-09", []
+    detections = trackline.read_detections(folder / "det/frcnn.txt")
+    embeddings = {
+        "none": None,
+        "DeepSORT's": np.load(folder / "frcnn-embeddings.npy"),
+        "colour": colours(folder / "video.mp4", detections),
+        "random": np.random.default_rng(0).normal(size=(len(detections), 128)),
+    }
+    copies = [np.random.default_rng(seed).random(len(detections)) > 0.04 * (seed > 0) for seed in range(21)]
+    for name, vectors in embeddings.items():
+        results = (
+            trackline.track(detections.take(kept), embeddings=None if vectors is None else vectors[kept])
+            for kept in copies
+        )
+        whole, *thinned = (trackline.evaluate(folder / "gt/gt.txt", tracks)["HOTA"] for tracks in results)
+        rows.append([name, f"{whole:.1f}", f"{np.mean(thinned):.1f}"])
+    table(["embeddings", "HOTA", "mean of 20 copies"], rows)
+
+
 def look_alikes():
     """The reference boxes, jittered by 5% and with 15% dropped, over four seeds."""
     rows = []
@@ -92,6 +113,7 @@ def pixels():
 
 def run():
     accuracy()
+    mot17_09()
     look_alikes()
     speed()
     pixels()

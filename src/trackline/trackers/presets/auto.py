@@ -27,7 +27,6 @@ NETWORKS = {"pair": PAIR_FEATURES, "box": BOX_FEATURES, "link": LINK_FEATURES}
 """Each network's number of inputs."""
 
 _FORMAT_1_INPUTS = {"pair": 64, "box": 40}
-_SLACK_WITH_EMBEDDINGS = 1.0  # they can overrule the boxes, so more rivals are scored
 _NEVER = -100.0  # log-odds
 
 
@@ -73,9 +72,8 @@ class Auto(Settings):
 
     def matcher(self, look_width: int) -> Matcher:
         fixed_wait = self.retention is not None or self.retention_frames is not None
-        policy = self.policy | ({"slack": _SLACK_WITH_EMBEDDINGS} if look_width else {})
         learned = Learned(
-            record(POLICY, **policy, fixed_wait=fixed_wait, fixed_confirmation=self.confirm_frames is not None),
+            record(POLICY, **self.policy, fixed_wait=fixed_wait, fixed_confirmation=self.confirm_frames is not None),
             self.scorer("pair"),
             self.scorer("box"),
             self.scorer("link"),

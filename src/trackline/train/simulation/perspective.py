@@ -25,15 +25,15 @@ class Camera:
     yaw: Floats
 
 
-def crowd(rng: Generator, people: int | None = None) -> Tracks:
+def crowd(rng: Generator) -> Tracks:
     """People who walk, alone or together, or stand, seen from a fixed or a carried camera."""
     fps = float(rng.choice([7, 10, 14, 25, 30, 30, 30]))
-    length, high = int(fps * rng.uniform(8, 16)), people is not None or rng.random() < 0.35
+    length, high = int(fps * rng.uniform(8, 16)), rng.random() < 0.35
     carried = not high and rng.random() < 0.6
     speed = rng.uniform(0.5, 1.6) if carried else 0.0
     camera = _camera(rng, length, fps, rng.uniform(6, 14) if high else rng.uniform(0.9, 2.4), speed, carried)
     near, far = (2.2 * camera.height, 5.5 * camera.height) if high else (3.0, rng.uniform(10, 35))
-    count = people or int(log_uniform(rng, 15, 110) if high else log_uniform(rng, 6, 60))
+    count = int(log_uniform(rng, 15, 110) if high else log_uniform(rng, 6, 60))
     return _seen(rng, camera, fps, _walkers(rng, camera, fps, count, near, far), clipped=rng.random() < 0.4)
 
 

@@ -41,10 +41,12 @@ _HALF_STALE = 0.5  # the seconds unseen at which the older vector's drift counts
 _MEMORY = 1.0  # seconds: the time constant of a track's recent vector
 _CROWDED_IOU, _CROWDED_WORTH = 0.15, 0.2  # a detection that overlaps a second track so much counts so little
 _EXTRA_WAIT = 6.0  # seconds more for a lost track, if embeddings can tell who comes back
+_EXTRA_SLACK = 0.7  # and more rivals are scored then, since embeddings can overrule the boxes
 _REENTRY_ODDS = 3.0  # the log-likelihood ratio that a gallery entry needs
 _STANDARD_ERRORS = 4.0  # a smaller difference between the two means may be chance, and is not trusted at all
 _EXCEPTIONS = 0.003  # how often an object looks unlike itself, or like another; it bounds the evidence to about 6
 _INFORMATIVE = 2.0  # the separation of the two means, in squared deviations, from which embeddings count as telling
+_CAUTION = 0.3  # below that they mostly repeat what place and pose have said, and count only so much
 _YOUNG, _LEAST_WEIGHT = 3.0, 2.5  # a track may take an id from the gallery up to this age, with so many detections
 _UNCALIBRATED_DISTANCE = 0.15  # before two objects were seen together, the cosine distance that counts as the same
 
@@ -70,12 +72,14 @@ class AppearanceFusion(NamedTuple):
         return self.inner.reach(track)
 
     def offer(self, scene: Scene) -> int:
+        _fit_ratios(self.memory_moments, self.ratios)
+        self.inner.policy[0].extra_slack = _EXTRA_SLACK * _is_informative(self)
         count = self.inner.offer(scene)
         inverse_norms(scene, self.per_detection_scale)
         _note_overlaps(scene, self.per_detection_overlaps)
-        _fit_ratios(self.memory_moments, self.ratios)
         for index in range(scene.state[0].tracks):
             self.per_track_appearance[scene.tracks[index].slot].best_odds = -math.inf
+        trust = 1.0 if _is_informative(self) else _CAUTION
         for offer in scene.offers[:count]:
             track = scene.tracks[offer.row]
             own, other, odds = self.per_track_appearance[track.slot], self.per_detection_overlaps[offer.column], 0.0
@@ -88,7 +92,7 @@ class AppearanceFusion(NamedTuple):
                 stale = track.unseen / (track.unseen + _HALF_STALE) * (track.misses > 0)
                 odds = (1.0 - stale) * recent.slope * (recent.middle - distance)
                 odds += stale * older.slope * (older.middle - distance)
-                odds = own.weight / (own.weight + 1.0) * _tempered(odds)
+                odds = own.weight / (own.weight + 1.0) * _tempered(trust * odds)
             offer.cost -= odds
             own.best_odds, other.best_odds = max(own.best_odds, odds), max(other.best_odds, odds)
         # If no candidate of either side looks right, the object may have turned. Cancel the penalty unless it was lost.
@@ -231,8 +235,10 @@ def _mean_odds(part: AppearanceFusion, slot: int, vector: Float32s) -> float:
 
 @inline_routine
 def _is_informative(part: AppearanceFusion) -> bool:
-    moments = part.memory_moments[_RECENT, _CLEAR]
-    return bool(part.ratios[_RECENT, _CLEAR].slope * (moments[_OTHER].mean - moments[_SAME].mean) > _INFORMATIVE)
+    """Whether embeddings still tell objects apart after a second or two."""
+    moments = part.memory_moments[_OLDER, _CLEAR]
+    moments = moments if moments[_OTHER].count >= _BORROWED else part.memory_moments[_RECENT, _CLEAR]
+    return bool(part.ratios[_OLDER, _CLEAR].slope * (moments[_OTHER].mean - moments[_SAME].mean) > _INFORMATIVE)
 
 
 @inline_routine

@@ -129,7 +129,7 @@ def shortlist(scene: Scene, frame: Frame, histories: Records, policy: Record, co
     Each offer gets `cost` and `limit`, and its plain distance goes in ``frame.per_pair_distance``.
     """
     state, distances, row, expected = scene.state[0], frame.per_pair_distance, -1, (0.0, 0.0, 0.0, 0.0)
-    least = _SHAPE_SLACK if has_shapes(scene) else policy.slack
+    least = _SHAPE_SLACK if has_shapes(scene) else policy.slack + policy.extra_slack
     for k in range(state.pairs):
         pair = scene.pairs[k]
         track, box = scene.tracks[pair.row], box_at(scene.boxes, pair.column)

@@ -23,12 +23,14 @@ from trackline.core.scene import DELETED, Scene, box_of, last_box, set_box
 from trackline.types import Box, Float32s, Floats, Record, Records, layout
 
 POLICY = layout(
-    f8="slack ratio plain_distance stale_cost miss_cost class_cost unscored_odds link_chance steady_seconds",
+    f8="slack extra_slack ratio plain_distance stale_cost miss_cost class_cost unscored_odds link_chance"
+    " steady_seconds",
     flags="fixed_wait fixed_confirmation",
 )
 """The constants that stand beside the networks. Costs are in log-odds.
 
 slack, ratio: with a firm candidate at distance d, one beyond slack + ratio · d is not scored.
+extra_slack: added to that while embeddings are telling.
 plain_distance: an established track and a detection this near, with no rivals, match without the network.
 stale_cost: per second that a track is unseen, up to one; a stolen id costs more than a late return.
 miss_cost: for a lost track that wants a detection which a followed track could have.
