@@ -182,7 +182,10 @@ def _impostors(truth: Tracks, rng: Generator) -> Bools:
     if rng.random() < 0.65:
         for class_id in np.unique(truth.class_id):
             heights = height[rows := truth.class_id == class_id]
-            impostor[rows] |= heights < min(np.median(heights) * rng.uniform(0.5, 0.9), np.quantile(heights, 0.35))
+            # Height tells distance only under perspective. Seen from above, it tells which way an animal is turned.
+            feet = truth.box[rows, 3]
+            if np.mean((heights - heights.mean()) * (feet - feet.mean())) > 0.6 * heights.std() * feet.std():
+                impostor[rows] |= heights < min(np.median(heights) * rng.uniform(0.5, 0.9), np.quantile(heights, 0.35))
     return impostor
 
 
