@@ -14,7 +14,7 @@ test: .venv/test
 
 # The plain install, on the lowest versions that pyproject.toml declares. It leaves out three slow compilations.
 test-lowest: .venv-lowest/ready
-	NUMBA_CACHE_DIR=.venv-lowest/numba .venv-lowest/bin/pytest -q -p no:cacheprovider $(PLAIN_TESTS) \
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-lowest/numba .venv-lowest/bin/pytest -q -p no:cacheprovider $(PLAIN_TESTS) \
 		--ignore tests/trackers/test_shapes.py -k "not embeddings and not particle"
 
 # The path for untested versions of Numba, which uses only its public API.
