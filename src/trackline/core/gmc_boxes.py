@@ -21,7 +21,7 @@ _MAX_JUMP = 10.0  # box sizes
 
 @routine
 def find_jump(state: Record, tracks: Records, boxes: Floats) -> tuple[float, float]:
-    """A sudden move of the camera, of any length, found by consensus as in RANSAC; or (0, 0).
+    """A sudden move of the camera, of up to `_MAX_JUMP` box sizes, found by consensus as in RANSAC; or (0, 0).
 
     It is sought only when under a third of the settled tracks find a detection at their prediction. It is accepted if
     it brings most of them onto one. Of equally good jumps, as on a regular grid, the shortest wins.
@@ -29,15 +29,13 @@ def find_jump(state: Record, tracks: Records, boxes: Floats) -> tuple[float, flo
     voters, stayed = _consensus(state, tracks, boxes, 0.0, 0.0, _SAMPLE // 3 + 1)
     if 3 * stayed > voters or voters < (2 if len(boxes) < 4 else 3):
         return 0.0, 0.0
-    best, proposers, proposals = (
-        (max(0.6 * voters, 1.5 * stayed + 1.0, min(voters, 3) - 0.5), -math.inf, 0.0, 0.0),
-        0,
-        0,
-    )
+    needed = max(0.6 * voters, 1.5 * stayed + 1.0, min(voters, 3) - 0.5)
+    best = (needed, -math.inf, 0.0, 0.0)  # inliers, minus the squared length, dx, dy
+    proposers = proposals = 0
     for track in tracks[: state.tracks]:
         if proposers == _PROPOSERS:
             break
-        if track.misses or track.hits < _SETTLED:
+        if not _is_settled(track):
             continue
         proposers += 1
         x, y, width, height = xyxy_to_cxcywh(box_of(track))
@@ -59,7 +57,7 @@ def _consensus(state: Record, tracks: Records, boxes: Floats, dx: float, dy: flo
     for track in tracks[: state.tracks]:
         if voters == _SAMPLE or inliers == enough:
             break
-        if track.misses or track.hits < _SETTLED:
+        if not _is_settled(track):
             continue
         voters += 1
         for column in range(len(boxes)):
@@ -70,14 +68,17 @@ def _consensus(state: Record, tracks: Records, boxes: Floats, dx: float, dy: flo
 
 
 @routine
+def _is_settled(track: Record) -> bool:
+    """Whether a track's prediction is good enough to tell of the camera."""
+    return bool(track.misses == 0 and track.hits >= _SETTLED)
+
+
+@routine
 def _is_at(track: Record, box: Box, dx: float, dy: float) -> bool:
     """Whether every edge of a box is within 30% of the size from that of the track's shifted prediction."""
     across, down = 0.3 * (track.x2 - track.x1), 0.3 * (track.y2 - track.y1)
-    return bool(
-        none_above(
-            absolute(quad(box) - quad(box_of(track)) - quad((dx, dy, dx, dy))), quad((across, down, across, down))
-        )
-    )
+    offsets = absolute(quad(box) - quad(box_of(track)) - quad((dx, dy, dx, dy)))
+    return none_above(offsets, quad((across, down, across, down)))
 
 
 @routine
@@ -91,7 +92,7 @@ def common_shift(state: Record, tracks: Records, boxes: Floats, pairs: Records) 
     least, nearest, voters = _NEAR, -1, 0
     for k in range(state.pairs):
         track = tracks[pairs[k].row]
-        if track.misses or track.hits < _SETTLED:
+        if not _is_settled(track):
             continue
         apart = distance(box_of(track), box_at(boxes, pairs[k].column))
         nearest, least = pairs[k].column if apart < least else nearest, min(apart, least)

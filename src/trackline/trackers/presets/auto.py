@@ -13,7 +13,6 @@ from trackline.core.matching.learned.context import new_frame
 from trackline.core.matching.learned.features import BOX_FEATURES, PAIR_FEATURES
 from trackline.core.matching.learned.history import BOX_OUTPUTS, HISTORY, TRAIL_ROWS
 from trackline.core.matching.learned.matcher import POLICY, Learned
-from trackline.core.matching.learned.observe import MAX_WAIT
 from trackline.core.matching.learned.relink import LINK_FEATURES
 from trackline.core.matching.learned.scene_model import new_scene_model
 from trackline.core.matching.learned.scorer import Scorer, new_scorer
@@ -54,7 +53,7 @@ class Auto(Settings):
     uses_camera = True
     search = {"start_score": (0.1, 0.9), "min_belief": (0.2, 0.85), "retention": (0.5, 5.0), "confirm_frames": (0, 3)}
     life = {"tentative_frames": 2}
-    longest_wait = MAX_WAIT
+    longest_wait = 20.0
     policy: ClassVar[dict[str, float]] = {
         "plain_distance": 0.5,
         "stale_cost": 1.0,

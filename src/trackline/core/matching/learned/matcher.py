@@ -86,13 +86,8 @@ class Learned(NamedTuple):
         )
 
     def offer(self, scene: Scene) -> int:
-        state, stats, policy, frame, scorer = (
-            scene.state[0],
-            self.model.memory[0],
-            self.policy[0],
-            self.frame,
-            self.pair_scorer,
-        )
+        state, stats, policy = scene.state[0], self.model.memory[0], self.policy[0]
+        frame, scorer = self.frame, self.pair_scorer
         begin_frame(scene, frame, stats)
         summarise(self.model.summary, stats, state)
         count = shortlist(
@@ -205,13 +200,8 @@ def judge_boxes(matcher: Learned, scene: Scene) -> None:
         if pending == CHUNK or index == state.tracks - 1:
             start = evaluate(scorer, pending)
             for row in range(pending):
-                _believe(
-                    matcher,
-                    scene,
-                    scene.tracks[scorer.origins[start + row, 0]],
-                    scorer.work[0, row],
-                    scorer.options[start + row],
-                )
+                track = scene.tracks[scorer.origins[start + row, 0]]
+                _believe(matcher, scene, track, scorer.work[0, row], scorer.options[start + row])
             pending = 0
 
 

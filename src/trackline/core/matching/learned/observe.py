@@ -32,8 +32,6 @@ from trackline.types import Box, Floats, Record, Records
 
 SAMPLING = 4
 """A track adds to the scene's statistics in one frame of so many."""
-MAX_WAIT = 20.0
-"""Seconds."""
 
 _SCENE_RATE = 0.01  # the weight of a sample in the running means
 _EVENTS = 50.0  # the births and losses that the rates of survival and return follow
