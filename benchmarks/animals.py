@@ -3,9 +3,6 @@
 The textbook recipe takes about a minute over the two long clips, so this section takes about six in all.
 """
 
-import json
-import subprocess
-import sys
 import tempfile
 from dataclasses import replace
 from itertools import pairwise
@@ -15,10 +12,10 @@ import numpy as np
 
 import trackline
 from benchmarks.animal_scenes import SCENES, brownian, diffusion_constant, ground, random_scene, simulate
-from benchmarks.harness import DATA, PEERS_PYTHON, SHARED, TRACKLINE, run_command, table
+from benchmarks.harness import DATA, PEER_COMMAND, TRACKLINE, run_command, table
 from trackline.boxes import as_points, padded
 from trackline.core.table_matching import best_matches, overlapping_pairs
-from trackline.io.tables.files import write_tracks
+from trackline.io.tables.files import read_tracks, read_truth, write_tracks
 from trackline.io.video import Video
 from trackline.pipeline.inputs import Inputs
 from trackline.pipeline.options import Options
@@ -78,16 +75,15 @@ class Backwards(Video):
 
 
 def centre_idf1(sequence, result):
-    """IDF1 by centres, of a MOT file or of tracks."""
-    with tempfile.TemporaryDirectory() as folder:
-        if not isinstance(result, Path):
-            write_tracks(result, Path(folder) / "tracks.txt")
-            result = Path(folder) / "tracks.txt"
-        command = [sys.executable, SHARED / "tools" / "centres.py", sequence, result]
-        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["IDF1"]
+    """`agreement` of a MOT file or of tracks with a sequence's reference, in which every animal is always present.
+
+    So where the reference lacks an animal, the rows of the track that follows it do not count.
+    """
+    tracks = read_tracks(result) if isinstance(result, Path) else result
+    return round(agreement(read_truth(sequence / "gt" / "gt.txt"), tracks, excuse_gaps=True), 2)
 
 
-def agreement(reference, tracks):
+def agreement(reference, tracks, excuse_gaps=False):
     """IDF1 between two tables: a centre agrees if it is within half of the reference box's longer side."""
     reach = (reference.box[:, 2:] - reference.box[:, :2]).max(axis=1) / 2
     near = overlapping_pairs(
@@ -96,7 +92,11 @@ def agreement(reference, tracks):
     a, b = near["row"], near["column"]
     close = np.hypot(*(reference.centre[a] - tracks.centre[b]).T) <= reach[a]
     pairs, frames = np.unique([reference.id[a[close]], tracks.id[b[close]]], axis=1, return_counts=True)
-    return 200 * frames[best_matches(*pairs, frames.astype(float))].sum() / (len(reference) + len(tracks))
+    chosen, rows = best_matches(*pairs, frames.astype(float)), len(reference) + len(tracks)
+    if excuse_gaps:
+        for animal, id in pairs.T[chosen]:
+            rows -= (~np.isin(tracks.frame[tracks.id == id], reference.frame[reference.id == animal])).sum()
+    return float(200 * frames[chosen].sum() / rows)
 
 
 def track(video, out, *options):
@@ -112,7 +112,7 @@ def real_animals(folder, names=CLIPS):
         free = centre_idf1(sequence, out)
         seconds, memory = track(video, out, "--count", count)
         counted = centre_idf1(sequence, out)
-        recipe = run_command(PEERS_PYTHON, SHARED / "peers" / "textbook.py", video, out, least_area)[0]
+        recipe = run_command(*PEER_COMMAND, "textbook", video, out, least_area)[0]
         times = f"{seconds:.1f}", f"{recipe:.1f}", f"{recipe / seconds:.1f}x", f"{memory:.0f}"
         rows.append((name, counted, free, centre_idf1(sequence, out), *times))
     table(("clip", "IDF1, --count", "IDF1", "textbook IDF1", "seconds", "textbook seconds", "ratio", "MB"), rows)

@@ -6,10 +6,12 @@ import sys
 import time
 from pathlib import Path
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
-DATA = SHARED / "data"
+DATA = Path(os.environ.get("BENCHMARK_DATA", Path(__file__).resolve().parents[1] / "data"))
+"""Laid out as docs/benchmarks/data.md says. The option `--data` sets it."""
+MODELS = Path(os.environ.get("TRACKLINE_MODELS", DATA / "models"))
 PEERS_PYTHON = os.environ.get("PEERS_PYTHON", sys.executable)
-"""The Python of an environment that holds ../shared/peers/requirements.txt."""
+"""The Python of an environment that holds the peers."""
+PEER_COMMAND = [PEERS_PYTHON, "-P", Path(__file__).with_name("peers.py")]
 TRACKLINE = [sys.executable, "-m", "trackline"]
 
 # A child's peak memory starts at its parent's, so commands are started from a small process.

@@ -4,14 +4,14 @@ import configparser
 import tarfile
 import tempfile
 from functools import cache
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
 
-from benchmarks.harness import DATA, SHARED, table
+from benchmarks.coverage import Labels, read_boxes, score_masks, score_photos
+from benchmarks.harness import DATA, table
 from trackline import plan_masks
 from trackline.io.tables.dataset import find_sequences
 from trackline.io.video import Video
@@ -24,41 +24,28 @@ STILLS = {"faces": "faces", "plates-dashcam": "plates", "plates-us": "plates"}
 CHANGES = ("darkened", "blurred", "shaken", "upside down")
 
 
-@cache
-def _tool(name):
-    spec = spec_from_file_location(name, SHARED / f"tools/{name}.py")
-    spec.loader.exec_module(module := module_from_spec(spec))
-    return module
-
-
-def score_masks(folder, masks, detections=None):
-    """What leak.py prints for these masks."""
-    return _tool("leak").score(folder, _tool("leak").by_frame(masks.frame, masks.box), detections)
-
-
 def score_sequence(folder, detector, policy):
-    """The same for the masks planned from a sequence's detection file."""
+    """`score_masks` of the masks planned from a sequence's detection file."""
     path = folder / "det" / f"{detector}.txt"
     return score_masks(folder, plan_masks(path, policy=policy), path)
 
 
 def score_set(name, detector, plan, baseline=True):
     """Object-frames, leaks, the grown detections' leaks, and the area ratio of `plan(sequence, detections path)`."""
-    totals, leak = np.zeros(5), _tool("leak")
+    totals = np.zeros(5)
     for sequence in find_sequences(DATA / "boxes" / name):
         truth, found, own_area = _truth(sequence.folder, path := sequence.detections(detector))
         masks = plan(sequence, path)
-        masks = leak.by_frame(masks.frame, masks.box)
         area = truth.area(masks)
-        grown = truth.leaks(truth.grown_to(found, area)) if baseline else 0
-        totals += truth.count, truth.leaks(masks), grown, area * truth.length, own_area * truth.length
+        grown = truth.grown_leaks(found, area) if baseline else 0
+        totals += len(truth.box), truth.leaks(masks), grown, area * truth.length, own_area * truth.length
     return (*totals[:3].astype(int), totals[3] / totals[4])
 
 
 @cache
 def _truth(folder, path):
-    found = _tool("leak").read_detections(path)
-    truth = _tool("leak").Truth(folder, found)
+    found = read_boxes(path)
+    truth = Labels(folder, found)
     return truth, found, truth.area(found)
 
 
@@ -122,10 +109,10 @@ def covered_plates(folder, every=1):
 
 
 def score_stills(name, hide, out):
-    """What stills.py prints for a set of photos, whose masks are written to the folder `out`."""
+    """`score_photos` of a set whose masks are written to the folder `out`."""
     for picture in (DATA / "stills" / name / "pictures").iterdir():
         write_masks(picture, out / f"{picture.stem}.csv", hide=hide)
-    return _tool("stills").score(DATA / "stills" / name, out)
+    return score_photos(DATA / "stills" / name, out)
 
 
 def run():

@@ -19,8 +19,9 @@ from pathlib import Path
 import numpy as np
 
 import trackline
-from benchmarks.harness import DATA, SHARED, TRACKLINE, run_command, table
+from benchmarks.harness import DATA, TRACKLINE, run_command, table
 from benchmarks.loopback import Camera, ray_cluster
+from benchmarks.scenes import walkers
 from trackline.demo.insects import simulate
 from trackline.io.video import Video
 
@@ -62,10 +63,7 @@ def ray(folder):
 
 def threads(_, presets=("auto", "bytetrack")):
     """As a server would, each thread takes one frame of each of its cameras in turn. The first 30 are not timed."""
-    sys.path.append(str(SHARED / "peers"))
-    import synth
-
-    scene = [np.asarray(rows, np.float64) for rows in synth.scene(100, 230)[0]]
+    scene = walkers(100, 230)[0]
     cameras = [[np.roll(rows, camera, axis=0) for rows in scene] for camera in range(64)]
 
     def serve(updates, share, first, last):

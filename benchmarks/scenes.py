@@ -20,6 +20,21 @@ def crowd(rows, per_frame=50):
     return _table(frame + 1, id, start[id] + speed[id] * age[:, None], (40, 100))
 
 
+def walkers(count, frames):
+    """Each frame's (N, 5) detections, and the side of the square in which each walker has 200 x 200 pixels.
+
+    Edges have a pixel of noise. One walker in twenty is missed, and one in ten has a low score.
+    """
+    random, side = np.random.default_rng(0), 200 * count**0.5
+    path = random.uniform(0, side, (count, 2)) + np.arange(frames)[:, None, None] * random.normal(0, 2, (count, 2))
+    corner = side - np.abs(path % (2 * side) - side)  # They turn back at the walls.
+    size = (40, 100) * random.uniform(0.8, 1.2, (count, 1))
+    faint, luck = random.random((2, frames, count))
+    score = np.where(faint < 0.1, 0.2 + 0.3 * luck, 0.8 + 0.2 * luck)
+    rows = np.dstack([np.dstack([corner, corner + size]) + random.normal(size=(frames, count, 4)), score])
+    return [found[random.permutation(count)[: random.binomial(count, 0.95)]] for found in rows], round(side + 130)
+
+
 def standing(shape, count, frames=5):
     """So many boxes in one of the `SHAPES`, within 960 x 540 pixels."""
     random, size = np.random.default_rng(0), np.array([40, 100]) * (1 if shape == "one pile" else 2 / count**0.5)

@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 import trackline
-from benchmarks.harness import DATA, SHARED, table
+from benchmarks.harness import DATA, MODELS, table
 from trackline.cpus import usable_cores
 from trackline.detect.choose import load_detector
 from trackline.io.video import Video
@@ -17,7 +17,7 @@ from trackline.io.video.encode import _H264
 from trackline.io.video_writer import write_video
 
 CLIPS = (DATA / "video/pets09/video.avi", DATA / "video/mot17-09/video.mp4")
-MODELS = (SHARED / "models/FastestDet.onnx", SHARED / "models/y5fu_640x_sim.onnx")
+NETWORKS = (MODELS / "FastestDet.onnx", MODELS / "y5fu_640x_sim.onnx")
 HEADER = ["bare, ms a frame", "trackline", "ratio", "ratio of CPU times"]
 
 
@@ -67,7 +67,7 @@ def copying(clip, out, frames):
 
 
 def run(frames=500):
-    rows = [[clip.parent.name, model.stem, *detecting(clip, model, frames)] for clip in CLIPS for model in MODELS]
+    rows = [[clip.parent.name, model.stem, *detecting(clip, model, frames)] for clip in CLIPS for model in NETWORKS]
     table(["clip", "model", *HEADER], rows)
     with tempfile.TemporaryDirectory() as folder:
         table(["clip", *HEADER], [[clip.parent.name, *copying(clip, Path(folder, "a.mp4"), frames)] for clip in CLIPS])

@@ -8,6 +8,7 @@ from hypothesis import settings
 from trackline.cli.main import main
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+os.environ.setdefault("BENCHMARK_DATA", str(SHARED / "data"))
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
