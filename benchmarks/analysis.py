@@ -1,36 +1,12 @@
-"""Reading video, and how well the doubtful moments point at identity switches."""
+"""How well the doubtful moments point at a tracker's real identity switches."""
 
-from collections import deque
-
-import av
 import numpy as np
 
 import trackline
-from benchmarks.harness import DATA, best_seconds, table
-from trackline.io.video import Video
+from benchmarks.harness import DATA, table
 
 
-def plain_pyav(path):
-    with av.open(str(path)) as container:
-        deque((frame.to_ndarray(format="gray") for frame in container.decode(video=0)), 0)
-
-
-def reading():
-    rows = []
-    for name in ("video/pets09/video.avi", "clips/egoblur_portrait.mp4"):
-        path = DATA / name
-        jobs = (
-            lambda path=path: plain_pyav(path),
-            lambda path=path: deque((frame.grey() for frame in Video(path).frames()), 0),
-            lambda path=path: deque((frame.bgr() for frame in Video(path).frames()), 0),
-        )
-        length = Video(path).scan().length
-        rows.append([name, *(f"{length / best_seconds(job, 1):,.0f}" for job in jobs)])
-    table(["frames a second", "plain PyAV loop, grey", "`grey()`", "`bgr()`"], rows)
-
-
-def doubts():
-    """How well the doubtful moments point at a tracker's real identity switches."""
+def run():
     rows = []
     for name in ("PETS09-S2L1", "TUD-Stadtmitte", "ETH-Sunnyday"):
         folder = DATA / "boxes/mot15" / name
@@ -45,8 +21,3 @@ def doubts():
 def points_at(moment, switch):
     same_track = {moment["id"], moment["other_id"]} & {switch.old_id, switch.new_id}
     return bool(same_track) and moment["first_frame"] - 7 <= switch.frame <= moment["last_frame"] + 7
-
-
-def run():
-    reading()
-    doubts()

@@ -188,9 +188,10 @@ def memory():
     table(["after frames", "10,000", "100,000", "1,000,000"], [["resident MB", *sizes]])
 
 
-def run():
+PARTS = {part.__name__: part for part in (counts, ground, cost, memory)}
+
+
+def run(*parts):
     warnings.simplefilter("ignore", FutureWarning)
-    ground()
-    cost()
-    memory()
-    counts()
+    for part in parts or PARTS:
+        PARTS[part]()

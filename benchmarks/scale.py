@@ -1,14 +1,10 @@
-"""Many files, many trackers, a live stream, and what one core gets through.
-
-``python -m benchmarks.scale PART`` runs one part; ``live 600`` runs the live one for ten minutes.
-"""
+"""Start-up, many files, many trackers, a live stream, and what one core gets through. No part takes over 45 seconds."""
 
 import json
 import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -25,6 +21,7 @@ from benchmarks.scenes import walkers
 from trackline.demo.insects import simulate
 from trackline.io.video import Video
 
+CLIPS = 8
 ONE_CORE = {"preexec_fn": lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})}
 
 
@@ -32,38 +29,38 @@ def outputs(folder):
     return {path.name: path.read_bytes() for path in folder.glob("*.csv")}
 
 
-def twenty_clips(folder):
+def copies(folder):
     (folder / "clips").mkdir()
-    for number in range(20):
+    for number in range(CLIPS):
         shutil.copy(DATA / "video/flies-pair/video.mp4", folder / f"clips/{number}.mp4")
-    return [*TRACKLINE, "track", folder / "clips", "--count", 2, "--end", 300, "-o"]
+    return [*TRACKLINE, "track", folder / "clips", "--count", 2, "--end", 600, "-o"]
 
 
 def workers(folder):
-    command = twenty_clips(folder)
+    command = copies(folder)
     run_command(*TRACKLINE, "track", folder / "clips/0.mp4", "--count", 2, "--end", 30)
     one, _ = run_command(*command, folder / "one", "--jobs", 1, **ONE_CORE)
     before = sum(os.times()[2:4])
     two, _ = run_command(*command, folder / "two", "--jobs", 2)
     cores = (sum(os.times()[2:4]) - before) / two
     again, _ = run_command(*command, folder / "two")
-    same = len(outputs(folder / "one")) == 20 and outputs(folder / "one") == outputs(folder / "two")
+    same = len(outputs(folder / "one")) == CLIPS and outputs(folder / "one") == outputs(folder / "two")
     row = [f"{one:.1f} s", f"{two:.1f} s", f"**{one / two:.2f}x**", f"{cores:.2f}", same, f"{again:.2f} s"]
     table(["one worker on one core", "two workers", "gain", "cores used", "identical", "second run"], [row])
 
 
 def ray(folder):
-    command = twenty_clips(folder)
+    command = copies(folder)
     here, _ = run_command(*command, folder / "here")
     with ray_cluster() as (address, environment):
         there, _ = run_command(*command, folder / "there", "--ray", address, env=environment)
-    same = len(outputs(folder / "here")) == 20 and outputs(folder / "here") == outputs(folder / "there")
+    same = len(outputs(folder / "here")) == CLIPS and outputs(folder / "here") == outputs(folder / "there")
     table(["two workers", "two Ray nodes", "identical"], [[f"{here:.1f} s", f"{there:.1f} s", same]])
 
 
 def threads(_, presets=("auto", "bytetrack")):
     """As a server would, each thread takes one frame of each of its cameras in turn. The first 30 are not timed."""
-    scene = walkers(100, 230)[0]
+    scene = walkers(100, 130)[0]
     cameras = [[np.roll(rows, camera, axis=0) for rows in scene] for camera in range(64)]
 
     def serve(updates, share, first, last):
@@ -139,22 +136,20 @@ def throughput(folder):
     """One core. Start-up is paid once per worker, so it is taken out by subtracting a run of the first 20 frames."""
     phone, objects = DATA / "clips/egoblur_portrait.mp4", ["--detector", "objects"]
     jobs = [
-        (DATA / "video/mouse/video.mp4", 3000, ["--count", 1]),
+        (DATA / "video/mouse/video.mp4", 2000, ["--count", 1]),
         (DATA / "video/flies-pair/video.mp4", 1000, ["--count", 2]),
         (DATA / "video/pets09/video.avi", 795, []),
         (phone, 300, objects),
-        (phone, 600, [*objects, "--detect-every", 3]),
     ]
+    run_command(*TRACKLINE, "track", phone, *objects, "--end", 5)  # compiles
     rows = []
     for path, frames, options in jobs:
         command = [*TRACKLINE, "track", path, *options, "-o", folder / "t.csv", "--end"]
-        short = min(run_command(*command, 20, **ONE_CORE)[0] for _ in range(2))
+        short = run_command(*command, 20, **ONE_CORE)[0]
         long, peak = run_command(*command, frames, **ONE_CORE)
         name = " ".join(map(str, [path.parent.name if path.stem == "video" else path.stem, *options]))
         size, written = " x ".join(map(str, Video(path).size)), (folder / "t.csv").stat().st_size
         rows.append([name, size, f"{(frames - 20) / (long - short):,.0f}", f"{peak:.0f}", f"{written / frames:.0f}"])
-    seconds, peak = run_command(*TRACKLINE, "anonymize", phone, "-o", folder / "hidden.mp4", **ONE_CORE)
-    rows.append([f"anonymize {phone.stem}, with start-up", size, f"{frames / seconds:.0f}", f"{peak:.0f}", ""])
     table(["one core", "pixels", "frames/s", "peak MB", "CSV bytes a frame"], rows)
 
 
@@ -163,16 +158,15 @@ def start(folder):
     rows = []
     for preset in ("auto", "bytetrack"):
         empty = os.environ | {"NUMBA_CACHE_DIR": str(folder / preset)}
-        times = [run_command(*command, "--tracker", preset, env=empty)[0] for _ in range(4)]
+        times = [run_command(*command, "--tracker", preset, env=empty)[0] for _ in range(3)]
         rows.append([preset, f"{times[0]:.1f} s", f"{min(times[1:]):.2f} s"])
     table(["a small detection file", "first run", "later runs"], rows)
 
 
+PARTS = {part.__name__: part for part in (start, workers, ray, threads, live, throughput)}
+
+
 def run(*parts):
-    for part in parts or (start, workers, threads, live, throughput, *([ray] if find_spec("ray") else [])):
+    for part in parts or [part for part in PARTS if part != "ray" or find_spec("ray")]:
         with tempfile.TemporaryDirectory() as folder:
-            part(Path(folder))
-
-
-if __name__ == "__main__":
-    run(lambda folder: globals()[sys.argv[1]](folder, *map(int, sys.argv[2:])))
+            PARTS[part](Path(folder))

@@ -97,30 +97,33 @@ def run_peer(name, truth, rows):
     return max((trackline.evaluate(truth, tracks) for tracks in versions), key=lambda scores: scores["HOTA"]), seconds
 
 
-def run_peers(names, scenes):
+def oriented_scenes():
+    return [simulate(rods, seed) for seed, rods in enumerate(SCENES.values(), 100)]
+
+
+def cell(scores):
+    return f"{scores['HOTA']:.1f} / {scores['IDSW']:,.0f}"
+
+
+def oriented():
+    scenes, rows = oriented_scenes(), []
+    for preset in ("auto", "bytetrack"):
+        for label, use in (("upright hulls", False), ("oriented", True if preset == "auto" else None)):
+            results = (track_detections(as_table(found), Tracker(preset, use_shapes=use)) for _, found in scenes)
+            cells = (cell(trackline.evaluate(truth, tracks)) for (truth, _), tracks in zip(scenes, results))
+            micros = "" if use is False else f"{1e6 * update_seconds(scenes[0][1], preset):,.0f}"
+            rows.append([f"`{preset}`, {label}", *cells, micros])
+    table(["HOTA / switches", *SCENES, "µs a frame, swimming"], rows)
+
+
+def oriented_boxmot():
     """They are slow, so all run on the first scene, and the best two of them on the others."""
-    results = {name: [run_peer(name, *scenes[0])] for name in names}
-    for name in sorted(results, key=lambda name: -results[name][0][0]["HOTA"])[:2]:
-        results[name] += [run_peer(name, *scene) for scene in scenes[1:]]
-    return {f"boxmot {name}": result for name, result in results.items()}
-
-
-def oriented(seed=100, peers=oriented_peers.TRACKERS, presets=("auto", "bytetrack")):
-    scenes, results = [simulate(rods, seed + number) for number, rods in enumerate(SCENES.values())], {}
-    for preset in presets:
-        for label, use in (("upright hulls", False), ("oriented", None if preset != "auto" else True)):
-            tracks = [track_detections(as_table(rows), Tracker(preset, use_shapes=use)) for _, rows in scenes]
-            seconds = [update_seconds(rows, preset) if use is not False else np.nan for _, rows in scenes]
-            scores = [trackline.evaluate(truth, found) for (truth, _), found in zip(scenes, tracks)]
-            results[f"`{preset}`, {label}"] = list(zip(scores, seconds))
-    results |= run_peers(peers, scenes)
+    scenes = oriented_scenes()
+    first = {name: run_peer(name, *scenes[0]) for name in oriented_peers.TRACKERS}
     rows = []
-    for label, result in results.items():
-        seconds = result[0][1]
-        cells = [f"{scores['HOTA']:.1f} / {scores['IDSW']:,.0f}" for scores, _ in result]
-        rows.append(
-            [label, *cells, *[""] * (len(scenes) - len(cells)), "" if np.isnan(seconds) else f"{1e6 * seconds:,.0f}"]
-        )
+    for name, (scores, seconds) in sorted(first.items(), key=lambda item: -item[1][0]["HOTA"]):
+        others = [cell(run_peer(name, *scene)[0]) if len(rows) < 2 else "" for scene in scenes[1:]]
+        rows.append([f"boxmot {name}", cell(scores), *others, f"{1e6 * seconds:,.0f}"])
     table(["HOTA / switches", *SCENES, "µs a frame, swimming"], rows)
 
 
@@ -193,8 +196,9 @@ def masks(names=("kitti-0002", "kitti-0014"), **settings):
     table(["sequence", "tracked by", "HOTA", "AssA", "IDF1", "sMOTA", "switches"], sorted(rows, key=lambda row: row[0]))
 
 
-def run():
-    poses()
-    pose_files()
-    masks()
-    oriented()
+PARTS = {part.__name__: part for part in (poses, pose_files, masks, oriented, oriented_boxmot)}
+
+
+def run(*parts):
+    for part in parts or PARTS:
+        PARTS[part]()
