@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
+from numba.core.event import install_recorder
 
 from tests.scenes import B, ids_of
 from trackline import Tracker
-from trackline.core.compiler.jit import kernel
+from trackline.core.compiler.jit import _PLAIN, kernel, lean_kernel
 from trackline.core.scene import box_of, set_offer
 from trackline.trackers.presets.gnn import Gnn
 
@@ -123,3 +124,34 @@ def test_matchers_that_differ_only_in_a_nested_part_each_get_their_own_code():
                 return Wrapper(inner)
 
         assert ids_of(Tracker(Mine()), [[B]] * 2) == [[1], [second_id]]
+
+
+@lean_kernel
+def swap_corners(values, signed, unsigned):
+    first, last = values[0, unsigned], values[signed, -1]
+    values[0, unsigned], values[signed, -1] = last, first
+    return min(first, 2.5, last), max(signed, unsigned)
+
+
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[::2, ::-1]])
+def test_lean_code_indexes_and_compares_as_python_does(view):
+    compiled, plain = (np.arange(20, dtype=np.int32).reshape(4, 5)[view] for _ in range(2))
+    assert swap_corners(compiled, -1, np.uint8(3)) == swap_corners.py_func(plain, -1, np.uint8(3))
+    assert np.array_equal(compiled, plain)
+
+
+@pytest.mark.skipif(_PLAIN, reason="only tested versions of Numba share stages")
+def test_another_matcher_compiles_only_its_own_stages():
+    def compiled_for(cost):
+        @dataclass(frozen=True, kw_only=True)
+        class Mine(Gnn):
+            def matcher(self, look_width):
+                return Wrapper(Always(cost))
+
+        with install_recorder("numba:compile") as recorder:
+            assert ids_of(Tracker(Mine()), [[B]] * 2) == [[1], [1]]
+        return {event.data["dispatcher"].py_func.__name__ for _, event in recorder.buffer}
+
+    compiled_for(np.zeros(1))
+    second = compiled_for(np.zeros(1, np.float32))
+    assert "offer" in second and not {"predict", "_match_and_correct", "assign"} & second

@@ -24,6 +24,7 @@ NODE = np.dtype(
 """Working space of `assign`: one per row or column, whichever are more. Its content on entry is irrelevant."""
 
 _FRESH, _QUEUED, _SETTLED = 0, 1, 2
+_NO_STAGE = 2**31
 
 
 @lean_kernel
@@ -45,6 +46,28 @@ def assign(pairs: Records, count: int, nodes: Records) -> None:
     while k < count:
         _augment(pairs, nodes, pairs[k].row)
         k = nodes[pairs[k].row].stop
+
+
+@routine
+def associate(
+    offers: Records, count: int, tracks: Records, detections: Records, edges: Records, nodes: Records
+) -> None:
+    """Solve the offers stage by stage, and link each matched track and detection to the other."""
+    stage = 0
+    while stage < _NO_STAGE:
+        size, following = 0, _NO_STAGE
+        for k in range(count):
+            offer, edge = offers[k], edges[size]
+            free = (tracks[offer.row].match < 0) & (detections[offer.column].track < 0) & (offer.cost < offer.limit)
+            edge.row, edge.column, edge.gain, edge.tag = offer.row, offer.column, offer.limit - offer.cost, k
+            size += free & (offer.stage == stage)
+            following = min(following, offer.stage if free & (offer.stage > stage) else _NO_STAGE)
+        assign(edges, size, nodes)
+        for k in range(size):
+            edge = edges[k]
+            if edge.chosen and offers[edge.tag].valid:
+                tracks[edge.row].match, detections[edge.column].track = edge.column, edge.row
+        stage = following
 
 
 @routine

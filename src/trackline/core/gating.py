@@ -1,4 +1,7 @@
-"""Gating by a spatial hash grid: the pairs of boxes from two sets that touch, in time proportional to their number."""
+"""Gating: which pairs are candidates.
+
+A spatial hash grid lists the boxes that touch, in time proportional to their number.
+"""
 
 import math
 
@@ -6,8 +9,9 @@ import numpy as np
 
 from trackline.core.compiler.jit import lean_kernel, routine
 from trackline.core.compiler.simd import none_above, quad, read
-from trackline.core.geometry import box_at
-from trackline.types import Floats, Ints, Records
+from trackline.core.geometry import box_at, xyxy_to_cxcywh
+from trackline.core.scene import last_box
+from trackline.types import Box, Floats, Ints, Record, Records
 
 SPACE_PER_ITEM = 20
 """`find_overlaps` needs this many integers of working space per item, and for one item more."""
@@ -51,6 +55,30 @@ def find_overlaps(queries: Floats, items: Floats, pairs: Records, space: Ints) -
         if count > room + _MOST_COUNTED:
             break
     return count
+
+
+@routine
+def prune_pairs(
+    rules: Record, state: Record, tracks: Records, detections: Records, boxes: Floats, pairs: Records
+) -> None:
+    """Drop the pairs that the user's rules forbid: another class, or too far to have travelled."""
+    if not rules.separate_classes and rules.max_speed == 0.0:
+        return
+    kept = 0
+    for k in range(state.pairs):
+        row, column = pairs[k].row, pairs[k].column
+        pairs[kept].row, pairs[kept].column = row, column
+        kept += is_allowed(rules, tracks[row], box_at(boxes, column), detections[column].class_id)
+    state.pairs = kept
+
+
+@routine
+def is_allowed(rules: Record, track: Record, box: Box, class_id: int) -> bool:
+    """Whether `separate_classes` and `max_speed` let a track take this detection."""
+    before, now = xyxy_to_cxcywh(last_box(track)), xyxy_to_cxcywh(box)
+    dx, dy, furthest = now[0] - before[0], now[1] - before[1], rules.max_speed * track.unseen
+    near = (rules.max_speed == 0.0) | (dx * dx + dy * dy <= furthest * furthest)
+    return bool(near & ((not rules.separate_classes) | (track.class_id == class_id)))
 
 
 @routine

@@ -58,4 +58,4 @@ class Matcher(Protocol):
 
 
 expose_methods(Motion)
-expose_methods(Matcher)
+expose_methods(Matcher, stages=("offer", "review"))

@@ -1,10 +1,10 @@
 """The one tracking loop. Each frame goes through `predict`, `gate`, `score` and `update`, in that order."""
 
-from trackline.core.association import associate, prune_pairs
+from trackline.core.assignment import associate
 from trackline.core.compiler.gil_handoff import enter, leave
-from trackline.core.compiler.jit import inline_routine, lean_kernel
+from trackline.core.compiler.jit import borrowed, inline_routine, lean_kernel, stage
 from trackline.core.compiler.simd import lanes, quad, read, write
-from trackline.core.gating import find_overlaps
+from trackline.core.gating import find_overlaps, prune_pairs
 from trackline.core.geometry import box_at, cxcywh_to_xyxy, warped, xyxy_to_cxcywh
 from trackline.core.gmc_boxes import common_shift, find_jump
 from trackline.core.interfaces import Matcher, Motion
@@ -14,10 +14,11 @@ from trackline.core.scene import Scene, Workspace, box_of, last_box, set_box, se
 from trackline.types import Affine, Floats, Ints, Record, Records
 
 
-@inline_routine
-def predict(scene: Scene, motion: Motion, step: Record) -> None:
-    """Move every track on to this frame, by its own motion and by the camera's."""
+@stage
+def predict(scene: Scene, motion: Motion, step: Record, rows: Floats, ids: Ints) -> None:
+    """Read the frame's detections, and move every track on to it, by its own motion and by the camera's."""
     rules, state = scene.rules[0], scene.state[0]
+    read_rows(rules, state, step, rows, scene.detections, scene.boxes, ids)
     age_tracks(rules, state, step, scene.tracks)
     for index in range(state.tracks):
         if step.point_size != state.point_size:
@@ -43,7 +44,22 @@ def gate(scene: Scene, matcher: Matcher) -> None:
 
 @inline_routine
 def score(scene: Scene, motion: Motion, matcher: Matcher, step: Record) -> None:
-    """Give each pair its association cost. If the camera's motion is unknown, first read it from the pairs."""
+    """Give each pair its association cost."""
+    _prepare_pairs(scene, motion, step)
+    scene.state[0].offers = matcher.offer(scene)
+
+
+@inline_routine
+def update(scene: Scene, workspace: Workspace, motion: Motion, matcher: Matcher, ids: Ints, trace: Records) -> None:
+    """Solve the assignment, correct the matched tracks, start new ones, report ids and delete the tracks that ended."""
+    _match_and_correct(scene, workspace, motion)
+    matcher.review(scene)
+    _report_and_delete(scene, ids, trace)
+
+
+@stage
+def _prepare_pairs(scene: Scene, motion: Motion, step: Record) -> None:
+    """If the camera's motion is unknown, read it from the pairs. Then drop the pairs that the rules forbid."""
     rules, state = scene.rules[0], scene.state[0]
     if rules.follow_shift and not step.camera:
         dx, dy = common_shift(state, scene.tracks, scene.boxes[: state.detections], scene.pairs)
@@ -51,12 +67,10 @@ def score(scene: Scene, motion: Motion, matcher: Matcher, step: Record) -> None:
             step.tx, step.ty = step.tx + dx, step.ty + dy
             _shift(scene, motion, dx, dy)
     prune_pairs(rules, state, scene.tracks, scene.detections, scene.boxes, scene.pairs)
-    state.offers = matcher.offer(scene)
 
 
-@inline_routine
-def update(scene: Scene, workspace: Workspace, motion: Motion, matcher: Matcher, ids: Ints, trace: Records) -> None:
-    """Solve the assignment, correct the matched tracks, start new ones, report ids and delete the tracks that ended."""
+@stage
+def _match_and_correct(scene: Scene, workspace: Workspace, motion: Motion) -> None:
     rules, state, tracks = scene.rules[0], scene.state[0], scene.tracks
     associate(scene.offers, state.offers, tracks, scene.detections, workspace.edges, workspace.nodes)
     for index in range(state.detections):
@@ -66,9 +80,12 @@ def update(scene: Scene, workspace: Workspace, motion: Motion, matcher: Matcher,
         elif detection.may_start:
             initiate(state, tracks[state.tracks], detection, index, box)
             motion.start(tracks[detection.track], rules.fps)
-    matcher.review(scene)
-    update_status(rules, state, tracks, scene.detections, scene.boxes, ids, trace)
-    delete_tracks(state, tracks)
+
+
+@stage
+def _report_and_delete(scene: Scene, ids: Ints, trace: Records) -> None:
+    update_status(scene.rules[0], scene.state[0], scene.tracks, scene.detections, scene.boxes, ids, trace)
+    delete_tracks(scene.state[0], scene.tracks)
 
 
 @inline_routine
@@ -127,6 +144,7 @@ def run(
     The loop cannot allocate or call Python, so it returns early in two cases: on NEEDS_ROOM the caller enlarges the
     arrays, and on PAUSED it applies the user's ``cost=``. The same call then carries on where it stopped.
     """
+    scene, workspace, motion, matcher = borrowed((scene, workspace, motion, matcher))
     rules, state = scene.rules[0], scene.state[0]
     enter(workspace.gil_flag)
     while state.step < len(steps):
@@ -135,8 +153,7 @@ def run(
             state.detections = min(step.stop, len(rows)) - step.start
             if state.tracks + state.detections >= len(scene.tracks):
                 return NEEDS_ROOM
-            read_rows(rules, state, step, rows, scene.detections, scene.boxes, ids)
-            predict(scene, motion, step)
+            predict(scene, motion, step, rows, ids)
             state.phase = PREDICTED
         if state.phase == PREDICTED:
             gate(scene, matcher)

@@ -19,7 +19,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import overload_method
+from numba.extending import intrinsic, overload_method, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,30 +27,22 @@ _TESTED = {f"0.{minor}" for minor in range(60, 69)}
 _PLAIN = ".".join(numba.__version__.split(".")[:2]) not in _TESTED or os.environ.get("TRACKLINE_PLAIN_NUMBA") == "1"
 
 _PACKAGE = Path(__file__).parents[2]
+_LOOP = _PACKAGE / "core" / "loop.py"
 _IMPORT = re.compile(rb"^from trackline\.([\w.]+) import", re.MULTILINE)
 # Lets sums be reordered into SIMD lanes. Unlike `fastmath=True`, it keeps infinity and NaN as values.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 
-def _accepted(**options: Any) -> dict[str, Any]:
-    """These keywords of `numba.njit` if this version compiles with them, and otherwise none."""
-    try:
-        numba.njit("int64(int64)", **options)(lambda x: x)
-    except Exception:
-        return {}
-    return options
-
-
 _KERNEL: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _LEAN, _ROUTINE = dict(_KERNEL), _KERNEL | {"fastmath": False}
-if _PLAIN:
-    # Numba does not document these keywords. Without them, reference counting doubles the time of a frame.
-    if _uncounted := _accepted(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=False):
-        _LEAN, _ROUTINE = _LEAN | _uncounted, _ROUTINE | _uncounted | {"no_cpython_wrapper": True}
-else:
-    from trackline.core.compiler.internals import KERNEL_OPTIONS, LEAN_OPTIONS, ROUTINE_OPTIONS, enable_cache
+_PART_TYPES = [numba.types.BaseNamedTuple]
+if not _PLAIN:
+    import trackline.core.compiler.internals as internals
+    from trackline.core.compiler.by_reference import Reference, by_reference
 
-    _KERNEL, _LEAN, _ROUTINE = _KERNEL | KERNEL_OPTIONS, _LEAN | LEAN_OPTIONS, _ROUTINE | ROUTINE_OPTIONS
+    _KERNEL, _LEAN = _KERNEL | internals.KERNEL_OPTIONS, _LEAN | internals.LEAN_OPTIONS
+    _ROUTINE |= internals.ROUTINE_OPTIONS
+    _PART_TYPES.append(Reference)
 
 _specialised: dict[Hashable, Any] = {}
 
@@ -67,32 +59,76 @@ def lean_kernel(function: F) -> F:
 
 def routine(function: F) -> F:
     """Compile a function that only kernels call. It has the limits of a `lean_kernel`."""
-    return cast(F, numba.njit(**_ROUTINE, forceinline=False)(function))  # or it would inherit its caller's choice
+    return _routine(function, forceinline=False)  # or it would inherit its caller's choice
 
 
 def inline_routine(function: F) -> F:
-    """A `routine` that always becomes part of its caller. A call would copy every array of each named tuple."""
-    return cast(F, numba.njit(**_ROUTINE, forceinline=True)(function))
+    """A `routine` that always becomes part of its caller."""
+    return _routine(function, forceinline=True)
 
 
 def simd_routine(function: F) -> F:
     """A `routine` whose floating-point sums may be reordered, for dot products and the like."""
-    return cast(F, numba.njit(**_ROUTINE | {"fastmath": _REORDER, "forceinline": False})(function))
+    return _routine(function, forceinline=False, fastmath=_REORDER)
 
 
-def expose_methods(protocol: type) -> None:
-    """Let kernels call each method that `protocol` declares, on any named tuple that has it."""
+def stage(function: F) -> F:
+    """A large `routine` of the loop, called about once a frame. It is cached, and shared by all loops that use it."""
+    if _PLAIN:
+        return inline_routine(function)
+    options = _LEAN | {"no_cpython_wrapper": True, "fastmath": False, "forceinline": False}
+    return cast(F, _cached(function, options, _LOOP))
+
+
+def _routine(function: F, **options: Any) -> F:
+    return cast(F, (register_jitable if _PLAIN else numba.njit)(**_ROUTINE | options)(function))
+
+
+def expose_methods(protocol: type, stages: tuple[str, ...] = ()) -> None:
+    """Let kernels call each method that `protocol` declares, on any named tuple that has it.
+
+    Each of the `stages` takes one argument, and is compiled as a `stage`.
+    """
 
     def expose(name: str) -> None:
         @wraps(getattr(protocol, name))
         def implementation(part: Any, *arguments: Any) -> Any:
-            return getattr(part.instance_class, name, None)
+            method = getattr(part.instance_class, name, None)
+            return _staged(method) if method and name in stages else method
 
-        overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_ROUTINE)(implementation)
+        for kind in _PART_TYPES:
+            overload_method(kind, name, strict=False, jit_options=_ROUTINE)(implementation)
 
     for name in vars(protocol):
         if not name.startswith("_"):
             expose(name)
+
+
+@cache
+def _staged(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    compiled = stage(method)
+    return lambda self, scene: compiled(self, scene)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def borrowed(typing: Any, kind: Any) -> Any:
+    """Inside a kernel: the same nested tuples, with arrays whose uses Numba does not count. Counting is slow.
+
+    The kernel's caller must keep the arrays alive.
+    """
+
+    def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, numba.types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        for index, member in enumerate(kind if isinstance(kind, numba.types.BaseTuple) else ()):
+            value = builder.insert_value(
+                value, disown(context, builder, member, builder.extract_value(value, index)), index
+            )
+        return value
+
+    return kind(kind), lambda context, builder, signature, values: disown(context, builder, kind, *values)
 
 
 def specialise(function: F, *arguments: Any) -> F:
@@ -102,8 +138,8 @@ def specialise(function: F, *arguments: Any) -> F:
     """
     if (key := (function, _type_key(arguments))) not in _specialised:
         signature = tuple(map(numba.typeof, arguments))
-        dispatcher: Any = _uncached(function) if _has_foreign_class(signature) else function
-        _specialised[key] = dispatcher.compile(signature)
+        dispatcher: Any = _uncached(function) if _PLAIN and _has_foreign_class(signature) else function
+        _specialised[key] = dispatcher.compile(signature if _PLAIN else tuple(map(by_reference, signature)))
     return cast(F, _specialised[key])
 
 
@@ -178,21 +214,21 @@ def _dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     return dispatcher
 
 
-def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+def _cached(function: Callable[..., Any], options: dict[str, Any], module: Path | None = None) -> Any:
     """Numba's cache misses edits to a callee in another file, so both paths also key it by the source's digest."""
-    digest, dispatcher = _digest(Path(function.__code__.co_filename)), _dispatcher(function, options)
+    digest, dispatcher = _digest(module or Path(function.__code__.co_filename)), _dispatcher(function, options)
     with suppress(RuntimeError):  # no folder is writable, not even the user's cache: compile in every process
         if _PLAIN:
             function.__qualname__ += f"_{digest[:12]}"  # Numba names the cache's files after it
             return _dispatcher(function, options | {"cache": True})
-        enable_cache(dispatcher, digest, _announce)
+        internals.enable_cache(dispatcher, digest, _announce, _has_foreign_class)
     return dispatcher
 
 
 @cache
 def _digest(module: Path) -> str:
     """A hash of a module and of all that it imports from trackline. The loop also calls its parts, all over `core`."""
-    pending, seen = [*module.parent.rglob("*.py")] if module == _PACKAGE / "core" / "loop.py" else [module], {}
+    pending, seen = [*module.parent.rglob("*.py")] if module == _LOOP else [module], {}
     pending.append(_PACKAGE / "core" / "compiler" / "internals.py")
     while pending:
         if (file := pending.pop()) not in seen:

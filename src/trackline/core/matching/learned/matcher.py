@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from trackline.core.compiler.jit import inline_routine
+from trackline.core.compiler.jit import inline_routine, stage
 from trackline.core.geometry import box_at, cxcywh_to_xyxy, enclosing_box, xyxy_to_cxcywh
 from trackline.core.matching.learned.context import ESTABLISHED, Frame, begin_frame, note_overlaps, shortlist
 from trackline.core.matching.learned.features import describe_box, describe_pair
@@ -134,7 +134,7 @@ def _set_costs(matcher: Learned, scene: Scene, pending: int) -> None:
             offer.cost = min(offer.cost, -0.1)
 
 
-@inline_routine
+@stage
 def observe_and_propose(matcher: Learned, scene: Scene, extra_wait: float) -> int:
     """Update the histories and the scene model, then score the possible links. Returns their number.
 
@@ -152,7 +152,7 @@ def observe_and_propose(matcher: Learned, scene: Scene, extra_wait: float) -> in
     )
 
 
-@inline_routine
+@stage
 def link_tracks(matcher: Learned, scene: Scene, count: int) -> None:
     """Carry out the likely ones among the proposed links."""
     for link in matcher.frame.per_pair_found[:count]:
@@ -167,7 +167,7 @@ def link_tracks(matcher: Learned, scene: Scene, count: int) -> None:
             found_again(matcher.model, histories[young.slot])
 
 
-@inline_routine
+@stage
 def judge_boxes(matcher: Learned, scene: Scene) -> None:
     """Set each matched track's belief, corrected box and forecast, from the box network.
 

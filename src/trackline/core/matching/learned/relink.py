@@ -6,11 +6,10 @@ and asks again as the young track shows its velocity and size.
 
 import math
 
-from trackline.core.association import is_allowed
 from trackline.core.compiler.dense import store
 from trackline.core.compiler.jit import inline_routine, routine
 from trackline.core.compiler.simd import absolute, lanes, quad, read, store_quad, write
-from trackline.core.gating import find_overlaps
+from trackline.core.gating import find_overlaps, is_allowed
 from trackline.core.geometry import area, box_at, cxcywh_to_xyxy, enclosing_box, iou, xyxy_to_cxcywh
 from trackline.core.matching.learned.context import Frame, clear_rivals, rank_rival
 from trackline.core.matching.learned.features import copy_summary
