@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trackline.blobs.association import DWARFED, agility, on_axes, take_slots, whole_area, zoom_at
 from trackline.blobs.split_em import fit_parts, init_part, split_without_prior
-from trackline.core.compiler.jit import lean_kernel, routine
+from trackline.core.compiler.jit import routine
 from trackline.detect.background.components import add_sums, axes, centre, clear, covariance
 from trackline.types import Record, Records
 
@@ -37,12 +37,11 @@ class _Sharing(NamedTuple):
 _SHARING = _Sharing()
 
 
-@lean_kernel
+@routine
 def assign_pixels(
-    states: Records, bodies: Records, blobs: Records, pixels: Records, near: Records, pairs: Records, parts: Records
+    state: Record, bodies: Records, blobs: Records, pixels: Records, near: Records, pairs: Records, parts: Records
 ) -> None:
     """Fill each matched track's moments, and start tracks in the other blobs. `bodies` must have room for those."""
-    state = states[0]
     take_slots(state, bodies, blobs, pairs)
     for index in range(state.size):
         body = bodies[index]

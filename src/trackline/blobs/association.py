@@ -7,7 +7,7 @@ hold one more object. Costs are negative log likelihoods, in nats.
 import math
 from typing import NamedTuple
 
-from trackline.core.compiler.jit import lean_kernel, routine
+from trackline.core.compiler.jit import routine
 from trackline.detect.background.components import Covariance, from_axes
 from trackline.detect.background.sizes import ZOOMS
 from trackline.types import Floats, Record, Records
@@ -56,10 +56,9 @@ class _Costs(NamedTuple):
 _COSTS = _Costs()
 
 
-@lean_kernel
-def predict(states: Records, bodies: Records, reach: Floats, blobs: Records, extents: Floats) -> None:
+@routine
+def predict(state: Record, bodies: Records, reach: Floats, blobs: Records, extents: Floats) -> None:
     """Constant-velocity prediction. Fills (N, 4) boxes: the tracks' gates (`reach`) and the blobs' `extents`."""
-    state = states[0]
     for index in range(state.size):
         body = bodies[index]
         if body.misses:
@@ -140,12 +139,12 @@ def too_far(state: Record, body: Record, x: float, y: float, time: float) -> boo
     return bool(math.hypot(x - body.seen_x, y - body.seen_y) > state.max_speed * (time - body.seen_time) + body.minor)
 
 
-@lean_kernel
+@routine
 def list_candidates(
-    states: Records, bodies: Records, blobs: Records, pixels: Records, near: Records, pairs: Records
+    state: Record, bodies: Records, blobs: Records, pixels: Records, near: Records, pairs: Records
 ) -> int:
     """Write the gain of each slot for each `near` track and blob, while `pairs` has room. Returns their number."""
-    state, count, slots = states[0], 0, 0
+    count = slots = 0
     for blob in blobs:
         blob.candidates = 0
     for pair in near:

@@ -7,7 +7,7 @@ import numpy as np
 
 from trackline.blobs.association import zoom_at
 from trackline.core.compiler.jit import lean_kernel, routine
-from trackline.types import Bools, Floats, Image, Records
+from trackline.types import Bools, Floats, Image, Record, Records
 
 CROP = (24, 5)
 """Samples along the body, and from its axis outwards. The left and right halves are averaged."""
@@ -31,10 +31,9 @@ _HALF_LENGTH, _HALF_WIDTH = 2.4, 3.0  # of a crop, in a typical object's standar
 _ROWS_AT_ONCE = 1 << 14
 
 
-@lean_kernel
-def cut_crops(states: Records, rows: Records, picture: Image, background: Image) -> None:
+@routine
+def cut_crops(state: Record, rows: Records, picture: Image, background: Image) -> None:
     """Fill each row's ``crop`` with the contrast, from -127 for black to 127 for white, whatever the background."""
-    state = states[0]
     for row in rows:
         x, y = (row.box[0] + row.box[2]) / 2.0, (row.box[1] + row.box[3]) / 2.0
         cos, sin = math.cos(math.radians(row.angle)), math.sin(math.radians(row.angle))

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from trackline.arenas import arena_counts
-from trackline.blobs.crops import cut_crops
 from trackline.blobs.tracker import ROW, BlobTracker
 from trackline.boxes import centres
 from trackline.detect.background.calibrate import Calibration, calibrate
@@ -97,8 +96,7 @@ class FrameProcessor:
             chroma = self._stabiliser.stabilise_colour(chroma_of(frame, found.colour.background.shape))
             picture = found.colour.apply(picture, chroma, mixture.background)
         blobs = self.finder.find(mixture.compare(picture), picture, mixture.background)
-        rows = self._tracker.update(blobs, self.finder.pixels, mixture.no_update_mask, self._clock, self._step)
-        cut_crops(self._tracker.states, rows, picture, mixture.background)
+        rows = self._tracker.update(blobs, self.finder.pixels, picture, mixture, self._clock, self._step)
         mixture.learn(picture, self._step)
         rows["frame"] = frame.number
         if self._stabiliser.warp is not STILL:
@@ -115,7 +113,7 @@ class FrameProcessor:
         tracker.set_sizes(found.sizes, found.cell, new_view=True, complete=True)
         foreground = (mixture.compare(picture) > 0) & (self.finder.arenas >= 0)
         blobs = self.finder.find(mixture.strength, picture, mixture.background)
-        return foreground, tracker.update(blobs, self.finder.pixels, mixture.no_update_mask, 0.0, self._step)
+        return foreground, tracker.update(blobs, self.finder.pixels, picture, mixture, 0.0, self._step)
 
     def _keep_time(self, frame: Frame) -> None:
         """Advance a clock that only runs forwards, whatever the time stamps do."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trackline.blobs.association import COAST, DWARFED, too_far, zoom_at
 from trackline.blobs.update import correct
-from trackline.core.compiler.jit import lean_kernel, routine
+from trackline.core.compiler.jit import routine
 from trackline.detect.background.components import Covariance
 from trackline.types import Image, Record, Records
 
@@ -32,10 +32,10 @@ class _Life(NamedTuple):
 _LIFE = _Life()
 
 
-@lean_kernel
-def update_tracks(states: Records, bodies: Records, blobs: Records, rows: Records, no_update_mask: Image) -> int:
+@routine
+def update_tracks(state: Record, bodies: Records, blobs: Records, rows: Records, no_update_mask: Image) -> int:
     """Correct, confirm and delete tracks. Writes a row for each one seen, and returns their number."""
-    state, count = states[0], 0
+    count = 0
     for index in range(state.size):
         body = bodies[index]
         if body.gone:
@@ -170,12 +170,14 @@ def _mask_tracks(state: Record, bodies: Records, no_update_mask: Image) -> None:
     """
     height, width = no_update_mask.shape
     for y in range(height):
-        for x in range(width):
-            no_update_mask[y, x] = 0
+        row = no_update_mask[y]
+        for x in range(len(row)):
+            row[x] = 0
     for index in range(state.size):
         body = bodies[index]
         if body.misses == 0 and _is_solid(state, body) and (_is_established(body) or state.missing > 0):
             x, y, radius = int(body.x / state.cell), int(body.y / state.cell), int(3.0 * body.major / state.cell) + 2
             for v in range(max(y - radius, 0), min(y + radius + 1, height)):
-                for u in range(max(x - radius, 0), min(x + radius + 1, width)):
-                    no_update_mask[v, u] = 1
+                row = no_update_mask[v, max(x - radius, 0) : max(min(x + radius + 1, width), 0)]
+                for u in range(len(row)):
+                    row[u] = 1

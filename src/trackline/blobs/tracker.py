@@ -6,12 +6,14 @@ import numpy as np
 
 from trackline.blobs.assign_pixels import MAX_SPLIT, assign_pixels
 from trackline.blobs.association import list_candidates, predict
-from trackline.blobs.crops import CROP
+from trackline.blobs.crops import CROP, cut_crops
 from trackline.blobs.lifecycle import update_tracks
 from trackline.blobs.split_em import PART
 from trackline.core.assignment import NODE, PAIR, assign
+from trackline.core.compiler.jit import kernel
 from trackline.core.gating import SPACE_PER_ITEM, find_overlaps
 from trackline.detect.background.components import MOMENTS
+from trackline.detect.background.mog import MixtureOfGaussians
 from trackline.detect.background.sizes import Sizes
 from trackline.types import Image, Records, Size
 
@@ -80,7 +82,7 @@ class BlobTracker:
         self.states = np.zeros(1, TRACKER_STATE)
         self._set(width=size[0], height=size[1], count=count or 0, missing=count or 0, max_speed=max_speed or math.inf)
         self._set(along=0.15, across=0.12, mass_error=0.12, grey_error=5.0, step_products=1e-3, step_squares=1e-3)
-        self._bodies, self._near, self._pairs = np.zeros(0, ELLIPSE_TRACK), np.zeros(64, PAIR), np.zeros(64, PAIR)
+        self._bodies, self._size = np.zeros(0, ELLIPSE_TRACK), self.states["size"]
         self._reserve(16)
 
     def set_sizes(self, sizes: Sizes, cell: int, *, new_view: bool, complete: bool) -> None:
@@ -89,33 +91,25 @@ class BlobTracker:
         if new_view:
             self._set(size=0, missing=self.states["count"][0])
 
-    def update(self, blobs: Records, pixels: Records, no_update_mask: Image, time: float, step: float) -> Records:
+    def update(
+        self, blobs: Records, pixels: Records, picture: Image, mixture: MixtureOfGaussians, time: float, step: float
+    ) -> Records:
         """Predict, associate, measure and update. Returns one `ROW` record per track seen.
 
         Parameters
         ----------
         blobs, pixels
-            The `BLOB` and `PIXEL` records of this frame.
-        no_update_mask
-            (H, W) output: set to 1 where the background model must not learn.
+            The `BLOB` and `PIXEL` records of this frame's `picture`.
+        mixture
+            Its `no_update_mask` is set to 1 where the background must not learn.
         time, step
             The time of this frame and the time since the last, in seconds.
         """
-        states, state = self.states, self.states[0]
-        state["time"], state["step"] = time, step
-        size = int(state["size"])
-        if (needed := size + len(blobs) + MAX_SPLIT) > len(self._bodies):
+        if (needed := int(self._size[0]) + len(blobs) + MAX_SPLIT) > len(self._bodies):
             self._reserve(2 * needed)
-        bodies, reach, extents = self._bodies, self._reach[:size], self._extents[: len(blobs)]
-        predict(states, bodies, reach, blobs, extents)
-        while (overlaps := find_overlaps(reach, extents, self._near, self._space)) >= len(self._near):
-            self._near = np.zeros(2 * overlaps, PAIR)
-        near = self._near[:overlaps]
-        while (pairs := list_candidates(states, bodies, blobs, pixels, near, self._pairs)) >= len(self._pairs):
-            self._pairs = np.zeros(2 * pairs, PAIR)
-        assign(self._pairs, pairs, np.empty(max(size, overlaps), NODE))
-        assign_pixels(states, bodies, blobs, pixels, near, self._pairs[:pairs], self._parts)
-        return self._rows[: update_tracks(states, bodies, blobs, self._rows, no_update_mask)].copy()
+        tracks = self.states, self._bodies, self._parts, self._rows
+        count = _update(*tracks, blobs, pixels, picture, mixture.background, mixture.no_update_mask, time, step)
+        return self._row_bytes[:count].copy().view(ROW)  # NumPy would copy records field by field
 
     def _set(self, **values: object) -> None:
         for name, value in values.items():
@@ -126,5 +120,39 @@ class BlobTracker:
             [self._bodies, np.zeros(room - len(self._bodies), ELLIPSE_TRACK)], dtype=ELLIPSE_TRACK
         )
         self._rows, self._parts = np.zeros(room, ROW), np.zeros(room, PART)
-        self._reach, self._extents = np.zeros((room, 4)), np.zeros((room, 4))
-        self._space = np.zeros(SPACE_PER_ITEM * (room + 1), np.int64)
+        self._row_bytes = self._rows.view(f"V{ROW.itemsize}")
+
+
+@kernel
+def _update(
+    states: Records,
+    bodies: Records,
+    parts: Records,
+    rows: Records,
+    blobs: Records,
+    pixels: Records,
+    picture: Image,
+    background: Image,
+    no_update_mask: Image,
+    time: float,
+    step: float,
+) -> int:
+    state = states[0]
+    state.time, state.step = time, step
+    reach, extents = np.empty((state.size, 4)), np.empty((len(blobs), 4))
+    predict(state, bodies, reach, blobs, extents)
+    near, pairs = np.empty(4 * len(bodies), PAIR), np.empty(4 * len(bodies), PAIR)
+    space = np.empty(SPACE_PER_ITEM * (len(bodies) + 1), np.int64)
+    overlaps = find_overlaps(reach, extents, near, space)
+    while overlaps >= len(near):
+        near = np.empty(2 * overlaps, PAIR)
+        overlaps = find_overlaps(reach, extents, near, space)
+    candidates = list_candidates(state, bodies, blobs, pixels, near[:overlaps], pairs)
+    if candidates >= len(pairs):
+        pairs = np.empty(candidates + 1, PAIR)
+        list_candidates(state, bodies, blobs, pixels, near[:overlaps], pairs)
+    assign(pairs, candidates, np.empty(max(state.size, overlaps), NODE))
+    assign_pixels(state, bodies, blobs, pixels, near[:overlaps], pairs[:candidates], parts)
+    count = update_tracks(state, bodies, blobs, rows, no_update_mask)
+    cut_crops(state, rows[:count], picture, background)
+    return count

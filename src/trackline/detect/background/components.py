@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline.core.compiler.jit import lean_kernel, routine
-from trackline.detect.background.mog import STRENGTH_AT_LIMIT, any_set
+from trackline.detect.background.mog import STRENGTH_AT_LIMIT, any_set, next_set
 from trackline.types import Image, Record, Records
 
 PIXEL = np.dtype([(name, "f4") for name in ("x", "y", "weight", "strength", "grey")], align=True)
@@ -169,8 +169,10 @@ def _find(
     count = used = 0
     for seed_y in range(height):
         row = strength[seed_y]
-        for seed_x in range(width if any_set(row) else 0):
-            if row[seed_x] <= 1 or arenas[seed_y, seed_x] < 0 or count == len(blobs):
+        seed_x = -1 if any_set(row) else width
+        while seed_x < width:
+            seed_x = next_set(row, seed_x + 1)
+            if seed_x >= width or row[seed_x] <= 1 or arenas[seed_y, seed_x] < 0 or count == len(blobs):
                 continue
             blob = blobs[count]
             clear(blob)

@@ -1,24 +1,27 @@
 """The background as a mixture of Gaussians per pixel (after Stauffer and Grimson, 1999), and what differs from it."""
 
 import math
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.core.compiler.jit import lean_kernel, routine
+from trackline.core.compiler.jit import inline_routine, lean_kernel, routine
 from trackline.types import Bools, Float32s, Image
 
 STRENGTH_AT_LIMIT = 32
 """The strength of a pixel that is just at the threshold. Strength is in proportion to the difference."""
 NO_LIMIT = 255
 
+_F = np.float32  # Numba would widen a sum with a plain number to 64 bits, which halves the SIMD lanes
 _MODES = 3
 _MEAN, _VARIANCE, _WEIGHT = 0, 1, 2
 _DEVIATIONS = 3.5  # a pixel within this many of a background mode is background
 _ESTABLISHED = 0.2  # the weight from which a mode is background
 _MEMORY = 9.0  # seconds; a thing that stays put is background after a fifth of this
 _UPDATES_PER_SECOND = 2.0  # times a second that each pixel learns
+_OTHER_MODE = 2
 
 Limits = NDArray[np.int16]
 """(2, 256): per background grey level, how much darker and how much lighter an object must be; or `NO_LIMIT`."""
@@ -41,8 +44,10 @@ class MixtureOfGaussians:
         self._modes = np.zeros((_MODES, 3, *background.shape), np.float32)
         self._modes[0, _MEAN], self._modes[0, _WEIGHT] = background, 1.0
         self._modes[0, _VARIANCE] = cv2.LUT(slack, (noise**2 + (np.arange(256) / _DEVIATIONS) ** 2).astype(np.float32))
-        darker, lighter = (np.maximum(cv2.LUT(background, side.astype(np.uint8)), slack) for side in limits)
+        self._level_limits = np.array([cv2.LUT(background, side.astype(np.uint8)) for side in limits], np.uint8)
+        darker, lighter = np.maximum(self._level_limits, slack)
         self._range = np.array([cv2.subtract(background, darker), cv2.add(background, lighter)], np.uint8)
+        self._todo = np.zeros(background.shape[1], np.uint8)
 
     def add_modes(self, where: Bools, darkest: Image, brightest: Image) -> None:
         """Accept, at some pixels, everything between two grey levels as background."""
@@ -53,8 +58,6 @@ class MixtureOfGaussians:
 
     def compare(self, picture: Image) -> Image:
         """Per pixel, 0 for background, else the strength of its difference. The array is reused."""
-        cv2.inRange(picture, self._range[0], self._range[1], self.strength)
-        cv2.bitwise_not(self.strength, self.strength)
         _compare(picture, self._range, self._modes, self.strength)
         return self.strength
 
@@ -63,32 +66,49 @@ class MixtureOfGaussians:
         turns = min(max(round(1 / (_UPDATES_PER_SECOND * seconds)), 1), 128)
         self._turn = (self._turn + 1) % turns
         rate = min(turns * seconds / _MEMORY, 0.06)
-        state = self._modes, self._range, self.background
+        state = self._modes, self._range, self._level_limits, self.background, self._todo
         _learn(picture, self.no_update_mask, *state, self._limits, self._turn, turns, rate, self._noise**2)
 
 
 @lean_kernel
 def _compare(picture: Image, usual: Image, modes: Float32s, strength: Image) -> None:
-    """Grade the pixels outside the heaviest mode's range. `strength` comes in as a mask of those."""
+    """Grade the pixels outside the heaviest mode's range."""
     for y in range(picture.shape[0]):
-        for x in range(picture.shape[1] if any_set(strength[y]) else 0):
-            if strength[y, x]:
-                seen, mean = picture[y, x], modes[0, _MEAN, y, x]
-                limit = abs(usual[0 if seen < usual[0, y, x] else 1, y, x] - mean)
-                strength[y, x] = min(max(abs(seen - mean) / max(limit, 1.0), 1.0) * STRENGTH_AT_LIMIT, 255.0)
-                for mode in range(1, _MODES):
-                    reach = max(_DEVIATIONS * math.sqrt(modes[mode, _VARIANCE, y, x]), 0.7 * limit)
-                    if modes[mode, _WEIGHT, y, x] > _ESTABLISHED and abs(seen - modes[mode, _MEAN, y, x]) < reach:
-                        strength[y, x] = 0
+        row, lows, highs, outside, anything = picture[y], usual[0, y], usual[1, y], strength[y], False
+        for x in range(len(row)):
+            differs = (row[x] < lows[x]) | (row[x] > highs[x])
+            outside[x], anything = differs, anything | differs
+        x = next_set(outside, 0) if anything else len(row)
+        while x < len(row):
+            seen, mean = row[x], modes[0, _MEAN, y, x]
+            limit = abs((lows[x] if seen < lows[x] else highs[x]) - mean)
+            outside[x] = min(max(abs(seen - mean) / max(limit, 1.0), 1.0) * STRENGTH_AT_LIMIT, 255.0)
+            for mode in range(1, _MODES):
+                if modes[mode, _WEIGHT, y, x] <= _ESTABLISHED:
+                    break
+                reach = max(_DEVIATIONS * math.sqrt(modes[mode, _VARIANCE, y, x]), 0.7 * limit)
+                if abs(seen - modes[mode, _MEAN, y, x]) < reach:
+                    outside[x] = 0
+            x = next_set(outside, x + 1)
+
+
+@routine
+def next_set(row: Image, x: int) -> int:
+    """The first place from `x` on at which a row is not 0, or else its length."""
+    while x + 8 <= len(row) and not row[x : x + 8].view(np.uint64)[0]:
+        x += 8
+    while x < len(row) and not row[x]:
+        x += 1
+    return x
 
 
 @routine
 def any_set(row: Image) -> bool:
     """Whether a row has a pixel that is not 0. It has no branches, so it runs in SIMD lanes."""
-    anything = np.uint8(0)
+    anything = False
     for x in range(len(row)):
-        anything |= row[x]
-    return bool(anything)
+        anything |= row[x] != 0
+    return anything
 
 
 @lean_kernel
@@ -97,7 +117,9 @@ def _learn(
     no_update_mask: Image,
     modes: Float32s,
     usual: Image,
+    level_limits: Image,
     background: Image,
+    todo: Image,
     limits: Limits,
     first_row: int,
     step: int,
@@ -105,16 +127,61 @@ def _learn(
     new_variance: float,
 ) -> None:
     for y in range(first_row, picture.shape[0], step):
-        for x in range(picture.shape[1]):
-            seen = picture[y, x]
-            if no_update_mask[y, x] or (seen == background[y, x] and modes[0, _WEIGHT, y, x] > 0.97):
-                continue
-            level = background[y, x]
-            _update_modes(modes, y, x, seen, 0.6 * min(limits[0, level], limits[1, level]), rate, new_variance)
-            level = background[y, x] = int(modes[0, _MEAN, y, x] + 0.5)
-            spread = int(_DEVIATIONS * math.sqrt(modes[0, _VARIANCE, y, x]))
-            usual[0, y, x] = max(level - max(limits[0, level], spread), 0)
-            usual[1, y, x] = min(level + max(limits[1, level], spread), 255)
+        darker, lighter, levels = level_limits[0, y], level_limits[1, y], background[y]
+        _learn_heaviest(picture[y], no_update_mask[y], levels, darker, lighter, modes, usual, y, np.float32(rate), todo)
+        x = next_set(todo, 0)
+        while x < len(todo):
+            if todo[x] == _OTHER_MODE:
+                _update_modes(modes, y, x, picture[y, x], 0.6 * min(darker[x], lighter[x]), rate, new_variance)
+            level = levels[x] = int(modes[0, _MEAN, y, x] + 0.5)
+            darker[x], lighter[x] = limits[0, level], limits[1, level]
+            usual[0, y, x], usual[1, y, x] = _range(level, darker[x], lighter[x], modes[0, _VARIANCE, y, x])
+            x = next_set(todo, x + 1)
+
+
+@routine
+def _learn_heaviest(
+    row: Image,
+    sheltered: Image,
+    levels: Image,
+    darker: Image,
+    lighter: Image,
+    modes: Float32s,
+    usual: Image,
+    y: int,
+    rate: Any,
+    todo: Image,
+) -> None:
+    """`_update_modes` for the pixels of a row that fit their heaviest mode, which is nearly all, in SIMD lanes.
+
+    Sets `todo` to `_OTHER_MODE` where a pixel does not fit, and to 1 where its rounded mean has changed.
+    """
+    means, variances, weights = modes[0, _MEAN, y], modes[0, _VARIANCE, y], modes[0, _WEIGHT, y]
+    seconds, thirds, lows, highs = modes[1, _WEIGHT, y], modes[2, _WEIGHT, y], usual[0, y], usual[1, y]
+    for x in range(len(row)):
+        learns = (sheltered[x] == 0) & ((row[x] != levels[x]) | (weights[x] <= _F(0.97)))
+        miss, reach = _F(row[x]) - means[x], _F(0.6) * _F(min(darker[x], lighter[x]))
+        fits = learns & (miss * miss < max(reach * reach, _F(6.25) * variances[x]))
+        share = rate * _F(fits)
+        weights[x] += share * (_F(1.0) - weights[x])
+        means[x] += share / weights[x] * miss
+        variances[x] += share * (min(miss * miss, reach * reach) - variances[x])
+        todo[x] = (_OTHER_MODE * (learns & ~fits)) | (fits & (np.int32(means[x] + _F(0.5)) != np.int32(levels[x]))) | fits << 2
+    for x in range(len(row)):
+        share = rate * _F(todo[x] > 3)
+        seconds[x] *= (_F(1.0) - share) * _F(seconds[x] > _F(1e-3))
+        thirds[x] *= (_F(1.0) - share) * _F(thirds[x] > _F(1e-3))
+    for x in range(len(row)):
+        low, high = _range(levels[x], darker[x], lighter[x], variances[x])
+        lows[x], highs[x], todo[x] = low, high, todo[x] & 3
+
+
+@inline_routine
+def _range(level: int, darker: int, lighter: int, variance: Any) -> tuple[Any, Any]:
+    """The least and the greatest grey level that a mode accounts for."""
+    spread = np.floor(_F(_DEVIATIONS) * np.sqrt(variance))
+    low, high = _F(level) - max(_F(darker), spread), _F(level) + max(_F(lighter), spread)
+    return np.int32(max(low, _F(0.0))), np.int32(min(high, _F(255.0)))
 
 
 @routine

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from trackline.core.compiler.jit import lean_kernel
 from trackline.types import Float32s, Floats, Image, Ints
 
 _TILES = 6  # along each side, for uneven light
@@ -55,12 +56,13 @@ class Stabiliser:
     def __init__(self, reference: Image, tolerance: float) -> None:
         self.warp: Floats = STILL
         """(2, 3) affine from the reference's pixels to the last picture's."""
-        self._reference, self._tolerance = reference, tolerance
+        self._reference, self._tolerance = reference, float(tolerance)
         height, width = reference.shape
         rows, columns = (((np.arange(_PROBES) + 0.5) * side / _PROBES).astype(np.int64) for side in (height, width))
         self._probes = (rows[:, None] * width + columns).ravel()
         self._landmarks, self._slope = _find_landmarks(reference)
         self._steepness = np.hypot(*self._slope.T)
+        self._errors = np.zeros(len(self._landmarks))
         self._light: tuple[float, Float32s] | None = None
         self._usual_changed = self._usual_error = 0.0
 
@@ -151,10 +153,9 @@ class Stabiliser:
 
     def _misfit(self, picture: Image) -> tuple[float, float]:
         """The share of probes that differ, and the shift in pixels that the landmarks' differences suggest."""
-        changed = np.count_nonzero(np.abs(self._residual(picture, self._probes)) > self._tolerance) / len(self._probes)
-        if not len(self._landmarks):
-            return changed, 0.0
-        return changed, _quantile(np.abs(self._residual(picture, self._landmarks)) / self._steepness, 0.65)
+        places = self._probes, self._landmarks, self._steepness, self._errors
+        changed = _compare_at(picture.ravel(), self._reference.ravel(), self._tolerance, *places)
+        return changed, _quantile(self._errors, 0.65) if len(self._errors) else 0.0
 
     def _moved(self, picture: Image, warp: Floats) -> Image:
         if warp is STILL:
@@ -178,10 +179,9 @@ class Stabiliser:
     def _relit(self, picture: Image) -> Image:
         if self._light is None:
             return picture
-        offset, scale = self._light
-        lit = cv2.multiply(np.subtract(picture, offset, dtype=np.float32), scale, dtype=cv2.CV_8U)
-        # A saturated pixel says only that it is at least this bright.
-        return cast(Image, np.maximum(lit, self._reference, out=lit, where=picture >= _SATURATED))
+        lit = np.empty_like(picture)
+        _relight(picture.ravel(), np.float32(self._light[0]), self._light[1].ravel(), self._reference.ravel(), lit.ravel())
+        return lit
 
     def _measure_light(self, picture: Image) -> tuple[float, Float32s] | None:
         """The offset, and the smooth scale per pixel, that take the picture's grey levels to the reference's."""
@@ -232,6 +232,28 @@ class Stabiliser:
             linear = np.array([[zoom, -turn], [turn, zoom]]) / span
             warp = warp + np.column_stack([linear, (shift_x, shift_y) - linear @ centre])
         return STILL if np.abs(points @ (warp - STILL).T).max() < 0.4 else warp
+
+
+@lean_kernel
+def _compare_at(
+    picture: Image, reference: Image, tolerance: float, probes: Ints, landmarks: Ints, steepness: Floats, errors: Floats
+) -> float:
+    """The share of `probes` at which two flat pictures differ. Fills `errors` with each landmark's shift."""
+    changed = 0
+    for pixel in probes:
+        changed += abs(float(picture[pixel]) - float(reference[pixel])) > tolerance
+    for index in range(len(landmarks)):
+        errors[index] = abs(float(picture[landmarks[index]]) - float(reference[landmarks[index]])) / steepness[index]
+    return changed / len(probes)
+
+
+@lean_kernel
+def _relight(picture: Image, offset: Any, scale: Float32s, reference: Image, lit: Image) -> None:
+    for pixel in range(len(picture)):
+        # A saturated pixel says only that it is at least this bright.
+        least = np.float32(reference[pixel]) * np.float32(picture[pixel] >= _SATURATED)
+        level = np.rint((np.float32(picture[pixel]) - offset) * scale[pixel])
+        lit[pixel] = np.int32(min(max(level, least), np.float32(255.0)))
 
 
 def _slopes(picture: Image) -> Sequence[Any]:
