@@ -13,9 +13,9 @@ from trackline.boxes import centres
 from trackline.detect.background.calibrate import Calibration, calibrate
 from trackline.detect.background.colour import chroma_of
 from trackline.detect.background.components import ArenaMap
+from trackline.detect.background.sampling import Sample, shrink
 from trackline.detect.background.settings import MotionSettings
 from trackline.detect.background.stabilise import STILL, Stabiliser
-from trackline.detect.background.views import Sample, sample_cell, shrink
 from trackline.errors import InputError
 from trackline.io.video import Frame, Video, fit
 from trackline.regions import Region
@@ -34,7 +34,7 @@ _FOREGROUND, _BODY, _DOUBTFUL, _ARENA = (60, 60, 255), (80, 220, 60), (0, 200, 2
 class FrameProcessor:
     """The background model and the blob tracker for one view. The arguments are those of `MotionDetector`.
 
-    `stamped_fps` is the rate of the frames' own time stamps, if known.
+    `stamped_fps` is the rate of the frames' own time stamps, if known. Samples are shrunk by `sample_cell`.
     """
 
     nothing = np.zeros(0, ROW)
@@ -48,9 +48,10 @@ class FrameProcessor:
         max_speed: float | None,
         fps: float | None,
         stamped_fps: float | None,
+        sample_cell: int,
     ) -> None:
         self.calibration: Calibration | None = None
-        self.sample_cell = sample_cell(size, settings.body_size)
+        self.sample_cell = sample_cell
         self.arenas, self.count, self.size = arenas, count, size
         self._settings, self._fps = settings, fps
         self._empty = None if settings.background is None else self._read_empty(Video(settings.background))
@@ -60,7 +61,7 @@ class FrameProcessor:
         self._stamp: float | None = None
         self._clock, self._step, self._bumped = 0.0, 1 / DEFAULT_FPS, False
 
-    def calibrate(self, view: Sequence[Sample], *, complete: bool) -> None:
+    def calibrate(self, view: Sequence[Sample], *, complete: bool) -> Calibration:
         """Estimate the background from samples of a view. They are `complete` if they span the frames to come."""
         cell, first, is_new = self.sample_cell, view[0].picture, self.calibration is None
         empty = None if self._empty is None else self._stabilised_empty(self._empty, first)
@@ -70,6 +71,7 @@ class FrameProcessor:
         self.calibration, self.mixture = found, found.mixture()
         self._stabiliser = Stabiliser(self.mixture.background, max(0.3 * found.threshold, 2.5 * found.noise))
         self.finder = found.finder(self._map_arenas(found.background, found.cell))
+        return found
 
     def forget(self) -> None:
         """Drop the calibration, and with it the tracks."""

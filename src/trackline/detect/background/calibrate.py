@@ -20,9 +20,9 @@ from trackline.detect.background.initial import (
 )
 from trackline.detect.background.mog import NO_LIMIT, Limits, MixtureOfGaussians
 from trackline.detect.background.resting import RESTING, Spots, misfit, without_spots
+from trackline.detect.background.sampling import Sample, shrink
 from trackline.detect.background.settings import MotionSettings
 from trackline.detect.background.sizes import Sizes, choose_morphology, measure_sizes
-from trackline.detect.background.views import Sample, shrink
 from trackline.types import Bools, Image, Ints, Records
 
 _EXAMINED = 12  # pictures in which objects are measured

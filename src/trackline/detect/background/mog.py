@@ -21,7 +21,7 @@ _DEVIATIONS = 3.5  # a pixel within this many of a background mode is background
 _ESTABLISHED = 0.2  # the weight from which a mode is background
 _MEMORY = 9.0  # seconds; a thing that stays put is background after a fifth of this
 _UPDATES_PER_SECOND = 2.0  # times a second that each pixel learns
-_OTHER_MODE = 2
+_NEW_LEVEL, _OTHER_MODE, _FITTED = 1, 2, 4  # what learning found at a pixel
 
 Limits = NDArray[np.int16]
 """(2, 256): per background grey level, how much darker and how much lighter an object must be; or `NO_LIMIT`."""
@@ -154,7 +154,7 @@ def _learn_heaviest(
 ) -> None:
     """`_update_modes` for the pixels of a row that fit their heaviest mode, which is nearly all, in SIMD lanes.
 
-    Sets `todo` to `_OTHER_MODE` where a pixel does not fit, and to 1 where its rounded mean has changed.
+    Sets `todo` to `_OTHER_MODE` where a pixel does not fit, and to `_NEW_LEVEL` where its rounded mean has changed.
     """
     means, variances, weights = modes[0, _MEAN, y], modes[0, _VARIANCE, y], modes[0, _WEIGHT, y]
     seconds, thirds, lows, highs = modes[1, _WEIGHT, y], modes[2, _WEIGHT, y], usual[0, y], usual[1, y]
@@ -166,14 +166,15 @@ def _learn_heaviest(
         weights[x] += share * (_F(1.0) - weights[x])
         means[x] += share / weights[x] * miss
         variances[x] += share * (min(miss * miss, reach * reach) - variances[x])
-        todo[x] = (_OTHER_MODE * (learns & ~fits)) | (fits & (np.int32(means[x] + _F(0.5)) != np.int32(levels[x]))) | fits << 2
+        moved = fits & (np.int32(means[x] + _F(0.5)) != np.int32(levels[x]))
+        todo[x] = _NEW_LEVEL * moved | _OTHER_MODE * (learns & ~fits) | _FITTED * fits
     for x in range(len(row)):
-        share = rate * _F(todo[x] > 3)
+        share = rate * _F(todo[x] >= _FITTED)
         seconds[x] *= (_F(1.0) - share) * _F(seconds[x] > _F(1e-3))
         thirds[x] *= (_F(1.0) - share) * _F(thirds[x] > _F(1e-3))
     for x in range(len(row)):
         low, high = _range(levels[x], darker[x], lighter[x], variances[x])
-        lows[x], highs[x], todo[x] = low, high, todo[x] & 3
+        lows[x], highs[x], todo[x] = low, high, todo[x] & (_FITTED - 1)
 
 
 @inline_routine

@@ -9,12 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline.core.compiler.jit import lean_kernel
-from trackline.types import Float32s, Floats, Image, Ints
+from trackline.detect.background.light import PROBES, Light, measure_light, select
+from trackline.types import Floats, Image, Ints
 
-_TILES = 6  # along each side, for uneven light
-_PROBES = 36  # along each side, a multiple of _TILES
 _CELLS = 16  # along each side, each giving its sharpest pixel as a landmark
-_SATURATED = 250
 DIFFERENT = 12
 """Grey levels by which a pixel differs for a reason other than noise."""
 
@@ -22,10 +20,6 @@ DIFFERENT = 12
 class _Limits(NamedTuple):
     """How far a picture may be from the reference and still show the same view."""
 
-    gains: tuple[float, float] = (0.35, 2.8)
-    """Beyond these, the picture is too dark or too bright to mend."""
-    offset: float = 60.0
-    """Grey levels."""
     shift: float = 0.08
     """As a share of the picture's side."""
     error: float = 0.85
@@ -58,17 +52,17 @@ class Stabiliser:
         """(2, 3) affine from the reference's pixels to the last picture's."""
         self._reference, self._tolerance = reference, float(tolerance)
         height, width = reference.shape
-        rows, columns = (((np.arange(_PROBES) + 0.5) * side / _PROBES).astype(np.int64) for side in (height, width))
+        rows, columns = (((np.arange(PROBES) + 0.5) * side / PROBES).astype(np.int64) for side in (height, width))
         self._probes = (rows[:, None] * width + columns).ravel()
         self._landmarks, self._slope = _find_landmarks(reference)
         self._steepness = np.hypot(*self._slope.T)
-        self._errors = np.zeros(len(self._landmarks))
-        self._light: tuple[float, Float32s] | None = None
+        self._scratch = np.zeros(len(self._landmarks))
+        self._light: Light | None = None
         self._usual_changed = self._usual_error = 0.0
 
     def stabilise(self, picture: Image) -> Image | None:
         """The picture as the reference's camera and light would show it; None if it shows something else."""
-        stabilised = self._relit(self._moved(picture, self.warp))
+        stabilised = self._corrected(_moved(picture, self.warp), self.warp)
         changed, shift_error = self._misfit(stabilised)
         if changed <= self._usual_changed + 0.02 and shift_error <= 1.5 * self._usual_error + 0.25:
             self._usual_changed, self._usual_error = (
@@ -88,14 +82,10 @@ class Stabiliser:
     def stabilise_colour(self, chroma: Image) -> Image:
         """The (h, w, 2) chroma of the last picture, at any scale, with that picture's corrections."""
         if self.warp is not STILL:
-            warp, flags = (
-                self.warp * (1, 1, len(chroma) / len(self._reference)),
-                cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            )
-            chroma = cast(Image, cv2.warpAffine(chroma, warp, chroma.shape[1::-1], None, flags, cv2.BORDER_REPLICATE))
+            chroma = _moved(chroma, self.warp * (1, 1, len(chroma) / len(self._reference)))
         if self._light is None:
             return chroma
-        gain = float(self._light[1].take(self._probes).mean())
+        gain = float(self._light.scale.mean())
         return cast(Image, cv2.addWeighted(chroma, gain, chroma, 0, 128 * (1 - gain)))
 
     def _shows_another_view(self, stabilised: Image, shift_error: float) -> bool:
@@ -107,7 +97,7 @@ class Stabiliser:
         if shift_error <= _LIMITS.error or min(shares) <= _LIMITS.scattered:
             return False
         # A large object is both too, but in broad patches. What is left beside those tells.
-        grid, square = residual.reshape(_PROBES, _PROBES), np.ones((3, 3), np.uint8)
+        grid, square = residual.reshape(PROBES, PROBES), np.ones((3, 3), np.uint8)
         signs = (grid > DIFFERENT).view(np.uint8), (grid < -DIFFERENT).view(np.uint8)
         beside = (
             cv2.dilate(cv2.max(cv2.erode(signs[0], square), cv2.erode(signs[1], square)), square, iterations=3) == 0
@@ -123,26 +113,25 @@ class Stabiliser:
         return bool(np.mean(((now * then).sum(axis=0) > 0.5 * lengths)[lengths > 0]) < _LIMITS.grain)
 
     def _adapt(self, picture: Image) -> Image:
-        moved = self._moved(picture, self.warp)
+        moved = _moved(picture, self.warp)
         self._light = self._measure_light(moved)
-        stabilised = self._relit(moved)
+        stabilised = self._corrected(moved, self.warp)
         shift_error = self._misfit(stabilised)[1]
         for far in (False, True):
             if shift_error <= self._usual_error + (0.6 if far else 0.15):
                 break
-            lit = self._relit(picture)
+            lit = stabilised if self.warp is STILL else self._relit(picture)
             warp = self._refine(lit, self._search(lit) if far else self.warp)
-            if not np.abs(_corner_shifts(warp, picture)).max() <= _LIMITS.shift * max(picture.shape):
+            if warp is self.warp or not np.abs(_corner_shifts(warp, lit)).max() <= _LIMITS.shift * max(lit.shape):
                 continue
-            moved = self._moved(picture, warp)
-            lit = self._relit(moved)
+            moved = _moved(picture, warp)
+            lit = self._corrected(moved, warp)
             new_error = self._misfit(lit)[1]
             # The landmarks may lie on something that moves, so the rest of the picture must not fit worse.
-            if new_error < min(0.7 * shift_error, _LIMITS.error) and self._roughness(lit) <= 1.02 * self._roughness(
-                stabilised
-            ):
+            better = new_error < min(0.7 * shift_error, _LIMITS.error)
+            if better and self._roughness(lit) <= 1.02 * self._roughness(stabilised):
                 self.warp, self._light, shift_error = warp, self._measure_light(moved), new_error
-                stabilised = self._relit(moved)
+                stabilised = self._corrected(moved, warp)
         return stabilised
 
     def _residual(self, picture: Image, pixels: Ints) -> NDArray[np.int16]:
@@ -153,57 +142,25 @@ class Stabiliser:
 
     def _misfit(self, picture: Image) -> tuple[float, float]:
         """The share of probes that differ, and the shift in pixels that the landmarks' differences suggest."""
-        places = self._probes, self._landmarks, self._steepness, self._errors
-        changed = _compare_at(picture.ravel(), self._reference.ravel(), self._tolerance, *places)
-        return changed, _quantile(self._errors, 0.65) if len(self._errors) else 0.0
+        places = self._probes, self._landmarks, self._steepness
+        return _misfit(picture.ravel(), self._reference.ravel(), self._tolerance, *places, self._scratch)
 
-    def _moved(self, picture: Image, warp: Floats) -> Image:
-        if warp is STILL:
-            return picture
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        moved = cv2.warpAffine(picture, warp, picture.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
-        # What has slid out of view is taken to be unchanged.
-        height, width = picture.shape
-        corners = _corner_shifts(warp, picture)
-        left, top = np.maximum(np.round(-corners.min(axis=0)), 0).astype(int)
-        right, bottom = (width, height) - np.maximum(np.round(corners.max(axis=0)), 0).astype(int)
-        for edge in (np.s_[:top], np.s_[bottom:], np.s_[:, :left], np.s_[:, right:]):
-            moved[edge] = self._lit_reference(edge)
-        return cast(Image, moved)
-
-    def _lit_reference(self, part: Any) -> Any:
-        if self._light is None:
-            return self._reference[part]
-        return np.clip(self._reference[part] / self._light[1][part] + self._light[0], 0, 255)
+    def _corrected(self, moved: Image, warp: Floats) -> Image:
+        """The result of `_moved` in the reference's light. What has slid out of view is taken to be unchanged."""
+        picture = self._relit(moved)
+        if warp is not STILL:
+            corners = np.round(_corner_shifts(warp, picture)).astype(np.int64)
+            left, top = np.maximum(-corners.min(axis=0), 0)
+            right, bottom = picture.shape[::-1] - np.maximum(corners.max(axis=0), 0)
+            for edge in (np.s_[:top], np.s_[bottom:], np.s_[:, :left], np.s_[:, right:]):
+                picture[edge] = self._reference[edge]
+        return picture
 
     def _relit(self, picture: Image) -> Image:
-        if self._light is None:
-            return picture
-        lit = np.empty_like(picture)
-        _relight(picture.ravel(), np.float32(self._light[0]), self._light[1].ravel(), self._reference.ravel(), lit.ravel())
-        return lit
+        return picture if self._light is None else self._light.undo(picture, self._reference)
 
-    def _measure_light(self, picture: Image) -> tuple[float, Float32s] | None:
-        """The offset, and the smooth scale per pixel, that take the picture's grey levels to the reference's."""
-        seen, usual = (image.take(self._probes).astype(np.float64) for image in (picture, self._reference))
-        clear = (seen < _SATURATED) & (usual < _SATURATED)
-        if np.count_nonzero(clear) < 30:
-            return None
-        order = np.flatnonzero(clear)[np.argsort(usual[clear])]
-        dim, bright = order[: len(order) // 3], order[-len(order) // 3 :]
-        (x1, y1), (x2, y2) = ((_quantile(usual[part], 0.5), _quantile(seen[part], 0.5)) for part in (dim, bright))
-        gain = (y2 - y1) / (x2 - x1) if x2 - x1 > 0.3 * x2 + 20 else (y2 + 1) / (x2 + 1)
-        gain = min(max(gain, _LIMITS.gains[0]), _LIMITS.gains[1])
-        offset = min(max(y2 - gain * x2, -_LIMITS.offset), _LIMITS.offset)
-        # The constant keeps dark probes, whose ratio is mostly noise, close to the common gain.
-        ratio = np.where(clear, (seen - offset + 4 * gain) / (usual + 4), gain)
-        side = _PROBES // _TILES
-        tiles = np.sort(ratio.reshape(_TILES, side, _TILES, side).swapaxes(1, 2).reshape(_TILES, _TILES, -1))
-        # The median over neighbouring tiles keeps a large object from passing for a change of light.
-        gains = np.clip(cv2.medianBlur(tiles[..., side * side // 2].astype(np.float32), 3), *_LIMITS.gains)
-        if abs(offset) + np.abs(gains - 1).max() * x2 < self._tolerance / 2:
-            return None
-        return offset, cast(Float32s, cv2.resize(1 / gains, picture.shape[::-1]))
+    def _measure_light(self, picture: Image) -> Light | None:
+        return measure_light(picture, self._reference, self._probes, self._tolerance / 2)
 
     def _search(self, picture: Image) -> Floats:
         """The shift, however long, at which the picture best matches the reference."""
@@ -231,29 +188,28 @@ class Stabiliser:
             shift_x, shift_y, zoom, turn = np.linalg.solve(weighted @ effect + caution, weighted @ shift_error)
             linear = np.array([[zoom, -turn], [turn, zoom]]) / span
             warp = warp + np.column_stack([linear, (shift_x, shift_y) - linear @ centre])
+            if abs(shift_x) + abs(shift_y) + abs(zoom) + abs(turn) < 0.05:
+                break
         return STILL if np.abs(points @ (warp - STILL).T).max() < 0.4 else warp
 
 
 @lean_kernel
-def _compare_at(
+def _misfit(
     picture: Image, reference: Image, tolerance: float, probes: Ints, landmarks: Ints, steepness: Floats, errors: Floats
-) -> float:
-    """The share of `probes` at which two flat pictures differ. Fills `errors` with each landmark's shift."""
+) -> tuple[float, float]:
     changed = 0
     for pixel in probes:
         changed += abs(float(picture[pixel]) - float(reference[pixel])) > tolerance
     for index in range(len(landmarks)):
         errors[index] = abs(float(picture[landmarks[index]]) - float(reference[landmarks[index]])) / steepness[index]
-    return changed / len(probes)
+    return changed / len(probes), select(errors, int(0.65 * (len(errors) - 1))) if len(errors) else 0.0
 
 
-@lean_kernel
-def _relight(picture: Image, offset: Any, scale: Float32s, reference: Image, lit: Image) -> None:
-    for pixel in range(len(picture)):
-        # A saturated pixel says only that it is at least this bright.
-        least = np.float32(reference[pixel]) * np.float32(picture[pixel] >= _SATURATED)
-        level = np.rint((np.float32(picture[pixel]) - offset) * scale[pixel])
-        lit[pixel] = np.int32(min(max(level, least), np.float32(255.0)))
+def _moved(picture: Image, warp: Floats) -> Image:
+    if warp is STILL:
+        return picture
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cast(Image, cv2.warpAffine(picture, warp, picture.shape[1::-1], None, flags, cv2.BORDER_REPLICATE))
 
 
 def _slopes(picture: Image) -> Sequence[Any]:

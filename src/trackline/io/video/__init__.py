@@ -74,6 +74,7 @@ class Video:
         first_file = self.pictures[0] if self.pictures else self.path
         self._pages, self._codec, self.pixel_aspect = list_pages(first_file), "", Fraction(1)
         self.is_still = not self.pictures and bool(self._pages)
+        self._aspects: dict[Size, Fraction] = {}
         if not self._pages:
             with decode.open_stream(first_file) as (container, stream):
                 self.is_still = not self.pictures and decode.is_picture(container)
@@ -81,6 +82,8 @@ class Video:
                 self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
                 claimed = stream.frames or round((container.duration or 0) / av.time_base * self.rate)
                 self.expected_length = claimed or None
+                if not (self.pictures or self.is_still):
+                    self._aspects = sample_sizes(self.path, container, stream)
         if self.is_still:
             self.pictures = [self.path] * (len(self._pages) or 1)
         self.length = len(self.pictures) or None
@@ -89,7 +92,6 @@ class Video:
             self.expected_length = self.length
         first = next(read_pages(first_file, self._pages))[0] if self._pages else _first_frame(first_file)
         self.orientation, self._first_pts = Orientation.of(first), first.pts or 0
-        self._aspects = {} if self.pictures else sample_sizes(self.path)
         self._aspects[first.width, first.height] = self.pixel_aspect
         stored, self.pixel_aspect = _canvas(self._aspects)
         self.size: Size = self.orientation.turn(stored)

@@ -106,7 +106,7 @@ def _decode_only(packets: Iterable[Any], stream: av.VideoStream, wanted: set[int
             return
 
 
-def sample_sizes(path: Path) -> dict[Size, Fraction]:
+def sample_sizes(path: Path, container: InputContainer, stream: av.VideoStream) -> dict[Size, Fraction]:
     """The stored picture sizes found at six places in a video, each with its pixel aspect ratio.
 
     Calls, broadcasts and joined recordings change size part way, and their headers give only the first size.
@@ -117,28 +117,27 @@ def sample_sizes(path: Path) -> dict[Size, Fraction]:
         if 0 < codec.width * codec.height <= MAX_PIXELS:
             sizes[codec.width, codec.height] = codec.sample_aspect_ratio or Fraction(1)
 
-    with open_stream(path) as (container, stream):
-        format, packets = container.format.name, (packet for packet in container.demux(stream) if packet.size)
-        if format in _BYTE_STREAMS:
-            for share in _PROBES:
-                options = {
-                    "skip_initial_bytes": str(int(share * path.stat().st_size)),
-                    "fpsprobesize": "0",
-                    **PIXEL_LIMIT,
-                }
-                with suppress(av.FFmpegError), av.open(container.name, "r", format, options, **ANY_TAGS) as part:
-                    for other in part.streams.video:
-                        if other.id == stream.id and other.codec_context:
-                            note(other.codec_context)
-        elif format.startswith(("mov", "matroska", "flv")):
-            with suppress(av.FFmpegError, StopIteration):
-                seen.add(next(packets).pos)
-                for packet in _sample_key_packets(container, stream):
-                    if packet.pos not in seen:
-                        seen.add(packet.pos)
-                        stream.codec_context.flush_buffers()
-                        stream.decode(packet)
-                        note(stream.codec_context)
+    format, packets = container.format.name, (packet for packet in container.demux(stream) if packet.size)
+    if format in _BYTE_STREAMS:
+        for share in _PROBES:
+            options = {
+                "skip_initial_bytes": str(int(share * path.stat().st_size)),
+                "fpsprobesize": "0",
+                **PIXEL_LIMIT,
+            }
+            with suppress(av.FFmpegError), av.open(container.name, "r", format, options, **ANY_TAGS) as part:
+                for other in part.streams.video:
+                    if other.id == stream.id and other.codec_context:
+                        note(other.codec_context)
+    elif format.startswith(("mov", "matroska", "flv")):
+        with suppress(av.FFmpegError, StopIteration):
+            seen.add(next(packets).pos)
+            for packet in _sample_key_packets(container, stream):
+                if packet.pos not in seen:
+                    seen.add(packet.pos)
+                    stream.codec_context.flush_buffers()
+                    stream.decode(packet)
+                    note(stream.codec_context)
     return sizes
 
 
