@@ -11,7 +11,7 @@ import trackline
 from benchmarks.animal_scenes import Species, film, ground, paint
 from tests.blobs.scenes import BUG, FLOOR, SIZE, assert_one_id_each, clip, followers, line, loop, pictures
 from trackline.blobs.detector import MotionDetector
-from trackline.detect.background.initial import sort_pixels
+from trackline.detect.background.initial import Quartiles
 from trackline.detect.background.mog import MixtureOfGaussians
 from trackline.detect.background.settings import MotionSettings
 from trackline.errors import InputError
@@ -27,9 +27,10 @@ def two_bugs(tmp_path_factory):
 
 
 @given(st.integers(1, 33))
-def test_the_sorting_network_sorts(count):
-    stack = np.random.default_rng(count).integers(0, 256, (count, 20, 20), np.uint8)
-    assert np.array_equal(sort_pixels(list(stack)), np.sort(stack, axis=0))
+def test_the_sorting_network_finds_the_quartiles(count):
+    stack = np.random.default_rng(count).integers(0, 256, (count, 130, 130), np.uint8)
+    ranks = [0, count // 4, count // 2, 3 * count // 4, -1]
+    assert np.array_equal(Quartiles.of(list(stack)), np.sort(stack, axis=0)[ranks])
 
 
 def test_the_mixture_learns_a_second_mode_except_under_shelter():

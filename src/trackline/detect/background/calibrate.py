@@ -12,11 +12,11 @@ from trackline.detect.background.components import ArenaMap, BlobFinder, Morphol
 from trackline.detect.background.contrast import Contrast, choose_polarity, limits_of, measure_contrast
 from trackline.detect.background.initial import (
     SQUARE,
+    Quartiles,
     edge_tolerance,
     estimate_background,
     find_dynamic,
     noise_floor,
-    sort_pixels,
 )
 from trackline.detect.background.mog import NO_LIMIT, Limits, MixtureOfGaussians
 from trackline.detect.background.resting import RESTING, Spots, misfit, without_spots
@@ -124,8 +124,8 @@ class _Study:
         empty: Image | None,
     ) -> None:
         self._arenas, self._cell, self._counts, self._length = arenas, cell, counts, settings.body_size
-        ranks = sort_pixels(pictures)
-        self._extremes, (self._noise, floor) = (ranks[0], ranks[-1]), noise_floor(ranks)
+        ranks = Quartiles.of(pictures)
+        self._extremes, (self._noise, floor) = (ranks.least, ranks.most), noise_floor(ranks)
         self.floor = floor = min(floor, settings.threshold or floor)
         background = estimate_background(pictures, ranks, floor) if empty is None else empty
         least = np.maximum(edge_tolerance(background, cell / 2), int(floor))

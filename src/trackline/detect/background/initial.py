@@ -1,76 +1,99 @@
 """The initial background, from stabilised frames in which objects move or rest."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from trackline.core.compiler.jit import lean_kernel
 from trackline.types import Bools, Floats, Image
 
 SQUARE = np.ones((3, 3), np.uint8)
+_STRIP = 16_448  # pixels; not a power of two, at which the rows would compete for the same cache lines
 
 
-def sort_pixels(pictures: Sequence[Image]) -> list[Image]:
-    """Each pixel's values in rising order. Batcher's network on whole pictures is far quicker than `np.sort`."""
-    ranks, spare = [picture.copy() for picture in pictures], np.empty_like(pictures[0])
+class Quartiles(NamedTuple):
+    """Of each pixel's values over several pictures."""
+
+    least: Image
+    lower: Image
+    median: Image
+    upper: Image
+    most: Image
+
+    @classmethod
+    def of(cls, pictures: Sequence[Image]) -> "Quartiles":
+        """By a sorting network, on strips that fit in the processor's cache: far quicker than `np.sort`."""
+        count, flat = len(pictures), [picture.ravel() for picture in pictures]
+        ranks, strip = [0, count // 4, count // 2, 3 * count // 4, -1], np.zeros((count, _STRIP), np.uint8)
+        found = np.empty((len(ranks), len(flat[0])), np.uint8)
+        for first in range(0, len(flat[0]), _STRIP):
+            part = found[:, first : first + _STRIP]
+            np.stack([picture[first : first + _STRIP] for picture in flat], out=strip[:, : part.shape[1]])
+            _sort_columns(strip, part.shape[1])
+            part[:] = strip[ranks, : part.shape[1]]
+        return cls(*found.reshape(-1, *pictures[0].shape))
+
+
+@lean_kernel
+def _sort_columns(rows: Image, width: int) -> None:
+    """Batcher's odd-even merge sort."""
     block = 1
-    while block < len(ranks):
+    while block < len(rows):
         step = block
         while step:
-            for low in range(len(ranks) - step):
-                paired = (low - step % block) % (2 * step) < step and low >= step % block
-                if paired and low // (2 * block) == (low + step) // (2 * block):
-                    np.minimum(ranks[low], ranks[low + step], out=spare)
-                    np.maximum(ranks[low], ranks[low + step], out=ranks[low + step])
-                    ranks[low], spare = spare, ranks[low]
+            for low in range(step % block, len(rows) - step):
+                if (low - step % block) % (2 * step) < step and low // (2 * block) == (low + step) // (2 * block):
+                    one, other = rows[low, :width], rows[low + step, :width]
+                    for x in range(len(one)):
+                        one[x], other[x] = min(one[x], other[x]), max(one[x], other[x])
             step //= 2
         block *= 2
-    return ranks
 
 
-def estimate_background(pictures: Sequence[Image], ranks: Sequence[Image], floor: float) -> Image:
+def estimate_background(pictures: Sequence[Image], ranks: Quartiles, floor: float) -> Image:
     """The median picture, less the objects that rest in one place for most of the time.
 
     Such an object differs from the darkest or the brightest value that its pixels ever have, and so does any passing
     one. Of two pictures that differ in a patch, the one with an edge along the patch's outline holds the object.
     """
-    median = ranks[len(ranks) // 2]
-    background = median.copy()
-    span = ranks[-1] - ranks[0]
+    median, span = ranks.median, ranks.most - ranks.least
+    background, edges = median.copy(), edge_strength(median)
     if not len(strong := span[span > int(floor)]):
         return background
     contrast = float(np.percentile(strong[:: len(strong) // 5000 + 1], 90))
-    for extreme in (ranks[0], ranks[-1]):
+    for extreme in (ranks.least, ranks.most):
         patches = cast(Image, (cv2.absdiff(extreme, median) > int(max(floor, 0.25 * contrast))).view(np.uint8))
+        if not len(inside := np.flatnonzero(patches.view(np.bool_))):
+            continue
         count, labels = cv2.connectedComponents(patches)
         outline = np.flatnonzero(patches > cv2.erode(patches, SQUARE))
         in_median, in_extreme = (
-            np.bincount(labels.take(outline), edge_strength(picture).take(outline), count)
-            for picture in (median, extreme)
+            np.bincount(labels.take(outline), each.take(outline), count) for each in (edges, edge_strength(extreme))
         )
         # The object also differs from the ground round it, which mere texture does not.
-        grown = cv2.dilate(patches, SQUARE, iterations=2)
-        rim, inside = np.flatnonzero(grown > patches), np.flatnonzero(patches)
+        rim = np.flatnonzero(cv2.dilate(patches, SQUARE, iterations=2) > patches)
         rim_labels = cv2.dilate(labels.astype(np.float32), SQUARE, iterations=2).take(rim).astype(np.int64)
-        ground = _means(rim_labels, median.take(rim), count)
-        was, would_be = (_means(labels.take(inside), picture.take(inside), count) for picture in (median, extreme))
-        resting = ((in_median > 1.5 * in_extreme) & (np.abs(would_be - ground) < np.abs(was - ground))).view(np.uint8)
-        np.copyto(
-            background, extreme, where=cv2.dilate(resting[labels.astype(np.intp)], SQUARE, iterations=2).view(np.bool_)
-        )
+        ground, patch = _means(rim_labels, median.take(rim), count), labels.take(inside)
+        was, would_be = (_means(patch, picture.take(inside), count) for picture in (median, extreme))
+        resting = (in_median > 1.5 * in_extreme) & (np.abs(would_be - ground) < np.abs(was - ground))
+        patches.put(inside, resting[patch])
+        cv2.copyTo(extreme, cv2.dilate(patches, SQUARE, iterations=2), background)
     _clear_busy_places(background, pictures, ranks, floor)
     return background
 
 
-def _clear_busy_places(background: Image, pictures: Sequence[Image], ranks: Sequence[Image], floor: float) -> None:
+def _clear_busy_places(background: Image, pictures: Sequence[Image], ranks: Quartiles, floor: float) -> None:
     """Mend the `background` where one object after another stands, as at a counter or a feeder.
 
     There it is a blend of them, which no picture shows. The empty place is the sight that keeps coming back.
     """
-    busy = (ranks[3 * len(ranks) // 4] - ranks[len(ranks) // 4] > 2 * floor).view(np.uint8)
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(cv2.dilate(cv2.erode(busy, SQUARE), SQUARE, iterations=8))
+    busy = (ranks.upper - ranks.lower > 2 * floor).view(np.uint8)
+    if not (solid := cv2.erode(busy, SQUARE)).any():
+        return
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(cv2.dilate(solid, SQUARE, iterations=8))
     for label in 1 + np.argsort(-boxes[1:, 4])[:20]:
         x, y, width, height, area = boxes[label]
         window = np.s_[y : y + height, x : x + width]
@@ -83,10 +106,9 @@ def _clear_busy_places(background: Image, pictures: Sequence[Image], ranks: Sequ
             background[window][inside] = np.median(patches[:-1][agree[returns.argmax()]], axis=0)
 
 
-def noise_floor(ranks: Sequence[Image]) -> tuple[float, float]:
+def noise_floor(ranks: Quartiles) -> tuple[float, float]:
     """A pixel's usual standard deviation over time, from its quartiles; and the largest difference that it makes."""
-    low, high = (ranks[rank].ravel()[::37] for rank in (len(ranks) // 4, 3 * len(ranks) // 4))
-    gaps = np.sort(high - low)
+    gaps = np.sort(ranks.upper.ravel()[::37] - ranks.lower.ravel()[::37], kind="stable")
     noise = max(float(gaps[len(gaps) // 4 : 3 * len(gaps) // 4 + 1].mean()) / 1.35, 1.0)
     return noise, min(max(8.0, 4.5 * noise), 254.0)
 
@@ -95,11 +117,11 @@ def find_dynamic(pictures: Sequence[Image], background: Image, threshold: float)
     """Where the scene itself keeps changing back and forth, like leaves or ripples."""
     flips, before = np.zeros_like(background), None
     for picture in pictures:
-        changed = cv2.absdiff(picture, background) > threshold
+        changed = cv2.absdiff(picture, background) > int(threshold)
         if before is not None:
             flips += changed ^ before
         before = changed
-    often = flips > max(0.3 * len(pictures), 4)
+    often = flips > max(int(0.3 * len(pictures)), 4)
     if not often.any():
         return often
     # A busy trail also has pixels that change often, but they are a small part of all that the traffic touches.

@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.detect.background.colour import chroma_of
 from trackline.indexing import snap
 from trackline.io.video import Frame, Video
+from trackline.io.video.frame import as_420, planes_of
 from trackline.types import Image, Size
 
 SAMPLES = 32
@@ -61,6 +61,19 @@ def shrink(picture: Image, cell: int) -> Image:
         halved = cv2.resize(picture[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
         picture, cell = cast(Image, halved), cell // 2
     return picture
+
+
+def chroma_of(frame: Frame, shape: tuple[int, ...]) -> Image:
+    """A frame's upright U and V planes as one (H, W, 2) picture, where `shape` starts with H and W."""
+    planes = planes_of(as_420(frame.native))[1:]
+    chroma = cv2.merge([plane if plane.itemsize == 1 else (plane >> 2).astype(np.uint8) for plane in planes])
+    return resized(frame.orientation.upright(chroma), shape)
+
+
+def resized(picture: NDArray[Any], shape: tuple[int, ...]) -> Image:
+    """The picture with the height and width that `shape` starts with."""
+    method = cv2.INTER_AREA if shape[0] < picture.shape[0] else cv2.INTER_LINEAR
+    return cast(Image, cv2.resize(picture, (shape[1], shape[0]), interpolation=method))
 
 
 class Reservoir:

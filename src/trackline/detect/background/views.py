@@ -7,7 +7,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from trackline.detect.background.initial import edge_strength, sort_pixels
+from trackline.detect.background.initial import Quartiles, edge_strength
 from trackline.detect.background.sampling import SAMPLES, Sample, SampledVideo, shrink
 from trackline.detect.background.stabilise import DIFFERENT, Stabiliser
 from trackline.types import Float32s
@@ -35,8 +35,8 @@ def sort_into_views(samples: Sequence[Sample]) -> list[list[Sample]]:
     views, first = [], 0
     while first < len(samples):
         # The median has fewer objects in it than any one sample.
-        opening = sort_pixels([sample.picture for sample in samples[first : first + 5]])
-        view, stabiliser, last = [], Stabiliser(opening[len(opening) // 2], 6.0), first
+        opening = Quartiles.of([sample.picture for sample in samples[first : first + 5]]).median
+        view, stabiliser, last = [], Stabiliser(opening, 6.0), first
         for index in range(first, len(samples)):
             if index > last + 3:
                 break
