@@ -185,7 +185,7 @@ def _process_all(
         if rows is None:
             unseen.append(frame.number)
         else:
-            found += rows.data
+            found += rows.tobytes()
     rows = np.frombuffer(found, processor.nothing.dtype)
     # The blurred frames of a moving camera may pass for a view, which most of the frames between them then fail.
     for span in spans:

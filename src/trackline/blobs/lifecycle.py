@@ -61,7 +61,7 @@ def update_tracks(state: Record, bodies: Records, blobs: Records, rows: Records,
             found += _is_established(bodies[kept]) and bodies[kept].misses < 3
             kept += 1
     state.size, state.missing, state.opening, state.frames = kept, state.count - found, False, state.frames + 1
-    _mask_tracks(state, bodies, no_update_mask)
+    mask_tracks(state, bodies, no_update_mask, 1)
     return count
 
 
@@ -163,16 +163,12 @@ def _is_established(body: Record) -> bool:
 
 
 @routine
-def _mask_tracks(state: Record, bodies: Records, no_update_mask: Image) -> None:
-    """Keep the background from learning objects at rest.
+def mask_tracks(state: Record, bodies: Records, no_update_mask: Image, value: int) -> None:
+    """Keep the background from learning objects at rest, by a `value` of 1 round each; 0 takes that back.
 
     Objects that never moved join the background, unless fewer than `count` are found.
     """
     height, width = no_update_mask.shape
-    for y in range(height):
-        row = no_update_mask[y]
-        for x in range(len(row)):
-            row[x] = 0
     for index in range(state.size):
         body = bodies[index]
         if body.misses == 0 and _is_solid(state, body) and (_is_established(body) or state.missing > 0):
@@ -180,4 +176,4 @@ def _mask_tracks(state: Record, bodies: Records, no_update_mask: Image) -> None:
             for v in range(max(y - radius, 0), min(y + radius + 1, height)):
                 row = no_update_mask[v, max(x - radius, 0) : max(min(x + radius + 1, width), 0)]
                 for u in range(len(row)):
-                    row[u] = 1
+                    row[u] = value

@@ -7,7 +7,7 @@ import numpy as np
 from trackline.blobs.assign_pixels import MAX_SPLIT, assign_pixels
 from trackline.blobs.association import list_candidates, predict
 from trackline.blobs.crops import CROP, cut_crops
-from trackline.blobs.lifecycle import update_tracks
+from trackline.blobs.lifecycle import mask_tracks, update_tracks
 from trackline.blobs.split_em import PART
 from trackline.core.assignment import NODE, PAIR, assign
 from trackline.core.compiler.jit import kernel
@@ -139,6 +139,7 @@ def _update(
 ) -> int:
     state = states[0]
     state.time, state.step = time, step
+    mask_tracks(state, bodies, no_update_mask, 0)
     reach, extents = np.empty((state.size, 4)), np.empty((len(blobs), 4))
     predict(state, bodies, reach, blobs, extents)
     near, pairs = np.empty(4 * len(bodies), PAIR), np.empty(4 * len(bodies), PAIR)

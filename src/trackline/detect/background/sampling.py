@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from trackline.indexing import snap
 from trackline.io.video import Frame, Video
-from trackline.io.video.frame import as_420, planes_of
+from trackline.io.video.frame import PLANAR_8_BIT, as_420, planes_of
 from trackline.types import Image, Size
 
 SAMPLES = 32
@@ -38,7 +38,7 @@ class Sample:
     @classmethod
     def of(cls, frame: Frame, cell: int) -> "Sample":
         """With one pixel for each `cell` x `cell` block of the frame's."""
-        picture = shrink(frame.grey(), cell)
+        picture = shrink(frame.grey(), cell) if cell > 1 else frame.grey().copy()
         return cls(frame.number, picture, chroma_of(frame, tuple((side + 1) // 2 for side in picture.shape)))
 
 
@@ -55,7 +55,7 @@ def sample_cell(size: Size, body_size: float | None) -> int:
 def shrink(picture: Image, cell: int) -> Image:
     """A contiguous picture with the mean of each `cell` x `cell` block, where `cell` is a power of two."""
     if cell == 1:
-        return np.array(picture, order="C")
+        return np.ascontiguousarray(picture)
     while cell > 1:  # OpenCV has a quick path for halving
         height, width = picture.shape[0] // 2, picture.shape[1] // 2
         halved = cv2.resize(picture[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
@@ -66,12 +66,14 @@ def shrink(picture: Image, cell: int) -> Image:
 def chroma_of(frame: Frame, shape: tuple[int, ...]) -> Image:
     """A frame's upright U and V planes as one (H, W, 2) picture, where `shape` starts with H and W."""
     planes = planes_of(as_420(frame.native))[1:]
-    chroma = cv2.merge([plane if plane.itemsize == 1 else (plane >> 2).astype(np.uint8) for plane in planes])
-    return resized(frame.orientation.upright(chroma), shape)
+    planes = [plane if plane.itemsize == 1 else (plane >> 2).astype(np.uint8) for plane in planes]
+    return cast(Image, cv2.merge([resized(frame.orientation.upright(plane), shape) for plane in planes]))
 
 
 def resized(picture: NDArray[Any], shape: tuple[int, ...]) -> Image:
     """The picture with the height and width that `shape` starts with."""
+    if picture.shape[:2] == shape[:2]:
+        return picture
     method = cv2.INTER_AREA if shape[0] < picture.shape[0] else cv2.INTER_LINEAR
     return cast(Image, cv2.resize(picture, (shape[1], shape[0]), interpolation=method))
 
@@ -119,7 +121,8 @@ class SampledVideo:
         wanted = np.array(_spread_numbers(self.start, self.end, keys.tolist()))
         groups = keys[np.searchsorted(keys, wanted, "right") - 1]
         decoded = (wanted - groups + 1)[np.append(np.diff(groups) > 0, True)].sum()
-        if total < 1 or decoded > _CHEAP_SEEKING * total:
+        may_fit = 8 * video.size[0] * video.size[1] < _HELD_BYTES
+        if total < 1 or (may_fit and decoded > _CHEAP_SEEKING * total):
             with closing(frames):
                 self._hold(frames, total, set(wanted.tolist()))
         self.samples += self._pick(wanted[len(self.samples) :].tolist())
@@ -195,7 +198,7 @@ class _HeldFrames:
 def _words_of(frame: Frame) -> list[NDArray[np.uint64]]:
     """The rows of a plain 8-bit YUV frame's planes, as words. Empty for any other frame."""
     planes = frame.native.planes
-    plain = frame.native.format.name in ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gray")
+    plain = frame.native.format.name in PLANAR_8_BIT
     if not plain or frame.original or any(plane.line_size <= 0 or plane.line_size % 8 for plane in planes):
         return []
     return [np.frombuffer(plane, np.uint64).reshape(plane.height, -1)[:, : (plane.width + 7) // 8] for plane in planes]

@@ -21,6 +21,7 @@ EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL
 """FFmpeg's quick conversions round down: there and back, they darken a picture by two levels."""
 
 COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
+PLANAR_8_BIT = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gray")
 _PLANES_420 = ("yuv420p", "yuvj420p", "yuv420p10le")
 
 
@@ -179,7 +180,9 @@ class Frame:
         not be contiguous), and its values are as stored, commonly 16 to 235.
         """
         native = self.native
-        if not (native.format.name.startswith(("yuv", "nv")) and native.format.components[0].bits == 8):
+        if (name := native.format.name) not in PLANAR_8_BIT and not (
+            name.startswith(("yuv", "nv")) and native.format.components[0].bits == 8
+        ):
             native = native.reformat(format="gray", threads=1)
         luma = _view(native.planes[0], np.uint8)
         if size is not None and size != self.size:
