@@ -52,7 +52,9 @@ class ColourContrast:
     def contrast(self, chroma: Image, shape: tuple[int, ...]) -> Image:
         """A picture of `shape`: how far each pixel's colour is from the background's, in grey levels."""
         chroma = resized(chroma, self.background.shape)
-        drift = np.median(chroma[::8, ::8].astype(np.int16) - self.background[::8, ::8], axis=(0, 1))  # white balance
+        change = cv2.subtract(chroma[::8, ::8], self.background[::8, ::8], dtype=cv2.CV_16S).reshape(-1, 2).T.copy()
+        change.partition(middle := change.shape[1] // 2)
+        drift = change[:, middle]  # of the white balance
         u, v = cv2.split(cv2.absdiff(chroma, cv2.add(self.background, (*drift.tolist(), 0, 0))))
         return resized(cv2.convertScaleAbs(cv2.subtract(cv2.add(u, v), self.tolerance), alpha=_GAIN), shape)
 
@@ -60,7 +62,7 @@ class ColourContrast:
         """The grey `picture`, changed wherever it differs from the grey `background` more in colour than it shows."""
         contrast = self.contrast(chroma, picture.shape)
         shown = (cv2.subtract if self.dark else cv2.add)(background, contrast)
-        return cast(Image, np.where(contrast > cv2.absdiff(picture, background), shown, picture))
+        return cast(Image, cv2.copyTo(shown, cv2.subtract(contrast, cv2.absdiff(picture, background)), picture.copy()))
 
     def is_needed(self, pairs: Sequence[tuple[Image, Image]], background: Image, limits: NDArray[np.int16]) -> bool:
         """Whether, in these pairs of picture and chroma, colour finds much that the grey `limits` miss."""

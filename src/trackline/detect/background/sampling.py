@@ -2,14 +2,18 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from typing import Any, cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from trackline.checks import check_stretch
+from trackline.cpus import usable_cores
 from trackline.indexing import snap
 from trackline.io.video import Frame, Video
 from trackline.io.video.frame import PLANAR_8_BIT, as_420, planes_of
@@ -112,37 +116,48 @@ class SampledVideo:
 
     def __init__(self, video: Video, start: int | None, end: int | None, cell: int) -> None:
         self._video, self._stretch, self._cell = video, (start, end), cell
-        frames = video.frames(start, end)  # checks the stretch
-        length = video.scan(end).length or 1
+        check_stretch(start or 1, end)
+        whole = video.scan(end)
+        if (start or 1) > (length := whole.length or 1):
+            next(video.frames(start, end))  # raises
         self.start, self.end = start or 1, min(end or length, length)
-        self._held: _HeldFrames | None = None
-        self.samples: list[Sample] = []
         keys, total = np.array(video.key_frames()), self.end - self.start + 1
         wanted = np.array(_spread_numbers(self.start, self.end, keys.tolist()))
         groups = keys[np.searchsorted(keys, wanted, "right") - 1]
         decoded = (wanted - groups + 1)[np.append(np.diff(groups) > 0, True)].sum()
-        may_fit = 8 * video.size[0] * video.size[1] < _HELD_BYTES
-        if total < 1 or (may_fit and decoded > _CHEAP_SEEKING * total):
-            with closing(frames):
-                self._hold(frames, total, set(wanted.tolist()))
-        self.samples += self._pick(wanted[len(self.samples) :].tolist())
+        self._holding = decoded > _CHEAP_SEEKING * total and 8 * video.size[0] * video.size[1] < _HELD_BYTES
+        # With enough key frames, each core decodes its own runs of frames.
+        firsts, cores = np.unique(np.append(self.start, groups[groups > self.start])), min(usable_cores(), 4)
+        firsts = firsts[:: len(firsts) // (4 * cores) + 1] if len(firsts) >= 2 * cores > 2 else firsts[:1]
+        runs = [range(*ends) for ends in pairwise([*firsts.tolist(), self.end + 1])]
+        with ThreadPoolExecutor(cores, "trackline-sample") as pool:
+            parts = list(pool.map(lambda run: self._sample(run, [n for n in wanted.tolist() if n in run]), runs))
+        self.samples = [sample for samples, _ in parts for sample in samples]
+        self._held = [held for _, held in parts] if self._holding else []
+        if self._held:
+            video.footage = replace(
+                whole, length=self.end, times=None if whole.times is None else whole.times[: self.end]
+            )
 
     def __iter__(self) -> Iterator[Frame]:
-        return self._video.frames(*self._stretch) if self._held is None else self._held.replay()
+        return chain(*(held.replay() for held in self._held)) if self._held else self._video.frames(*self._stretch)
 
     def between(self, start: int, end: int) -> list[Sample]:
         """Samples from a part of the frames."""
         return self._pick(_spread_numbers(start, end, self._video.key_frames()))
 
-    def _hold(self, frames: Iterator[Frame], total: int, wanted: set[int]) -> None:
-        held = _HeldFrames()
-        for count, frame in enumerate(frames, 1):
-            if frame.number in wanted:
-                self.samples.append(Sample.of(frame, self._cell))
-            held.add(frame)
-            if held.bytes > _HELD_BYTES * min(0.3 + count / total, 1):
-                return
-        self._held = held
+    def _sample(self, run: range, wanted: list[int]) -> tuple[list[Sample], "_HeldFrames"]:
+        samples, held, total = [], _HeldFrames(), self.end - self.start + 1
+        read = self._video.frames if len(run) == total else self._video.run
+        with closing(read(run[0], run[-1])) as frames:
+            while self._holding and (frame := next(frames, None)):
+                if frame.number in wanted:
+                    samples.append(Sample.of(frame, self._cell))
+                held.add(frame)
+                # Give up as soon as it seems that they will not fit. A key frame may cost more than its share.
+                if held.bytes > _HELD_BYTES * (frame.number - run.start + 0.05 * len(run)) / total + 2 * held.largest:
+                    self._holding = False
+        return samples + self._pick(wanted[len(samples) :]), held if self._holding else _HeldFrames()
 
     def _pick(self, numbers: Sequence[int]) -> list[Sample]:
         return [Sample.of(frame, self._cell) for frame in self._video.pick(numbers)] if numbers else []
@@ -161,7 +176,7 @@ class _HeldFrames:
     """Frames in memory. One that is much like the last is held as the 8-byte words in which it differs."""
 
     def __init__(self) -> None:
-        self.bytes = 0
+        self.bytes = self.largest = 0
         self._entries: deque[Frame | tuple[int, float, list[Any]]] = deque()
         self._words: list[NDArray[np.uint64]] = []
 
@@ -171,12 +186,12 @@ class _HeldFrames:
         if before and [plane.shape for plane in before] == [plane.shape for plane in self._words]:
             changed = [np.flatnonzero(old != new) for old, new in zip(before, self._words)]
             if (cost := 800 + 12 * sum(map(len, changed))) < size / 2:
-                changes = [(at.astype(np.int32), new.flat[at]) for at, new in zip(changed, self._words)]
+                changes = [(at.astype(np.int32), new.take(at)) for at, new in zip(changed, self._words)]
                 self._entries.append((frame.number, frame.time, changes))
                 self.bytes += cost
                 return
         self._entries.append(frame)
-        self.bytes += size
+        self.bytes, self.largest = self.bytes + size, max(self.largest, size)
 
     def replay(self) -> Iterator[Frame]:
         """The frames, which are let go. Each is painted over by the next."""
@@ -191,7 +206,7 @@ class _HeldFrames:
                     words = _words_of(frame)
                 frame.number, frame.time, changes = entry
                 for plane, (at, values) in zip(words, changes):
-                    plane.flat[at] = values
+                    plane[np.divmod(at, plane.shape[1])] = values
             yield frame
 
 

@@ -135,6 +135,11 @@ def is_reordered_avi(stream: av.VideoStream) -> bool:
 
 def packets_from(container: InputContainer, stream: av.VideoStream, key_pts: int) -> Iterator[Any]:
     """The packets from the key frame with this timestamp on."""
+    codec = stream.codec_context
+    if codec.name == "h264" and "444" in (codec.pix_fmt or "") and not codec.is_open:
+        # Old versions of x264 wrote 4:4:4 wrongly. The decoder allows for that once the first frame has named one.
+        stream.decode(next(container.demux(stream)))
+        stream.decode(None)
     if container.format.name != "mpegts":
         container.seek(key_pts, stream=stream)
         return container.demux(stream)
