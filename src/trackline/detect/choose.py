@@ -99,6 +99,7 @@ class _Filtered:
     def __init__(self, detector: Detector, classes: str | Iterable[str | int] | None, min_score: float) -> None:
         self._detector, self._min_score, self._reader = detector, min_score, FrameReader()
         self.class_names, self.thread_safe = names_of(detector), getattr(detector, "thread_safe", False)
+        self.reduced_size = getattr(detector, "reduced_size", None)
         self._classes = None if classes is None else class_numbers(classes, self.class_names)
 
     def __call__(self, image: Image) -> Floats:

@@ -15,7 +15,8 @@ from trackline.types import Floats, Image, Size
 Detector = Callable[[Image], Any]
 """From an upright BGR image to (N, 6) x1, y1, x2, y2, score, class, or anything else that `Tracker.update` takes.
 
-Optional attributes: `class_names`; `thread_safe`; and `with_payloads`, a method that returns `FrameDetections`.
+Optional attributes: `class_names`; `thread_safe`; `with_payloads`, a method that returns `FrameDetections`; and
+`reduced_size`, a method that gives the size to which it would shrink a picture of a given size.
 """
 
 

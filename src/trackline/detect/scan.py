@@ -29,10 +29,11 @@ def detect_frame(
     Pass one `reader` with all the frames of a sequence, so that classes given as text keep their numbers. `image` is
     `frame.shown()`, if that has been made already.
     """
-    image = frame.shown() if image is None else image
-    found = run_detector(detector, image, reader or FrameReader(), **options).transformed(
-        *frame.shown_to_frame(), frame.size
-    )
+    if image is None:  # scaling the decoder's planes is several times quicker than converting them whole
+        reduced_size = getattr(detector, "reduced_size", None)
+        image = frame.shown(reduced_size and reduced_size(frame.shown_size))
+    found, (scale, shift) = run_detector(detector, image, reader or FrameReader(), **options), frame.shown_to_frame()
+    found = found.transformed(scale * frame.shown_size / image.shape[1::-1], shift, frame.size)
     return replace(found, image=image, class_names=names_of(detector) or found.class_names)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from trackline.camera.motion import CameraMotion
+from trackline.cpus import usable_cores
 from trackline.detect.choose import load_detector
 from trackline.detect.found import FrameDetections
 from trackline.detect.scan import scan
@@ -22,11 +23,12 @@ from trackline.types import Float32s, Floats
 class FrameAnalyser:
     """The models that a plan runs on the frames of one video or stream. Each is None if the plan has no such stage."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, threads: int = 0) -> None:
         self.detector = self.embedder = self.camera = None
         self._width, options = 0, plan.options
         if plan.boxes_from == "detector":
-            self.detector = load_detector(options.detector, classes=options.classes, min_score=options.min_score)
+            filters = {"classes": options.classes, "min_score": options.min_score}
+            self.detector = load_detector(options.detector, threads=threads, **filters)
         if plan.appearance is not None:
             from trackline.appearance.choose import load_embedder
 
@@ -49,7 +51,8 @@ class FrameAnalyser:
 
 def analyse_video(inputs: Inputs, plan: Plan) -> Inputs:
     """`inputs` with all that their video adds: detections or else their times, embeddings, and camera motion."""
-    video, table, frames, analyser = inputs.video, inputs.detections, plan.frames, FrameAnalyser(plan)
+    video, table, frames = inputs.video, inputs.detections, plan.frames
+    analyser = FrameAnalyser(plan, (usable_cores() + 1) // 2)  # `scan` detects in two frames at once
     assert video is not None
     vectors, moved, affines = array("f"), array("q"), array("d")
     if table is not None:

@@ -212,7 +212,7 @@ class _HeldFrames:
 
 def _words_of(frame: Frame) -> list[NDArray[np.uint64]]:
     """The rows of a plain 8-bit YUV frame's planes, as words. Empty for any other frame."""
-    planes = frame.native.planes
+    planes: Any = frame.native.planes
     plain = frame.native.format.name in PLANAR_8_BIT
     if not plain or frame.original or any(plane.line_size <= 0 or plane.line_size % 8 for plane in planes):
         return []

@@ -76,8 +76,7 @@ def find_slide(view: Sequence[Sample]) -> tuple[int, int, float] | None:
     halved = 1 << int(math.log2(factor))
 
     def texture(sample: Sample) -> Float32s:
-        small = shrink(sample.picture, halved)
-        small = cv2.resize(small, None, fx=halved / factor, fy=halved / factor, interpolation=cv2.INTER_AREA)
+        small = cv2.resize(shrink(sample.picture, halved), None, None, halved / factor, halved / factor, cv2.INTER_AREA)
         detail = cv2.GaussianBlur(small.astype(np.float32), (0, 0), 1) - cv2.medianBlur(small, 21)
         detail *= cv2.dilate((np.abs(detail) > DIFFERENT).view(np.uint8), np.ones((9, 9), np.uint8)) == 0
         return np.asarray(detail, np.float32)

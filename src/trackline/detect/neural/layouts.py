@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.detect.neural.preprocess import UNIT_RGB, Pixels, letterbox, resize
+from trackline.detect.neural.preprocess import UNIT_RGB, Pixels, fitted, letterbox, resize
 from trackline.types import Float32s, Image, Ints, Size
 
 Outputs = list[NDArray[Any]]
@@ -47,8 +47,7 @@ class Layout:
         """The input size for a picture, if the model leaves it free."""
         if self.stretched:
             return self.size
-        ratio = min(self.size[0] / width, self.size[1] / height)
-        width, height = max(round(width * ratio), 1), max(round(height * ratio), 1)
+        width, height = fitted((width, height), self.size)
         return width + -width % self.stride, height + -height % self.stride
 
     def fit(self, image: Image, size: Size) -> tuple[Image, Float32s, Float32s]:

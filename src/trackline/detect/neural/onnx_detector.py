@@ -12,7 +12,7 @@ from trackline.boxes import obb_hulls
 from trackline.detect.found import FrameDetections
 from trackline.detect.neural.layouts import Layout, Outputs
 from trackline.detect.neural.network import Network
-from trackline.detect.neural.preprocess import in_colour
+from trackline.detect.neural.preprocess import fitted, in_colour
 from trackline.detect.nms import nms, rotated_nms
 from trackline.types import Bools, Float32s, Image, Size
 
@@ -42,6 +42,12 @@ class OnnxDetector:
     def __call__(self, image: Image) -> Float32s:
         return self._detect(image)[0][:, :6]
 
+    def reduced_size(self, picture: Size) -> Size:
+        """The size to which a picture may be shrunk beforehand with no loss. Masks are drawn at full size."""
+        size = self.network.size or self.layout.free_size(*picture)
+        size = size if self.layout.stretched else fitted(picture, size)
+        return size if self.layout.masks is None and size[0] <= picture[0] and size[1] <= picture[1] else picture
+
     def with_payloads(self, image: Image) -> FrameDetections:
         """The detections with the keypoints, masks or oriented boxes that the model gives."""
         rows, outputs, size, scale, shift = self._detect(image)
@@ -61,8 +67,8 @@ class OnnxDetector:
         """`Layout.decode`'s rows after NMS, in image pixels; the outputs; and the input's size, scale and shift."""
         layout = self.layout
         size = self.network.size or layout.free_size(image.shape[1], image.shape[0])
-        fitted, scale, shift = layout.fit(in_colour(image), size)
-        outputs = self.network(layout.pixels.batch([fitted]))
+        sized, scale, shift = layout.fit(in_colour(image), size)
+        outputs = self.network(layout.pixels.batch([sized]))
         rows = layout.decode(outputs, size, self.min_score)
         rows = rows[np.isfinite(rows).all(axis=1)]
         if layout.oriented:

@@ -24,12 +24,11 @@ class Pixels:
         out = np.empty((len(images), 3, *images[0].shape[:2]), np.float32)
         for image, planes in zip(images, out):
             channels = cv2.split(image)
-            for plane, channel in zip(planes, channels[::-1] if self.rgb else channels):
-                plane[...] = channel
-        if any(self.mean):
-            out -= np.array(self.mean, np.float32)[:, None, None]
-        if self.deviation != (1.0, 1.0, 1.0):
-            out *= 1 / np.array(self.deviation, np.float32)[:, None, None]
+            for plane, channel, mean, deviation in zip(
+                planes, channels[:: -1 if self.rgb else 1], self.mean, self.deviation
+            ):
+                centred = np.subtract(channel, np.float32(mean), out=plane) if mean else channel
+                np.multiply(centred, np.float32(1 / deviation), out=plane, dtype=np.float32)
         return out
 
 
@@ -55,14 +54,19 @@ def resize(image: Image, size: Size) -> Image:
     return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_LINEAR), np.uint8)
 
 
+def fitted(picture: Size, room: Size) -> Size:
+    """The largest size with the picture's shape that fits in `room`."""
+    ratio = min(room[0] / picture[0], room[1] / picture[1])
+    return max(round(picture[0] * ratio), 1), max(round(picture[1] * ratio), 1)
+
+
 def letterbox(image: Image, size: Size, *, fill: int = 114, centred: bool = True) -> tuple[Image, Float32s, Float32s]:
     """Fit an image into (width, height) without stretching it, padding with the grey level `fill`.
 
     Returns the padded image, `scale` and `shift`: a box in it is ``(box - shift) / scale`` in the original.
     """
     height, width = image.shape[:2]
-    ratio = min(size[0] / width, size[1] / height)
-    inner = max(round(width * ratio), 1), max(round(height * ratio), 1)
+    inner = fitted((width, height), size)
     spare = size[0] - inner[0], size[1] - inner[1]
     left, top = (spare[0] // 2, spare[1] // 2) if centred else (0, 0)
     padded = cv2.copyMakeBorder(

@@ -119,20 +119,23 @@ class Frame:
         image = converted.to_ndarray()
         return self.orientation.upright(image.copy() if converted is self.native else np.ascontiguousarray(image))
 
-    def shown(self) -> Image:
-        """A new upright BGR image in the shape and size that it was recorded in, with square pixels."""
-        return self.original.shown() if self.original else self.bgr(self._shown_size())
+    def shown(self, size: Size | None = None) -> Image:
+        """A new upright BGR image of the picture as it was recorded, at `shown_size` unless given another."""
+        return (self.original or self).bgr(size or self.shown_size)
 
     def shown_to_frame(self) -> tuple[Floats, Floats]:
         """The (2,) scale and (2,) shift that take a point of `shown` to this frame: ``point * scale + shift``."""
-        source, bars = self.original or self, np.zeros(2)
+        bars = np.zeros(2)
         if self.original:
             stored = self.original._bars((self.native.width, self.native.height), self.pixel_aspect)
             bars += self.orientation.turn(stored)
-        return (self.size - 2 * bars) / source._shown_size(), bars
+        return (self.size - 2 * bars) / self.shown_size, bars
 
-    def _shown_size(self) -> Size:
-        return self.orientation.turn(square_size((self.native.width, self.native.height), self.pixel_aspect))
+    @property
+    def shown_size(self) -> Size:
+        """The upright size that it was recorded in, with square pixels."""
+        source = self.original or self
+        return self.orientation.turn(square_size((source.native.width, source.native.height), source.pixel_aspect))
 
     def on_canvas(self, size: Size, pixel_aspect: float) -> Frame:
         """The frame at another upright `size`, as large as fits without changing its shape, between black bars."""
