@@ -75,7 +75,7 @@ def _medians(picture: Image, reference: Image, probes: Ints, keys: Floats, value
     for index in range(len(keys)):
         values[index] = picture[probes[int(keys[index]) % len(probes)]]
     middle = (len(keys) - 1) // 2
-    return select(keys, middle) // len(probes), select(values[: len(keys)], middle)
+    return float(int(select(keys, middle)) // len(probes)), select(values[: len(keys)], middle)
 
 
 @routine
@@ -100,7 +100,7 @@ def select(values: Floats, rank: int) -> float:
 def _undo(picture: Image, offset: Any, scale: Float32s, reference: Image, lit: Image) -> None:
     for y in range(len(picture)):
         place = min(max((y + 0.5) * _TILES / len(picture) - 0.5, 0.0), _TILES - 1.001)
-        upper, lower, share = scale[int(place)], scale[int(place) + 1], np.float32(place % 1.0)
+        upper, lower, share = scale[int(place)], scale[int(place) + 1], np.float32(place - int(place))
         row, usual, out = picture[y], reference[y], lit[y]
         for x in range(len(row)):
             level = np.rint((np.float32(row[x]) - offset) * (upper[x] + share * (lower[x] - upper[x])))
