@@ -70,3 +70,10 @@ def test_bad_input(tmp_path):
     (tmp_path / "a/gt/gt.txt").unlink()
     with pytest.raises(InputError, match="no gt/gt"):
         tune(tmp_path)
+
+
+def test_settings_that_adapt_to_the_scene_may_stay_so(tmp_path):
+    add_sequence(tmp_path / "a", 0.9)
+    result = tune(tmp_path / "a", trials=1)
+    assert not {"retention", "confirm_frames"} & result.settings.keys()
+    assert result.fitted.after == result.fitted.before

@@ -59,7 +59,7 @@ class Tuning:
     settings: Choice
     """What the search found, as keywords for `track`."""
     options: Options
-    """What to use, as `config` for `track`: with `settings`, unless they lose on the held-out sequences."""
+    """What to use, as `config` for `track`: with `settings`, unless they lose on either set of sequences."""
     fitted: Comparison
     held_out: Comparison
 
@@ -160,8 +160,9 @@ def tune(
             Comparison([case.name for case in part], score(part, {}), score(part, best)) for part in (fit, held)
         )
 
-    if lost := checked.after < checked.before:
-        _log.warning("The settings found do worse on the held-out sequences, so the starting ones are kept.")
+    if lost := checked.after < checked.before or fitted.after < fitted.before:
+        part = "held-out" if checked.after < checked.before else "fitted"
+        _log.warning("The settings found do worse on the %s sequences, so the starting ones are kept.", part)
     chosen = start if lost else _with_choice(start, best)
     # The detector's name picked a file of this data set, and would mean something else for another input.
     return Tuning(best, replace(chosen, detector=gather_options(config, {}).detector), fitted, checked)
@@ -219,10 +220,18 @@ def _search_space(options: Options, scores: Floats, fixed: Collection[str]) -> S
 
 
 def _search(objective: Callable[[Choice], float], space: Space, start: Options, trials: int, seed: int) -> Choice:
-    """Each setting's median over the best tenth of Optuna's trials. The single best owes much to luck."""
+    """Each setting's median over the best tenth of Optuna's trials. The single best owes much to luck.
+
+    A setting that starts as None adapts to the scene. A trial may leave it so, and then has no value for it.
+    """
     import optuna
 
+    first = _nearest_choice(start, space)
+    adaptive = [name for name in space if name not in first]
+
     def suggest(trial: optuna.Trial, name: str, span: tuple[Any, ...]) -> Any:
+        if name in adaptive and trial.suggest_categorical(f"adaptive {name}", (True, False)):
+            return None
         if isinstance(span[0], str):
             return trial.suggest_categorical(name, span)
         if all(isinstance(end, int) for end in span):
@@ -233,17 +242,18 @@ def _search(objective: Callable[[Choice], float], space: Space, start: Options, 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
         study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
-        study.enqueue_trial(_nearest_choice(start, space))
+        study.enqueue_trial(first | {f"adaptive {name}": True for name in adaptive})
         for _ in progress(range(trials), "Tuning", trials):
             trial = study.ask()
-            choice = {name: suggest(trial, name, span) for name, span in space.items()}
+            choice = {name: value for name in space if (value := suggest(trial, name, space[name])) is not None}
             results.append((objective(choice), choice))
             study.tell(trial, results[-1][0])
     finally:
         optuna.logging.set_verbosity(verbosity)
     best = [choice for _, choice in sorted(results, key=lambda result: -result[0])[: trials // 10 + 1]]
     middles = {name: statistics.mode if isinstance(space[name][0], str) else statistics.median_low for name in space}
-    consensus = {name: middle([choice[name] for choice in best]) for name, middle in middles.items()}
+    values = {name: [choice[name] for choice in best if name in choice] for name in space}
+    consensus = {name: middles[name](own) for name, own in values.items() if 2 * len(own) > len(best)}
     # If the best trials lie far apart, their middle can be worse than the first trial, which is the start.
     return consensus if objective(consensus) >= results[0][0] else best[0]
 
