@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from trackline.errors import InputError
 from trackline.types import Floats, Size
 
 OUTWARD = np.array([-1.0, -1.0, 1.0, 1.0])
 """The direction in which each edge of a box moves when it grows."""
+_FRACTION, _PIXELS = 1.5, 10.0  # the most that a fraction of the picture reaches, and the least that pixels do
 _DOUBTFUL = 0.2  # a keypoint with less than this share of its pose's best confidence does not shape the box
 
 
@@ -122,3 +124,14 @@ def _confident_hulls(keypoints: Floats) -> Floats:
     confidence = np.nan_to_num(keypoints[:, :, 2:])
     doubtful = confidence < _DOUBTFUL * confidence.max(axis=1, keepdims=True, initial=0)
     return keypoint_hulls(np.where(doubtful, np.nan, keypoints))
+
+
+def check_keypoint_units(keypoints: Floats, box: Floats) -> None:
+    """Refuse (N, K, 2 or 3) keypoints that are in fractions beside (N, 4) boxes in pixels, or the other way round."""
+    points, edges = (np.fmax.reduce(np.abs(each), axis=None, initial=0) for each in (keypoints[:, :, :2], box))
+    for name, least, other, most in (("keypoints", points, "boxes", edges), ("boxes", edges, "keypoints", points)):
+        if least <= _FRACTION and least % 1 and most > _PIXELS:
+            raise InputError(
+                f"the {name} are at most {least:.2g}, like fractions of the picture, but the {other} reach {most:.0f}: "
+                "give both in pixels"
+            )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trackline.boxes import centres, sizes
+from trackline.boxes import centres, check_keypoint_units, sizes
 from trackline.errors import InputError, MissingExtraError
 from trackline.types import Float32s, Floats, Ints, Size
 
@@ -118,7 +118,10 @@ class Detections:
             dtype, default = _COLUMNS[name]
             given = columns.get(name)
             columns[name] = np.full(len(frames), default, dtype) if given is None else np.asarray(given, dtype)
-        return cls(frame=frames, box=np.ascontiguousarray(boxes.reshape(-1, 4)), **columns)
+        table = cls(frame=frames, box=np.ascontiguousarray(boxes.reshape(-1, 4)), **columns)
+        if table.keypoints is not None:
+            check_keypoint_units(table.keypoints, table.box)
+        return table
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -168,8 +171,12 @@ class Detections:
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
         """The rows picked by an index array, mask or slice."""
-        picked: dict[str, Any] = {name: column[rows] for name, column in self._columns().items()}
-        return replace(self, **picked, extra={name: column[rows] for name, column in self.extra.items()})
+        by_index = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"  # then `take` is several times quicker
+
+        def picked(columns: dict[str, NDArray[Any]]) -> dict[str, Any]:
+            return {name: column.take(rows, 0) if by_index else column[rows] for name, column in columns.items()}  # type: ignore[arg-type]
+
+        return replace(self, **picked(self._columns()), extra=picked(self.extra))
 
     def to_polars(self) -> polars.DataFrame:
         """The table as a Polars data frame, with the columns that a CSV file of it has.

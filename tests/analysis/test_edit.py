@@ -60,6 +60,8 @@ def test_the_command_writes_a_copy_and_never_its_input(cli, tmp_path):
     assert cli("edit", tmp_path / "t.csv", "join", 1, 5, "delete 2", "-o", tmp_path / "u.csv").status == 0
     assert read_tracks(tmp_path / "u.csv").id.tolist() == [1] * 5
     assert cli("edit", tmp_path / "t.csv", "delete 2", "-o", tmp_path / "t.csv").status == 2
+    assert cli("edit", tmp_path / "t.csv", "delete 2", "-o", tmp_path / "v.csv", "--format", "dlc").status == 0
+    assert (tmp_path / "v.csv").read_text().startswith("scorer,")
 
 
 def test_keypoints_masks_and_oriented_boxes_stay_with_their_row():

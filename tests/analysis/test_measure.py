@@ -1,5 +1,6 @@
 import io
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import polars as pl
@@ -297,3 +298,10 @@ def test_a_row_added_by_hand_does_not_make_filled_rows_detected(tmp_path, word):
     rows = "".join(f"{frame},1,{frame},0,9,9,{source}\n" for frame, source in enumerate(sources, 1))
     (tmp_path / "t.csv").write_text(f"frame,id,x,y,w,h,source\n{rows}")
     assert summary(tmp_path / "t.csv", fps=10)["unseen_frames"] == 2
+
+
+def test_pixels_that_are_not_square_are_measured_as_a_player_shows_them(tmp_path):
+    make_clip = pytest.importorskip("tests.io.clips").make_clip
+    clip = make_clip(tmp_path / "wide.mp4", count=2, sample_aspect_ratio=Fraction(2))
+    walk = {"frame": [1, 2], "id": [1, 1], "x": [10, 13], "y": [10, 18]}
+    assert measure(walk, video=clip).tracks["distance_px"].to_list() == [10]

@@ -3,11 +3,13 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from trackline import InputError, Source, Tracks, evaluate, read_detections, read_tracks, rle, write_tracks
+from trackline.io.inputs import FrameReader
 from trackline.io.tables.files import read_camera_motion
 
 
@@ -69,6 +71,16 @@ def test_boxes_with_a_percent_score_and_no_header_are_not_taken_for_mot(saved):
         assert len(read_detections(saved(lines((f, id, *box) for id, (f, *box, _) in zip(ids, rows))))) == 40
 
 
+@pytest.mark.parametrize("places", [(100, 400), (250,)])
+@pytest.mark.parametrize("ending", [lambda f: (80 + f % 7,), lambda f: (100,), lambda f: (80 + f % 7, 2)])
+def test_still_boxes_with_a_percent_score_and_no_header_are_not_taken_for_mot(saved, places, ending):
+    rows = [(f, x, 200, 40, 90, *ending(f)) for f in range(1, 21) for x in places]
+    with pytest.raises(InputError, match=r"score in percent.*add a header"):
+        read_detections(saved(lines(rows)))
+    parked = [(f, id, 50 * id, 200, 40, 90) for f in range(1, 21) for id in range(1, 30)]
+    assert len(read_tracks(saved(lines(parked)))) == len(parked)
+
+
 def test_visdrone_keeps_its_classes_and_its_regions_excuse_boxes(shared, saved):
     real = shared / "data/formats/visdrone-truth.txt"
     assert np.bincount(read_tracks(real).class_id).tolist() == [40, 300, 40, 20, 0, 0, 0, 0, 20, 0, 40]
@@ -103,6 +115,42 @@ def test_a_table_with_a_frame_0_counts_from_0(saved, text):
     for table in read_tracks(saved(text)), read_detections(saved(text)):
         assert (table.frame.tolist(), table.centre.tolist()) == ([1, 3], [[2, 2]] * 2)
     assert read_camera_motion(saved("0,1,0,0,0,1,0\n1,1,0,5,0,1,0\n"))[0].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "frames"),
+    [
+        ("frame_idx,x,y\n3,1,1\n4,1,1\n", [4, 5]),
+        ("frame,x,y,particle\n3,1,1,0\n4,1,1,0\n", [4, 5]),
+        ("frame,time,x,y\n3,0.3,1,1\n4,0.4,1,1\n", [4, 5]),
+        ("frame_idx,time,x,y\n3,0.2,1,1\n4,0.3,1,1\n", [3, 4]),
+        ("frame_idx,x,y\n3,1,1\n9,1,1\n", [3, 9]),
+        ("frame_idx,x,y\n1,1,1\n4,1,1\n", [1, 4]),
+        ("frame,x,y\n3,1,1\n4,1,1\n", [3, 4]),
+    ],
+    ids=["an index", "trackpy", "times from 0", "times from 1", "reaches the end", "has frame 1", "no sign"],
+)
+def test_beside_a_video_a_table_that_starts_late_is_counted_as_its_columns_show(saved, text, frames):
+    video = SimpleNamespace(pictures=(), rate=10, expected_length=9)
+    assert read_detections(saved(text), video=video).frame.tolist() == frames
+    assert read_detections(saved(text)).frame[1] in (4, 9)
+
+
+def test_a_third_coordinate_is_not_ignored_in_silence(saved, caplog):
+    read_detections(saved("frame,x,y,z\n1,1,1,0\n2,1,1,0\n"))
+    assert not caplog.text
+    read_detections(saved("frame,x,y,z\n1,1,1,0\n2,1,1,900\n"))
+    assert "z is only carried along" in caplog.text
+
+
+@pytest.mark.parametrize(("box_scale", "point_scale"), [(1, 1 / 640), (1 / 640, 1)])
+def test_keypoints_and_boxes_in_different_units_are_refused(box_scale, point_scale):
+    box, points = np.array([[100.0, 50, 140, 130]]) * box_scale, np.array([[[110.0, 60], [np.nan] * 2]]) * point_scale
+    with pytest.raises(InputError, match="give both in pixels"):
+        FrameReader().read(box, keypoints=points)
+    with pytest.raises(InputError, match="give both in pixels"):
+        read_detections({"frame": [1], "keypoints": points} | dict(zip(("x1", "y1", "x2", "y2"), box.T)))
+    assert len(FrameReader().read(box / box_scale / 640, keypoints=points / point_scale / 640).rows) == 1
 
 
 @pytest.mark.parametrize("first", [0, 1])

@@ -120,6 +120,7 @@ def edit_command(
     tracks: TracksFile,
     edits: Annotated[list[str], Argument(metavar="EDIT...", help="One or more edits, applied in order.")],
     out: Annotated[Path, Option("--out", "-o", help="The corrected file; its extension picks the format.")],
+    format: Annotated[str | None, Option(help="As for track, whatever the extension: mots, dlc...")] = None,
 ) -> None:
     """Swap, join, split or delete ids.
 
@@ -135,7 +136,7 @@ def edit_command(
     from trackline.io.tables.files import write_tracks
 
     check_output(out, [tracks])
-    write_tracks(edit(tracks, *edits), out)
+    write_tracks(edit(tracks, *edits), out, format=format)
 
 
 def review_command(

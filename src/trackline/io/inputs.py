@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline import rle
-from trackline.boxes import obb_hulls, pose_boxes, pose_size, to_corners
+from trackline.boxes import check_keypoint_units, obb_hulls, pose_boxes, pose_size, to_corners
 from trackline.errors import InputError
 from trackline.io.results import Columns, columns_of, keypoints_of, numbers
 from trackline.types import Float32s, Floats
@@ -61,6 +61,8 @@ class FrameReader:
                     rows[:, column] = _one_each(numbers(values, name).ravel(), name, len(rows))
         for name, values in extra.items():
             _one_each(values, "masks" if name == "mask" else name, len(rows))
+        if "keypoints" in extra:
+            check_keypoint_units(extra["keypoints"], rows[:, :4])
         return FrameRows(rows, points, extra if len(rows) else {})
 
     def _columns(self, detections: Any) -> Columns:

@@ -175,7 +175,11 @@ def _measure_one(table: Tracks, video: "PathLike | Video | None", rules: Rules) 
     if video is not None:
         from trackline.io.video import Video
 
-        table = with_video(table, video if isinstance(video, Video) else Video(video))
+        table = with_video(table, video := video if isinstance(video, Video) else Video(video))
+        if video.pixel_aspect != 1 and rules.ground is None:
+            stretch = float(video.pixel_aspect) ** (-1 if video.orientation.transpose else 1)
+            log.info("The video's pixels are not square, so x is multiplied by %.3g, as a player shows it.", stretch)
+            rules = replace(rules, stretch=stretch)
     warn_of_stray_places((*rules.zones, *rules.lines), table.footage.size, table.box)
     return Measurements(table, rules)
 

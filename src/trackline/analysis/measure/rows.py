@@ -1,6 +1,6 @@
 """What is measured for each row of a recording's tracks: speed, rest, events and neighbours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ _REST_BODIES_PER_SECOND = 0.15
 
 @dataclass(frozen=True)
 class Rules:
-    """How to measure. The fields are the arguments of `measure`."""
+    """How to measure. The fields are the arguments of `measure`, and one from the video."""
 
     scale: float | None = None
     unit: str = "mm"
@@ -31,6 +31,8 @@ class Rules:
     contact_distance: float | None = None
     bin_size: float | None = None
     patience: float = PATIENCE
+    stretch: float = 1.0
+    """The width of a pixel over its height."""
 
     def __post_init__(self) -> None:
         if self.ground and self.scale:
@@ -67,7 +69,10 @@ class RowValues:
         self.time_unit = "s" if self.timed else "frames"
         self.speed_unit = f"{self.unit}_per_{'s' if self.timed else 'frame'}"
         smooth = rules.ground is not None if rules.smooth is None else rules.smooth
-        self.motion = on_plane(self.paths, rules.ground, smooth=smooth) if smooth or rules.ground else self.paths
+        square = self.paths
+        if rules.stretch != 1:
+            square = Paths(replace(square.table, box=square.table.box * (2 * (rules.stretch, 1))), rules.patience)
+        self.motion = on_plane(square, rules.ground, smooth=smooth) if smooth or rules.ground else square
 
     @cached_property
     def speed(self) -> Floats:

@@ -62,7 +62,7 @@ def render(
     overlay = Overlay(style, trail=trail, zones=zones, lines=lines, **options)
     source = video if isinstance(video, Video) else Video(video)
     check_video_output(out, source)
-    table = read_tracks(tracks)
+    table = read_tracks(tracks, video=source)
     table = replace(table.sorted_by("frame"), evidence=None)
     if "speed" in map(str.lower, listed(options.get("labels") or ())) and table.footage.fps:
         fps = fps or (table.footage.fps if abs(table.footage.fps / source.rate - 1) > 0.02 else None)

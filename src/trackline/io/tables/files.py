@@ -19,13 +19,15 @@ from trackline.io.tables.dataset import Sequence, footage_above
 from trackline.io.tables.detector_files import read_json, read_labels
 from trackline.io.tables.pose import read_deeplabcut_csv, read_hdf5, write_sleap
 from trackline.io.tables.rows import detections_of, tracks_of
-from trackline.io.tables.sheet import Sheet
+from trackline.io.tables.sheet import Sheet, key
 from trackline.io.tables.text import read_delimited, read_text
 from trackline.io.tables.writers import SLEAP_FORMATS, dump_tracks, output_format
 from trackline.tables import Detections, Footage, Tracks, to_series
 from trackline.types import Floats, Ints
 
 _log = logging.getLogger(__name__)
+
+_COUNTED_FROM_0 = ("frameidx", "frameindex", "particle")  # the last is trackpy's
 
 T = TypeVar("T", bound=Detections)
 
@@ -137,12 +139,38 @@ def _open(source: Any, video: Any = None) -> tuple[Layout, Footage]:
         raise InputError(f"video must be a path or a Video, not this {type(video).__name__}")
     layout = find_layout(to_sheet(source, video))
     sheet = layout.sheet
-    if sheet.first_frame is None and (sheet.integers(layout.roles["frame"]) == 0).any():
-        _log.info("%s counts frames from 0. Its frame 0 is frame 1 from here on.", sheet.origin)
-        layout = replace(layout, first_frame=0)
-    elif sheet.first_frame is None and "row" not in layout.roles:
-        layout = replace(layout, first_frame=None)
+    if sheet.first_frame is None:
+        layout = replace(layout, first_frame=_first_frame(layout, video))
     return layout, sheet.footage or (footage_above(Path(source)) if is_path(source) else Footage())
+
+
+def _first_frame(layout: Layout, video: Any) -> int | None:
+    """The number of the first frame in a table whose format does not fix it: 0, 1, or None if nothing shows which.
+
+    With no video, frame numbers pass through to the output, so a wrong choice would harm nothing.
+    """
+    sheet, roles = layout.sheet, layout.roles
+    frame = sheet.integers(roles["frame"])
+    if (frame == 0).any():
+        _log.info("%s counts frames from 0. Its frame 0 is frame 1 from here on.", sheet.origin)
+        return 0
+    if "row" in roles:
+        return 1
+    if video is None or not sheet.named or not len(frame) or frame.min() <= 1 or frame.max() == video.expected_length:
+        return None
+    if "time" in roles:
+        seconds = sheet.numbers(roles["time"], optional=True) / (1000 if key(roles["time"]) == "timems" else 1)
+        lag = frame - seconds * float(video.rate)
+        if (np.abs(lag - 1) < 0.25).all():
+            return 1
+        sign = "its times" if (np.abs(lag) < 0.25).all() else None
+    else:
+        sign = next((f"its column {name}" for name in roles.values() if key(name) in _COUNTED_FROM_0), None)
+    if sign:
+        _log.warning("%s has no frame 0 or 1, but to judge by %s it counts from 0: 1 is added.", sheet.origin, sign)
+        return 0
+    _log.info("%s has no frame 0 or 1, and is taken to count from 1. If it counts from 0, add 1.", sheet.origin)
+    return None
 
 
 def _at_rate(table: T, fps: float | None) -> T:

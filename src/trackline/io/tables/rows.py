@@ -101,6 +101,11 @@ def _common_columns(layout: Layout, footage: Footage, timed: bool) -> dict[str, 
         time = _times(sheet, name, frame) if "time" in roles else _clock_times(sheet, name, frame)
         if time is not None:
             columns["time"], columns["footage"] = time, replace(footage, fps=_rate(sheet, frame, time) or footage.fps)
+    for name in layout.extra:
+        if key(name) in ("z", "positionz") and sheet.text(name).n_unique() > 1:
+            _log.warning(
+                "%s: column %s is only carried along: tracks, scores and distances use x and y", sheet.origin, name
+            )
     if name := roles.get("sequence"):
         pairs = pl.DataFrame({"frame": frame, "name": sheet.text(name)}).unique()
         if pairs["frame"].is_duplicated().any():
@@ -154,13 +159,32 @@ def _refuse_other_layouts(layout: Layout, x: Floats, y: Floats, w: Floats, h: Fl
             raise sheet.error(0, f"every height is at most 1, like a score: {_MOT_HINT}")
         if "visibility" not in layout.extra and second.max() >= 16 and (y > second).all() and (w > x).all():
             raise sheet.error(0, f"columns 2 to 5 look like the corners x1, y1, x2, y2: {_MOT_HINT}")
-        may_be_percent = "score" not in layout.roles and h.max() <= 100 and np.ptp(second) >= 16
-        if may_be_percent and _looks_like_x(sheet.numbers(layout.roles["frame"]), second):
-            raise sheet.error(0, f"column 2 changes in every frame, like an x and unlike an id: {_MOT_HINT}")
+        if h.max() <= 100 and second.max() >= 16 and _has_no_score(layout):
+            frame = sheet.numbers(layout.roles["frame"])
+            if np.ptp(second) >= 16 and _looks_like_x(frame, second):
+                raise sheet.error(0, f"column 2 changes in every frame, like an x and unlike an id: {_MOT_HINT}")
+            if _looks_like_still_boxes(frame, second, np.column_stack([x, y, w, h])):
+                raise sheet.error(0, f"column 2 looks like an x, and column 6 like a score in percent: {_MOT_HINT}")
         # A far corner moves with the near one, so their difference varies much less than it does. A size does not.
         moves_along = len(x) >= 10 and np.var(w - x) + np.var(h - y) < 0.25 * (np.var(w) + np.var(h))
         if moves_along and (w > x).all() and (h > y).all():
             raise sheet.error(0, f"columns 3 to 6 look like the corners x1, y1, x2, y2: {_MOT_HINT}")
+
+
+def _has_no_score(layout: Layout) -> bool:
+    """Whether there is no seventh column, or it is the last and could be a class."""
+    if "score" not in layout.roles:
+        return True
+    last = layout.sheet.numbers(layout.roles["score"], optional=True)
+    return layout.sheet.cells.width == 7 and np.isin(last, range(1000)).all() and bool((last != 1).any())
+
+
+def _looks_like_still_boxes(frame: Floats, second: Floats, rest: Floats) -> bool:
+    """Whether the ids are as sparse as places are, and no value but the last changes much from frame to frame."""
+    order = np.lexsort((frame, second))
+    steps = np.abs(np.diff(rest[order], axis=0))[np.diff(second[order]) == 0]
+    is_sparse = second.min() >= 0 and 8 * (len(second) - len(steps)) < second.max()
+    return bool(is_sparse and len(steps) >= 2 and steps[:, 3].mean() >= 2 * steps[:, :3].mean(axis=0).max())
 
 
 def _looks_like_x(frame: Floats, second: Floats) -> bool:

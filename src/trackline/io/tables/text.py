@@ -13,7 +13,6 @@ from typing import IO
 
 import numpy as np
 import polars as pl
-from charset_normalizer import from_bytes
 
 from trackline.errors import InputError
 from trackline.io.output import PathLike, atomic
@@ -37,11 +36,17 @@ def read_text(path: PathLike) -> str:
         data = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+    text = data.decode() if data.isascii() and b"\0" not in data else _decoded(data, path)
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _decoded(data: bytes, path: PathLike) -> str:
+    from charset_normalizer import from_bytes
+
     readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     if not readings:
         raise InputError(f'{path} is not text that can be read: save it as UTF-8 ("CSV UTF-8" in a spreadsheet)')
-    text = str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
 
 
 def read_delimited(path: PathLike, text: str) -> Sheet:
