@@ -8,7 +8,7 @@ from trackline.core.compiler.jit import lean_kernel
 from trackline.core.geometry import box_at
 from trackline.core.scene import box_of, set_box, set_last_box
 from trackline.trackers.engine import Engine
-from trackline.trackers.presets.bytetrack import BotSort
+from trackline.trackers.presets.published import BotSort
 from trackline.train.association.clips import Recording, labelled
 
 AHEAD, SETTLED = 5, 10

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.harness import DATA, table
 from trackline.io.tables.files import read_truth
 from trackline.train.reid.crops import rank, thin
-from trackline.train.reid.recipe import Loss, Recipe
+from trackline.train.settings import Loss, Recipe
 
 STEPS = 40
 UNSEEN = (2, 13, 4, 12, 5, 9, 6, 10, 7)

@@ -201,8 +201,8 @@ def draw_existence(path):
     from trackline.io.archive import save_weights
     from trackline.train.rnn.fit import optimise
     from trackline.train.rnn.networks import Networks, existence_terms
-    from trackline.train.rnn.settings import Training
     from trackline.train.rnn.simulate import simulate
+    from trackline.train.settings import Training
 
     seen = [frame < 30 and frame not in (12, 19, 20, 21) for frame in range(60)]
     figure, training = Figure((7, 2.6), dpi=100, layout="constrained"), Training(steps=600)

@@ -29,6 +29,13 @@ def groups(joined: Bools) -> tuple[Ints, Ints]:
     return runs(np.ones(len(joined), np.bool_), joined)
 
 
+def rows_by(keys: Ints) -> dict[int, Ints]:
+    """The rising rows of each key, such as each id's, by rising key."""
+    order = np.argsort(keys, kind="stable")
+    values, starts = np.unique(keys[order], return_index=True)
+    return dict(zip(values.tolist(), np.split(order, starts[1:])))
+
+
 def rows_equal_to(rising: Ints, value: int) -> slice:
     """The rows of a sorted column that hold this value, such as one frame's rows."""
     return slice(*np.searchsorted(rising, (value, value + 1)).tolist())

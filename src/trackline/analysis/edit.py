@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from trackline.analysis.measure.paths import Paths
+from trackline.analysis.measure.rows import speed_columns
 from trackline.checks import check
 from trackline.errors import InputError
-from trackline.ground import KM_PER_H
 from trackline.io.tables.files import read_tracks
 from trackline.tables import Source, Tracks
 from trackline.types import Bools
@@ -89,14 +89,12 @@ def _one_row_a_frame(table: Tracks, text: str, id: int) -> Tracks:
 
 def _with_fresh_speeds(table: Tracks) -> Tracks:
     """Recompute the speed columns of `add_units`, which would still show the jump that an edit has removed."""
-    fresh = {}
+    fresh: dict[str, Any] = {}
     for name in table.extra:
         match = re.fullmatch(r"speed_(\w+)_per_(s|frame)", name)
         position = [table.extra.get(f"{axis}_{match[1]}") for axis in "xy"] if match else []
         if match and all(axis is not None and axis.dtype.kind in "if" for axis in position):
             time = table.time if match[2] == "s" else table.frame
             paths = Paths(Tracks.of(table.frame, np.array(position).T, id=table.id, time=time))
-            fresh[name] = paths.in_input_order(paths.speed)
-    if "speed_km_per_h" in table.extra and "speed_m_per_s" in fresh:
-        fresh["speed_km_per_h"] = KM_PER_H * fresh["speed_m_per_s"]
-    return replace(table, extra=table.extra | fresh)
+            fresh |= speed_columns("", paths.in_input_order(paths.speed), name.removeprefix("speed_"))
+    return replace(table, extra={name: fresh.get(name, column) for name, column in table.extra.items()})

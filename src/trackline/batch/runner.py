@@ -10,7 +10,7 @@ from typing import Any
 
 from trackline.batch.inputs import Input, find_inputs
 from trackline.batch.job import Job
-from trackline.batch.workers import Outcome, Task, about, run_here, run_on_workers
+from trackline.batch.workers import Outcome, Task, about, run_here, run_on_ray, run_on_workers
 from trackline.checks import Jobs, check
 from trackline.cpus import usable_cores
 from trackline.errors import InputError
@@ -129,8 +129,6 @@ def _start(
     sizes = {job.source: job.size() for job, _ in tasks}
     tasks = sorted(tasks, key=lambda task: -sizes[task[0].source])  # a long file started last would leave cores idle
     if ray is not None and tasks:
-        from trackline.batch.ray import run_on_ray
-
         return run_on_ray(tasks, ray, gpu=bool(models), most=workers)
     if workers is None:
         workers = 1 if (light and sum(sizes.values()) < _LIGHT_BYTES) or _on_gpu(models) else usable_cores()

@@ -9,8 +9,7 @@ from trackline.cli.options import with_options
 from trackline.errors import require
 from trackline.io.output import check_output
 from trackline.pipeline.config import parse_assignments
-from trackline.train.reid.recipe import Recipe
-from trackline.train.rnn.settings import Training
+from trackline.train.settings import Recipe, Training
 
 
 def tune_command(

@@ -169,11 +169,12 @@ def _encoded(masks: Any) -> tuple[NDArray[Any], NDArray[Any]]:
 
 def _by_name(frame: Any, box_format: str) -> Columns:
     """A data frame's boxes, scores and classes. If its names say nothing, its columns count by position."""
-    from trackline.io.tables.columns import name_roles
+    from trackline.io.tables.columns import match_names
 
-    shape, coordinates, roles = name_roles(names := tuple(frame.columns))
+    shape, coordinates, roles = match_names(names := tuple(frame.columns))
+    taken = [name for role, name in roles.items() if role != "sequence"]
     # Beside x and y, a column with an unknown name may be a size.
-    if not shape or (shape == "point" and 4 <= len(names) <= 6 and len(names) > 2 + len(roles)):
+    if not shape or (shape == "point" and 4 <= len(names) <= 6 and len(names) > 2 + len(taken)):
         return {"boxes": frame}
     box = np.column_stack([numbers(frame[name], f"the column {name}") for name in coordinates])
     if shape == "corners" and box_format != "xyxy":
@@ -181,7 +182,7 @@ def _by_name(frame: Any, box_format: str) -> Columns:
     if box_format == "xyxy" and shape in ("corner", "centre"):
         box = to_corners(box, centred=shape == "centre")
     if shape != "point" and set(names[:4]) == set(coordinates) and len(names) <= 6:
-        unnamed = {role: name for role, name in zip(("score", "class"), names[4:]) if name not in roles.values()}
+        unnamed = {role: name for role, name in zip(("score", "class"), names[4:]) if name not in taken}
         roles = unnamed | roles
     score, label = (frame[roles[role]] if role in roles else None for role in ("score", "class"))
     return {"boxes": box, "scores": score, "labels": label}

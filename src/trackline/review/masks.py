@@ -8,7 +8,7 @@ import numpy as np
 
 from trackline.boxes import clip, whole_pixels
 from trackline.errors import InputError
-from trackline.indexing import rows_equal_to
+from trackline.indexing import rows_by, rows_equal_to
 from trackline.io.video import Video
 from trackline.privacy.edit import add_masks, drop_tracks, exempt
 from trackline.privacy.mask_file import read_masks
@@ -80,9 +80,7 @@ class MaskDocument:
 
     def _summarise(self) -> Json:
         (masks, is_painted), lanes = self._shown, []
-        order = np.argsort(masks.id, kind="stable")
-        ids, starts = np.unique(masks.id[order], return_index=True)
-        for id, rows in zip(ids.tolist(), np.split(order, starts[1:])):
+        for id, rows in rows_by(masks.id).items():
             lane = {"id": id, "spans": spans_of(masks, rows), "choice": self._choices.get(id, "hide")}
             lanes.append(lane | {"painted": int(is_painted[rows].sum()), "drawn": id in self._drawn})
         moments = [

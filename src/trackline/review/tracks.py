@@ -14,9 +14,9 @@ from trackline.analysis.measure import with_video
 from trackline.analysis.measure.rows import Rules
 from trackline.analysis.measure.switch_candidates import distinct
 from trackline.analysis.measure.tables import Measurements
-from trackline.boxes import bounds, obb_corners
+from trackline.boxes import bounds, centres, obb_corners
 from trackline.errors import InputError
-from trackline.indexing import groups, rows_equal_to
+from trackline.indexing import groups, rows_by, rows_equal_to
 from trackline.io.tables.files import read_tracks
 from trackline.io.video import Video
 from trackline.review.journal import Edit
@@ -44,9 +44,7 @@ class TrackDocument:
     def __init__(self, path: Path, video: Video) -> None:
         self.path, self.table = path, replace(with_video(read_tracks(path, video=video), video), evidence=None)
         self.ids, self._applied = self.table.id.copy(), list[tuple[str, Ints, Ints]]()
-        order = np.argsort(self.table.id, kind="stable")
-        ids, starts = np.unique(self.table.id[order], return_index=True)
-        self._rows_of = dict(zip(ids.tolist(), np.split(order, starts[1:])))
+        self._rows_of = rows_by(self.table.id)
         self._spans = {id: spans_of(self.table, rows) for id, rows in self._rows_of.items()}
         self._checked: dict[int, str] = {}
         self.doubts: list[Json] | None = None
@@ -146,8 +144,7 @@ def marks_of(table: Tracks, ids: Ints, frame: int, *, faint: Any = None, trails:
         earlier = np.r_[
             tuple(rows_equal_to(table.frame, (frame - 1) // step * step - k * step) for k in range(_TRAIL_POINTS))
         ]
-        boxes = table.box[earlier]
-        marks["trail"] = _listed(np.column_stack([ids[earlier], (boxes[:, :2] + boxes[:, 2:]) / 2]).ravel())
+        marks["trail"] = _listed(np.column_stack([ids[earlier], centres(table.box[earlier])]).ravel())
     return marks
 
 

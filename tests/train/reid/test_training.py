@@ -10,15 +10,14 @@ import pytest
 
 from trackline import InputError
 from trackline.train.reid.crops import Crops, rank
-from trackline.train.reid.recipe import Loss, Recipe
+from trackline.train.settings import Loss, Recipe
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 pytest.importorskip("onnxscript", reason="needs the train extra")
 cv2 = pytest.importorskip("cv2")
 
 from trackline.appearance.choose import load_embedder  # noqa: E402
-from trackline.train.reid.storage import load_checkpoint  # noqa: E402
-from trackline.train.reid.trainer import Trainer  # noqa: E402
+from trackline.train.reid.trainer import Trainer, load_checkpoint  # noqa: E402
 
 CPU = torch.device("cpu")
 

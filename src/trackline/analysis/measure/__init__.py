@@ -11,12 +11,12 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from trackline.analysis.measure.rows import Rules, is_timed
+from trackline.analysis.measure.rows import Rules, is_timed, speed_columns
 from trackline.analysis.measure.tables import TABLES, Measurements
 from trackline.checks import Amount, Fps, Positive, Scale, Seconds, check_unit, checked
 from trackline.errors import InputError
 from trackline.forks import check_polars_works
-from trackline.ground import KM_PER_H, read_ground
+from trackline.ground import read_ground
 from trackline.io.kinds import is_path
 from trackline.io.output import PathLike, check_outputs, check_suffix
 from trackline.io.tables.dataset import list_tables
@@ -143,7 +143,7 @@ def write_tables(
 def add_units(tracks: Tracks, *, scale: float | None = None, unit: str = "mm", ground: Any = None) -> Tracks:
     """`tracks` with each position in real units, as extra columns such as ``x_mm`` and ``y_mm``, and its speed."""
     measured = Measurements(tracks, Rules(scale, unit, read_ground(ground)))
-    columns = measured.position_columns() | measured.speed_columns("", measured.speed)
+    columns = measured.position_columns() | speed_columns("", measured.speed, measured.speed_unit)
     return replace(
         tracks, extra=tracks.extra | {name: measured.paths.in_input_order(v).round(9) for name, v in columns.items()}
     )
@@ -208,10 +208,9 @@ class LiveUnits:
         """One frame's tracks with the extra columns of `add_units`. A speed is NaN for a track's first half second."""
         ground = self._ground
         points = ground.to_world(anchor_points(tracks.box, ground.anchor)) if ground else tracks.centre / self._scale
-        speed = self._speeds(tracks, points, time)
-        columns = {f"x_{self.unit}": points[:, 0], f"y_{self.unit}": points[:, 1], f"speed_{self.unit}_per_s": speed}
-        more = {"speed_km_per_h": KM_PER_H * speed} if self.unit == "m" else {}
-        return replace(tracks, extra=tracks.extra | {name: each.round(9) for name, each in (columns | more).items()})
+        columns = {f"x_{self.unit}": points[:, 0], f"y_{self.unit}": points[:, 1]}
+        columns |= speed_columns("", self._speeds(tracks, points, time), f"{self.unit}_per_s")
+        return replace(tracks, extra=tracks.extra | {name: each.round(9) for name, each in columns.items()})
 
     def _speeds(self, tracks: Tracks, points: Floats, time: float) -> Floats:
         times = self._rows[:, 0]

@@ -41,6 +41,12 @@ class Rules:
             )
 
 
+def speed_columns(prefix: str, speed: Floats, unit: str) -> dict[str, Any]:
+    """Speeds under their column name, and in km/h too if the unit is ``m_per_s``."""
+    more = {f"{prefix}speed_km_per_h": KM_PER_H * speed} if unit == "m_per_s" else {}
+    return {f"{prefix}speed_{unit}": speed} | more
+
+
 def is_timed(tracks: Tracks) -> bool:
     """Whether the tracks' times are known, rather than assumed."""
     return bool(tracks.footage.fps) or tracks.footage.times is not None
@@ -61,10 +67,8 @@ class RowValues:
 
     def __init__(self, tracks: Tracks, rules: Rules) -> None:
         self.rules, self.paths, self.timed = rules, Paths(tracks, rules.patience), is_timed(tracks)
-        self.scale, self.unit = (
-            rules.scale or 1.0,
-            rules.ground.unit if rules.ground else rules.unit if rules.scale else "px",
-        )
+        self.scale = rules.scale or 1.0
+        self.unit = rules.ground.unit if rules.ground else rules.unit if rules.scale else "px"
         self.tick = 1.0 if self.timed else 1 / DEFAULT_FPS
         self.time_unit = "s" if self.timed else "frames"
         self.speed_unit = f"{self.unit}_per_{'s' if self.timed else 'frame'}"
@@ -82,11 +86,6 @@ class RowValues:
     def position_columns(self) -> dict[str, Any]:
         """Per row of `paths`, x and y under their column names."""
         return {f"{axis}_{self.unit}": values / self.scale for axis, values in zip("xy", self.motion.position.T)}
-
-    def speed_columns(self, prefix: str, speed: Floats) -> dict[str, Any]:
-        """Speeds under their column name, and in km/h too if they are in metres a second."""
-        more = {f"{prefix}speed_km_per_h": KM_PER_H * speed} if self.speed_unit == "m_per_s" else {}
-        return {f"{prefix}speed_{self.speed_unit}": speed} | more
 
     @cached_property
     def _resting(self) -> Bools:

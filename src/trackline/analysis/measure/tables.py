@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from trackline.analysis.measure.rows import RowValues, data_frame
+from trackline.analysis.measure.rows import RowValues, data_frame, speed_columns
 from trackline.analysis.measure.switch_candidates import find_doubts
 from trackline.indexing import groups, runs
 from trackline.tables import SOURCE_NAMES, Source
@@ -42,8 +42,8 @@ class Measurements(RowValues):
             f"moving_distance_{self.unit}": motion.total(motion.distance * ~self._resting) / self.scale,
             f"displacement_{self.unit}": np.hypot(net[:, 0], net[:, 1]),
             "heading_deg": self._heading(net),
-            **self.speed_columns("mean_", _ratio(distance * self.tick, motion.seen_seconds)),
-            **self.speed_columns("max_", fastest),
+            **speed_columns("mean_", _ratio(distance * self.tick, motion.seen_seconds), self.speed_unit),
+            **speed_columns("max_", fastest, self.speed_unit),
             f"rest_{time}": motion.total(motion.seconds * self._resting) / self.tick,
         }
         columns |= self._place_totals(motion.track, len(first))
@@ -61,7 +61,7 @@ class Measurements(RowValues):
         motion, table, rows = self.motion, self.paths.table, np.arange(len(self.paths.table))
         columns = self.position_columns() | {
             f"distance_{self.unit}": np.where(motion.stepped, motion.distance / self.scale, np.nan),
-            **self.speed_columns("", self.speed),
+            **speed_columns("", self.speed, self.speed_unit),
             "heading_deg": np.where(self._resting, np.nan, self._heading(motion.step)),
         }
         if {"heading", "angle"} <= table.extra.keys() and table["heading"].dtype.kind == "f":
@@ -88,7 +88,7 @@ class Measurements(RowValues):
         columns = {
             f"present_{self.time_unit}": present / self.tick,
             f"distance_{self.unit}": distance / self.scale,
-            **self.speed_columns("mean_", _ratio(distance / self.scale * self.tick, moving)),
+            **speed_columns("mean_", _ratio(distance / self.scale * self.tick, moving), self.speed_unit),
             f"rest_{self.time_unit}": resting / self.tick,
         }
         return data_frame(self._who(first), self._bin_edges(bins[first]), columns, self._place_totals(part, len(first)))

@@ -132,25 +132,25 @@ class Overlay:
             tracks = Tracks.of(np.ones(len(ids)), rows[:, :4], id=ids, class_id=six_columns(rows)[:, 5])
         tracks = tracks.take((tracks.id >= 0) & np.isfinite(tracks.box).all(axis=1))
         self._names |= dict(enumerate(tracks.class_names))
+        places = self._events.places if self._events else ()
         if self._layer is None or self._layer.size != size:
             self._layer = Layer(size)
-            warn_of_stray_places(self._events.places if self._events else (), size)
+            warn_of_stray_places(places, size)
         layer, unit = self._layer, max(0.7, float(np.sqrt(size[0] * size[1])) / 700)
         on_ground = "bottom" if self._style == "broadcast" else self._ground.anchor if self._ground else "centre"
         anchors = anchor_points(tracks.box, on_ground if self._style != "circles" else "centre")
         if self._camera is not None:
             motion = self._camera(picture.grey() if isinstance(picture, Frame) else picture, tracks.box)
             self._points = self._points @ motion[:, :2].T + motion[:, 2]
-        places = self._events.places if self._events else ()
         draw_outlines(layer, (*self._arenas, *places), unit)
         if self._trail:
             self._remember(time, tracks.id, anchors)
             self._draw_trails(layer, time, unit)
         self._draw_marks(layer, tracks, anchors, self._texts(tracks, time), unit)
+        draw_names(layer, self._arenas, unit)
         if self._events:
             self._events.feed(tracks, time=time, frame=self._frames)
-        draw_names(layer, self._arenas, unit)
-        draw_names(layer, places, unit, captions=self._captions(tracks))
+            draw_names(layer, places, unit, captions=_captions(self._events, tracks))
         layer.blend_into(picture)
 
     def _texts(self, tracks: Tracks, time: float) -> list[str]:
@@ -161,24 +161,6 @@ class Overlay:
             speeds = self._units.add(tracks, time)[f"speed_{unit.replace('/', '_per_')}"].tolist()
             parts["speed"] = [f"{speed:.{int(speed < 9.95)}f} {unit}" if speed >= 0 else "" for speed in speeds]
         return [", ".join(filter(None, (parts[name][row] for name in self._labels))) for row in range(len(tracks))]
-
-    def _captions(self, tracks: Tracks) -> dict[tuple[str, str], str]:
-        """The counts beside each zone's name (under "") and each line's directions."""
-        captions = {}
-        for place in self._events.places if self._events else ():
-            assert self._events is not None
-            counts = self._events.counts[place.name]
-            if isinstance(place, Line):
-                for way in place.directions:
-                    classes = sorted(counts[way].items(), key=lambda item: -item[1])[:3]
-                    detail = ", ".join(f"{count} {name}" for name, count in classes if name)
-                    captions[place.name, way] = f" {sum(counts[way].values())}" + (
-                        f": {detail}" if len(classes) > 1 else ""
-                    )
-            else:
-                inside = place.contains(anchor_points(tracks.box, place.anchor)).sum()
-                captions[place.name, ""] = f": {inside} now, {sum(counts['enter'].values())} entered"
-        return captions
 
     def _remember(self, time: float, ids: Ints, anchors: Floats) -> None:
         first = max(int(np.searchsorted(self._times, time - self._trail, "right")), len(self._ids) - _MAX_TRAIL_POINTS)
@@ -240,6 +222,22 @@ class Overlay:
         for row in np.flatnonzero(in_view).tolist():
             if texts[row]:
                 layer.tag(texts[row], tags[row, 0], tags[row, 1], height, inks[row], centred=not boxed)
+
+
+def _captions(events: Events, tracks: Tracks) -> dict[tuple[str, str], str]:
+    """The counts beside each zone's name (under "") and each line's directions."""
+    captions = {}
+    for place in events.places:
+        counts = events.counts[place.name]
+        if isinstance(place, Line):
+            for way in place.directions:
+                classes = sorted(counts[way].items(), key=lambda item: -item[1])[:3]
+                detail = ", ".join(f"{count} {name}" for name, count in classes if name)
+                captions[place.name, way] = f" {sum(counts[way].values())}" + f": {detail}" * (len(classes) > 1)
+        else:
+            inside = place.contains(anchor_points(tracks.box, place.anchor)).sum()
+            captions[place.name, ""] = f": {inside} now, {sum(counts['enter'].values())} entered"
+    return captions
 
 
 def _draw_masks(layer: Layer, tracks: Tracks) -> None:

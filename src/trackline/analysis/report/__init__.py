@@ -136,28 +136,19 @@ def _track_rows(measured: Measurements, charts: Charts, view: "View") -> list[di
 def _zone_rows(measured: Measurements) -> list[tuple[str, float, float, int, int]]:
     """Name, time, share of all tracks' time, visitors and visits."""
     whole = measured.paths.row_seconds.sum() / measured.tick
-    times = {
-        zone.name: measured.tracks[f"time_in_{zone.name}_{measured.time_unit}"].to_numpy()
-        for zone in measured.rules.zones
-    }
-    return [
-        (
-            name,
-            time.sum(),
-            100 * time.sum() / whole,
-            int((time > 0).sum()),
-            int(measured.tracks[f"visits_{name}"].sum()),
-        )
-        for name, time in times.items()
-    ]
+    rows = []
+    for zone in measured.rules.zones:
+        time = measured.tracks[f"time_in_{zone.name}_{measured.time_unit}"].to_numpy()
+        visits = int(measured.tracks[f"visits_{zone.name}"].sum())
+        rows.append((zone.name, time.sum(), 100 * time.sum() / whole, int((time > 0).sum()), visits))
+    return rows
 
 
 def _line_rows(measured: Measurements, charts: Charts) -> dict[str, Any]:
     """Per line and direction, the crossings of the commonest classes and of all, and a chart of them over time."""
-    found = measured.crossings if measured.rules.lines else None
-    if found is None:
+    if not measured.rules.lines:
         return {}
-    classes = []
+    found, classes = measured.crossings, []
     if "class" in found.columns:
         tally = found["class"].drop_nulls().value_counts().sort("count", "class", descending=[True, False])
         classes = tally["class"].to_list()[:_LISTED_CLASSES]

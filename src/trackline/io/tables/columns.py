@@ -1,6 +1,5 @@
 """What a table's columns mean: by name where there is a header, and by position in the benchmarks' files."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -90,14 +89,11 @@ def find_layout(sheet: Sheet) -> Layout:
 
 
 @lru_cache(maxsize=16)
-def name_roles(names: tuple[Any, ...]) -> tuple[str, list[str], dict[str, str]]:
-    """`Layout`'s shape, coordinates and roles, from column names alone. The shape is empty if it is unknown."""
-    shape, coordinates, roles = _match_names(names)
-    return shape, coordinates, {role: name for role, name in roles.items() if role != "sequence"}
+def match_names(names: tuple[Any, ...]) -> tuple[str, list[str], dict[str, str]]:
+    """`Layout`'s shape (empty if unknown), coordinates and roles, from column names. In `_KEYS`, earlier names win.
 
-
-def _match_names(names: Iterable[Any]) -> tuple[str, list[str], dict[str, str]]:
-    """The shape, coordinate columns and roles that these column names stand for. In `_KEYS`, earlier names win."""
+    The result is shared between callers, and must not be changed.
+    """
     by_key = {key(name): name for name in names if isinstance(name, str)}
     found = {role: by_key[word] for role, keys in _KEYS.items() for word in keys.split()[::-1] if word in by_key}
     shape, parts = next(((shape, parts) for shape, parts in _SHAPES if found.keys() >= set(parts)), ("", ()))
@@ -153,7 +149,7 @@ def _is_visdrone(sheet: Sheet) -> bool:
 
 
 def _by_name(sheet: Sheet) -> Layout:
-    shape, coordinates, roles = _match_names(sheet.cells.columns)
+    shape, coordinates, roles = match_names(tuple(sheet.cells.columns))
     for name in (*roles.values(), *coordinates):
         sheet.find(key(name))  # refuses two columns of one name
     listing = ", ".join(map(repr, sheet.cells.columns[:20]))
@@ -167,7 +163,7 @@ def _by_name(sheet: Sheet) -> Layout:
         )
     is_trackmate = bool(shape) and key(coordinates[0]) == "positionx" and sheet.find("quality") is not None
     if not shape and (instance_score := sheet.find("instancescore")):
-        roles.setdefault("score", instance_score)
+        roles = {"score": instance_score} | roles
     is_sleap = key(roles["frame"]) == "frameidx" and not shape
     roles = _confirm_roles(sheet, roles, [name for name in sheet.cells.columns if name not in payloads.columns])
     if is_trackmate:  # its ID and LABEL name each spot

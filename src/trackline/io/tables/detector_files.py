@@ -16,7 +16,7 @@ from trackline.errors import InputError
 from trackline.io.kinds import PICTURE_SUFFIXES, label_files
 from trackline.io.tables.sheet import Sheet, key
 from trackline.io.tables.text import read_text
-from trackline.tables import Footage, Skeleton, to_series
+from trackline.tables import Footage, Skeleton
 from trackline.types import Floats, Ints, Size
 
 _log = logging.getLogger(__name__)
@@ -61,12 +61,14 @@ def read_json(path: Path, pictures: Sequence[Path] = ()) -> Sheet:
     try:
         whole = content if isinstance(content, dict) and "annotations" in content else {"annotations": content}
         if isinstance(rows := whole["annotations"], dict):
-            return Sheet(str(path), pl.DataFrame([to_series(name, list(cells)) for name, cells in _lists(rows)]))
+            # pandas writes a column as an object whose keys are the row labels.
+            lists = {name: list(cells.values() if isinstance(cells, dict) else cells) for name, cells in rows.items()}
+            return Sheet.of(str(path), lists)
         names = dict.fromkeys(name for row in rows for name in row.keys())  # noqa: SIM118 (a row may be no dict)
         columns = {name: [row.get(name) for row in rows] for name in names}
         if "imageid" in map(key, names) and not {"frame", "frame_id"} & names.keys():
             return _coco(str(path), columns, whole, pictures)
-        return Sheet(str(path), pl.DataFrame([to_series(*column) for column in columns.items()]), named=bool(rows))
+        return Sheet.of(str(path), columns, named=bool(rows))
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
@@ -95,8 +97,7 @@ def read_labels(folder: Path, size: Size | None, pictures: Sequence[Path] = ()) 
     columns = {"frame": np.repeat(frames, counts)[order], "class": _class_names(folder, values[:, 0])}
     columns |= zip(("cx", "cy", "w", "h"), (values[:, 1:5] * np.tile(size or (1, 1), 2)).T)
     columns |= {name: column for name, column in zip(("score", "id"), values[:, 5:].T) if not np.isnan(column).all()}
-    cells = pl.DataFrame([to_series(*column) for column in columns.items()])
-    return Sheet(str(folder), cells, first_frame=_first_frame(frames), footage=Footage(size=size))
+    return Sheet.of(str(folder), columns, first_frame=_first_frame(frames), footage=Footage(size=size))
 
 
 def _stem(name: Any) -> str:
@@ -107,11 +108,6 @@ def _stem(name: Any) -> str:
 def _first_frame(frames: Ints) -> int | None:
     """0 if there is a picture 0, even one with no detection; else None, for unknown."""
     return 0 if 0 in frames else None
-
-
-def _lists(columns: dict[str, Any]) -> list[tuple[str, Any]]:
-    """Each column's name and cells. pandas writes a column as an object whose keys are the row labels."""
-    return [(name, cells.values() if isinstance(cells, dict) else cells) for name, cells in columns.items()]
 
 
 def _coco(origin: str, given: dict[str, list[Any]], whole: dict[str, Any], pictures: Sequence[Path]) -> Sheet:
@@ -160,8 +156,7 @@ def _coco(origin: str, given: dict[str, list[Any]], whole: dict[str, Any], pictu
     elif any(masks):
         _log.warning("%s: outlines are left out, and their boxes are read. Masks must be run-length encoded.", origin)
     pop("id")  # it numbers the annotations, not the objects
-    cells = pl.DataFrame([to_series(*column) for column in (given | columns).items()])
-    return Sheet(origin, cells, first_frame=_first_frame(frames), skeleton=skeleton)
+    return Sheet.of(origin, given | columns, first_frame=_first_frame(frames), skeleton=skeleton)
 
 
 def _numbers(origin: str, name: str, rows: list[Any], width: int) -> Floats:

@@ -234,7 +234,7 @@ def _from_memory(source: Any) -> Sheet:
         if not all(isinstance(name, int) for name in source.columns):
             return Sheet("the table", pl.DataFrame([_from_pandas(str(name), cells) for name, cells in source.items()]))
     elif isinstance(source, Mapping):
-        return Sheet("the table", pl.DataFrame([to_series(str(name), cells) for name, cells in source.items()]))
+        return Sheet.of("the table", source)
     elif isinstance(source, list) and source and isinstance(source[0], Mapping):
         return Sheet("the table", pl.DataFrame(source, infer_schema_length=None))
     elif isinstance(source, np.ndarray) and source.dtype.names:

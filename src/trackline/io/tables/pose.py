@@ -17,7 +17,7 @@ from trackline.errors import InputError, require
 from trackline.io.tables.detector_files import number_pictures
 from trackline.io.tables.sheet import Sheet
 from trackline.io.tables.text import dump_csv, parse_rows, restored
-from trackline.tables import Detections, Footage, Skeleton, Source, Tracks, ids_of, to_series
+from trackline.tables import Detections, Footage, Skeleton, Source, Tracks, ids_of
 from trackline.types import Floats, Ints
 
 _log = logging.getLogger(__name__)
@@ -146,9 +146,8 @@ def _track_names(tracks: Detections) -> dict[int, str]:
 
 def _sheet(origin: str, columns: dict[str, Any], keypoints: Floats, skeleton: Skeleton) -> Sheet:
     """A row for each instance that has a keypoint."""
-    cells = pl.DataFrame([to_series(*column) for column in (columns | {"keypoints": keypoints}).items()])
-    seen = pl.Series(np.asarray(~np.isnan(keypoints[:, :, 0]).all(axis=1)))
-    return Sheet(origin, cells.filter(seen), first_frame=0, skeleton=skeleton)
+    sheet = Sheet.of(origin, columns | {"keypoints": keypoints}, first_frame=0, skeleton=skeleton)
+    return replace(sheet, cells=sheet.cells.filter(pl.Series(np.asarray(~np.isnan(keypoints[:, :, 0]).all(axis=1)))))
 
 
 def _from_sleap(origin: str, labels: Any) -> Sheet:

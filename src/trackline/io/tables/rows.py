@@ -176,7 +176,7 @@ def _has_no_score(layout: Layout) -> bool:
     if "score" not in layout.roles:
         return True
     last = layout.sheet.numbers(layout.roles["score"], optional=True)
-    return layout.sheet.cells.width == 7 and np.isin(last, range(1000)).all() and bool((last != 1).any())
+    return bool(layout.sheet.cells.width == 7 and np.isin(last, range(1000)).all() and (last != 1).any())
 
 
 def _looks_like_still_boxes(frame: Floats, second: Floats, rest: Floats) -> bool:

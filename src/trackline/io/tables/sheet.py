@@ -1,6 +1,7 @@
 """A table as the user gave it, whose cells become numbers or an error that says where."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from trackline.errors import InputError
-from trackline.tables import Footage, Skeleton
+from trackline.tables import Footage, Skeleton, to_series
 from trackline.types import Bools, Floats, Ints
 
 FORMULA = r"\s*[=+\-@]|[\t\r]"
@@ -53,6 +54,11 @@ class Sheet:
     """The number of the first frame, if the file's format fixes it."""
     footage: Footage | None = None
     """What the file says of the recording."""
+
+    @classmethod
+    def of(cls, origin: str, columns: Mapping[Any, Any], **facts: Any) -> "Sheet":
+        """A sheet of any columns, by name. `facts` are the other fields."""
+        return cls(origin, pl.DataFrame([to_series(str(name), cells) for name, cells in columns.items()]), **facts)
 
     def __len__(self) -> int:
         return self.cells.height

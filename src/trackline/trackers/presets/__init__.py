@@ -7,11 +7,11 @@ from trackline.trackers.settings import Settings
 
 PRESETS = {
     "auto": "auto.Auto",
-    "sort": "sort.Sort",
-    "deepsort": "deepsort.DeepSort",
-    "bytetrack": "bytetrack.ByteTrack",
-    "botsort": "bytetrack.BotSort",
-    "ocsort": "sort.OcSort",
+    "sort": "published.Sort",
+    "deepsort": "published.DeepSort",
+    "bytetrack": "published.ByteTrack",
+    "botsort": "published.BotSort",
+    "ocsort": "published.OcSort",
     "gnn": "gnn.Gnn",
     "gnn-particle": "gnn.GnnParticle",
     "rnn": "rnn.Rnn",

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from trackline.indexing import rows_by
 from trackline.types import Bools, Float32s, Image, Ints
 
 SIZE = (64, 128)
@@ -35,8 +36,7 @@ class Crops:
     @cached_property
     def members(self) -> list[Ints]:
         """The rows of each identity, in rising order of identity. A place in this list is a class number."""
-        order = np.argsort(self.identity, kind="stable")
-        return np.split(order, np.flatnonzero(np.diff(self.identity[order])) + 1) if len(self) else []
+        return list(rows_by(self.identity).values())
 
     @cached_property
     def _class_spans(self) -> Ints:

@@ -15,17 +15,15 @@ from trackline.io.output import PathLike, check_output, check_suffix
 from trackline.progress import progress
 from trackline.tables import Tracks
 from trackline.train.reid.crops import Crops, Ranking, rank, thin
-from trackline.train.reid.recipe import Recipe
+from trackline.train.settings import Recipe, find_device
 
 require("torch", "onnx", "onnxscript")
 require("cv2")
 
 import torch  # noqa: E402
 
-from trackline.train.device import find_device  # noqa: E402
 from trackline.train.reid.sources import cut_crops, read_folder  # noqa: E402
-from trackline.train.reid.storage import export, load_checkpoint, save_checkpoint  # noqa: E402
-from trackline.train.reid.trainer import Trainer  # noqa: E402
+from trackline.train.reid.trainer import Trainer, export, load_checkpoint, save_checkpoint  # noqa: E402
 
 _CHECKPOINT_SECONDS = 60
 _RANKED_PER_IDENTITY = 64

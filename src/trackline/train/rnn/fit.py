@@ -18,11 +18,10 @@ from trackline.io.archive import save_weights
 from trackline.io.output import PathLike, atomic, check_outputs
 from trackline.progress import progress
 from trackline.trackers.presets.rnn import MODEL
-from trackline.train.device import find_device
 from trackline.train.rnn.assignments import Examples, log_offers, make_examples, solve
 from trackline.train.rnn.networks import AssociationLstm, Networks, Terms, existence_terms, motion_terms
-from trackline.train.rnn.settings import Training
 from trackline.train.rnn.simulate import GENERAL, measure_motion, simulate
+from trackline.train.settings import Training, find_device
 
 Curves = dict[str, list[float]]
 """Each term of the loss at each step."""

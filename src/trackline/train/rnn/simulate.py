@@ -12,6 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from trackline.errors import InputError
+from trackline.indexing import rows_by
 from trackline.io.output import PathLike
 from trackline.io.tables.dataset import find_sequences
 from trackline.io.tables.files import read_tracks
@@ -68,9 +69,9 @@ def measure_motion(source: PathLike) -> MotionStatistics:
 
 
 def _describe(truth: Tracks, fps: float) -> Iterator[Floats]:
-    lag, order = max(round(_SPAN * fps), 1), np.lexsort((truth.frame, truth.id))
+    lag = max(round(_SPAN * fps), 1)
     centres, sizes = truth.centre, truth.box[:, 2:] - truth.box[:, :2]
-    for rows in np.split(order, np.flatnonzero(np.diff(truth.id[order])) + 1):
+    for rows in rows_by(truth.id).values():
         if len(rows) > lag + 1:
             early, late = rows[:-lag], rows[lag:]
             change = np.hstack([(centres[late] - centres[early]) / sizes[early], np.log(sizes[late] / sizes[early])])
