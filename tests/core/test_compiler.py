@@ -1,5 +1,6 @@
 """Compiling and its cache, both with Numba's internals and through its public API alone."""
 
+import math
 import os
 import signal
 import subprocess
@@ -138,6 +139,23 @@ def test_lean_code_indexes_and_compares_as_python_does(view):
     compiled, plain = (np.arange(20, dtype=np.int32).reshape(4, 5)[view] for _ in range(2))
     assert swap_corners(compiled, -1, np.uint8(3)) == swap_corners.py_func(plain, -1, np.uint8(3))
     assert np.array_equal(compiled, plain)
+
+
+@lean_kernel
+def arithmetic(x, n, values):
+    if n < 1:
+        raise ValueError("no power")
+    total = 0.0
+    for place, (a, b) in enumerate(zip(values, values[::-1])):
+        total += place * a // b + math.hypot(a, b) % x
+    return total, x**n, n**2 // 3, divmod(x, 0.75), round(x), values[1:].sum()
+
+
+def test_lean_code_has_pythons_arithmetic():
+    values = np.array([3.0, -4.0, 12.0])
+    assert arithmetic(2.5, 3, values) == arithmetic.py_func(2.5, 3, values)
+    with pytest.raises(ValueError, match="no power"):
+        arithmetic(2.5, 0, values)
 
 
 @pytest.mark.skipif(_PLAIN, reason="only tested versions of Numba share stages")

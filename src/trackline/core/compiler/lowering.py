@@ -30,7 +30,7 @@ class LeanContext(CPUContext):  # type: ignore[misc]
 
     def mangler(self, name: str, kinds: Any, **tags: Any) -> str:
         """A short symbol. Numba's own spells out every field of every record, in many kilobytes."""
-        return str(super().mangler(f"{name}_{fingerprint(kinds, tags)}", (), uid=tags["uid"]))
+        return str(super().mangler(f"{name}_{fingerprint(kinds, tags)}", (), uid=tags.get("uid")))
 
     def declare_function(self, module: Any, description: Any) -> Any:
         """Tell LLVM that no store changes what a `Reference` points to, so that it is read outside of loops."""
