@@ -164,3 +164,13 @@ def test_a_pile_past_the_limit_is_refused(size):
     pile = Tracks.of(np.ones(size), np.tile([0, 0, 1, 1], (size, 1)), id=np.arange(size))
     with pytest.raises(InputError, match="frame 1 has over 8,388,608 overlapping pairs"):
         evaluate(pile, pile)
+
+
+@pytest.mark.parametrize(("name", "score"), [("gt.txt", 1), ("labels.txt", 0.9)])
+def test_swapped_arguments_are_pointed_out(tmp_path, caplog, name, score):
+    (truth := tmp_path / name).write_text("1,1,10,10,20,20,1\n")
+    (result := tmp_path / "result.txt").write_text(f"1,1,10,10,20,20,{score}\n")
+    evaluate(truth, result)
+    assert not caplog.text
+    evaluate(result, truth)
+    assert "give the truth first" in caplog.text

@@ -157,6 +157,9 @@ class Truth:
             raise InputError(f"{self.origin} holds points: say how far off a match may be, with --distance (distance=)")
         if not len(found) or not len(self.table):
             return
+        is_named_so = _is_named_gt(origin) and not _is_named_gt(self.origin)
+        if not quiet and (is_named_so or ((self.table.score % 1).any() and np.isin(found.score, (0, 1)).all())):
+            _log.warning("%s looks like ground truth, and %s like a result: give the truth first", origin, self.origin)
         last, length = found.frame[-1], self.table.footage.length
         if length is not None and last > length:
             raise InputError(
@@ -174,6 +177,10 @@ class Truth:
             raise InputError(f"{origin} has masks of another picture size than the ground truth's: is it this result?")
         if classes_named(self.table, *names) and not found.class_names and (found.class_id >= 0).any():
             raise InputError(f"{origin} numbers its classes, but the ground truth names them: name them, or drop them")
+
+
+def _is_named_gt(origin: str) -> bool:
+    return "gt" in (Path(origin).stem, Path(origin).parent.name)
 
 
 def _sequence_name(source: Any) -> str:
