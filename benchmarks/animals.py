@@ -65,9 +65,12 @@ class Backwards(Video):
         return self._reversed(self._forwards.pick(self.length + 1 - number for number in numbers))
 
     def frames(self, start=None, end=None):
-        keys = sorted({1, self.length + 1, *self._forwards.key_frames()})
+        low, high = self.length + 1 - (end or self.length), self.length + 2 - (start or 1)
+        keys = sorted({low, high, *(key for key in self._forwards.key_frames() if low < key < high)})
         for first, stop in reversed(list(pairwise(keys))):
             yield from self._reversed(self._forwards.frames(first, stop - 1))
+
+    run = frames
 
     def _reversed(self, frames):
         for frame in reversed(list(frames)):

@@ -25,6 +25,7 @@ class _Rates(NamedTuple):
 
 
 _RATES = _Rates()
+_LARGE = 0.15  # of the picture's shorter side; a larger body has no room to prove itself by its own size
 
 
 @routine
@@ -66,7 +67,8 @@ def _learn_alone(state: Record, body: Record, blob: Record, major: float, minor:
     body.seconds_unsupported, body.released = 0.0, False
     body.seconds_alone += state.step if blob.parent < 0 and not hidden else 0.0
     moved = math.hypot(x - body.birth_x, y - body.birth_y)
-    body.travel = max(body.travel, moved / math.sqrt(max(body.mean_area, body.mass, 0.3 * state.mean_area)))
+    size = math.sqrt(max(body.mean_area, body.mass, 0.3 * state.mean_area))
+    body.travel = max(body.travel, moved / min(size, _LARGE * min(state.width, state.height)))
     steady = abs(math.log(body.mass / body.mean_area)) < 0.35 and not body.fragmented
     rate = max(_RATES.shape if steady else _RATES.unsure_shape, 1.0 / body.hits)
     if body.at_border or body.seconds_alone < 0.5:
