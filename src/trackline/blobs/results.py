@@ -30,6 +30,8 @@ class FrameResult:
     """`Source.PREDICTED` for a position estimated inside a blob that several bodies share."""
     extra: dict[str, NDArray[Any]]
     """``area`` in pixels, the long axis's ``angle`` in degrees, the mean ``grey`` level and, with arenas, ``arena``."""
+    records: Records
+    """The `ROW`s that all this is from."""
 
 
 def to_frame_result(rows: Records, arenas: Sequence[Region]) -> FrameResult:
@@ -39,7 +41,7 @@ def to_frame_result(rows: Records, arenas: Sequence[Region]) -> FrameResult:
         extra["arena"] = np.array([arena.name for arena in arenas])[rows["arena"]]
     boxes = np.column_stack([rows["box"], rows["score"].astype(np.float64).round(2), np.full(len(rows), -1.0)])
     source = np.where(rows["shared"], Source.PREDICTED, Source.DETECTED).astype(np.int8)
-    return FrameResult(boxes, rows["id"].astype(np.int64), source, extra)
+    return FrameResult(boxes, rows["id"].astype(np.int64), source, extra, rows)
 
 
 def to_tracks(rows: Records, arenas: Sequence[Region], footage: Footage) -> Tracks:

@@ -10,6 +10,7 @@ from trackline.detect.found import FrameDetections
 from trackline.detect.scan import detect_frame
 from trackline.io.inputs import FrameReader
 from trackline.io.video import Frame
+from trackline.offline.count.live import LiveIdentities
 from trackline.pipeline.frame_range import extrapolate, velocities
 from trackline.pipeline.frames import FrameAnalyser
 from trackline.pipeline.plan import Plan
@@ -24,6 +25,7 @@ class OnlinePipeline:
         self._tracker = plan.new_tracker(fps and fps / plan.frames.every)
         self._units = LiveUnits(**units) if (units := plan.options.units()) else None
         self._motion = plan.new_motion_detector() if plan.boxes_from == "motion" else None
+        self._identities = LiveIdentities(plan.options.arenas) if plan.blob_ids else None
         self._reader = FrameReader()
         self._last: Tracks | None = None
         self._velocity, self._due = np.zeros((0, 2)), 0
@@ -32,7 +34,9 @@ class OnlinePipeline:
         """Compile or load the code now, so that the first frames do not wait for it."""
         if self._motion is not None:
             self._motion.warm_up()
-        if not self._plan.blob_ids:  # a user's function might count its calls, so it gets no made-up frame
+        if self._plan.blob_ids:
+            LiveIdentities.warm_up()
+        else:  # a user's function might count its calls, so it gets no made-up frame
             spare = replace(self._plan, options=replace(self._plan.options, cost=None), boxes_from="table")
             spare = replace(spare, appearance="colour") if callable(spare.appearance) else spare
             box, embedder = np.array([[0.0, 0, 8, 8]]), FrameAnalyser(spare).embedder
@@ -60,7 +64,10 @@ class OnlinePipeline:
         if self._motion is not None:
             blobs = self._motion.detect(frame)
             found = FrameDetections(blobs.rows, extra=blobs.extra)
-            columns |= {"id": blobs.id, "source": blobs.source}
+            columns |= {
+                "id": self._identities.update(blobs.records, frame.size, frame.time) if self._identities else blobs.id,
+                "source": blobs.source,
+            }
         else:
             assert self._analyser.detector is not None
             found = detect_frame(frame, self._analyser.detector, self._reader)

@@ -12,7 +12,7 @@ from trackline.arenas import arena_counts, listing, warn_of_empty_arenas
 from trackline.checks import ObjectCount, checked
 from trackline.errors import InputError
 from trackline.offline.count.flow import find_paths
-from trackline.offline.count.reidentify import corrected_ids
+from trackline.offline.count.reidentify import corrected_ids, warn_of_doubtful_ids
 from trackline.offline.count.tracklets import candidate_rows, split_tracks
 from trackline.regions import Region
 from trackline.tables import Source, Tracks
@@ -91,6 +91,7 @@ def _choose(table: Tracks, belief: Floats, count: int, max_speed: float, arenas:
 def _reidentified(table: Tracks, embeddings: Any, first: int, last: int, max_speed: float) -> Tracks:
     """A complete table with the swaps undone that the embeddings reveal."""
     ids, confidence, alternative = corrected_ids(table, embeddings, max_speed)
+    warn_of_doubtful_ids(confidence)
     # Gaps are filled again, since their ends may now belong to other ids.
     refilled = _complete(replace(table, id=ids * (table.source != Source.FILLED)), first, last)
     order = np.lexsort((table.frame, ids))

@@ -7,6 +7,7 @@ grows both ways in time: a beam search picks the swaps in it, and the identities
 
 import math
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,7 +82,13 @@ def identify(table: Tracks, swaps: Swaps, embeddings: NDArray[Any], usable: Bool
             _search(swaps.between(seed, end), scores, lone, label)
     # The last pass runs forwards, so that each confidence concerns the encounter before the segment.
     relabel = np.append(np.argsort(label[swaps.segment[first]]), -1)
-    confidence, alternative = _search(swaps, _log_likelihoods(means, lengths, label, count), lone, label)
+    beliefs = _search(swaps, _log_likelihoods(means, lengths, label, count), lone, label)
+    confidence, alternative = np.ones(len(label)), np.full(len(label), -1)
+    for segment, (place, outcomes) in beliefs.items():
+        odds = [(labels[place], math.exp((score - outcomes[0][1]) / _MODEL.caution)) for labels, score, _ in outcomes]
+        if others := [pair for pair in odds if pair[0] != label[segment]]:
+            confidence[segment] = 1 - sum(pair[1] for pair in others) / sum(pair[1] for pair in odds)
+            alternative[segment] = others[0][0]
     return Identities(relabel[label], confidence, relabel[alternative])
 
 
@@ -146,12 +153,8 @@ def _look_ahead(swaps: Swaps, scores: Floats) -> Floats:
     return ahead
 
 
-class _Outcome(NamedTuple):
-    labels: tuple[int, ...]
-    """Of the encounter's open segments."""
-    score: float
-    history: Any
-    """The swaps made, as a tree of tuples."""
+_Outcome = tuple[tuple[int, ...], float, Any]
+"""The labels of an encounter's open segments, their score, and the swaps made, as a tree of tuples."""
 
 
 @dataclass(eq=False)
@@ -162,27 +165,28 @@ class _Encounter:
     outcomes: list[_Outcome]
 
 
-def _search(swaps: Swaps, scores: Floats, lone: Bools, label: Ints) -> tuple[Floats, Ints]:
-    """Beam search for the swaps. Carries `label` on from the first segments, and returns confidence and alternative.
+def _search(swaps: Swaps, scores: Floats, lone: Bools, label: Ints) -> dict[int, tuple[int, list[_Outcome]]]:
+    """Beam search for the swaps, which carries `label` on from the first segments.
 
+    Returns, for each later segment, its place in the outcomes of the encounter that led to it, and those outcomes.
     Each encounter has its own beam. A track leaves the encounter, with its label settled, after a `lone` segment.
     """
     ahead, made = _look_ahead(swaps, scores), np.zeros(len(swaps.cost), np.bool_)
     future = ahead - scores
     encounters: dict[int, _Encounter] = {}
-    beliefs: dict[int, list[tuple[int, float]]] = {}
+    beliefs: dict[int, tuple[int, list[_Outcome]]] = {}
 
     def settle(segment: int) -> None:
         encounter = encounters.pop(segment)
-        place, best = encounter.segments.index(segment), encounter.outcomes[0]
-        label[segment] = best.labels[place]
+        place, (best, _, swaps_made) = encounter.segments.index(segment), encounter.outcomes[0]
+        label[segment] = best[place]
         del encounter.segments[place]
         encounter.outcomes = [
-            _Outcome(labels[:place] + labels[place + 1 :], score, history)
+            (labels[:place] + labels[place + 1 :], score, history)
             for labels, score, history in encounter.outcomes
-            if labels[place] == best.labels[place]
+            if labels[place] == best[place]
         ]
-        pending = [] if encounter.segments else [best.history]
+        pending = [] if encounter.segments else [swaps_made]
         while pending:
             if isinstance(node := pending.pop(), tuple):
                 pending += node
@@ -194,11 +198,11 @@ def _search(swaps: Swaps, scores: Floats, lone: Bools, label: Ints) -> tuple[Flo
         for segment in (a, b):
             if lone[segment] and segment in encounters:
                 settle(segment)
-        one, other = (encounters.get(s) or _Encounter([s], [_Outcome((int(label[s]),), 0.0, None)]) for s in (a, b))
+        one, other = (encounters.get(s) or _Encounter([s], [((int(label[s]),), 0.0, None)]) for s in (a, b))
         if one is not other:
             one.segments += other.segments
             one.outcomes = [
-                _Outcome(p.labels + q.labels, p.score + q.score, (p.history, q.history))
+                (p[0] + q[0], p[1] + q[1], (p[2], q[2]))
                 for rank, p in enumerate(one.outcomes)
                 for q in other.outcomes[: _MODEL.beam // (rank + 1)]
             ]
@@ -213,26 +217,19 @@ def _search(swaps: Swaps, scores: Floats, lone: Bools, label: Ints) -> tuple[Flo
         for labels, score, history in one.outcomes:
             p, q, crossed = labels[i], labels[j], list(labels)
             crossed[i], crossed[j], score = q, p, score - old_a[p] - old_b[q]
-            for outcome in (
-                _Outcome(labels, score + new_c[p] + new_d[q], history),
-                _Outcome(tuple(crossed), score + new_c[q] + new_d[p] - cost, (history, index)),
+            for key, total, made_so_far in (
+                (labels, score + new_c[p] + new_d[q], history),
+                (tuple(crossed), score + new_c[q] + new_d[p] - cost, (history, index)),
             ):
-                if outcome.labels not in best or outcome.score > best[outcome.labels].score:
-                    best[outcome.labels] = outcome
-        ranked = sorted(best.values(), key=lambda outcome: -outcome.score)[: _MODEL.beam]
-        one.outcomes = [outcome for outcome in ranked if outcome.score > ranked[0].score - 7 * _MODEL.caution]
-        for segment, place in ((c, i), (d, j)):
-            beliefs[segment] = [
-                (each.labels[place], math.exp((each.score - ranked[0].score) / _MODEL.caution)) for each in one.outcomes
-            ]
+                if (rival := best.get(key)) is None or total > rival[1]:
+                    best[key] = key, total, made_so_far
+        ranked = sorted(best.values(), key=itemgetter(1), reverse=True)[: _MODEL.beam]
+        least = ranked[0][1] - 7 * _MODEL.caution
+        one.outcomes = [outcome for outcome in ranked if outcome[1] > least]
+        beliefs[c], beliefs[d] = (i, one.outcomes), (j, one.outcomes)
     for segment in list(encounters):
         settle(segment)
 
     for before, after, crossed in zip(swaps.before.tolist(), swaps.after.tolist(), made.tolist()):
         label[after] = label[before[::-1] if crossed else before]
-    confidence, alternative = np.ones(len(label)), np.full(len(label), -1)
-    for segment, odds in beliefs.items():
-        if others := [pair for pair in odds if pair[0] != label[segment]]:
-            confidence[segment] = 1 - sum(pair[1] for pair in others) / sum(pair[1] for pair in odds)
-            alternative[segment] = others[0][0]
-    return confidence, alternative
+    return beliefs

@@ -1,5 +1,6 @@
 """Undoes identity swaps in a whole table of tracks, by the embeddings in its evidence."""
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,9 +17,12 @@ from trackline.types import Floats, Ints
 
 MAX_IDENTIFIED = 100
 """The most objects at once in one arena that are told apart by appearance."""
+_TRUSTED = 0.85  # the mean confidence under which ids are not worth much
+
+_log = logging.getLogger(__name__)
 
 
-def reidentify(tracks: Tracks, max_speed: float | None = None) -> Tracks:
+def reidentify(tracks: Tracks, max_speed: float | None = None, *, warn: bool = True) -> Tracks:
     """The blob tracker's `tracks` with swaps undone, when the count is unknown. The embeddings are used up."""
     if (evidence := tracks.evidence) is None or evidence.embeddings is None:
         return tracks
@@ -27,7 +31,10 @@ def reidentify(tracks: Tracks, max_speed: float | None = None) -> Tracks:
     table = table.take(np.isin(table.id, tracks.id))
     if len(table):
         table = fill_gaps(table, np.ones(len(table) - 1, np.bool_))
-        chain[table.row[table.row >= 0]] = corrected_ids(table, evidence.embeddings, max_speed)[0][table.row >= 0]
+        ids, confidence, _ = corrected_ids(table, evidence.embeddings, max_speed)
+        chain[table.row[table.row >= 0]] = ids[table.row >= 0]
+        if warn:
+            warn_of_doubtful_ids(confidence)
     tracks = replace(tracks, id=chain[tracks.row], evidence=replace(evidence, track_serial=chain, embeddings=None))
     return tracks.sorted_by("frame", "id")
 
@@ -51,6 +58,18 @@ def corrected_ids(table: Tracks, embeddings: Any, max_speed: float | None) -> tu
             alternative[rows] = numbers[found.alternative[swaps.segment]] * (confidence[rows] < 1)
             carried[tracks] = ids[rows[np.cumsum(lengths) - 1]]
     return ids, confidence, alternative
+
+
+def warn_of_doubtful_ids(confidence: Floats) -> None:
+    """Warn if the rows' mean confidence, where it is known, says that many ids have changed hands."""
+    known = confidence[np.isfinite(confidence)]
+    if len(known) and known.mean() < _TRUSTED:
+        _log.warning(
+            "The ids are unreliable: the objects often touch and look alike, and an id comes through an encounter with "
+            "a probability of only %.0f%%. Trust positions and numbers, but no one object's whole path. "
+            "Film them from above, larger or fewer at a time, or correct the ids with trackline review.",
+            100 * known.mean(),
+        )
 
 
 def _parts(table: Tracks) -> Iterator[Ints]:
