@@ -11,8 +11,11 @@ from benchmarks.animal_scenes import Species, brownian, diffusion_constant, grou
 from benchmarks.animals import agreement
 from tests.blobs.scenes import BUG, FLOOR, SIZE, assert_one_id_each, clip, followers, line, loop, pictures
 from trackline.blobs.results import warn_of_fragments
+from trackline.blobs.tracker import ROW
 from trackline.io.video import Frame
 from trackline.io.video_writer import write_video
+from trackline.offline.count.live import LiveIdentities
+from trackline.offline.count.reidentify import warn_of_doubtful_ids
 from trackline.tables import Source, Tracks
 
 
@@ -237,3 +240,28 @@ def test_fish_with_faint_marks_keep_their_ids_through_crossings(tmp_path, counte
     truth = simulate(tmp_path / "fish.mp4", animals, floor, 300, seed=1)
     tracks = trackline.track(tmp_path / "fish.mp4", count=len(animals) if counted else None)
     assert agreement(truth, tracks) > 97
+
+
+def crossing_pair(apart):
+    """Rows of two objects that meet head on in frame 41. The blob tracker has them turn back, where they pass."""
+    rows, frame = np.zeros((120, 2), ROW), np.arange(1, 121)[:, None]
+    x = 200 + np.abs(frame - 41.0) * (-2, 2)
+    rows["frame"], rows["id"], rows["serial"], rows["area"] = frame, (1, 2), (1, 2), 100
+    rows["box"], rows["shared"] = np.dstack([x - 10, 0 * x + 40, x + 10, 0 * x + 50]), np.abs(frame - 41) < 5
+    shade = np.where(frame < 41, (0, apart), (apart, 0))[..., None, None]
+    rows["crop"] = shade + np.random.default_rng(0).normal(0, 4, rows["crop"].shape)
+    return rows
+
+
+@pytest.mark.parametrize(("apart", "ids"), [(30, [2, 1]), (0, [1, 2])])
+def test_a_stream_undoes_a_swap_that_appearance_reveals(apart, ids):
+    identities = LiveIdentities()
+    reported = [identities.update(rows, (400, 100), 60.0 * rows["frame"][0]).tolist() for rows in crossing_pair(apart)]
+    assert reported[:36] == [[1, 2]] * 36
+    assert reported[70:] == [ids] * 50
+
+
+@pytest.mark.parametrize(("confidence", "warned"), [([1.0, 0.9, np.nan], False), ([1.0, 0.5, np.nan], True)])
+def test_ids_that_often_change_hands_are_reported(caplog, confidence, warned):
+    warn_of_doubtful_ids(np.array(confidence))
+    assert ("probability of only 75%" in caplog.text) == bool(caplog.text) == warned

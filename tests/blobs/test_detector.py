@@ -1,6 +1,7 @@
 import logging
 import re
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -13,9 +14,11 @@ from tests.blobs.scenes import BUG, FLOOR, SIZE, assert_one_id_each, clip, follo
 from trackline.blobs.detector import MotionDetector
 from trackline.detect.background.initial import Quartiles
 from trackline.detect.background.mog import MixtureOfGaussians
+from trackline.detect.background.sampling import SampledVideo
 from trackline.detect.background.settings import MotionSettings
 from trackline.errors import InputError
 from trackline.io.video import Frame, Video
+from trackline.io.video.seek import seek_frames
 from trackline.tables import Source
 
 PATHS = [loop((50, 64), 30, 60), loop((140, 64), 30, 60)]
@@ -195,3 +198,44 @@ def test_cars_under_automatic_exposure_are_counted_and_a_dashcam_is_refused(shar
     assert [np.count_nonzero(np.diff(cars.centre[cars.id == number, 1] > 216)) for number in set(cars.id)] == [1] * 4
     with pytest.raises(InputError, match="--detector objects"):
         trackline.track(shared / "data" / "clips" / "udacity_highway.mp4")
+
+
+def test_twelve_bits_in_sixteen_bit_pictures_are_not_taken_for_black(tmp_path):
+    for number, picture in enumerate(pictures(PATHS)):
+        cv2.imwrite(tmp_path / f"{number}.png", picture.astype(np.uint16) * 16)
+    assert abs(np.median(next(Video(tmp_path).pick([2])).grey()) - np.median(FLOOR)) <= 1
+    assert_one_id_each(trackline.track(tmp_path), PATHS)
+
+
+def test_specks_in_a_large_picture_are_looked_for_at_full_size(tmp_path, monkeypatch):
+    monkeypatch.setattr("trackline.detect.background.sampling._MOST_PIXELS", 1000)
+    assert_one_id_each(trackline.track(clip(tmp_path, pictures(PATHS, Species(7, 4, 20)))), PATHS)
+
+
+@pytest.mark.parametrize("stretch", [(None, None), (13, 50)])
+@pytest.mark.parametrize("room", [10**8, 3 * 10**5])
+def test_frames_are_the_same_whether_they_are_held_or_decoded_again(tmp_path, monkeypatch, stretch, room):
+    monkeypatch.setattr("trackline.detect.background.sampling._HELD_BYTES", room)
+    with av.open(tmp_path / "keys.mp4", "w") as file:
+        stream = file.add_stream("libx264", 30, {"x264-params": "keyint=9"}, width=SIZE[0] - 6, height=SIZE[1])
+        for picture in pictures(PATHS):
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(picture[:, 6:].copy(), "gray")))
+        file.mux(stream.encode(None))
+    video, plain = Video(tmp_path / "keys.mp4"), Video(tmp_path / "keys.mp4")
+    sampled = SampledVideo(video, *stretch, 1)
+    expected = {frame.number: (frame.time, frame.bgr(), frame.grey()) for frame in plain.frames(*stretch)}
+    np.testing.assert_equal({each.number: (each.time, each.bgr(), each.grey().copy()) for each in sampled}, expected)
+    np.testing.assert_equal(video.footage.times, plain.footage.times)
+    assert len(sampled.samples) > 20
+    assert all(np.array_equal(sample.picture, expected[sample.number][2]) for sample in sampled.samples)
+
+
+def test_a_large_animal_that_comes_in_and_rests_is_not_lost(tmp_path):
+    path = np.vstack([np.full((150, 2), np.nan), line((96, 110), (96, 60), 20), line((96, 60), (96, 60), 100)])
+    tracks = trackline.track(clip(tmp_path, pictures([path], Species(70, 44, 40))))
+    assert tracks.id[tracks.frame > 170].tolist() == [1] * 100
+
+
+def test_seeking_in_444_video_from_an_old_x264(shared):
+    video = Video(shared / "data" / "clips" / "mouse_reflection.mp4")
+    assert len(list(seek_frames(video.path, video._index, np.array([182])))) == 1

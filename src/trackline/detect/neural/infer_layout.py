@@ -77,6 +77,10 @@ def infer_layout(network: Network, name: str = "") -> tuple[Layout, Names]:
             f"{network.path} gives {shapes}, which is no {name or 'YOLO, DETR or Faster R-CNN'} layout: "
             "export it in one, or pass a Python function as the detector"
         )
+    if not probe.names and isinstance(match[0], EndToEnd | FasterRcnn | UltralyticsDetr) and coco_names(match[1]):
+        _log.info(
+            "%s does not name its classes, so they get COCO's names. If it has others, go by number.", network.path.name
+        )
     return replace(match[0], **stated), probe.names or coco_names(match[1])
 
 

@@ -27,7 +27,7 @@ require("av", "cv2")
 import av  # noqa: E402
 
 import trackline.io.video.decode as decode  # noqa: E402
-from trackline.io.video.frame import Frame, Orientation, fit, square_size, warn_if_shrunk  # noqa: E402
+from trackline.io.video.frame import Frame, Orientation, brightened, fit, square_size, warn_if_shrunk  # noqa: E402
 from trackline.io.video.seek import Index, read_index, sample_sizes, seek_frames  # noqa: E402
 from trackline.io.video.stills import list_pages, read_pages  # noqa: E402
 
@@ -99,6 +99,10 @@ class Video:
         files = [str(file.absolute()) for file in (self.pictures if self.path.is_dir() else [])]
         record = {"filename": files or str(self.path.absolute())}
         self.footage = Footage(fps=float(self.rate), size=self.size, length=self.length, video_record=record)
+        self._gain = 1
+        if first.format.name.startswith("gray16"):
+            some = np.linspace(1, len(self.pictures) or 1, 5).astype(np.int64)
+            self._gain = _gain_for(frame.native for frame in self.pick(some.tolist()))
 
     @checked
     def frames(self, start: FrameNumber | None = None, end: FrameNumber | None = None) -> Generator[Frame, None, None]:
@@ -217,7 +221,9 @@ class Video:
 
     def _frame(self, number: int, native: av.VideoFrame) -> Frame:
         aspect = self._aspects.get((native.width, native.height), self.pixel_aspect)
-        frame = Frame(number, self._seconds(native.pts or 0), native, self.orientation, float(aspect))
+        frame = Frame(
+            number, self._seconds(native.pts or 0), brightened(native, self._gain), self.orientation, float(aspect)
+        )
         if self._codec in _TRANSPARENT_CODECS:
             frame = frame.without_transparency()
         frame = frame.on_canvas(self.size, float(self.pixel_aspect))
@@ -235,7 +241,9 @@ class Video:
         for number, (native, profile) in zip(numbers, pictures):
             native.pts, native.duration, native.time_base = number - 1, 1, 1 / self.rate
             time, aspect = (number - 1) / float(self.rate), float(self.pixel_aspect)
-            frame = Frame(number, time, native, Orientation.of(native), aspect, icc_profile=profile)
+            frame = Frame(
+                number, time, brightened(native, self._gain), Orientation.of(native), aspect, icc_profile=profile
+            )
             if frame.size != self.size:
                 name = f"page {number} of {self.path}" if self.is_still else self.pictures[number - 1]
                 raise InputError(
@@ -252,6 +260,12 @@ def _canvas(aspects: dict[Size, Fraction]) -> tuple[Size, Fraction]:
         return (max(width for width, _ in aspects), max(height for _, height in aspects)), max(aspects.values())
     square = (square_size(size, float(aspect)) for size, aspect in aspects.items())
     return _canvas(dict.fromkeys(square, Fraction(1)))
+
+
+def _gain_for(pictures: Iterable[av.VideoFrame]) -> int:
+    """The power of two that fills 16 bits. Scientific cameras store 10 to 14 unscaled, which would look black."""
+    peak = max(np.percentile(picture.to_ndarray(format="gray16le"), 99.99) for picture in pictures)
+    return 1 << 16 - max(int(peak).bit_length(), 8)
 
 
 def _read_picture(path: Path, read: int) -> tuple[av.VideoFrame, bytes]:

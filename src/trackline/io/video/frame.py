@@ -171,9 +171,7 @@ class Frame:
         bgra: Any = self.native.to_ndarray(format="bgra")
         if bgra[..., 3].min() == 255:
             return self
-        native = av.VideoFrame.from_ndarray(flattened(bgra), "bgr24")
-        native.pts, native.duration = self.native.pts, self.native.duration
-        native.time_base = self.native.time_base or Fraction(1)
+        native = _retimed(av.VideoFrame.from_ndarray(flattened(bgra), "bgr24"), self.native)
         return replace(self, native=native, transparent=bgra)
 
     def grey(self, size: Size | None = None) -> Image:
@@ -222,6 +220,19 @@ def warn_if_shrunk(frame: Frame, name: object) -> bool:
         *(name, *frame.original.size, frame.number, *frame.size),
     )
     return True
+
+
+def brightened(native: av.VideoFrame, gain: int) -> av.VideoFrame:
+    """A 16-bit grey picture times `gain`, up to white. Any other is left as it is."""
+    if gain == 1 or not native.format.name.startswith("gray16"):
+        return native
+    levels: Any = native.to_ndarray()
+    return _retimed(av.VideoFrame.from_ndarray(np.minimum(levels, 0xFFFF // gain) * gain, "gray16le"), native)
+
+
+def _retimed(native: av.VideoFrame, like: av.VideoFrame) -> av.VideoFrame:
+    native.pts, native.duration, native.time_base = like.pts, like.duration, like.time_base or Fraction(1)
+    return native
 
 
 def flattened(bgra: Image) -> Image:
