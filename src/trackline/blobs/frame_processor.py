@@ -90,7 +90,7 @@ class FrameProcessor:
         """The `ROW` records of the next frame, or None if it does not show the calibrated view."""
         self._keep_time(frame)
         found = self.calibration
-        if found is None or (picture := self._stabiliser.stabilise(shrink(frame.grey(), found.cell))) is None:
+        if found is None or (picture := self._stabiliser.stabilise(found.working_picture(frame.grey(), 1))) is None:
             return None
         mixture = self.mixture
         if found.colour is not None:
@@ -108,7 +108,7 @@ class FrameProcessor:
         """The foreground mask and the `ROW` records of one sample, as if it were the first frame of a video."""
         found, tracker, mixture = self.calibration, BlobTracker(self.size, self.count, None), self.mixture
         assert found is not None
-        picture = shrink(sample.picture, found.cell // self.sample_cell)
+        picture = found.working_picture(sample.picture, self.sample_cell)
         if found.colour is not None:
             picture = found.colour.apply(picture, sample.chroma, mixture.background)
         tracker.set_sizes(found.sizes, found.cell, new_view=True, complete=True)

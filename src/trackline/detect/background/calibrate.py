@@ -16,11 +16,13 @@ from trackline.detect.background.initial import (
     edge_tolerance,
     estimate_background,
     find_dynamic,
+    find_restless_grain,
     noise_floor,
+    without_grain,
 )
 from trackline.detect.background.mog import NO_LIMIT, Limits, MixtureOfGaussians
 from trackline.detect.background.resting import RESTING, Spots, misfit, without_spots
-from trackline.detect.background.sampling import Sample, shrink
+from trackline.detect.background.sampling import LEAST_BODY, Sample, shrink
 from trackline.detect.background.settings import MotionSettings
 from trackline.detect.background.sizes import Sizes, choose_morphology, measure_sizes
 from trackline.types import Bools, Image, Ints, Records
@@ -47,6 +49,12 @@ class Calibration:
     morphology: Morphology
     colour: ColourContrast | None = None
     """Given if brightness is not enough."""
+    grainy: bool = False
+    """Whether pictures go through `without_grain`."""
+
+    def working_picture(self, picture: Image, cell: int) -> Image:
+        """A picture, whose pixels are `cell` of the video's wide, as this calibration's are."""
+        return (without_grain if self.grainy else shrink)(picture, self.cell // cell)
 
     def finder(self, arenas: ArenaMap) -> BlobFinder:
         """What finds the blobs in this calibration's pictures."""
@@ -64,7 +72,8 @@ class Calibration:
         """The same at the coarsest cell that still shows a typical object's shape and the smallest one at all."""
         sizes, factor = self.sizes, 1
         widest = min(math.sqrt(sizes.mean_area / 100), math.sqrt(sizes.smallest / 25), sizes.minor)
-        while sizes.measured and 2 * factor * self.cell <= min(widest, min(self.background.shape) * self.cell / 48):
+        widest *= sizes.measured and not self.grainy
+        while 2 * factor * self.cell <= min(widest, min(self.background.shape) * self.cell / 48):
             factor *= 2
         background, darkest, brightest = (
             shrink(each, factor) for each in (self.background, self.darkest, self.brightest)
@@ -94,10 +103,20 @@ def calibrate(
     empty
         (H, W) the user's picture of the background, stabilised too.
     """
+    most = (settings.body_size or math.inf) / (2 * LEAST_BODY * cell)
+    if grain := find_restless_grain([sample.picture for sample in samples], most):
+        samples = [replace(sample, picture=without_grain(sample.picture, grain)) for sample in samples]
+        height, width = samples[0].picture.shape
+        arenas, cell = arenas[grain // 2 :: grain, grain // 2 :: grain][:height, :width], cell * grain
+        empty = None if empty is None else without_grain(empty, grain)
     study = _Study([sample.picture for sample in samples], arenas, cell, settings, counts, empty)
     found, colour = study.found, None
     pairs = [(samples[index].picture, samples[index].chroma) for index in study.busy]
-    if len(samples) >= 4 and any(cv2.absdiff(chroma, samples[0].chroma).max() > study.floor for _, chroma in pairs):
+    if (
+        len(samples) >= 4
+        and not grain
+        and any(cv2.absdiff(chroma, samples[0].chroma).max() > study.floor for _, chroma in pairs)
+    ):
         chosen = found.polarity != "both" and (found.sizes.measured or settings.polarity != "auto")
         dark = found.polarity == "dark" if chosen else bool(found.background.mean() > 128)
         colour = ColourContrast.of([sample.chroma for sample in samples[:: len(samples) // 17 + 1]], dark)
@@ -108,7 +127,7 @@ def calibrate(
             colour = None
     if empty is None and len(samples) >= 4:
         study.uncover_resting()
-    return replace(study.found, colour=colour)
+    return replace(study.found, colour=colour, grainy=grain > 0)
 
 
 class _Study:

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline.core.compiler.jit import lean_kernel
+from trackline.detect.background.sampling import shrink
 from trackline.types import Bools, Floats, Image
 
 SQUARE = np.ones((3, 3), np.uint8)
+_RESTLESS = 24  # grey levels between a pixel's quartiles
 _STRIP = 16_448  # pixels; not a power of two, at which the rows would compete for the same cache lines
 
 
@@ -76,7 +78,7 @@ def estimate_background(pictures: Sequence[Image], ranks: Quartiles, floor: floa
         # The object also differs from the ground round it, which mere texture does not.
         rim = np.flatnonzero(cv2.dilate(patches, SQUARE, iterations=2) > patches)
         rim_labels = cv2.dilate(labels.astype(np.float32), SQUARE, iterations=2).take(rim).astype(np.int64)
-        ground, patch = _means(rim_labels, median.take(rim), count), labels.take(inside)
+        ground, patch = _means(rim_labels, median.take(rim), count), labels.take(inside).astype(np.int64)
         was, would_be = (_means(patch, picture.take(inside), count) for picture in (median, extreme))
         resting = (in_median > 1.5 * in_extreme) & (np.abs(would_be - ground) < np.abs(was - ground))
         patches.put(inside, resting[patch])
@@ -128,6 +130,34 @@ def find_dynamic(pictures: Sequence[Image], background: Image, threshold: float)
     count, labels = cv2.connectedComponents((flips > 0).view(np.uint8))
     touched, busy = (np.bincount(labels[where], minlength=count) for where in (flips > 0, often))
     return np.asarray((busy > 0.35 * touched)[labels.astype(np.intp)])
+
+
+def without_grain(picture: Image, factor: int) -> Image:
+    """The picture shrunk by `factor`, less whatever is then under three pixels wide."""
+    return cast(Image, cv2.medianBlur(shrink(picture, factor), 5))
+
+
+def find_restless_grain(pictures: Sequence[Image], most: float) -> int:
+    """The least factor, up to `most`, at which `without_grain` stills a ground such as bedding that is churned up.
+
+    It is 0 if the ground is still already, or if the objects would go with its grain.
+    """
+
+    def measure(pictures: Sequence[Image]) -> tuple[float, float]:
+        ranks = Quartiles.of(pictures)
+        contrast = np.median([cv2.absdiff(picture, ranks.median).max() for picture in pictures[::3]])
+        return float(np.mean(ranks.upper - ranks.lower > _RESTLESS)), float(contrast)
+
+    step = 1 + min(pictures[0].shape) // 200
+    (restless, contrast), factor = measure([picture[::step, ::step] for picture in pictures]), 1
+    while restless > 0.02 and factor <= min(most, min(pictures[0].shape) / 32):
+        left, kept = measure([without_grain(picture, factor) for picture in pictures])
+        if kept < 0.6 * contrast:
+            break
+        if left < 0.2 * restless:
+            return factor
+        factor *= 2
+    return 0
 
 
 def edge_tolerance(background: Image, cell: float) -> Image:
