@@ -265,3 +265,17 @@ def test_a_stream_undoes_a_swap_that_appearance_reveals(apart, ids):
 def test_ids_that_often_change_hands_are_reported(caplog, confidence, warned):
     warn_of_doubtful_ids(np.array(confidence))
     assert ("probability of only 75%" in caplog.text) == bool(caplog.text) == warned
+
+
+def test_a_mouse_that_churns_up_its_bedding_is_one_mouse(tmp_path):
+    path, floor, mouse = loop((96, 64), 32, 90, 2), ground(SIZE, 170, 40.0, 0.7), Species(44, 24, 20)
+
+    def frames():
+        for frame, (x, y) in enumerate(path.astype(int)):
+            trodden = np.s_[max(y - 24, 0) : y + 24, x - 24 : x + 24]
+            floor[trodden] = ground(SIZE, 170, 40.0, 0.7, seed=frame + 1)[trodden]
+            picture = floor.copy()
+            paint(picture, mouse, *path[frame])
+            yield picture
+
+    assert_one_id_each(trackline.track(clip(tmp_path, frames())), [path])

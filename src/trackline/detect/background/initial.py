@@ -12,7 +12,7 @@ from trackline.detect.background.sampling import shrink
 from trackline.types import Bools, Floats, Image
 
 SQUARE = np.ones((3, 3), np.uint8)
-_RESTLESS = 24  # grey levels between a pixel's quartiles
+_CHURNED = 24  # grey levels
 _STRIP = 16_448  # pixels; not a power of two, at which the rows would compete for the same cache lines
 
 
@@ -140,21 +140,25 @@ def without_grain(picture: Image, factor: int) -> Image:
 def find_restless_grain(pictures: Sequence[Image], most: float) -> int:
     """The least factor, up to `most`, at which `without_grain` stills a ground such as bedding that is churned up.
 
-    It is 0 if the ground is still already, or if the objects would go with its grain.
+    It is 0 if the ground is still already, or if the objects would go with its grain. An object is darker than the
+    ground or lighter, but churned grain is about as often one as the other.
     """
 
-    def measure(pictures: Sequence[Image]) -> tuple[float, float]:
-        ranks = Quartiles.of(pictures)
-        contrast = np.median([cv2.absdiff(picture, ranks.median).max() for picture in pictures[::3]])
-        return float(np.mean(ranks.upper - ranks.lower > _RESTLESS)), float(contrast)
+    def measure(pictures: Sequence[Image]) -> Floats:
+        """In a usual picture, the shares that differ the rarer way and the commoner way, and the largest difference."""
+        median, found = Quartiles.of(pictures).median, []
+        for picture in pictures[:: len(pictures) // 12 + 1]:
+            ways = cv2.subtract(picture, median), cv2.subtract(median, picture)
+            found.append([*sorted(np.mean(way > _CHURNED) for way in ways), max(way.max() for way in ways)])
+        return np.asarray(np.median(found, axis=0))
 
-    step = 1 + min(pictures[0].shape) // 200
-    (restless, contrast), factor = measure([picture[::step, ::step] for picture in pictures]), 1
-    while restless > 0.02 and factor <= min(most, min(pictures[0].shape) / 32):
-        left, kept = measure([without_grain(picture, factor) for picture in pictures])
+    step, factor = 1 + min(pictures[0].shape) // 200, 1
+    churned, changed, contrast = measure([picture[::step, ::step].copy() for picture in pictures])
+    while churned > max(0.003, 0.25 * changed) and factor <= min(most, min(pictures[0].shape) / 24):
+        left, _, kept = measure([without_grain(picture, factor) for picture in pictures])
         if kept < 0.6 * contrast:
             break
-        if left < 0.2 * restless:
+        if left < 0.1 * churned:
             return factor
         factor *= 2
     return 0
