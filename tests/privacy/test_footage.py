@@ -6,9 +6,10 @@ import pytest
 
 from benchmarks.privacy import score_masks
 from tests.privacy.scenes import hidden, is_painted, moved, played, save, scene
-from trackline import InputError, anonymize, plan_masks
+from trackline import InputError, LiveMasker, anonymize, plan_masks
 from trackline.detect.views import View, detect_in_view, is_due
 from trackline.io.video import Video
+from trackline.privacy.detect import Finder, find_all
 from trackline.privacy.edit import exempt
 
 FACE = np.array([138, 62, 188, 115])
@@ -28,7 +29,7 @@ def portrait(data):
 
 def test_hands_and_bottles_are_not_masked(data):
     score = score_masks(folder := data / "video/arm-wrestling", plan_masks(folder / "video.mp4"))
-    assert score["area"] <= 0.153 and score["leaks"] <= 2  # one of the labels is on a window
+    assert score["area"] <= 0.153 and score["leaks"] <= 1  # one of the labels is on a window
 
 
 def test_a_speaker_can_be_kept_and_no_one_else_shows(data):
@@ -96,3 +97,27 @@ def test_a_box_found_in_a_view_comes_back_to_its_place(view, scale):
 
 def test_a_view_comes_once_in_each_period_and_in_the_first_frame():
     assert [k for k in range(30) if is_due((k / 30, (k + 1) / 30), 0.4, 0.5)] == [0, 6, 18]
+
+
+@pytest.mark.parametrize("frames", [1, 2])
+def test_a_small_face_that_shows_briefly_between_key_frames_of_a_pan_is_masked(portrait, tmp_path, frames):
+    wall = cv2.resize(np.random.default_rng(0).integers(60, 200, (20, 50, 3), np.uint8), (900, 360))
+    images = [wall[:, 3 * k : 3 * k + 640].copy() for k in range(24)]
+    for image in images[16 : 16 + frames]:
+        image[200:250, 400:450] = cv2.resize(portrait[38:138, 113:213], (50, 50), interpolation=cv2.INTER_AREA)
+    masks = plan_masks(save(tmp_path / "in.mp4", images))
+    assert all(hidden(masks, 17 + k, np.array([413, 212, 437, 238])) for k in range(frames))
+
+
+def test_a_picture_that_only_moves_is_mostly_skipped_and_the_face_is_carried(portrait, tmp_path):
+    wide = cv2.copyMakeBorder(portrait, 0, 0, 0, 60, cv2.BORDER_REPLICATE)
+    video = Video(save(tmp_path / "in.mp4", [wide[:, 2 * k : 2 * k + 320] for k in range(25)]))
+    found = find_all(video, Finder(), skip=True)[0]
+    face = found.take(found.score > 0.8)
+    assert face.frame.tolist() == list(range(1, 26)) and face.extra["carried"].sum() >= 12
+    assert np.ptp(face.centre[:, 0] + 2 * face.frame) < 5
+
+
+def test_a_live_masker_hides_a_face_on_its_side_in_every_picture(portrait):
+    masker, turned = LiveMasker(fps=25), np.ascontiguousarray(np.rot90(portrait))
+    assert all(is_painted(np.rot90(masker(turned), -1), FACE) for _ in range(15))

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
+from tests.io.clips import difference, picture
+from tests.io.test_changing_size import joined
 from tests.privacy.scenes import B, hidden, is_painted, moved, played, save, scene, table
 from trackline import InputError, LiveMasker, anonymize, plan_masks
 from trackline.io.video import Video
@@ -84,3 +86,21 @@ def test_a_batch_ends_by_naming_the_files_in_which_nothing_was_hidden(cli, tmp_p
     (tmp_path / "none.csv").write_text("frame,x,y,w,h\n")
     outcome = cli("masks", tmp_path / "full.csv", tmp_path / "none.csv", "-o", tmp_path / "out")
     assert outcome.err.splitlines()[-1] == f"These had warnings, so check them: {tmp_path / 'none.csv'}"
+
+
+def test_a_brief_larger_part_is_written_at_its_own_size_with_the_masks_in_place(tmp_path):
+    video = joined(tmp_path, {"count": 2}, {"size": (384, 128), "count": 1}, {"count": 300}, suffix=".mp4")
+    (tmp_path / "masks.csv").write_text("frame,x,y,w,h\n1-3,24,24,24,16\n")  # on the first frames' 96 x 64
+    anonymize(video, tmp_path / "out.mp4", masks=tmp_path / "masks.csv")
+    first, _, large = (frame.bgr() for frame in Video(tmp_path / "out.mp4").frames(end=3))
+    assert is_painted(first, np.array([144, 48, 192, 80])) and is_painted(large, np.array([96, 32, 192, 96]))
+    assert difference(large[:, 200:], picture(1, (384, 128))[:, 200:]) < 4
+
+
+def test_detections_that_may_count_from_0_are_covered_either_way(tmp_path):
+    path = [moved([10, 100, 34, 124], 12 * k) for k in range(20)]
+    video = save(tmp_path / "in.mp4", [scene((box, 1)) for box in path])
+    rows = "".join(f"{k},{path[k][0]},100,24,24\n" for k in range(3, 17))
+    (tmp_path / "found.csv").write_text("frame,x,y,w,h\n" + rows)
+    masks = plan_masks(video, detections=tmp_path / "found.csv")
+    assert all(hidden(masks, k + 1, path[k]) and hidden(masks, k, path[k]) for k in range(3, 17))

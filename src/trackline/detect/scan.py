@@ -18,6 +18,7 @@ from trackline.progress import progress
 from trackline.tables import Detections
 from trackline.types import Image
 
+F = TypeVar("F")
 T = TypeVar("T")
 
 
@@ -104,15 +105,15 @@ def scan(
 
 
 def map_in_order(
-    work: Callable[[Frame], T], frames: Iterable[Frame], threads: int
-) -> Generator[tuple[Frame, T], None, None]:
-    """Each frame with `work(frame)`, in order. The work runs on other threads, at most two frames ahead on each."""
-    pending: deque[tuple[Frame, Future[T]]] = deque()
+    work: Callable[[F], T], frames: Iterable[F], threads: int, ahead: int = 0
+) -> Generator[tuple[F, T], None, None]:
+    """Each frame with `work(frame)`, in order. Other threads work `ahead` frames ahead, or two each if that is more."""
+    pending: deque[tuple[F, Future[T]]] = deque()
     pool = ThreadPoolExecutor(threads, "trackline-detect")
     try:
         for frame in frames:
             pending.append((frame, pool.submit(work, frame)))
-            if len(pending) > 2 * threads:
+            if len(pending) > max(2 * threads, ahead):
                 first, result = pending.popleft()
                 yield first, result.result()
         yield from ((frame, result.result()) for frame, result in pending)

@@ -1,21 +1,28 @@
 """Test-time augmentation and tiling: show a detector other views of a picture, and map its boxes back."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from trackline.boxes import areas, shared_areas
 from trackline.detect.neural.preprocess import resize
 from trackline.detect.nms import nms
-from trackline.types import Floats, Image
+from trackline.types import Floats, Image, Ints
 
 Span = tuple[float, float] | None
 """The seconds at which a frame of a video begins and ends; None for a single picture."""
 
+KEY_PERIOD = 0.4
+"""Seconds between the key frames of a video, which are searched whole and in the costly views."""
+CALL_COST = 20_000
+"""A call of a small detector costs as much as this many more pixels."""
+DIM, MAX_GAIN = 128.0, 8.0
+"""A picture whose bright parts are under `DIM` is brightened, up to so many times."""
 _SAME_IOU = 0.3
 _CUT = 2.0
 """Pixels. A box that ends this near a seam is taken to be part of something larger."""
@@ -25,14 +32,17 @@ _CUT = 2.0
 class Searcher(Protocol):
     """A detector that can search in many views, and check what it found."""
 
-    def search(self, image: Image, span: Span = None) -> Floats:
+    def search(self, image: Image, span: Span = None, regions: Ints | None = None) -> Floats:
         """(N, 6) x1, y1, x2, y2, score, and the `View.angle` that makes the object level.
 
-        The costly views are spread over a video's frames.
+        The costly views are spread over a video's frames. Given (N, 4) `regions`, the rest has been searched before.
         """
 
-    def verify(self, image: Image, row: Floats) -> float:
-        """The score of one row of `search`, when the detector is run again on a crop around it."""
+    def verify(self, image: Image, row: Floats, hopeless: float = 0.0) -> float:
+        """The score of one row of `search`, when the detector is run again on crops around it.
+
+        It may stop early once the mean score is under `hopeless`.
+        """
 
 
 class View(NamedTuple):
@@ -46,7 +56,7 @@ class View(NamedTuple):
 
     def matrix(self, scale: float) -> Floats:
         """The (2, 2) linear map from the picture to the view, enlarged `scale` times."""
-        cos, sin = np.cos(np.radians(self.angle)).round(12), np.sin(np.radians(self.angle)).round(12)
+        cos, sin = (round(part(math.radians(self.angle)), 12) for part in (math.cos, math.sin))
         return np.asarray(scale * np.array([[self.stretch * cos, self.stretch * sin], [-sin, cos]]))
 
     def own_size(self, box: Floats, aspect: float) -> Floats:
@@ -90,19 +100,48 @@ def detect_in_view(
     return transform_rows(detector(view.colours(shown) if view.colours else shown), inverse, inverse @ corner)
 
 
+def detect_in_part(detector: Callable[[Image], Any], image: Image, part: Sequence[int]) -> Floats:
+    """The detections in a rectangle of an image, less those that the rectangle cuts off from the rest of it."""
+    left, top, right, bottom = part
+    if not len(rows := as_table(detector(image[top:bottom, left:right]))):
+        return rows
+    rows = transform_rows(rows, np.eye(2), np.array([left, top]))
+    cut = ((left > 0) & (rows[:, 0] < left + _CUT)) | ((right < image.shape[1]) & (rows[:, 2] > right - _CUT))
+    cut |= ((top > 0) & (rows[:, 1] < top + _CUT)) | ((bottom < len(image)) & (rows[:, 3] > bottom - _CUT))
+    return np.asarray(rows[~cut])
+
+
+def find_in_crop(
+    detector: Callable[[Image], Any], image: Image, box: Floats, view: View, scale: float, side: int
+) -> Floats:
+    """The detections of the object in `box` when it is shown alone, as `detect_in_view` does."""
+    rows = detect_in_view(detector, image, view, scale, (box[:2] + box[2:4]) / 2, side)
+    shared = shared_areas(rows[:, :4], box[None, :4])
+    return np.asarray(rows[shared > _SAME_IOU * (areas(rows) + areas(box[None]) - shared)])
+
+
 def score_in_crop(
     detector: Callable[[Image], Any], image: Image, box: Floats, view: View, scale: float, side: int
 ) -> float:
-    """The detector's score for the object in `box` when it is shown alone, as `detect_in_view` does; 0 if not found."""
-    rows = detect_in_view(detector, image, view, scale, (box[:2] + box[2:4]) / 2, side)
-    shared = shared_areas(rows[:, :4], box[None, :4])
-    same = shared > _SAME_IOU * (areas(rows) + areas(box[None]) - shared)
-    return float(rows[same, 4].max(initial=0))
+    """The best score of `find_in_crop`, or 0."""
+    return float(find_in_crop(detector, image, box, view, scale, side)[:, 4].max(initial=0))
 
 
 def is_due(span: Span, period: float, phase: float = 0.0) -> bool:
     """Whether a frame gets a view that comes once in `period` seconds, `phase` periods late. The first gets all."""
     return span is None or span[0] == 0 or len({math.ceil(time / period - phase - 1e-6) for time in span}) == 2
+
+
+def bright_level(image: NDArray[Any], quantile: float = 0.9) -> float:
+    """A quantile of the picture's values, from a sample."""
+    step = max(max(image.shape[:2]) // 32, 1)
+    sample = image[::step, ::step].ravel()
+    return float(np.partition(sample, place := int(len(sample) * quantile))[place])
+
+
+def gain_for(image: Image) -> float:
+    """What brings a dim picture to good light: from 1 to `MAX_GAIN`."""
+    return DIM / min(max(bright_level(image), DIM / MAX_GAIN), DIM)
 
 
 def as_table(found: Any) -> Floats:
@@ -190,10 +229,7 @@ class Tiled:
             return
         for top, bottom in self._spans(height):
             for left, right in self._spans(width):
-                rows = transform_rows(self.detector(image[top:bottom, left:right]), np.eye(2), np.array([left, top]))
-                cut = ((left > 0) & (rows[:, 0] < left + _CUT)) | ((right < width) & (rows[:, 2] > right - _CUT))
-                cut |= ((top > 0) & (rows[:, 1] < top + _CUT)) | ((bottom < height) & (rows[:, 3] > bottom - _CUT))
-                yield rows[~cut]
+                yield detect_in_part(self.detector, image, (left, top, right, bottom))
 
     def _spans(self, length: int) -> list[tuple[int, int]]:
         """The fewest equal stretches of at most `tile` pixels that cover `length` and share `seam`."""

@@ -4,13 +4,15 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from trackline.checks import Fps, checked
 from trackline.errors import InputError
 from trackline.indexing import rows_equal_to
 from trackline.io.kinds import is_table, paths_among
 from trackline.io.output import PathLike, check_output
 from trackline.io.video import Video
-from trackline.io.video_writer import check_video_output, write_video
+from trackline.io.video_writer import Writer, check_video_output, write_video
 from trackline.privacy.edit import exempt
 from trackline.privacy.paint import paint, paint_frame
 from trackline.privacy.plan import describe, plan_masks
@@ -77,14 +79,34 @@ def anonymize(
 
         masks = exempt(on_video(read_masks(masks, source), source, "the masks"), keep)
         _log.info("Looked for nothing: only the given masks are painted. %s", describe(masks))
-    with write_video(out, source, sound=sound, overwrite=overwrite) as writer:
-        for frame in progress(source.frames(), "Painting", masks.footage.length):
-            boxes = masks.box[rows_equal_to(masks.frame, frame.number)]
-            image = frame.bgr() if source.is_still else None
-            if image is not None:
-                paint(image, boxes, style)
-            elif len(boxes):
-                paint_frame(frame, boxes, style)
-            writer.write(frame, image)
-        source.check_reaches(masks.frame.max(initial=0), "the masks")
-    return masks  # type: ignore[no-any-return]
+    canvas = source
+    while True:
+        try:
+            with write_video(out, canvas, sound=sound, overwrite=overwrite) as writer:
+                _paint_all(source, canvas, masks, style, writer)
+            return masks  # type: ignore[no-any-return]
+        except _ShrunkError as shrunk:
+            canvas = canvas.holding(shrunk.args[0])
+
+
+class _ShrunkError(Exception):
+    """This frame is larger than any that was found in advance, so the output must start again at a larger size."""
+
+
+def _paint_all(source: Video, canvas: Video, masks: Tracks, style: Style, writer: Writer) -> None:
+    """Write the frames of `canvas` with the masks of `source`, which is the same recording at no larger a size."""
+    for frame in progress(canvas.frames(), "Painting", masks.footage.length):
+        if frame.is_shrunk and canvas.holding(frame).size != canvas.size:
+            raise _ShrunkError(frame)
+        boxes = masks.box[rows_equal_to(masks.frame, frame.number)]
+        if canvas is not source and len(boxes):
+            planned = (frame.original or frame).on_canvas(source.size, float(source.pixel_aspect))
+            (old_scale, old_shift), (scale, shift) = (np.tile(one.shown_to_frame(), 2) for one in (planned, frame))
+            boxes = (boxes - old_shift) / old_scale * scale + shift
+        image = frame.bgr() if source.is_still else None
+        if image is not None:
+            paint(image, boxes, style)
+        elif len(boxes):
+            paint_frame(frame, boxes, style)
+        writer.write(frame, image)
+    canvas.check_reaches(masks.frame.max(initial=0), "the masks")

@@ -1,34 +1,43 @@
 """Detect faces, plates or a user's own objects in every frame."""
 
+from array import array
 from collections.abc import Iterable
-from dataclasses import replace
+from contextlib import closing
+from functools import partial
 from typing import Annotated, Any
 
 import cv2
 import numpy as np
 
+from trackline.boxes import areas, clip, whole_pixels
 from trackline.checks import check, listed
 from trackline.cpus import usable_cores
 from trackline.detect.choose import load_detector
-from trackline.detect.found import Detector, FrameDetections
+from trackline.detect.found import Detector
 from trackline.detect.neural.models import ModelUnavailableError
-from trackline.detect.scan import scan
+from trackline.detect.nms import nms
+from trackline.detect.scan import map_in_order
 from trackline.detect.views import Searcher, Span, Tiled
 from trackline.errors import InputError, unknown
 from trackline.io.kinds import name_of
 from trackline.io.output import PathLike
-from trackline.io.video import Frame, Video
-from trackline.privacy.cuts import CutFinder, thumbnail
+from trackline.io.video import Video
+from trackline.privacy.changes import Carrier, CutFinder, Job, narrowed, thumbnail
 from trackline.privacy.settings import CONFIDENT
 from trackline.privacy.validate import check_in_pixels, full_rows
+from trackline.progress import progress
 from trackline.tables import Detections
-from trackline.types import Floats, Image, Ints
+from trackline.types import Float32s, Floats, Image, Ints
 
 KINDS = ("faces", "plates")
 _CONFIDENT = {"faces": 0.4, "plates": 0.3, "own": 0.3}
 """The score from which each detector is more often right than wrong, or near enough to mask."""
 _TURN = 360
+_TURNED_MEMORY = 2.0
+"""Seconds."""
 _MOST_THREADS = 6
+_AHEAD_FRAMES, _AHEAD_PIXELS = 26, 30_000_000
+"""A key frame takes as long as the many after it, so the other threads need this much work in hand."""
 
 
 class Finder:
@@ -67,7 +76,7 @@ class Finder:
         """What to call the user's detector."""
         self.class_names = (*(kind[:-1] for kind in self.kinds), *(["other"] if self.own else []))
         self._detectors: list[Any] = []
-        missing = []
+        self._turned_at, missing = -np.inf, []
         for name in [*self.kinds, *([detector] if detector else [])]:
             try:
                 own = name is detector
@@ -78,20 +87,27 @@ class Finder:
         if missing:
             raise ModelUnavailableError("\nand ".join(missing))
 
-    def __call__(self, image: Image) -> Floats:
-        """(N, 6) detections in a BGR image, with no other views tried, and with scores on the `common_scale`."""
+    def __call__(self, image: Image, span: Span = None) -> Floats:
+        """(N, 6) detections in a live picture, with scores on the `common_scale`.
+
+        Faces that are not upright are looked for now and then in the `span`, and in every picture while there are any.
+        """
         found = [self._checked(number, detector(image)) for number, detector in enumerate(self._detectors)]
+        if "faces" in self.kinds and span:
+            shown = None if 0 <= span[0] - self._turned_at < _TURNED_MEMORY else span
+            if len(turned := self._detectors[0].turned(image, shown)):
+                self._turned_at, found[0] = span[0], nms(np.vstack([found[0], turned]), 0.3, by_class=False)
         rows = np.vstack(found)
         rows[:, 5] = np.repeat(np.arange(len(found)), [len(part) for part in found])
         rows[:, 4] = self.common_scale(rows[:, 4], rows[:, 5].astype(np.int64))
         return rows
 
-    def search(self, image: Image, span: Span = None) -> Floats:
+    def search(self, image: Image, span: Span = None, regions: Ints | None = None) -> Floats:
         """(N, 6) detections from `Searcher.search`. The last column is ``class * 360 + angle``.
 
         An object across the seam of a panorama gets a box on each side.
         """
-        found = [self._search(image, span)]
+        found = [self._search(image, span, regions)]
         if is_panorama(image):
             reach = image.shape[1] // 6
             rows = self._search(np.hstack([image[:, -reach:], image[:, :reach]]), span)
@@ -99,13 +115,13 @@ class Finder:
             found += [rows + np.array([x, 0, x, 0, 0, 0]) for x in (-reach, image.shape[1] - reach)]
         return np.vstack(found)
 
-    def verify(self, image: Image, box: Floats, score: float, class_id: int, angle: float) -> float:
+    def verify(self, image: Image, box: Floats, score: float, class_id: int, angle: float, hopeless: float) -> float:
         """`Searcher.verify` for a detection of a built-in detector."""
         width, x = image.shape[1], 0
         if (box[0] < 0 or box[2] > width) and is_panorama(image):
             x, image = width // 2 - width * (box[0] >= 0), np.roll(image, width // 2, axis=1)
         detector: Searcher = self._detectors[class_id]
-        return detector.verify(image, np.array([*(box + np.array([x, 0, x, 0])), score, angle]))
+        return detector.verify(image, np.array([*(box + np.array([x, 0, x, 0])), score, angle]), hopeless)
 
     def common_scale(self, score: Floats, class_id: Ints) -> Floats:
         """The detectors' own scores, mapped so that `CONFIDENT` means the same for each."""
@@ -120,11 +136,11 @@ class Finder:
         others = ", ".join([*skipped, "bodies, tattoos, text, screens and voices"])
         return f"Looked for: {' and '.join(sought)}. Not looked for: {others}.{cure}"
 
-    def _search(self, image: Image, span: Span) -> Floats:
+    def _search(self, image: Image, span: Span, regions: Ints | None = None) -> Floats:
         found = []
         for number, detector in enumerate(self._detectors):
             built_in = number < len(self.kinds)
-            rows = detector.search(image, span) if built_in else self._checked(number, detector(image))
+            rows = detector.search(image, span, regions) if built_in else self._checked(number, detector(image))
             rows[:, 5] = number * _TURN + (rows[:, 5] if built_in else 0)
             found.append(rows)
         return np.vstack(found)
@@ -136,24 +152,53 @@ class Finder:
         return rows
 
 
-def find_all(video: Video, finder: Finder | None) -> tuple[Detections, Ints]:
+def find_all(video: Video, finder: Finder | None, *, skip: bool = False) -> tuple[Detections, Ints]:
     """The detections in every frame, if there is a `finder`, and the first frame of each new shot.
 
-    Scores are the detectors' own. The extra column `angle` has each object's `View.angle`.
+    Scores are the detectors' own. The extra column `angle` has each object's `View.angle`. With `skip`, faces are
+    searched for only where the picture has changed, and the column `carried` marks the rows that `Carrier` adds.
     """
-    cuts, step = CutFinder(), 1 / float(video.rate)
+    cuts, carrier, step = CutFinder(), Carrier(), 1 / float(video.rate)
+    skip = skip and finder is not None and "faces" in finder.kinds
+    seen, carried, search = array("d"), array("d"), partial(_search_frame, finder)
+    with closing(video.frames()) as frames:
+        whole = (Job(one, None if video.is_still else ((one.number - 1) * step, one.number * step)) for one in frames)
+        jobs = narrowed(whole) if skip else whole
+        in_turn = ((job, search(job)) for job in jobs)  # a user's detector need not be safe in threads
+        ahead = min(_AHEAD_FRAMES, _AHEAD_PIXELS // (video.size[0] * video.size[1])) * skip
+        done = in_turn if finder and finder.own else map_in_order(search, jobs, detector_threads(), ahead)
+        with closing(done):
+            for job, (small, rows) in progress(done, "Detecting", video.expected_length):
+                cuts.add(small)
+                if len(rows):
+                    seen.frombytes(np.column_stack([np.full(len(rows), job.frame.number), rows]).tobytes())
+                if skip:
+                    carried.frombytes(carrier.step(job, rows[rows[:, 5] < _TURN]).tobytes())
+    rows = np.frombuffer(seen + carried).reshape(-1, 7)
+    class_id, angle = np.divmod(rows[:, 6].astype(np.int64), _TURN)
+    found = Detections.of(
+        rows[:, 0],
+        rows[:, 1:5],
+        score=rows[:, 5],
+        class_id=class_id,
+        class_names=finder.class_names if finder else (),
+        extra={"angle": angle, "carried": np.arange(len(rows)) >= len(seen) // 7},
+        footage=video.footage,
+    )
+    return found.sorted_by("frame"), cuts.cuts()
 
-    def span(frame: Frame) -> dict[str, Span]:
-        return {"span": None if video.is_still else ((frame.number - 1) * step, frame.number * step)}
 
-    def visit(frame: Frame, seen: FrameDetections) -> None:
-        cuts.add(thumbnail(frame.bgr((64, 48)) if seen.image is None else seen.image))
-
-    threads = 0 if finder is None or finder.own else detector_threads()
-    found = scan(video, finder.search if finder else None, options=span, visit=visit, threads=threads)
-    class_id, angle = np.divmod(found.class_id, _TURN)
-    names = finder.class_names if finder else ()
-    return replace(found, class_id=class_id, class_names=names, extra={"angle": angle}), cuts.cuts()
+def _search_frame(finder: Finder | None, job: Job) -> tuple[Float32s, Floats]:
+    """The frame's `thumbnail`, and the rows of `Finder.search` in the frame's own pixels."""
+    if finder is None:
+        return thumbnail(job.frame.bgr((64, 48))), np.zeros((0, 6))
+    image, regions, (scale, shift) = job.frame.shown(), job.regions, np.tile(job.frame.shown_to_frame(), 2)
+    if regions is not None and len(regions):
+        parts = clip(whole_pixels((regions - shift) / scale), job.frame.shown_size)
+        regions = parts[areas(parts) > 0].astype(np.int64)
+    rows = finder.search(image, job.span, regions)
+    rows[:, :4] = rows[:, :4] * scale + shift
+    return thumbnail(image), rows
 
 
 def detector_threads() -> int:

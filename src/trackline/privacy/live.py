@@ -61,6 +61,7 @@ class LiveMasker:
         self._sought: dict[str, Any] = {"hide": hide, "detector": detector, "classes": classes, "tile": tile}
         self._style, self._fps = check("style", style, Style), fps
         self._finder: Finder | None = None
+        self._pictures = 0
         self.reset()
 
     def reset(self) -> None:
@@ -108,7 +109,9 @@ class LiveMasker:
             if self._finder is None:
                 check("confident", self._settings.confident, Share | None)
                 self._finder = Finder(**self._sought)
-            detections = self._finder(image)
+            step = 1 / self._planner.tracker.clock.fps
+            detections = self._finder(image, (self._pictures * step, (self._pictures + 1) * step))
+            self._pictures += 1
         painted, detections = image.copy(), full_rows(detections)
         check_in_pixels(detections[:, :4], "the detections")
         paint(painted, self.update(detections, time=time, size=(image.shape[1], image.shape[0])), self._style)

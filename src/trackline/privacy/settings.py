@@ -15,7 +15,7 @@ _WITH_PIXELS = {"area": 2.1, "bridge": 2.0, "linger": 0.3}
 _BOXES_ALONE = {"area": 1.68, "bridge": 0.5, "linger": 0.8}
 _MARGINS = {"full": (0.17, 0.02), "live": (0.18, 0.02), "hold": (0.3, 0.15)}
 """With pixels, and for boxes alone."""
-_STILL_MARGIN = 0.13
+_STILL_MARGIN = 0.09
 _Seconds = Annotated[float, 0.0, 60.0, "seconds"]
 _Sizes = Annotated[float, 0.0, 10.0]
 _Times = Annotated[float, 1.0, 100.0]

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from trackline.boxes import areas, clip, enclosing_boxes, grow
-from trackline.io.video import Video, fit
+from trackline.detect.neural.preprocess import resize
+from trackline.io.video import Video, fit, read_ahead
 from trackline.privacy.plan.link import is_doubtful
 from trackline.privacy.settings import CONFIDENT
 from trackline.progress import progress
@@ -30,7 +31,7 @@ _DAMPING = 600.0
 _LEARNING = 0.25
 """The share of the template that each frame replaces."""
 _DARK = 45.0
-"""A mean grey level."""
+"""A mean grey level, of the object and of its surroundings. Black hair in good light is not darkness."""
 
 _offsets = np.arange(-_SEARCH, _SEARCH + 1) / _SEARCH
 _PENALTY = (0.08 * np.hypot(*np.meshgrid(_offsets, _offsets))).astype(np.float32)
@@ -97,7 +98,7 @@ class Template:
         patch = _unit(raw)
         self.match_with_first = _correlation(patch[_INNER, _INNER], self._first[_INNER, _INNER])
         self.match_with_last = _correlation(patch[_INNER, _INNER], self._last[_INNER, _INNER])
-        self.dark = bool(cv2.mean(raw)[0] < _DARK)
+        self.dark = bool(max(cv2.mean(raw)[0], cv2.mean(self._surroundings)[0]) < _DARK)
         if self.match > 0.3:
             self._velocity = 0.7 * self._velocity + 0.15 * (centre - self._centre)
             growth, turn = self._refine(patch)
@@ -207,20 +208,24 @@ def follow(video: Video, seen: Tracks, cuts: Ints) -> Tracks:
     starting = defaultdict(list)
     for search in searches:
         starting[search.frame].append(search)
-    first, last = min(min(w.frame, w.last) for w in searches), max(max(w.frame, w.last) for w in searches)
+    depth = np.zeros(max(max(w.frame, w.last) for w in searches) + 2, np.int64)
+    for search in searches:
+        depth[min(search.frame, search.last)] += 1
+        depth[max(search.frame, search.last) + 1] -= 1
+    needed = np.flatnonzero(np.cumsum(depth))
+    greys = read_ahead(((one.number, resize(one.grey(), size).copy()) for one in video.pick(needed)), batch=4)
     recent: deque[Image] = deque(maxlen=max(1 + max(w.frame - w.last for w in searches), 1))
     active: list[_Search] = []
-    for frame in progress(video.frames(first, last), "Following", last - first + 1):
-        grey = frame.grey(size).copy()
+    for frame, grey in progress(greys, "Following", len(needed)):
         recent.appendleft(grey)
-        active = [search for search in active if search.step(frame.number, grey, _PATIENCE * fps)]
-        for search in starting.pop(frame.number, ()):
+        active = [search for search in active if search.step(frame, grey, _PATIENCE * fps)]
+        for search in starting.pop(frame, ()):
             search.template = Template(grey, seen.box[search.row] * scale)
             if search.last > search.frame:
                 active.append(search)
                 continue
             age = 1
-            while search.step(frame.number - age, recent[age], _PATIENCE * fps):
+            while search.step(frame - age, recent[age], _PATIENCE * fps):
                 age += 1
     return _merged(seen, searches, scale)
 
@@ -232,7 +237,7 @@ def follow_both_ways(video: Video, frame: int, box: Floats, first: int, last: in
     chunk = max(_MEMORY // 4 // (size[0] * size[1]), 2)
 
     def greys(start: int, end: int) -> Iterator[tuple[int, Image]]:
-        return ((one.number, one.grey(size).copy()) for one in video.frames(start, end))
+        return ((one.number, resize(one.grey(), size).copy()) for one in video.frames(start, end))
 
     ends = range(frame, min(first, frame) - 1, -chunk)
     backward = (pair for end in ends for pair in reversed([*greys(max(end - chunk + 1, min(first, frame)), end)]))

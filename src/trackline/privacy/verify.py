@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.boxes import areas, clip, grow
+from trackline.boxes import areas, clip, grow, shared_areas
 from trackline.detect.scan import map_in_order
 from trackline.indexing import rows_equal_to
 from trackline.io.video import Frame, Video
@@ -19,7 +19,7 @@ from trackline.privacy.plan.link import SHORT_ROUNDS, Round, link_detections
 from trackline.privacy.settings import CONFIDENT
 from trackline.privacy.validate import are_boxes
 from trackline.progress import progress
-from trackline.tables import Detections
+from trackline.tables import DEFAULT_FPS, Detections
 from trackline.types import Bools, Floats, Ints
 
 _log = logging.getLogger(__name__)
@@ -42,16 +42,18 @@ class Threshold(NamedTuple):
         return np.interp(np.log(share + 1e-12), np.log(self.shares), (self.small, self.large))
 
 
-_VIDEO_THRESHOLDS = {"face": Threshold(0.45, 0.6), "plate": Threshold(0.4, 0.5, sure=0.65, follow=0)}
-_STILL_THRESHOLDS = {"face": Threshold(0.1, 0.55, (0.004, 0.03)), "plate": Threshold(0.25, 0.5)}
+_VIDEO_THRESHOLDS = {"face": Threshold(0.4, 0.6), "plate": Threshold(0.4, 0.5, sure=0.65, follow=0)}
+_STILL_THRESHOLDS = {"face": Threshold(0.12, 0.5, (0.012, 0.02)), "plate": Threshold(0.25, 0.5)}
 """Lower, because a still has no other frame in which to find the object."""
 _EDGE_RELIEF = 0.2
 """The threshold is lower by this share for an object that the picture's edge cuts, since half a face scores less."""
 _CROPS = 3
 """Crops that are verified for each tracklet. Its evidence is the mean of the best two."""
-_PLAUSIBLE = 0.3
+_PLAUSIBLE, _CLEAR = 0.3, 0.7
 _RESCUE = Round(1.0, 0.9)
-"""A tracklet with `_PLAUSIBLE` evidence is also masked if this round links it to a sure one."""
+"""A tracklet with `_PLAUSIBLE` evidence is also masked if this round links it to a `_CLEAR` one."""
+_RETURN, _RETURN_IOU = 4.0, 0.4
+"""Seconds. So is a row at the picture's edge, if a clear one is there within this time: faces dip out and in again."""
 
 
 def verified(video: Video, finder: Finder, found: Detections, cuts: Ints, confident: float | None) -> Detections:
@@ -97,21 +99,25 @@ def _judge(video: Video, finder: Finder, table: Detections, tracklet: Ints, cuts
     # The best few of many frames overrate a lamp that is found weakly again and again, so the median counts too.
     median = table.score[np.lexsort((table.score, tracklet))[np.cumsum(counts) - (counts + 1) // 2]][tracklet]
     passed = sure | ((evidence + np.minimum(evidence, median)) / 2 >= threshold)
-    passed |= not video.is_still and _continuing(table, cuts, sure, evidence >= _PLAUSIBLE)
+    if not video.is_still:
+        clear, plausible = passed & (evidence >= _CLEAR), evidence >= _PLAUSIBLE
+        passed |= _continuing(table, cuts, clear, plausible)
+        passed |= mean(_returning(table, cuts, clear, plausible & at_edge & ~passed)) > 0.5
     return passed, evidence < np.choose(table.class_id, [one.follow for one in limits])
 
 
 def _evidence(video: Video, finder: Finder, table: Detections, tracklet: Ints, least: float) -> Floats:
     """(T,) for each tracklet, the mean of its two best verified scores. Rows that score under `least` count as 0."""
-    rows = _best(tracklet, table.score, _CROPS)
-    cropped = np.sort(rows[table.score[rows] >= least])
+    own = np.where(table.extra["carried"], 0, table.score)
+    rows = _best(tracklet, own, _CROPS)
+    cropped = np.sort(rows[own[rows] >= least])
     frames = table.frame[cropped]
 
     def verify(frame: Frame) -> list[float]:
         image, (scale, shift) = frame.shown(), np.tile(frame.shown_to_frame(), 2)
         here = table.take(cropped[rows_equal_to(frames, frame.number)])
         columns = zip((here.box - shift) / scale, here.score, here.class_id, here.extra["angle"])
-        return [finder.verify(image, *row) for row in columns]
+        return [finder.verify(image, *row, 0.8 * least) for row in columns]
 
     results = map_in_order(verify, video.pick(frames), detector_threads())
     score = np.zeros(len(table))
@@ -126,9 +132,23 @@ def _best(group: Ints, score: Floats, count: int) -> Ints:
     return order[np.arange(len(order)) - np.searchsorted(group[order], group[order]) < count]
 
 
-def _continuing(table: Detections, cuts: Ints, sure: Bools, plausible: Bools) -> Bools:
-    """The `plausible` rows that continue a `sure` one, as a face does when it turns or leaves the light."""
+def _continuing(table: Detections, cuts: Ints, clear: Bools, plausible: Bools) -> Bools:
+    """The `plausible` rows that continue a `clear` one, as a face does when it turns or leaves the light."""
     rows = np.flatnonzero(plausible)
     tracks = link_detections(table.take(rows), cuts, (*SHORT_ROUNDS, _RESCUE))
     rows = rows[tracks.row]
-    return np.isin(np.arange(len(table)), rows[np.isin(tracks.id, tracks.id[sure[rows]])])
+    return np.isin(np.arange(len(table)), rows[np.isin(tracks.id, tracks.id[clear[rows]])])
+
+
+def _returning(table: Detections, cuts: Ints, clear: Bools, plausible: Bools) -> Bools:
+    """The `plausible` rows that lie where a `clear` one does within `_RETURN` seconds. The table is in frame order."""
+    reach, shot = _RETURN * (table.footage.fps or DEFAULT_FPS), np.searchsorted(cuts, table.frame, "right")
+    anchors, returning = np.flatnonzero(clear), np.zeros(len(table), bool)
+    frames, area = table.frame[anchors], areas(table.box)
+    for row in np.flatnonzero(plausible):
+        near = anchors[slice(*np.searchsorted(frames, table.frame[row] + np.array([-reach, reach])))]
+        near = near[(shot[near] == shot[row]) & (table.class_id[near] == table.class_id[row])]
+        shared = shared_areas(table.box[near], table.box[[row]])
+        there = shared > _RETURN_IOU * (area[near] + area[row] - shared)
+        returning[row] = there.any() and not shared[table.frame[near] == table.frame[row]].any()
+    return returning

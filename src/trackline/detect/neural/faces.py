@@ -1,13 +1,15 @@
 """Faces, with YuNet (Wu, Peng and Yu, 2023)."""
 
+import math
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from trackline.boxes import areas
 from trackline.detect.neural.layouts import STRIDES, Layout, Outputs, from_cells, grid_cells
@@ -16,10 +18,24 @@ from trackline.detect.neural.network import Network
 from trackline.detect.neural.onnx_detector import OnnxDetector
 from trackline.detect.neural.preprocess import RAW_BGR, Pixels, in_colour
 from trackline.detect.nms import nms
-from trackline.detect.views import Span, Tiled, View, detect_in_view, is_due, score_in_crop
+from trackline.detect.views import (
+    CALL_COST,
+    KEY_PERIOD,
+    MAX_GAIN,
+    Span,
+    Tiled,
+    View,
+    bright_level,
+    detect_in_part,
+    detect_in_view,
+    find_in_crop,
+    gain_for,
+    is_due,
+    score_in_crop,
+)
 from trackline.errors import InputError
 from trackline.io.output import PathLike
-from trackline.types import Float32s, Floats, Image, Size
+from trackline.types import Float32s, Floats, Image, Ints, Size
 
 _YUNET = Model(
     file="face_detection_yunet_2023mar.onnx",
@@ -33,18 +49,33 @@ _YUNET = Model(
 _FIXED_AXES, _FREE_AXES = b"\x0a\x03\x08\x80\x05" * 2, b"\x0a\x03\x12\x01h\x0a\x03\x12\x01w"
 _OUTPUTS = [f"{kind}_{stride}" for kind in ("cls", "obj", "bbox") for stride in STRIDES]
 
-_DIM, _DARK, _MAX_GAIN = 128.0, 40.0, 8.0
-"""A picture whose bright parts are under `_DIM` is brightened; under `_DARK` it is also searched in grey."""
-_ZOOM, _TINY = 1.6, 24
-"""Faces under `_TINY` pixels are also looked for in the picture enlarged by `_ZOOM`."""
+_DARK = 3.2
+"""A picture that needs more gain than this is also searched in grey."""
+_HINT, _TINY, _ZOOM = 0.15, 24, 1.6
+"""A find that scores `_HINT` and is under `_TINY` pixels gets a second look, enlarged by `_ZOOM`."""
+_CROP_PIXELS, _CROP_SIDE = 40, 96
 _STILL_ZOOM = 2.0
 """A still is searched once more, mirrored and enlarged by this."""
-_TURNED_SIDE, _TURNED_SCORE = 480, 0.7
-"""Faces that are not upright are looked for in a picture of this longer side, and must score this much."""
-_COSTLY_PERIOD = 0.4
-"""Seconds between the enlarged and turned views of a video. Tracking covers the frames between."""
-_CROP_VIEWS = ((40, 128, -1.0), (64, 160, 1.0))
-"""The face's size in pixels, the crop's side, and -1 for a mirrored crop."""
+_COARSE_SCALE, _COARSE_SIDE = 0.25, 192
+"""Regions would cut large faces, which are looked for in the whole picture at this scale, or else this longer side."""
+_TURNS = (90, 180, 270)
+_TURNED_SCALE, _TURNED_SIDE = 0.5, 320
+"""Turned views have this scale. Three in four of a video's are cut down to this longer side."""
+_TURNED_HINT, _TURNED_SCORE = 0.5, 0.7
+"""A face that is not upright must score the first there, and the second in a crop."""
+
+
+class _CropView(NamedTuple):
+    pixels: int
+    """The size at which the face is shown."""
+    side: int
+    stretch: float = 1.0
+    largest: float = math.inf
+    """A face of more pixels would lose too much in this view."""
+
+
+_CROP_VIEWS = (_CropView(40, 96, -1.0), _CropView(28, 64, largest=70), _CropView(64, 128))
+"""Lanterns and signs fail in the small one, and blur in the large one."""
 _LARGE, _SURE = 80, 0.87
 """YuNet sees large faces in blur. A plain call verifies those over `_LARGE` pixels that score under `_SURE`."""
 
@@ -71,65 +102,91 @@ class FaceDetector:
         network = Network(path, threads=threads, content=freed)
         if not is_yunet(network):
             raise InputError(f"{path} is not a YuNet model: pass it as the detector instead")
-        self._tile = OnnxDetector(network, _YuNet(), self.class_names, min_score=min_score)
+        self._tile = OnnxDetector(network, _YuNet(), self.class_names, min_score=min(min_score, _HINT))
         self._min_score, tile = min_score, min(network.size or (768,))
         self._tiled = Tiled(
             detector=self._tile, tile=tile, seam=tile // 8, step=4, coarsest=min(tile, 360), nms_iou=0.3
         )
-        self._enlarged = replace(
-            self._tiled, detector=self._tiny, tile=int(tile / _ZOOM), seam=48, coarsest=sys.maxsize
-        )
 
     def __call__(self, image: Image) -> Floats:
         """(N, 6) the upright faces in a BGR image."""
-        rows = self._detect(image, all_views=False)
+        rows = self._merged([self._upright(image, gain_for(image))])
         for k in np.flatnonzero((_sizes(rows) > _LARGE) & (rows[:, 4] < _SURE)):
             rows[k, 4] = min(rows[k, 4], 1.5 * self.verify(image, rows[k]))
         return rows[rows[:, 4] >= self._min_score]
 
-    def search(self, image: Image, span: Span = None) -> Floats:
-        """As `Searcher.search`. It also finds faces of 16 to 24 pixels, and larger ones that are not upright."""
-        rows = self._detect(image, all_views=is_due(span, _COSTLY_PERIOD))
+    def search(self, image: Image, span: Span = None, regions: Ints | None = None) -> Floats:
+        """As `Searcher.search`. It also finds faces of 12 to 24 pixels, and larger ones that are not upright."""
+        found = [self.turned(image, span)]
+        if regions is not None and not len(regions):
+            return found[0]
+        gain = gain_for(image)
+        upright = partial(self._upright, gain=gain)
+        if regions is None:
+            found.append(upright(image))
+            if is_due(span, KEY_PERIOD):
+                found += self._enlarged(image, View(0, 1, partial(_lit, gain=gain)), found[-1])
+        else:
+            found += [detect_in_part(upright, image, part) for part in regions.tolist()]
+            scale = min(max(_COARSE_SCALE, _COARSE_SIDE / max(image.shape[:2])), 1)
+            found.append(detect_in_view(upright, image, View(), scale))
         if span is None:
-            mirrored = detect_in_view(self._tiled, image, View(0, -1), _STILL_ZOOM)
-            rows = nms(np.vstack([rows, mirrored]), self._tiled.nms_iou, by_class=False)
+            found.append(detect_in_view(self._tiled, image, View(0, -1), _STILL_ZOOM))
+        return self._merged(found)
+
+    def turned(self, image: Image, span: Span = None) -> Floats:
+        """The part of `search` that finds faces on their side or upside down. A video's frames take turns at it."""
+        found = []
+        for angle in (angle for angle in _TURNS if is_due(span, KEY_PERIOD, angle / 360)):
+            view = View(angle, 1, partial(_lit, gain=gain_for(image)))
+            fine = is_due(span, 4 * KEY_PERIOD, angle / 360 / 4)
+            scale = min(_TURNED_SCALE, 1 if fine else _TURNED_SIDE / max(image.shape[:2]))
+            hints = detect_in_view(self._tiled, image, view, scale)
+            hints = hints[hints[:, 4] >= _TURNED_HINT]
+            for hint, size in zip(hints, _sizes(hints)):
+                rows = np.vstack([hint, find_in_crop(self._tile, image, hint, view, _CROP_PIXELS / size, _CROP_SIDE)])
+                rows[:, 5] = angle
+                found.append(rows[rows[:, 4] >= _TURNED_SCORE])
+        return self._merged(found) if found else np.zeros((0, 6))
+
+    def verify(self, image: Image, row: Floats, hopeless: float = 0.0) -> float:
+        """The mean of the first score and those of three brightened crops. Hands and lamps seldom pass in all."""
+        size, total, least = _sizes(row[None])[0], row[4], 1.0
+        views = [view for view in _CROP_VIEWS if size <= view.largest]
+        for count, view in enumerate(views, 1):
+            if count > 1 and view.pixels > size and total < hopeless * count:
+                return 0.0 if row[5] else float(total / (len(views) + 1))
+            shown = View(row[5], view.stretch, _brightened)
+            score = score_in_crop(self._tile, image, row, shown, view.pixels / size, view.side)
+            total, least = total + score, min(least, score)
+        return float(least if row[5] else total / (len(views) + 1))  # three turns give chance more tries
+
+    def _upright(self, image: Image, gain: float) -> Floats:
+        rows = self._tiled(_lit(image, gain))
+        if gain > _DARK and min(image.shape[:2]) >= 2:
+            return np.vstack([rows, self._tiled(_night_view(image)) * (2, 2, 2, 2, 1, 1)])
         return rows
 
-    def verify(self, image: Image, row: Floats) -> float:
-        """The mean of the first score and those of two brightened crops. Hands and lamps seldom pass in all three."""
-        size = _sizes(row[None])[0]
-        again = [
-            score_in_crop(self._tile, image, row, View(row[5], mirror, _brightened), pixels / size, side)
-            for pixels, side, mirror in _CROP_VIEWS
-        ]
-        return float(min(again) if row[5] else np.mean([row[4], *again]))  # three turns give chance more tries
+    def _enlarged(self, image: Image, view: View, found: Floats) -> Iterator[Floats]:
+        """The tiny faces, from a crop around each hint of one, or from the whole picture if that is less work."""
+        hints = found[(_sizes(found) < _TINY) & (found[:, 4] < _SURE)]
+        if len(hints) * (_CROP_SIDE**2 + CALL_COST) < _ZOOM**2 * len(image) * image.shape[1]:
+            yield from (find_in_crop(self._tile, image, hint, view, _ZOOM, _CROP_SIDE) for hint in hints)
+        else:
+            rows = detect_in_view(replace(self._tiled, coarsest=sys.maxsize), image, view, _ZOOM)
+            yield rows[_sizes(rows) < _TINY]
 
-    def _detect(self, image: Image, *, all_views: bool) -> Floats:
-        level = _bright_level(image)
-        gain = _DIM / max(level, _DIM / _MAX_GAIN)
-        lit = np.asarray(cv2.convertScaleAbs(image, alpha=gain), np.uint8) if gain > 1 else image
-        found = [self._tiled(lit)]
-        if all_views:
-            found += [self._enlarged(lit), *(self._turned(lit, angle) for angle in (90, 180, 270))]
-        if level < _DARK and min(image.shape[:2]) >= 2:
-            found.append(self._tiled(_night_view(image)) * (2, 2, 2, 2, 1, 1))
-        return nms(np.vstack(found), self._tiled.nms_iou, by_class=False) if len(found) > 1 else found[0]
+    def _merged(self, found: list[Floats]) -> Floats:
+        rows = np.vstack(found)
+        return nms(rows[rows[:, 4] >= self._min_score], self._tiled.nms_iou, by_class=False)
 
-    def _turned(self, image: Image, angle: int) -> Floats:
-        scale = min(min(_TURNED_SIDE, self._tiled.tile) / max(image.shape[:2]), 1)
-        rows = detect_in_view(self._tile, image, View(angle), scale)
-        rows[:, 5] = angle
-        return rows[rows[:, 4] >= _TURNED_SCORE]
 
-    def _tiny(self, tile: Image) -> Floats:
-        rows = detect_in_view(self._tile, tile, View(), _ZOOM)
-        return rows[_sizes(rows) < _TINY]
+def _lit(image: Image, gain: float) -> Image:
+    return np.asarray(cv2.convertScaleAbs(image, alpha=gain), np.uint8) if gain > 1 else image
 
 
 def _brightened(crop: Image) -> Image:
-    return np.asarray(
-        cv2.convertScaleAbs(crop, alpha=min(220 / max(_bright_level(crop, 0.98), 1), _MAX_GAIN)), np.uint8
-    )
+    return np.asarray(cv2.convertScaleAbs(crop, alpha=min(220 / max(bright_level(crop, 0.98), 1), MAX_GAIN)), np.uint8)
 
 
 def _sizes(rows: Floats) -> Floats:
@@ -141,18 +198,11 @@ def is_yunet(network: Network) -> bool:
     return list(network.output_shapes)[: len(_OUTPUTS)] == _OUTPUTS
 
 
-def _bright_level(image: NDArray[Any], quantile: float = 0.9) -> float:
-    """A quantile of the picture's values, from a sample."""
-    step = max(max(image.shape[:2]) // 32, 1)
-    sample = image[::step, ::step].ravel()
-    return float(np.partition(sample, place := int(len(sample) * quantile))[place])
-
-
 def _night_view(image: Image) -> Image:
     """Half the size and no colour, which averages the noise away, with the shadows lifted."""
     grey = cv2.cvtColor(in_colour(image), cv2.COLOR_BGR2GRAY).astype(np.float32)
     lifted = cv2.sqrt(cv2.resize(grey, (grey.shape[1] // 2, grey.shape[0] // 2), interpolation=cv2.INTER_AREA))
-    return np.asarray(cv2.convertScaleAbs(lifted, alpha=160 / max(_bright_level(lifted), 1.0)))
+    return np.asarray(cv2.convertScaleAbs(lifted, alpha=160 / max(bright_level(lifted), 1.0)))
 
 
 @dataclass(frozen=True, kw_only=True)

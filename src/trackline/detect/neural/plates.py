@@ -13,7 +13,7 @@ from trackline.detect.nms import nms
 from trackline.detect.views import Span, Tiled, View, detect_in_view, is_due, score_in_crop, transform_rows
 from trackline.errors import InputError
 from trackline.io.output import PathLike
-from trackline.types import Floats, Image
+from trackline.types import Floats, Image, Ints
 
 _FOLDER = "https://github.com/szad670401/HyperLPR/raw/58ad4ef736fec5289e8c8cb842e066e70c4672c3/resource/models/onnx"
 _MODELS = [
@@ -76,7 +76,7 @@ class PlateDetector:
         """(N, 6) the level plates in a BGR image."""
         return self._tiled(in_colour(image))[:, :6]
 
-    def search(self, image: Image, span: Span = None) -> Floats:
+    def search(self, image: Image, span: Span = None, regions: Ints | None = None) -> Floats:
         """As `Searcher.search`. It also finds plates that are tilted by up to 45 degrees, or under coloured light."""
         due = [view for k, view in enumerate(_VIEWS) if is_due(span, _CYCLE, k / len(_VIEWS))] or [_VIEWS[0]]
         due += [_ENLARGED] if is_due(span, _ENLARGED_PERIOD) else []
@@ -85,7 +85,7 @@ class PlateDetector:
         rows[:, 5] = np.degrees(np.arctan2(along[:, 1], along[:, 0])).round() % 360
         return nms(rows[:, :6], self._tiled.nms_iou, by_class=False)
 
-    def verify(self, image: Image, row: Floats) -> float:
+    def verify(self, image: Image, row: Floats, hopeless: float = 0.0) -> float:
         """The mean of the first score and the best of three levelled crops."""
         width, image = View(row[5]).own_size(row, _ASPECT)[0], in_colour(image)
         again = max(

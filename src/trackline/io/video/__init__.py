@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from copy import copy
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -165,6 +166,16 @@ class Video:
         elif self.footage.times is None or len(self.footage.times) != self.length:
             deque(self._read(1, end), maxlen=0)
         return self.footage
+
+    def holding(self, frame: Frame) -> "Video":
+        """The same recording at a size that also holds this frame as it was recorded."""
+        video, recorded = copy(self), frame.original or frame
+        size = recorded.native.width, recorded.native.height
+        video._aspects = {size: Fraction(recorded.pixel_aspect).limit_denominator(1000)} | self._aspects
+        stored, video.pixel_aspect = _canvas(video._aspects)
+        video.size = self.orientation.turn(stored)
+        video.footage = replace(self.footage, size=video.size)
+        return video
 
     def check_reaches(self, frame: int, what: str) -> None:
         """Refuse a table, such as "the tracks", whose last `frame` is past the end, if the end is known by now."""

@@ -95,7 +95,7 @@ class Encoder:
     def _start(self, frame: Frame, *, from_image: bool) -> None:
         model = as_420(frame.native)
         deep = model.format.components[0].bits > 8
-        tick = (self._source and frame.native.time_base) or _CLOCK
+        tick: Any = (self._source and frame.native.time_base) or _CLOCK
         options = {"movflags": "+faststart", "movie_timescale": str(tick.denominator)}
         self._container = av.open(
             f"file:{self._path.resolve()}", "w", self._format, options={} if self._format == "matroska" else options
@@ -223,7 +223,7 @@ class Sound:
                 rate = stream.codec_context.sample_rate if stream.codec_context.sample_rate in _AAC_RATES else 48_000
                 layout = {1: "mono", 6: "5.1"}.get(stream.codec_context.channels, "stereo")
                 self._encoders[stream.index] = output.add_stream("aac", rate, layout=layout)
-        kept = [self._input.streams[index] for index in (*self._copies, *self._encoders)]
+        kept = tuple(self._input.streams[index] for index in (*self._copies, *self._encoders))
         self._packets = self._input.demux(kept) if kept else iter(())
         self._waiting: av.Packet[Any] | None = None
 

@@ -137,6 +137,11 @@ class Frame:
         source = self.original or self
         return self.orientation.turn(square_size((source.native.width, source.native.height), source.pixel_aspect))
 
+    @property
+    def is_shrunk(self) -> bool:
+        """Whether `on_canvas` had to make it smaller."""
+        return self.original is not None and bool(self.shown_to_frame()[0].max() <= 0.98)
+
     def on_canvas(self, size: Size, pixel_aspect: float) -> Frame:
         """The frame at another upright `size`, as large as fits without changing its shape, between black bars."""
         if size == self.size:
@@ -212,11 +217,11 @@ class Frame:
 
 def warn_if_shrunk(frame: Frame, name: object) -> bool:
     """Say so, and return True, if `Frame.on_canvas` had to make this frame smaller."""
-    if frame.original is None or frame.shown_to_frame()[0].max() > 0.98:
+    if frame.original is None or not frame.is_shrunk:
         return False
     _log.warning(
-        "%s changes to %d x %d at frame %d. Detectors see such frames whole, but all else sees them, and any video "
-        "is written, shrunk to fit %d x %d.",
+        "%s changes to %d x %d at frame %d. Detectors see such frames whole, and anonymize writes them whole, but all "
+        "else sees them shrunk to fit %d x %d.",
         *(name, *frame.original.size, frame.number, *frame.size),
     )
     return True

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackline.boxes import areas, clip, grow, whole_pixels
+from trackline.boxes import areas, clip, enclosing_boxes, grow, whole_pixels
 from trackline.errors import InputError
 from trackline.indexing import renumber
 from trackline.io.kinds import is_table
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from trackline.io.video import Video
 
 _log = logging.getLogger(__name__)
-_STILL_SHARES, _STILL_MARGINS = (0.001, 0.03), (1.6, 1.0)
+_STILL_SHARES, _STILL_MARGINS = (0.001, 0.03), (2.45, 1.0)
 """In a still, a box with this share of the picture gets this many times the least margin. Small boxes err more."""
 _MOSTLY_MASKED = 0.6
 _NO_CUTS = np.zeros(0, np.int64)
@@ -70,6 +70,7 @@ def plan_masks(
         One row per mask, in frame order. Ids are the same on every run with the same input and settings.
     """
     chosen = MaskSettings.of(**settings)
+    may_count_from_0 = False
     looking = hide is not None or detector is not None or tile is not None
     if looking and (detections is not None or is_table(source)):
         raise InputError("these boxes are already detected, and all are hidden: leave out hide, detector and tile")
@@ -87,7 +88,7 @@ def plan_masks(
         if detections is None:
             finder = Finder(hide, detector, classes=classes, tile=tile, threads=0 if video.is_still else 1)
             _log.info(finder.summary())
-            found, cuts = find_all(video, finder)
+            found, cuts = find_all(video, finder, skip=chosen.policy == "full")
             if chosen.policy == "full" or video.is_still:
                 found = verified(video, finder, found, cuts, chosen.confident)
             else:
@@ -96,6 +97,7 @@ def plan_masks(
         else:
             found = _read(detections, video.footage.fps, classes, video)
             cuts = find_all(video, None)[1]
+            may_count_from_0 = found.footage.first_frame is None
             found = on_video(found, video, "the detections")
             if chosen.confident is None:  # as low a threshold as for the user's own detector
                 chosen = replace(chosen, confident=confident_score(found.score, share=0.3))
@@ -103,6 +105,8 @@ def plan_masks(
     if video and settings.get("area") is None and len(sure := found.take(found.score >= CONFIDENT)):
         chosen = replace(chosen, area=min(chosen.area or 1, _close_up_area(sure, video)))
     masks = _plan(found, video, cuts, chosen)
+    if may_count_from_0:
+        masks = _also_one_frame_later(masks)
     if video:
         masks = replace(masks, box=whole_pixels(masks.box))
     masks = exempt(_numbered(masks), keep)
@@ -173,6 +177,15 @@ def _plan(found: Detections, video: Video | None, cuts: Ints, settings: MaskSett
 
         seen = merge_duplicates(follow(video, seen, cuts))
     return plan_full(seen, cuts, settings) if len(seen) else seen
+
+
+def _also_one_frame_later(masks: Tracks) -> Tracks:
+    """Masks that also hold their track's mask of the frame before, for detections that may count frames from 0."""
+    masks = masks.sorted_by("id", "frame")
+    box, later = masks.box.copy(), 1 + np.flatnonzero((np.diff(masks.id) == 0) & (np.diff(masks.frame) == 1))
+    later = later[masks.id[later] > 0]
+    box[later] = enclosing_boxes(box[later], box[later - 1])
+    return replace(masks, box=box)
 
 
 def _numbered(masks: Tracks) -> Tracks:
