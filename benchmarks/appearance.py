@@ -12,7 +12,7 @@ from benchmarks.deepsort_timing import microseconds
 from benchmarks.harness import DATA, best_seconds, table
 from trackline.appearance.colour import WIDTH, describe_colours
 from trackline.boxes import extents
-from trackline.camera.optical_flow import CameraEstimator
+from trackline.camera import CameraEstimator
 from trackline.io.tables.files import read_truth
 from trackline.io.video import Video
 

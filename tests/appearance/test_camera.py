@@ -3,7 +3,7 @@ import pytest
 
 cv2 = pytest.importorskip("cv2")
 
-from trackline.camera.optical_flow import CameraEstimator  # noqa: E402
+from trackline.camera import CameraEstimator  # noqa: E402
 
 STILL = np.eye(2, 3)
 

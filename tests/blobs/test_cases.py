@@ -10,7 +10,7 @@ import trackline
 from benchmarks.animal_scenes import Species, brownian, diffusion_constant, ground, paint, random_scene, simulate
 from benchmarks.animals import agreement
 from tests.blobs.scenes import BUG, FLOOR, SIZE, assert_one_id_each, clip, followers, line, loop, pictures
-from trackline.blobs.results import warn_of_fragments
+from trackline.blobs.detector import warn_of_fragments
 from trackline.blobs.tracker import ROW
 from trackline.io.video import Frame
 from trackline.io.video_writer import write_video

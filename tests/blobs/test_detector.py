@@ -12,10 +12,10 @@ import trackline
 from benchmarks.animal_scenes import Species, film, ground, paint
 from tests.blobs.scenes import BUG, FLOOR, SIZE, assert_one_id_each, clip, followers, line, loop, pictures
 from trackline.blobs.detector import MotionDetector
+from trackline.detect.background import MotionSettings
 from trackline.detect.background.initial import Quartiles
 from trackline.detect.background.mog import MixtureOfGaussians
 from trackline.detect.background.sampling import SampledVideo
-from trackline.detect.background.settings import MotionSettings
 from trackline.errors import InputError
 from trackline.io.video import Frame, Video
 from trackline.io.video.seek import seek_frames

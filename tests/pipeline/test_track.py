@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import trackline
 from trackline import Detections, InputError, Source
-from trackline.camera.motion import CameraMotion
+from trackline.camera import CameraMotion
 from trackline.pipeline.frame_range import FrameRange
 from trackline.pipeline.inputs import Inputs
 

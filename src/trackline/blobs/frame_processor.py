@@ -10,10 +10,10 @@ import numpy as np
 from trackline.arenas import arena_counts
 from trackline.blobs.tracker import ROW, BlobTracker
 from trackline.boxes import centres
+from trackline.detect.background import MotionSettings
 from trackline.detect.background.calibrate import Calibration, calibrate
 from trackline.detect.background.components import ArenaMap
 from trackline.detect.background.sampling import Sample, chroma_of, shrink
-from trackline.detect.background.settings import MotionSettings
 from trackline.detect.background.stabilise import STILL, Stabiliser
 from trackline.errors import InputError
 from trackline.io.video import Frame, Video, fit

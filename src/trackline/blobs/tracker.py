@@ -7,8 +7,8 @@ import numpy as np
 from trackline.blobs.assign_pixels import MAX_SPLIT, assign_pixels
 from trackline.blobs.association import list_candidates, predict
 from trackline.blobs.crops import CROP, cut_crops
-from trackline.blobs.lifecycle import mask_tracks, update_tracks
 from trackline.blobs.split_em import PART
+from trackline.blobs.update import mask_tracks, update_tracks
 from trackline.core.assignment import NODE, PAIR, assign
 from trackline.core.compiler.jit import kernel
 from trackline.core.gating import SPACE_PER_ITEM, find_overlaps

@@ -10,8 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from trackline.checks import Share, check, checked, listed
-from trackline.detect.class_names import names_of
-from trackline.detect.found import Detector, FrameDetections, run_detector
+from trackline.detect.found import Detector, FrameDetections, names_of, run_detector
 from trackline.detect.neural.models import Model, ModelUnavailableError, find_model, load_once
 from trackline.errors import InputError, require, unknown
 from trackline.io.inputs import FrameReader

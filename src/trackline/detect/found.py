@@ -1,6 +1,6 @@
-"""`FrameDetections`: what a detector found in one picture, whatever form it returned it in."""
+"""What a detector found in one picture, whatever form it returned it in, and the names of its classes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline import rle
-from trackline.detect.class_names import Names, names_of
+from trackline.errors import InputError
 from trackline.io.inputs import FrameReader, six_columns
 from trackline.types import Floats, Image, Size
 
@@ -18,6 +18,26 @@ Detector = Callable[[Image], Any]
 Optional attributes: `class_names`; `thread_safe`; `with_payloads`, a method that returns `FrameDetections`; and
 `reduced_size`, a method that gives the size to which it would shrink a picture of a given size.
 """
+Names = tuple[str, ...]
+MAX_CLASSES = 100_000
+
+COCO_NAMES = tuple(
+    name.replace("_", " ")
+    for name in """
+    person bicycle car motorcycle airplane bus train truck boat traffic_light fire_hydrant stop_sign parking_meter bench
+    bird cat dog horse sheep cow elephant bear zebra giraffe backpack umbrella handbag tie suitcase frisbee skis
+    snowboard sports_ball kite baseball_bat baseball_glove skateboard surfboard tennis_racket bottle wine_glass cup fork
+    knife spoon bowl banana apple sandwich orange broccoli carrot hot_dog pizza donut cake chair couch potted_plant bed
+    dining_table toilet tv laptop mouse remote keyboard cell_phone microwave oven toaster sink refrigerator book clock
+    vase scissors teddy_bear hair_drier toothbrush
+    """.split()  # noqa: SIM905
+)
+"""The 80 classes, numbered from 0 as YOLO models number them."""
+
+_UNUSED_IDS = (0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
+_BY_ID = dict(zip((number for number in range(91) if number not in _UNUSED_IDS), COCO_NAMES))
+COCO_NAMES_BY_ID = tuple(_BY_ID.get(number, str(number)) for number in range(91))
+"""The same classes under the data set's own 91 ids, as DETR and torchvision number them."""
 
 
 @dataclass(frozen=True)
@@ -86,3 +106,24 @@ def _warped(mask: NDArray[Any], scale: NDArray[Any], shift: NDArray[Any], size: 
     """The mask scaled and shifted to `size`, by nearest-neighbour sampling."""
     x, y = (np.floor((np.arange(size[k]) + 0.5 - shift[k]) / scale[k]).astype(np.int64) for k in (0, 1))
     return np.asarray(np.pad(mask, 1)[np.ix_(y.clip(-1, mask.shape[0]) + 1, x.clip(-1, mask.shape[1]) + 1)])
+
+
+def coco_names(count: int) -> tuple[str, ...]:
+    """COCO's names if a model has as many classes as COCO, else none."""
+    return {len(COCO_NAMES): COCO_NAMES, len(COCO_NAMES_BY_ID): COCO_NAMES_BY_ID}.get(count, ())
+
+
+def names_of(model: Any) -> Names:
+    """The `class_names` of a detector; else the `names` of an Ultralytics model or result; else none."""
+    names = getattr(model, "class_names", None)
+    if names is None and not isinstance(names := getattr(model, "names", None), Mapping):
+        return ()
+    return names_in_order(names) if isinstance(names, Mapping) else tuple(names)
+
+
+def names_in_order(names: Mapping[Any, Any]) -> Names:
+    """A mapping from class number to name, as a tuple. A number with no name is called by its digits."""
+    by_number = {int(number): str(name) for number, name in names.items()}
+    if max(by_number, default=0) >= MAX_CLASSES:
+        raise InputError(f"class {max(by_number)} is past the limit of {MAX_CLASSES} classes: renumber the classes")
+    return tuple(by_number.get(number, str(number)) for number in range(max(by_number, default=-1) + 1))

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from trackline.detect.class_names import names_of
-from trackline.detect.found import Detector, FrameDetections, join_payloads, run_detector
+from trackline.detect.found import Detector, FrameDetections, join_payloads, names_of, run_detector
 from trackline.io.inputs import FrameReader
 from trackline.io.video import Frame, Video
 from trackline.progress import progress

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trackline.camera.motion import CameraMotion
+from trackline.camera import CameraMotion
 from trackline.checks import Fps, Seconds, checked
 from trackline.indexing import renumber
 from trackline.io.archive import Weights

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from trackline.camera.motion import CameraMotion
+from trackline.camera import CameraMotion
 from trackline.errors import InputError
 from trackline.indexing import expand
 from trackline.tables import DEFAULT_FPS, Detections, Evidence, Footage, Source, Tracks

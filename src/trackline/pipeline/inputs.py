@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trackline.camera.motion import CameraMotion
+from trackline.camera import CameraMotion
 from trackline.errors import InputError
 from trackline.io.kinds import VIDEO_SUFFIXES, holds_only_labels, is_footage, is_live, is_path, paths_among, public_name
 from trackline.io.output import PathLike

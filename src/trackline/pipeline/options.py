@@ -19,7 +19,7 @@ from trackline.checks import (
     field_hints,
     listed,
 )
-from trackline.detect.background.settings import MotionSettings
+from trackline.detect.background import MotionSettings
 from trackline.errors import InputError, unknown
 from trackline.io.kinds import is_path
 

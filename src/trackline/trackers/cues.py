@@ -57,7 +57,7 @@ class ImageCues:
     def _estimator(self) -> Any:
         if self._camera is None:
             require("cv2")
-            from trackline.camera.optical_flow import CameraEstimator
+            from trackline.camera import CameraEstimator
 
             self._camera = CameraEstimator()
         return self._camera

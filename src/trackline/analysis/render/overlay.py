@@ -102,7 +102,7 @@ class Overlay:
         self._events = Events(zones, lines, ground=self._ground, class_names=self._names) if zones or lines else None
         self._camera = None
         if style == "broadcast" and trail:
-            from trackline.camera.optical_flow import CameraEstimator
+            from trackline.camera import CameraEstimator
 
             self._camera = CameraEstimator()
 

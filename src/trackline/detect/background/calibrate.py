@@ -7,23 +7,25 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from trackline.detect.background.colour import ColourContrast
+from trackline.detect.background import MotionSettings
 from trackline.detect.background.components import ArenaMap, BlobFinder, Morphology
-from trackline.detect.background.contrast import Contrast, choose_polarity, limits_of, measure_contrast
+from trackline.detect.background.contrast import ColourContrast, Contrast, choose_polarity, limits_of, measure_contrast
 from trackline.detect.background.initial import (
+    RESTING,
     SQUARE,
     Quartiles,
+    Spots,
     edge_tolerance,
     estimate_background,
     find_dynamic,
     find_restless_grain,
+    misfit,
     noise_floor,
     without_grain,
+    without_spots,
 )
 from trackline.detect.background.mog import NO_LIMIT, Limits, MixtureOfGaussians
-from trackline.detect.background.resting import RESTING, Spots, misfit, without_spots
 from trackline.detect.background.sampling import LEAST_BODY, Sample, shrink
-from trackline.detect.background.settings import MotionSettings
 from trackline.detect.background.sizes import Sizes, choose_morphology, measure_sizes
 from trackline.types import Bools, Image, Ints, Records
 
@@ -205,7 +207,7 @@ class _Study:
             if not side.contrast:
                 continue
             allowed = inside if self._counts else inside & ~self._dynamic
-            spots = Spots(self.found.background, allowed, side, name == "dark", self._spread)
+            spots = Spots(self.found.background, allowed, side.level, side.threshold, name == "dark", self._spread)
             # A small mark stirs too if the camera trembles. It counts only as the still core of a larger object.
             least = RESTING.part * self.found.sizes.mean_area
             covered = [spots.touching(blobs[blobs["mass"] > least], self._cell).any(axis=1) for blobs in self.blobs]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from trackline.detect.class_names import names_in_order
+from trackline.detect.found import names_in_order
 from trackline.detect.neural.layouts import MIN_SCORE
 from trackline.detect.neural.models import ModelUnavailableError, first_line
 from trackline.detect.neural.preprocess import in_colour

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.detect.class_names import COCO_NAMES, COCO_NAMES_BY_ID, Names, coco_names, stated_names
+from trackline.detect.found import COCO_NAMES, COCO_NAMES_BY_ID, Names, coco_names, names_in_order
 from trackline.detect.neural.layouts import (
     Detr,
     EndToEnd,
@@ -68,7 +68,7 @@ def infer_layout(network: Network, name: str = "") -> tuple[Layout, Names]:
     stated = _stated_input(network)
     size = network.size or stated.get("size", (320, 320))
     outputs = network(np.random.default_rng(0).random((1, 3, size[1], size[0]), np.float32))
-    probe, match = _Probe(network, outputs, size, stated_names(network)), None
+    probe, match = _Probe(network, outputs, size, _stated_names(network)), None
     if network.metadata.get("task", "detect") in _TASKS and all(isinstance(o, np.ndarray) for o in outputs):
         match = (LAYOUTS[name] if name else _AUTOMATIC)(probe)
     if match is None:
@@ -282,3 +282,16 @@ LAYOUTS: dict[str, Callable[[_Probe], Match]] = {
     "fastestdet": _fastest_det,
 }
 """The layouts that a user can name, as in ``yolox:model.onnx``."""
+
+
+def _stated_names(network: Network) -> Names:
+    """Names from the model's `names` metadata (Ultralytics), or from the ``config.json`` beside it (Transformers)."""
+    is_detr = "pred_boxes" in network.output_shapes and "names" not in network.metadata
+    names = network.config("config.json").get("id2label", ()) if is_detr else ()
+    try:
+        if "names" in network.metadata:
+            names = ast.literal_eval(network.metadata["names"])
+        return names_in_order(names if isinstance(names, dict) else dict(enumerate(names)))
+    except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError) as error:
+        source = f"the metadata of {network.path}" if not is_detr else network.path.with_name("config.json")
+        raise InputError(f"cannot read the class names in {source}: write them as {{0: 'name', ...}}") from error

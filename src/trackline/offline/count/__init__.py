@@ -11,9 +11,8 @@ import numpy as np
 from trackline.arenas import arena_counts, listing, warn_of_empty_arenas
 from trackline.checks import ObjectCount, checked
 from trackline.errors import InputError
-from trackline.offline.count.flow import find_paths
+from trackline.offline.count.flow import candidate_rows, find_paths, split_tracks
 from trackline.offline.count.reidentify import corrected_ids, warn_of_doubtful_ids
-from trackline.offline.count.tracklets import candidate_rows, split_tracks
 from trackline.regions import Region
 from trackline.tables import Source, Tracks
 from trackline.tracklets.interpolate import fill_gaps

@@ -8,7 +8,7 @@ import numpy as np
 from trackline.boxes import as_points, padded
 from trackline.core.table_matching import overlapping_pairs
 from trackline.indexing import runs
-from trackline.offline.count.tracklets import body_sizes
+from trackline.offline.count.flow import body_sizes
 from trackline.tables import Source, Tracks
 from trackline.types import Floats, Ints
 

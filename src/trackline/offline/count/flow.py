@@ -1,19 +1,164 @@
-"""Min-cost flow: the best K disjoint paths through the segments, solved as one linear assignment."""
+"""Min-cost flow for a known count.
+
+Tracks are split into segments (short tracklets) wherever an identity might switch. The best K disjoint paths through
+the segments are then found as one linear assignment.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trackline.core.table_matching import best_matches
+from trackline.boxes import areas, as_points, padded
+from trackline.core.table_matching import best_matches, overlapping_pairs
 from trackline.indexing import expand
-from trackline.offline.count.tracklets import Segments
 from trackline.tables import Source, Tracks
 from trackline.tracklets.candidates import next_in_time
-from trackline.types import Floats, Ints
+from trackline.tracklets.lines import finite_difference
+from trackline.types import Bools, Floats, Ints
 
+_RECENT = 3  # rows over which a segment's velocity is measured
+_LONG_REST = 30  # rows
+_CLEAR = 5  # rows alone that end an encounter
+_STILL_REWARD = 8.0  # the most that a thing earns that turns up late and never moves: less than a detour to it
 _LINK = 3.0  # nats, for any link that the tracker did not make
 _SWAP = 2.0  # for leaving a shared blob as the other object
 _ABSENCE = 12.0  # for a path that starts late, or ends early
 _KEPT = 6  # links from each segment, of each kind
 _PAIRS_AT_ONCE = 500_000
+
+
+@dataclass(frozen=True)
+class Segments:
+    """One entry per segment, in order of track and then time."""
+
+    first: Ints
+    last: Ints
+    """Its rows."""
+    follows: Bools
+    """Whether it continues the segment before it, on the same track."""
+    reward: Floats
+    """What an identity gains by passing through it, in nats."""
+    arena: Ints
+    size: Floats
+    """The side of a square of its area."""
+    velocity_in: Floats
+    velocity_out: Floats
+    """(P, 2) pixels a frame."""
+    speed: Floats
+    """Its track's usual step, in pixels a frame."""
+    appearance: Floats
+    """(P, L) means, while alone, of what tells objects apart, each in units of its scatter within a segment."""
+    alone: Floats
+    """The number of rows behind `appearance`."""
+
+
+def candidate_rows(tracks: Tracks) -> tuple[Tracks, Floats]:
+    """Every row that the tracker followed, reported or not, by track and then frame; and the belief in each."""
+    if (evidence := tracks.evidence) is None:
+        table = replace(tracks.take(tracks.source != Source.FILLED), evidence=None)
+        belief = np.clip(table.score / max(table.score.max(initial=0.0), 1e-9), 0.05, 1.0)
+    else:
+        source = np.full(len(evidence.track_serial), Source.DETECTED, np.int8)
+        source[tracks.row[tracks.row >= 0]] = tracks.source[tracks.row >= 0]
+        table = Tracks(**vars(evidence.detections), id=evidence.track_serial, row=np.arange(len(source)), source=source)
+        table, belief = table.take(evidence.track_serial > 0), evidence.belief[evidence.track_serial > 0]
+    order = np.lexsort((table.frame, table.id))
+    return table.take(order), belief[order]
+
+
+def split_tracks(table: Tracks, belief: Floats, max_speed: float) -> Segments:
+    """Cut `table`, which is sorted by id and then frame. `belief` is the probability that each row is real."""
+    centre, size, alone = table.centre, body_sizes(table), table.source == Source.DETECTED
+    arena = np.unique(table.extra.get("arena", np.zeros(len(table))).astype(str), return_inverse=True)[1]
+    born = np.append(True, (np.diff(table.id) != 0) | (np.diff(arena) != 0))
+    step, gap = np.append(0.0, np.hypot(*np.diff(centre, axis=0).T)), np.diff(table.frame, prepend=0)
+    born[1:] |= (step[1:] - 0.5 * size[1:]) / max_speed > np.abs(np.diff(table.time))
+    # A moment alone in the midst of an encounter is too short to tell anyone by.
+    run = np.cumsum(born | (alone != np.roll(alone, 1)))
+    clear = alone & (np.bincount(run)[run] >= _CLEAR)
+    parted = clear & ~np.roll(clear, 1) & ~born
+    cut = born | (gap > 1) | (step > 2 * size) | (_beside(table, size, parted) & ~np.roll(clear, 1))
+    cut |= _beside(table, size, born) | np.roll(_beside(table, size, np.roll(born, -1)), 1)
+    first = np.flatnonzero(cut)
+    last, segment, track = np.append(first[1:], len(table)) - 1, np.cumsum(cut) - 1, np.cumsum(born) - 1
+
+    weights = _weights(table, size, cut, born | (step > 2 * size))
+    steps = np.where(born, 0.0, step / np.maximum(gap, 1))
+    appearance, counted = _appearance(table, size, segment, clear & is_whole(table))
+    # A segment that is never alone keeps the appearance of the last one on its track that was.
+    latest = np.maximum.accumulate(np.where((counted > 0) | born[first], np.arange(len(first)), 0))
+    return Segments(
+        first=first,
+        last=last,
+        follows=~born[first],
+        reward=np.add.reduceat(belief * np.where(alone, 1.0, 0.6) * weights, first),
+        arena=arena[first],
+        size=_mean(size, segment),
+        velocity_in=finite_difference(table.frame, centre, first, np.minimum(first + _RECENT, last)),
+        velocity_out=finite_difference(table.frame, centre, np.maximum(last - _RECENT, first), last),
+        speed=_mean(steps, track)[track[first]],
+        appearance=appearance[latest],
+        alone=counted[latest],
+    )
+
+
+def body_sizes(table: Tracks) -> Floats:
+    """The side of a square of each box's area. The table is sorted by id and then frame."""
+    if table.points:  # no size to go by, so a few usual steps stand in for one
+        steps = np.hypot(*np.diff(table.centre, axis=0).T)[np.diff(table.id) == 0]
+        return np.full(len(table), 4 * float(steps.mean() if len(steps) else 0.0) or 1.0)
+    return np.asarray(np.sqrt(np.maximum(areas(table.box), 1e-12)))
+
+
+def _beside(table: Tracks, size: Floats, chosen: Bools) -> Bools:
+    """The rows that are near one of the `chosen` rows, in its frame."""
+    near, by_frame = np.zeros(len(table), np.bool_), np.argsort(table.frame, kind="stable")
+    rows = by_frame[chosen[by_frame]]
+    by_frame = by_frame[np.isin(table.frame[by_frame], table.frame[rows])]
+    reach = padded(as_points(table.box), 3 * size[:, None])
+    pairs = overlapping_pairs(table.frame[rows], reach[rows], table.frame[by_frame], reach[by_frame])
+    near[by_frame[pairs["column"]]] = True
+    return near
+
+
+def _weights(table: Tracks, size: Floats, cut: Bools, arrived: Bools) -> Floats:
+    """How much each row counts: less in a segment that goes nowhere, and little if it has been still since it came."""
+
+    def still(starts: Bools) -> Bools:
+        first, group = np.flatnonzero(starts), np.cumsum(starts) - 1
+        span = np.maximum.reduceat(table.centre, first) - np.minimum.reduceat(table.centre, first)
+        return np.asarray((np.hypot(*span.T) < _mean(size, group))[group])
+
+    stay = np.cumsum(arrived) - 1
+    planted = still(arrived) & (table.frame[arrived] > table.frame.min())[stay]
+    segment = np.cumsum(cut) - 1
+    resting = still(cut) & (np.bincount(segment)[segment] > _LONG_REST)
+    return np.where(planted, np.minimum(_STILL_REWARD / np.bincount(stay)[stay], 0.5), np.where(resting, 0.5, 1.0))
+
+
+def is_whole(table: Tracks) -> Bools:
+    """The rows that the picture's edge does not cut."""
+    if table.footage.size is None:
+        return np.ones(len(table), np.bool_)
+    inset = 0.1 * (table.box[:, 2:] - table.box[:, :2])
+    return np.asarray(((table.box[:, :2] + inset > 0) & (table.box[:, 2:] - inset < table.footage.size)).all(axis=1))
+
+
+def _appearance(table: Tracks, size: Floats, segment: Ints, alone: Bools) -> tuple[Floats, Floats]:
+    measured = [table.extra.get(name) for name in ("area", "grey")]
+    area, grey = (c if c is not None and c.dtype.kind == "f" and np.isfinite(c).all() else None for c in measured)
+    cues = [(np.log(size**2 if area is None else np.maximum(area, 1e-12)), 0.03)]
+    cues += [] if grey is None else [(grey, 1.0)]
+    counted, means = np.bincount(segment, alone), []
+    for values, least in cues:
+        mean = np.bincount(segment, values * alone) / np.maximum(counted, 1)
+        misses = np.abs(values - mean[segment])[alone & (counted[segment] >= 5)]
+        means.append(mean / max(1.25 * misses.mean() if len(misses) else 5 * least, least))
+    return np.column_stack(means), counted.astype(np.float64)
+
+
+def _mean(values: Floats, group: Ints) -> Floats:
+    return np.bincount(group, values) / np.bincount(group)
 
 
 def find_paths(table: Tracks, segments: Segments, count: int, max_speed: float) -> Ints:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trackline.blobs.results import to_tracks
+from trackline.blobs.detector import to_tracks
 from trackline.blobs.tracker import ROW
 from trackline.core.table_matching import best_matches
 from trackline.offline.count.reidentify import reidentify

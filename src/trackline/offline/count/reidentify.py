@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from trackline.offline.count.encounters import find_swaps
+from trackline.offline.count.flow import candidate_rows, is_whole
 from trackline.offline.count.identity import identify
-from trackline.offline.count.tracklets import candidate_rows, is_whole
 from trackline.tables import Source, Tracks
 from trackline.tracklets.interpolate import fill_gaps
 from trackline.types import Floats, Ints

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from trackline.boxes import as_points, padded
-from trackline.camera.motion import CameraMotion
+from trackline.camera import CameraMotion
 from trackline.core.table_matching import best_pairs, overlapping_pairs
 from trackline.io.archive import Weights
 from trackline.offline.networks import score_links

@@ -1,15 +1,15 @@
-"""Global motion compensation (GMC) from images, as in BoT-SORT (Aharon et al., 2022).
+"""Global motion compensation (GMC): how the camera moved between frames, and its estimation from images.
 
-Background corners are followed by Lucas-Kanade optical flow, and a similarity transform is fitted to them by RANSAC.
+As in BoT-SORT (Aharon et al., 2022), background corners are followed by Lucas-Kanade optical flow, and a similarity
+transform is fitted to them by RANSAC. Only that needs OpenCV, so it is imported there.
 """
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trackline.types import Floats, Image
+from trackline.types import Floats, Image, Ints
 
 _WORKING_SIDE = 400
 """Pictures are shrunk until their longer side is at most this. The distances below are in those pixels."""
@@ -22,9 +22,41 @@ _MAX_ZOOM = 1.5  # between two frames
 _FLOW: dict[str, Any] = {
     "winSize": (11, 11),
     "maxLevel": 4,
-    "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03),
+    "criteria": (3, 10, 0.03),  # stop at whichever comes first: this many steps, or one this small
     "minEigThreshold": 3e-4,
 }
+
+
+class CameraMotion(NamedTuple):
+    """How the picture moved into each frame from the frame before. In frames not listed, the camera was still."""
+
+    frames: Ints
+    """(K,) frame numbers, ascending."""
+    affines: Floats
+    """(K, 2, 3) affine maps from the previous frame's pixels to this frame's."""
+
+    @classmethod
+    def of(cls, frames: ArrayLike = (), affines: ArrayLike = ()) -> Self:
+        """From lists or arrays. With no arguments, a fixed camera."""
+        return cls(np.asarray(frames, np.int64), np.asarray(affines, np.float64).reshape(-1, 2, 3))
+
+    def total_shift(self, point: Floats, frames: Ints) -> Floats:
+        """(N, 2) pixels by which the picture has shifted from the start up to each of the (N,) `frames`.
+
+        Rotation and zoom count as far as they move the (2,) `point`, which should be the middle of the scene.
+        """
+        shifts = np.cumsum(np.vstack([[0, 0], self.affines @ np.append(point, 1) - point]), axis=0)
+        return shifts.take(np.searchsorted(self.frames, frames, "right"), 0)
+
+    def composed(self, frames: Ints) -> Self:
+        """The motion under new (K,) frame numbers. Maps that get the same number are chained, in order."""
+        unique, places = np.unique(frames, return_inverse=True)
+        if len(unique) == len(frames):
+            return self._replace(frames=frames)
+        total = np.tile(np.eye(3), (len(unique), 1, 1))
+        for place, affine in zip(places, self.affines):
+            total[place, :2] = affine @ total[place]
+        return self._replace(frames=unique, affines=np.ascontiguousarray(total[:, :2]))
 
 
 class CameraEstimator:
@@ -55,6 +87,8 @@ class CameraEstimator:
         return motion
 
     def _fit(self, grey: Image) -> Floats | None:
+        import cv2
+
         moved, found, _ = cv2.calcOpticalFlowPyrLK(self.previous, grey, self.corners, self.corners.copy(), **_FLOW)
         before, after = self.corners[found == 1], moved[found == 1]
         if len(before) < _MIN_INLIERS:
@@ -75,6 +109,8 @@ class CameraEstimator:
 
 def _shrink(image: Image) -> tuple[Image, int]:
     """A private grey copy, smaller by a whole factor, and that factor."""
+    import cv2
+
     step = min(-(-max(image.shape[:2]) // _WORKING_SIDE), min(image.shape[:2]))
     height, width = image.shape[0] // step, image.shape[1] // step
     picture: Any = image[: height * step, : width * step]
@@ -87,6 +123,8 @@ def _shrink(image: Image) -> tuple[Image, int]:
 
 def _find_corners(grey: Image, boxes: Floats) -> Any:
     """Corners of the background. They are found at half size, which is four times as quick and follows as well."""
+    import cv2
+
     height, width = grey.shape[0] // 2, grey.shape[1] // 2
     corners = None
     if min(height, width) >= 8:

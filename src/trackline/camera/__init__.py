@@ -1,1 +1,0 @@
-"""Global motion compensation (GMC): how the camera moved between frames."""
