@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from trackline.trackers.ultralytics import attach as attach
     from trackline.train.tune import tune as tune
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = {
     "Detections": "tables",
