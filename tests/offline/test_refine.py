@@ -71,6 +71,15 @@ def test_a_track_that_hands_over_to_its_double_is_one_track():
     assert path.frame.tolist() == FRAMES.tolist()
 
 
+def test_neighbours_that_are_detected_by_turns_keep_their_ids():
+    """The first vanishes just as the second comes back, half a size away. Their own links span longer gaps."""
+    first = walker(1, np.r_[1:61, 82:121], (400, 100), (-1, 0), (45, 45))
+    second = walker(2, np.r_[1:52, 61:121], (280, 124), (1, 0), (45, 45))
+    given = table(first, second, noise=1, fps=60)
+    result = refine(given)
+    assert [ids_of(result, given, given.id == id) for id in (1, 2)] == [{1}, {2}]
+
+
 def test_objects_that_cannot_be_one_stay_apart():
     far = table(walker(1, range(1, 56)), walker(2, range(64, 121), (100, 700)))
     assert len(np.unique(refine(far).id)) == 2
@@ -82,6 +91,13 @@ def test_an_id_kept_through_a_long_absence_is_trusted_and_not_filled():
     result = refine(table(walker(7, range(1, 61)), walker(7, range(10**9, 10**9 + 60), velocity=(0, 0))))
     assert set(result.id) == {1}
     assert len(result) == 120
+
+
+def test_brief_tracks_with_no_frame_rate_are_taken_for_slow_footage():
+    given = table(*(walker(id, range(10 * id, 10 * id + 20), (-30 * id, 150 * id)) for id in range(1, 12)), noise=1)
+    unknown, slow = (refine(Tracks.of(given.frame, given.box, id=given.id), fps=fps) for fps in (None, 5))
+    assert unknown.box == pytest.approx(slow.box)
+    assert unknown.box != pytest.approx(refine(given).box)
 
 
 def test_a_flash_is_dropped_but_a_long_faint_track_is_not():
@@ -136,6 +152,18 @@ def test_a_gap_follows_the_camera():
     hidden = (truth.id == 1) & (truth.frame > 55) & (truth.frame < 66)
     result = refine(truth.take(~hidden), camera_motion=motion, max_gap=1)
     assert np.abs(result.box[result.source == Source.FILLED] - truth.box[hidden]).max() < 0.1
+
+
+def test_a_gap_follows_a_turning_camera():
+    angle = 0.05 * np.sin(FRAMES / 2)
+    place = np.outer([400, -400], np.exp(1j * angle))
+    centre, ids = np.column_stack([place.real.ravel(), place.imag.ravel()]), np.repeat([1, 2], len(FRAMES))
+    truth = table(np.column_stack([np.tile(FRAMES, 2), ids, centre - 40, centre + 40]))
+    turns = zip(FRAMES[1:], np.cos(np.diff(angle)), np.sin(np.diff(angle)))
+    motion = [[frame, cos, -sin, 0, sin, cos, 0] for frame, cos, sin in turns]
+    hidden = (truth.id == 1) & (truth.frame > 55) & (truth.frame < 66)
+    result = refine(truth.take(~hidden), camera_motion=motion, max_gap=1)
+    assert np.abs(result.box[result.source == Source.FILLED] - truth.box[hidden]).max() < 1
 
 
 def test_motion_given_to_the_tracker_reaches_the_offline_pass():

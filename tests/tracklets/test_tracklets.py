@@ -3,8 +3,8 @@ import pytest
 
 from trackline.tracklets.candidates import Endpoints, nearby, next_in_time
 from trackline.tracklets.lines import Window, finite_difference, fit_lines
-from trackline.tracklets.smooth import running_mean, spline
-from trackline.tracklets.table import Tracklets, link
+from trackline.tracklets.smooth import running_means, spline_changes
+from trackline.tracklets.table import Tracklets, link, sort_order
 
 
 def test_tracklets_know_their_rows_in_any_order():
@@ -12,6 +12,12 @@ def test_tracklets_know_their_rows_in_any_order():
     assert (tracklets.first.tolist(), tracklets.last.tolist()) == ([3, 1, 2, 6], [3, 4, 5, 6])
     assert tracklets.number.tolist() == [2, 1, 2, 0, 1, 2, 3]
     assert tracklets.total().tolist() == [1, 2, 3, 1]
+
+
+@pytest.mark.parametrize("span", [5, 2**16, 2**40])
+def test_rows_are_sorted_by_keys_of_any_range(span):
+    first, second = np.random.default_rng(0).choice([-3, span - 4, span - 3], (2, 50))
+    assert (sort_order(first, second) == np.lexsort((second, first))).all()
 
 
 def test_links_are_one_to_one_at_the_least_total_cost():
@@ -24,12 +30,12 @@ def test_links_are_one_to_one_at_the_least_total_cost():
 @pytest.mark.parametrize(("past", "future", "rows"), [(0.5, 0, slice(0, 6)), (0.5, 0.5, slice(0, 10))])
 def test_a_line_fit_is_weighted_least_squares_within_one_tracklet(past, future, rows):
     rng = np.random.default_rng(0)
-    time, values, weight = np.arange(15) / 10, rng.normal(size=(15, 1)), rng.uniform(0.5, 1, 15)
+    time, values, weight = np.arange(15) / 10, rng.normal(size=(15, 4)), rng.uniform(0.5, 1, 15)
     tracklets = Tracklets.of_steps(np.arange(14) != 9)
     line = fit_lines(tracklets, time, values, weight, np.array([5]), Window(past, future, ridge=1e-12))
     faded = weight / (1 + ((time - 0.5) / 0.5) ** 2)
-    expected = np.polyfit(time[rows] - 0.5, values[rows, 0], 1, w=np.sqrt(faded[rows]))
-    assert [line.slope.item(), line.level.item()] == pytest.approx(expected)
+    expected = np.polyfit(time[rows] - 0.5, values[rows], 1, w=np.sqrt(faded[rows]))
+    assert np.vstack([line.slope, line.level]) == pytest.approx(expected)
 
 
 def test_a_finite_difference_is_zero_where_no_time_passes():
@@ -51,15 +57,19 @@ def test_candidates_are_later_and_near_the_path():
 def test_spline_solves_its_normal_equations():
     rng = np.random.default_rng(0)
     ids, time = np.repeat([0, 1, 2, 3], [9, 1, 2, 6]), np.cumsum(rng.uniform(0.5, 3, 18))
-    values, weight = rng.normal(size=(18, 2)), rng.uniform(0.1, 2, 18)
-    matrix = np.diag(weight)
+    values, weight = rng.normal(size=(18, 4)), rng.uniform(0.1, 2, 18)
+    penalty = np.zeros((18, 18))
     for k in np.flatnonzero(ids[:-2] == ids[2:]):
         bend = np.diff(np.diff(np.eye(18)[k : k + 3], axis=0) / np.diff(time[k : k + 3])[:, None], axis=0)
-        matrix += 5 * bend.T @ bend / ((time[k + 2] - time[k]) / 2)
-    assert spline(ids, time, values, weight, 5.0) == pytest.approx(np.linalg.solve(matrix, weight[:, None] * values))
+        penalty += bend.T @ bend / ((time[k + 2] - time[k]) / 2)
+    stiffness = 0.1, 5.0, 40.0, 1e4
+    for column, change, factor in zip(values.T, spline_changes(ids, time, values, weight, stiffness), stiffness):
+        curve = np.linalg.solve(np.diag(weight) + factor * penalty, weight * column)
+        assert column + change == pytest.approx(curve, abs=1e-6)
 
 
 def test_running_mean_stays_within_each_id():
-    values = np.array([[1], [2], [6], [10], [20]], np.float32)
-    means = running_mean(np.array([0, 0, 0, 1, 1]), values, np.array([1.0, 1, 2, 1, 3]), 1)
-    assert means[:, 0] == pytest.approx([1.5, 15 / 4, 14 / 3, 17.5, 17.5])
+    values = np.array([[1, 2, 6, 10, 20]], np.float32)
+    near, far = running_means(np.array([0, 0, 0, 1, 1]), values, np.array([1.0, 1, 2, 1, 3]), 1, 9)
+    assert near == pytest.approx([1.5, 15 / 4, 14 / 3, 17.5, 17.5])
+    assert far == pytest.approx([15 / 4] * 3 + [17.5] * 2)

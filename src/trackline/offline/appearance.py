@@ -10,8 +10,8 @@ import numpy as np
 from trackline.boxes import areas, centres
 from trackline.offline.classes import ClassModel
 from trackline.offline.embeddings import Comparison, compare, reduce_dimensions
+from trackline.offline.link_features import Candidates
 from trackline.offline.normalise import RowStats
-from trackline.offline.relink import Candidates
 from trackline.tracklets.candidates import next_in_time
 from trackline.tracklets.table import Tracklets, link
 from trackline.types import Bools, Float32s, Floats, Ints, Size

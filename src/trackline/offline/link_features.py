@@ -5,14 +5,17 @@ time. That is how one network serves dancers, cars and insects.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
-from trackline.boxes import areas, share_inside, shared_areas
+from trackline.boxes import areas, share_inside, sizes
+from trackline.core.compiler.dense import store
+from trackline.core.compiler.jit import lean_kernel
+from trackline.core.geometry import box_at
 from trackline.offline import endpoints as e
-from trackline.offline.endpoints import EndFits, centre_of, compare_ends, endpoints, fit_ends
+from trackline.offline.endpoints import EndFits, Pairs, compare_ends, endpoints, fit_ends
 from trackline.offline.normalise import RowStats
 from trackline.offline.scene import SceneStats
 from trackline.tracklets.candidates import nearby, overlaps
@@ -63,10 +66,34 @@ _LAGS = np.array([1, 2, 6, 20, 64, 200, 512])
 """The gaps, in frames, at which the usual differences are measured."""
 _CURVE = np.unique(np.geomspace(1, _LAGS[-1], 19).round().astype(np.int64))
 """The gaps at which the candidate search is told the usual error."""
-_SAMPLES = (64, 256)
-"""From how many rows they are measured: one in 40, within these bounds."""
+_SAMPLES = (40, 128)
+"""From how many rows they are measured: one in 64, within these bounds."""
+_PLACES = np.interp(np.log(np.maximum(np.arange(_LAGS[-1] + 1), 1)), np.log(_LAGS), np.arange(len(_LAGS)))
+_BETWEEN_LAGS = np.maximum(1 - np.abs(_PLACES[:, None] - np.arange(len(_LAGS))), 0)
+"""(frames + 1, lags) interpolates from `_LAGS` to every gap."""
 _FEWEST = 8
+_KEPT = 2
+"""How many candidates each end proposes. More link no better."""
 _STOPS = np.array([[0.25], [0.5], [0.75]])
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The K candidate links of one round, sorted by tail."""
+
+    tracklets: Tracklets
+    tail: Ints
+    head: Ints
+    """The two rows that each link would join."""
+    earlier: Ints
+    later: Ints
+    """The places of those rows among the round's tails and heads."""
+    gap: Floats
+    """Seconds."""
+    original: Bools
+    """Whether the tracker made the link itself."""
+    describe: Callable[[slice], Float32s]
+    """The network's inputs for some of the links."""
 
 
 class LinkFeatures:
@@ -77,150 +104,78 @@ class LinkFeatures:
     ids
         (N,) the tracker's own ids.
     camera
-        (N, 2) how far the camera had shifted the picture by each row's frame.
+        (moments, 2) how far the camera had shifted the picture by each of the frames that have rows.
     """
 
     def __init__(self, ids: Ints, stats: RowStats, camera: Floats) -> None:
         self.ids, self.stats, self._scene = ids, stats, SceneStats(ids, stats)
-        x1, y1, x2, y2 = (stats.box - np.tile(camera, 2)).T
-        own = (stats.box[:, :2] + stats.box[:, 2:]) / 2 - stats.common_shift[stats.moment]
-        width, height = np.log(x2 - x1), np.log(y2 - y1)
-        shape = [width, height, (width + height) / 2, height - _height_at(y2, y2 - y1)]
-        rest = [stats.rank, stats.crowding, stats.cover, stats.reported, stats.belief]
-        self._channels = np.array([(x1 + x2) / 2, x1, x2, y1, y2, *own.T, *shape, *rest]).T.copy()
+        self._channels = _channels(stats, camera)
         # The long spans discount crowded rows, so as to show the object as it was before an encounter.
         self._weights = (0.25 + 0.75 * stats.reported) / (1 + np.outer([0, 25], stats.crowding**2))
         shown = stats.by_frame[stats.reported[stats.by_frame]]
         self._shown_frame, self._shown_box = stats.frame[shown], stats.box.take(shown, 0)
         self._shown_area = areas(self._shown_box)
-        usual = self._usual_differences(np.diff(ids) == 0)
-        self._usual = _for_every_lag(usual)
+        self._same = np.append(ids[1:] == ids[:-1], False)
+        logs = (_BETWEEN_LAGS @ np.log(self._usual_differences())).astype(np.float32)
+        self._usual, self._usual_inputs = np.exp(logs), logs[:, _SHOWN] / 2 + 1
         self._errors = np.minimum(np.hypot(*self._usual[:, _MISSED].T), np.hypot(*self._usual[:, _MOVED].T))
 
-    def candidates(
-        self, tracklets: Tracklets, horizon: float, left_out: Bools
-    ) -> tuple[Ints, Ints, Callable[[slice], Float32s]]:
-        """The (K,) earlier and later tracklets of the links over at most `horizon` seconds that are worth scoring.
+    def candidates(self, tracklets: Tracklets, horizon: float, left_out: Bools) -> Candidates:
+        """The likeliest links of each end over at most `horizon` seconds. Rows that are `left_out` get none.
 
-        With them comes a function that gives the network's inputs for a slice of the links. Tracklets whose
-        rows are `left_out` get none.
+        The tracker's own links that are still open are always among them, however long, as rivals to the others.
         """
-        tails, heads = self._fit(tracklets, tracklets.last, 1), self._fit(tracklets, tracklets.first, -1)
-        before, after = endpoints(tails), endpoints(heads)
-        earlier, later = nearby(before, after, horizon, _CURVE / self.stats.rate, self._errors[_CURVE])
-        own = np.flatnonzero(self._own_links(tracklets, horizon))
-        keys = np.append(
-            earlier * len(tracklets) + later, own * len(tracklets) + tracklets.number[tracklets.last[own] + 1]
+        free = (tracklets.previous < 0) & ~left_out
+        last, first = tracklets.last[~left_out[tracklets.last]], np.flatnonzero(free)
+        tails, heads = self._fit(tracklets, last, 1), self._fit(tracklets, first, -1)
+        own = np.flatnonzero(self._same[last] & free.take(last + 1, mode="clip"))
+        search = horizon, _CURVE / self.stats.rate, self._errors[_CURVE], _KEPT
+        earlier, later = nearby(endpoints(tails), endpoints(heads), *search, (own, first.searchsorted(last[own] + 1)))
+        rows, gap = np.array([last[earlier], first[later]]), heads.time[later] - tails.time[earlier]
+        frames = np.minimum(np.maximum(np.rint(gap * self.stats.rate), 1), _LAGS[-1]).astype(np.int64)
+        plain = compare_ends(tails, heads, earlier, later, _COMPARISONS[_MISSED + _STEPPED])
+        columns = self._pair_inputs(
+            tails, heads, Pairs(earlier, later, frames, self._errors[frames], plain), rows, horizon
         )
-        keys.sort(kind="stable")
-        earlier, later = np.divmod(keys[np.diff(keys, prepend=-1) > 0], len(tracklets))
-        rows = np.array([tracklets.last[earlier], tracklets.first[later]])
-        wanted = ~left_out[rows].any(axis=0)
-        earlier, later, rows = earlier[wanted], later[wanted], rows.compress(wanted, 1)
-        sides = self._sides(tails, tracklets.last, 1), self._sides(heads, tracklets.first, -1)
-        between, columns = self._between(rows), self._pair_columns(tails, heads, earlier, later, rows, horizon)
+        sides = self._end_inputs(tails, last, 1), self._end_inputs(heads, first, -1)
 
         def describe(part: slice) -> Float32s:
-            differences = compare_ends(tails, heads, earlier[part], later[part], _COMPARISONS)
-            usual = self._usual[self._frames(rows[:, part])]
-            relative = np.log(1 + differences / usual)
+            relative = compare_ends(tails, heads, earlier[part], later[part], _COMPARISONS)
+            relative = np.log(1 + relative / self._usual.take(frames[part], 0))
             left, right = relative[:, _LEFT], relative[:, _RIGHT]  # which side is which must not matter
             relative[:, _LEFT], relative[:, _RIGHT] = np.minimum(left, right), np.maximum(left, right)
             ends = sides[0].take(earlier[part], 0), sides[1].take(later[part], 0)
-            return np.hstack([relative, np.log(usual[:, _SHOWN]) / 2 + 1, columns[:, part].T, between[part], *ends])
+            return np.hstack([relative, self._usual_inputs.take(frames[part], 0), columns[part], *ends])
 
-        return earlier, later, describe
-
-    def _own_links(self, tracklets: Tracklets, horizon: float) -> Bools:
-        """Which tracklets the tracker continued with a head that is still free. Those links are always scored."""
-        last, time = tracklets.last, self.stats.time
-        after = np.minimum(last + 1, len(time) - 1)
-        timely = (after > last) & (time[after] - time[last] <= horizon)
-        return np.asarray(timely & (self.ids[after] == self.ids[last]) & (tracklets.previous[after] < 0))
+        original = self._same[rows[0]] & (rows[1] - rows[0] == 1)
+        return Candidates(tracklets, rows[0], rows[1], earlier, later, gap, original, describe)
 
     def _fit(self, tracklets: Tracklets, rows: Ints, direction: int) -> EndFits:
         return fit_ends(self._channels, self._weights, self.stats.time, self.stats.rate, tracklets, rows, direction)
 
-    def _frames(self, rows: Ints) -> Ints:
-        """The gap between (2, K) rows in frames, as an index into the usual differences."""
-        gap = self.stats.time[rows[1]] - self.stats.time[rows[0]]
-        return np.asarray(np.clip(np.rint(gap * self.stats.rate), 1, _LAGS[-1]), np.int64)
-
-    def _sides(self, ends: EndFits, rows: Ints, direction: int) -> Float32s:
+    def _end_inputs(self, ends: EndFits, rows: Ints, direction: int) -> Float32s:
         """The features of each tracklet end by itself. `direction` is 1 for tails and -1 for heads."""
-        last, short, middle, long, whole = ends.level.transpose(0, 2, 1)
-        velocity = centre_of(ends.slope[e.MIDDLE]).T * (direction / ends.size)
-        room = np.abs(self.stats.box[rows] - self._scene.picture).T.copy() / ends.size
-        columns = [
-            np.log(ends.rows) / 3,
-            np.log1p(np.hypot(*velocity)),
-            np.log1p(4 * np.minimum(room.min(axis=0), 2)),
-            np.tanh(np.max(np.vstack([-velocity, velocity]) / (1 + 4 * room), axis=0)),
-            *(last[e.RANK], long[e.RANK], last[e.CROWDING], middle[e.CROWDING], short[e.COVER]),
-            *(last[e.REPORTED], whole[e.REPORTED]),
-            np.tanh(2 * (last[e.WIDTH] - whole[e.WIDTH] + last[e.HEIGHT] - whole[e.HEIGHT])),
-            *(np.log1p(30 * np.abs(short[axis] - middle[axis]) / ends.size) for axis in (e.X, e.BOTTOM)),
-            np.tanh(3 * (last[e.WIDTH] - long[e.WIDTH])),
-            np.tanh(3 * (last[e.RANK] - middle[e.RANK])),
-            *(np.log1p(30 * ends.scatter[:, axis] / ends.size) for axis in (e.X, e.BOTTOM)),
-            np.log1p(15 * (ends.scatter[:, e.WIDTH] + ends.scatter[:, e.HEIGHT])),
-            np.clip(np.log(ends.size) - self._scene.log_size, -2, 2),
-            np.log1p(np.hypot(*centre_of(ends.slope[e.SHORT]).T) / ends.size),
-            np.tanh(3 * (last[e.HEIGHT] - long[e.HEIGHT])),
-            long[e.BELIEF],
-            *self._scene.at_ends(rows, direction),
-        ]
-        return np.array(columns, np.float32).T.copy()
+        inputs = np.empty((len(rows), LINK_BLOCKS[-1]), np.float32)
+        e.describe_ends(ends, self.stats.box, self._scene.picture, self._scene.log_size, direction, inputs)
+        inputs[:, e.END_INPUTS:] = self._scene.at_ends(rows, direction).T
+        return inputs
 
-    def _pair_columns(
-        self, tails: EndFits, heads: EndFits, earlier: Ints, later: Ints, rows: Ints, horizon: float
-    ) -> Float32s:
-        """(columns, K) the gap, the overlap, the tracker's opinion, the motion, the rivals and the scene."""
-        gap, frames = heads.time[later] - tails.time[earlier], self._frames(rows)
-        a, b = self.stats.box.take(rows, 0)
-        common, area = shared_areas(a, b), (areas(a), areas(b))
-        # Trackers often swap back by themselves, so their opinion of the rows far from the link counts too.
-        before, after = self.ids[tails.farthest].take(earlier, 1), self.ids[heads.farthest].take(later, 1)
-        same = before == after
-
-        plain = compare_ends(tails, heads, earlier, later, _COMPARISONS[_MISSED + _STEPPED]).T
-
-        # Vectors are complex numbers here, in sizes.
-        size, error = (tails.size[earlier] + heads.size[later]) / 2, self._errors[frames]
-        step = (_vectors(heads.level[e.LAST])[later] - _vectors(tails.level[e.LAST])[earlier]) / size
-        short, middle = (
-            np.array([_vectors(tails.slope[span])[earlier], _vectors(heads.slope[span])[later]]) * (gap / size)
-            for span in (e.SHORT, e.MIDDLE)
+    def _pair_inputs(self, tails: EndFits, heads: EndFits, pairs: Pairs, rows: Ints, horizon: float) -> Float32s:
+        """The features of each link by itself, of its rivals, of the scene and of the way between its (2, K) rows."""
+        inputs, scene = np.empty((rows.shape[1], sum(LINK_BLOCKS[2:4])), np.float32), self._scene
+        e.describe_pairs(tails, heads, pairs, self.stats.box, self.ids, float(horizon), scene.lifetime, inputs)
+        cost = inputs[:, e.MISSES] @ np.full(3, 1 / 3) + np.log(pairs.error)
+        inputs[:, e.PAIR_INPUTS:-12].T[:] = (
+            *_rivalry(pairs.earlier, cost),
+            *_rivalry(pairs.later, cost),
+            *scene.across(rows),
         )
-        mean = middle.mean(axis=0)
-        miss = (step - mean) * mean.conj() / (np.abs(mean) + 0.1 * error) / error  # along and across the motion
-        misses = np.log1p(np.abs([*(step - short), *(step - middle), step]) / error)
-        cost = misses[2:].sum(axis=0) / 3 + np.log(error)
-        columns = [
-            *(np.log(gap) / 2, np.log(frames) / 2, frames == 1, 4 * common / (area[0] + area[1]) - 1),
-            *same,
-            same[e.LAST] & (rows[1] - rows[0] == 1),
-            *(before[e.LONG] == before[e.LAST], after[e.LONG] == after[e.LAST]),
-            (before[e.LONG] == after[e.LAST]) | (after[e.LONG] == before[e.LAST]),
-            *(np.log1p(4 * np.hypot(*plain[:2])), np.log1p(4 * np.hypot(*plain[2:]))),
-            *(np.log(horizon) / 2, self._scene.lifetime / 2),
-            *misses,
-            *(np.arcsinh(miss.real) / 2, np.log1p(np.abs(miss.imag))),
-            *(_cosine(middle[0], step, error), _cosine(middle[1], step, error), _cosine(short[0], short[1], error)),
-            np.log1p(np.abs(step) / gap) / 2,
-            *(common / np.minimum(*area), np.tanh(np.log(area[1] / area[0]))),
-            *(column for side in (earlier, later) for column in _rivalry(side, cost)),
-            *self._scene.across(rows),
-            *self._scene.overall,
-        ]
-        result = np.empty((len(columns), len(gap)), np.float32)
-        for place, column in enumerate(columns):
-            result[place] = column
-        return result
+        inputs[:, -12:-3], inputs[:, -3:] = scene.overall, self._between(rows)
+        return inputs
 
     def _between(self, rows: Ints) -> Float32s:
         """(K, 3) features of the boxes on the straight path across each gap: whether they hide or match the object."""
-        apart = np.flatnonzero(np.diff(self.stats.frame[rows], axis=0)[0] > 1)
+        apart = np.flatnonzero(self.stats.frame[rows[1]] - self.stats.frame[rows[0]] > 1)
         (first, last), (before, after) = self.stats.frame[rows[:, apart]], self.stats.box.take(rows[:, apart], 0)
         when = np.clip(np.rint(first + _STOPS * (last - first)), first + 1, last - 1).astype(np.int64).ravel()
         where = (before + _STOPS[..., None] * (after - before)).reshape(-1, 4)
@@ -233,10 +188,11 @@ class LinkFeatures:
         result[apart] = np.column_stack([cover.mean(axis=0), cover.min(axis=0), match.mean(axis=0)])
         return result
 
-    def _usual_differences(self, same: Bools) -> Floats:
+    def _usual_differences(self) -> Floats:
         """(lags, comparisons) the upper quartile of each difference between two moments of one track."""
+        same = self._same[:-1]
         tracks, rows = Tracklets.of_steps(same), np.flatnonzero(self.stats.reported)
-        count = min(int(np.clip(len(rows) // 40, *_SAMPLES)), len(rows))
+        count = min(int(np.clip(len(rows) // 64, *_SAMPLES)), len(rows))
         rows = rows[np.linspace(0, len(rows) - 1, count).astype(np.int64)]
         place = np.append(0, np.cumsum(np.where(same, np.diff(self.stats.frame), 4 * _LAGS[-1])))
         partners = np.minimum(np.searchsorted(place, place[rows] + _LAGS[:, None]), len(place) - 1)
@@ -257,21 +213,33 @@ class LinkFeatures:
         return np.array(usual)
 
 
-def _for_every_lag(usual: Floats) -> Float32s:
-    """(frames, comparisons) from (lags, comparisons), by a power law between each two lags."""
-    place = np.interp(np.log(np.maximum(np.arange(_LAGS[-1] + 1), 1)), np.log(_LAGS), np.arange(len(_LAGS)))
-    shares = np.maximum(1 - np.abs(place[:, None] - np.arange(len(_LAGS))), 0)
-    return np.asarray(np.exp((shares @ np.log(usual)).astype(np.float32)))
+def _channels(stats: RowStats, camera: Floats) -> Floats:
+    """(N, channel) what the lines are fitted to. Positions are from the first box, so that single precision will do."""
+    channels, origin = np.empty((len(stats.box), 16)), stats.box[0, :2]
+    bottom = stats.box[:, 3] - camera[stats.moment, 1]
+    perspective = _height_at(bottom, stats.box[:, 3] - stats.box[:, 1])
+    shifts = camera + origin, stats.common_shift + origin
+    rest = stats.rank, stats.crowding, stats.cover, stats.reported, stats.belief
+    _fill_channels(stats.box, stats.moment, shifts, np.log(sizes(stats.box)), perspective, rest, channels)
+    return channels
 
 
-def _vectors(values: Floats) -> NDArray[np.complex128]:
-    """The centre's x + iy in (E, channel) levels or slopes."""
-    return centre_of(values).view(np.complex128)[:, 0]
-
-
-def _cosine(a: NDArray[np.complex128], b: NDArray[np.complex128], error: Float32s) -> Floats:
-    """The cosine of the angle between vectors, shrunk towards 0 where they are short beside the usual error."""
-    return np.asarray((a * b.conj()).real / (np.abs(a * b) + 0.1 * error**2))
+@lean_kernel
+def _fill_channels(
+    box: Floats,
+    moment: Ints,
+    shifts: tuple[Floats, Floats],
+    log_size: Floats,
+    perspective: Floats,
+    rest: tuple[Floats, Floats, Floats, Bools, Floats],
+    channels: Floats,
+) -> None:
+    for row in range(len(box)):
+        (x1, y1, x2, y2), width, height = box_at(box, row), log_size[row, 0], log_size[row, 1]
+        x, y, common = shifts[0][moment[row], 0], shifts[0][moment[row], 1], shifts[1][moment[row]]
+        places = (x1 + x2) / 2 - x, x1 - x, x2 - x, y1 - y, y2 - y, (x1 + x2) / 2 - common[0], (y1 + y2) / 2 - common[1]
+        shape = width, height, (width + height) / 2, height - perspective[row]
+        store(channels[row], 0, places + shape + (rest[0][row], rest[1][row], rest[2][row], rest[3][row], rest[4][row]))
 
 
 def _rivalry(end: Ints, cost: Floats) -> tuple[Floats, Floats]:

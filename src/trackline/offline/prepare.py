@@ -9,6 +9,7 @@ import numpy as np
 from trackline.errors import InputError
 from trackline.tables import Evidence, Source, Tracks
 from trackline.tracklets.interpolate import blanked
+from trackline.tracklets.table import sort_order
 from trackline.types import Bools, Floats, Ints
 
 _log = logging.getLogger(__name__)
@@ -27,12 +28,14 @@ class Prepared(NamedTuple):
     """(N,) whether the tracker reported the row, or only followed it."""
     belief: Floats | None
     """(N,) the tracker's probability that the row is a real object, if that is known."""
+    unused: Floats
+    """The scores of the detections that are in no track, if they are known."""
 
 
 def prepare(tracks: Tracks, origin: str) -> Prepared:
     """The tracks with the rows that their evidence adds, less those that are no box. Errors name the `origin`."""
     table = tracks if tracks.evidence is None else _restore(tracks, tracks.evidence)
-    order = np.lexsort((table.frame, table.id))
+    order = sort_order(table.id, table.frame)
     repeated = np.append(False, (np.diff(table.id[order]) == 0) & (np.diff(table.frame[order]) == 0))[: len(order)]
     if len(twice := order[repeated & (order < len(tracks))]):
         raise InputError(
@@ -43,12 +46,14 @@ def prepare(tracks: Tracks, origin: str) -> Prepared:
         _log.warning("%s has %d rows that are no box, which are left out", origin, (~sound).sum())
     order = order[~repeated & sound[order]]
     table, evidence = table.take(order), tracks.evidence
-    belief = None if evidence is None else np.append(evidence.belief, 1.0)[table.row]
-    return Prepared(table, order < len(tracks), belief)
+    if evidence is None:
+        return Prepared(table, order < len(tracks), None, np.zeros(0))
+    unused = np.delete(evidence.detections.score, table.row[table.row >= 0])
+    return Prepared(table, order < len(tracks), np.append(evidence.belief, 1.0)[table.row], unused)
 
 
 def _are_boxes(table: Tracks) -> Bools:
-    width, height = (table.box[:, 2:] - table.box[:, :2]).T
+    width, height = table.box[:, 2] - table.box[:, 0], table.box[:, 3] - table.box[:, 1]
     sound: Bools = np.isfinite(width + height + table.score) & (width >= 0) & (height >= 0)
     return sound
 
@@ -60,19 +65,12 @@ def _restore(tracks: Tracks, evidence: Evidence) -> Tracks:
     one if it was never reported.
     """
     found = evidence.detections
-    seen = np.flatnonzero((tracks.row >= 0) & (tracks.source == Source.DETECTED))
-    reported = tracks.row[seen]
-    ids = np.full(len(found), -1)
-    ids[reported] = tracks.id[seen]
-    first = np.full(evidence.track_serial.max(initial=0) + 1, np.iinfo(np.int64).max)
-    np.minimum.at(first, evidence.track_serial[reported], found.frame[reported])
-    wait = first[evidence.track_serial] - found.frame
-    credible = (evidence.belief >= _BELIEF) | ((wait > 0) & (wait <= _LEAD_FRAMES))
-    hidden = np.flatnonzero((ids < 0) & (evidence.track_serial > 0) & credible)
-    more, box = found.take(hidden), tracks.box.copy()
+    detected = (tracks.row >= 0) & (tracks.source == Source.DETECTED)
+    hidden, ids = _credible(evidence, tracks.row[detected], tracks.id[detected], int(tracks.id.max(initial=0)))
+    more, box = found.take(hidden), found.box.take(tracks.row, 0)
+    box[~detected] = tracks.box[~detected]
     if tracks.footage.fps != found.footage.fps:  # another frame rate was given since
         more = replace(more, time=tracks.footage.time_of(more.frame))
-    box[seen] = found.box[reported]
 
     extra = {}
     for name, column in tracks.extra.items():
@@ -87,7 +85,7 @@ def _restore(tracks: Tracks, evidence: Evidence) -> Tracks:
         score=np.append(tracks.score, more.score),
         class_id=np.append(tracks.class_id, more.class_id),
         box=np.vstack([box, more.box]),
-        id=np.append(tracks.id, _ids_along_chains(evidence, ids, int(tracks.id.max(initial=0)))[hidden]),
+        id=np.append(tracks.id, ids),
         row=np.append(tracks.row, hidden),
         source=np.append(tracks.source, np.full(len(more), Source.DETECTED, np.int8)),
         extra=extra,
@@ -95,13 +93,22 @@ def _restore(tracks: Tracks, evidence: Evidence) -> Tracks:
     )
 
 
-def _ids_along_chains(evidence: Evidence, ids: Ints, highest: int) -> Ints:
-    """For each detection the next id along its chain, else the last one, else one above `highest`."""
-    order = np.lexsort((evidence.detections.frame, evidence.track_serial))
-    chain, known = evidence.track_serial[order], np.flatnonzero(ids[order] >= 0)
-    result = highest + evidence.track_serial
-    for side in (-1, 0) if len(known) else ():
-        nearest = known[np.clip(np.searchsorted(known, np.arange(len(order))) + side, 0, len(known) - 1)]
-        same = chain[nearest] == chain
-        result[order[same]] = ids[order[nearest[same]]]
-    return result
+def _credible(evidence: Evidence, reported: Ints, ids: Ints, highest: int) -> tuple[Ints, Ints]:
+    """The detections to restore, given the `reported` ones and their `ids`.
+
+    With them comes, for each, the next id along its chain, else the last one, else one above `highest`.
+    """
+    chain, frame = evidence.track_serial, evidence.detections.frame
+    id_of = np.full(len(chain), -1)
+    id_of[reported] = ids
+    order = sort_order(chain, frame)
+    shown = id_of[order] >= 0
+    places = np.flatnonzero(~shown)
+    hidden, known = order[places], np.concatenate([[-1], order[shown], [-1]])
+    before, after = (known[places - np.arange(len(places)) + side] for side in (0, 1))
+    follows, leads = ((side >= 0) & (chain[side] == chain[hidden]) for side in (before, after))
+    credible = (evidence.belief[hidden] >= _BELIEF) | (
+        leads & ~follows & (frame[after] - frame[hidden] <= _LEAD_FRAMES)
+    )
+    kept = np.flatnonzero(credible & (chain[hidden] > 0))
+    return hidden[kept], np.where(leads, id_of[after], np.where(follows, id_of[before], highest + chain[hidden]))[kept]

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from trackline.camera import CameraMotion
+from trackline.boxes import centres
 from trackline.checks import Fps, Seconds, checked
-from trackline.indexing import renumber
-from trackline.io.archive import Weights
 from trackline.io.kinds import name_of
 from trackline.io.output import PathLike
 from trackline.io.tables.files import read_camera_motion, read_tracks
@@ -20,16 +19,13 @@ from trackline.offline.link_features import LinkFeatures
 from trackline.offline.networks import read_weights, score_links, score_rows
 from trackline.offline.normalise import normalise
 from trackline.offline.prepare import Prepared, prepare
-from trackline.offline.relink import Candidates, Score, relink, safe_steps
+from trackline.offline.relink import Score, relink, safe_steps
 from trackline.offline.row_features import FilledTracks, fill_tracks
-from trackline.offline.row_filter import blended_boxes, likely_gaps, merit_of, real_stretches
+from trackline.offline.row_filter import changed_boxes, likely_gaps, merit_of, real_stretches
 from trackline.tables import Tracks
 from trackline.tracklets.interpolate import with_boxes
-from trackline.tracklets.table import Tracklets
-from trackline.types import Float32s, Floats
-
-_KEEP_LINK_BONUS = 0.6
-"""Log odds for a link that the tracker made itself over a brief gap or none."""
+from trackline.tracklets.table import Tracklets, sort_order
+from trackline.types import Float32s, Ints
 
 
 @checked
@@ -87,19 +83,17 @@ def refine(
     if not len(table := prepared.table):
         return replace(table, evidence=None)
 
-    score = partial(_score, networks) if relink else None
+    score = partial(score_links, networks) if relink else None
     rows = relinked(prepared, score, motion, max_gap=max_gap, embeddings=vectors, reentry=reentry)
-    outputs = score_rows(networks, rows)
-    merit = merit_of(rows, outputs)
-    keep = likely_gaps(rows, merit) if max_gap is None else np.ones(len(outputs), bool)
+    expected, change = score_rows(networks, rows)
+    merit = merit_of(rows, expected)
+    keep = likely_gaps(rows, merit) if max_gap is None else np.ones(len(merit), bool)
     if drop:
         keep &= real_stretches(rows, merit)
-    box = np.where(rows.filled[:, None] | smooth, blended_boxes(rows, outputs), rows.tracks.box)
-    kept, ids = np.flatnonzero(keep), rows.tracks.id.copy()
-    kept = kept[np.argsort(rows.tracks.frame[kept], kind="stable")]
-    ids[kept] = renumber(ids[kept]) if relink else np.unique(table.id)[ids[kept]]
-    kept = kept[np.lexsort((ids[kept], rows.tracks.frame[kept]))]
-    return replace(with_boxes(rows.tracks, box), id=ids, evidence=None).take(kept)
+    kept, frame, ids = np.flatnonzero(keep), rows.tracks.frame, rows.tracks.id
+    names = np.unique(table.id) if not relink else _in_order_of_appearance(ids[kept], frame[kept], ids[-1] + 1)
+    result = with_boxes(rows.tracks, changed_boxes(rows, change if smooth else change * rows.filled))
+    return replace(result, id=names[ids], evidence=None).take(kept[sort_order(frame[kept], names[ids[kept]])])
 
 
 def relinked(
@@ -113,11 +107,11 @@ def relinked(
 ) -> FilledTracks:
     """Split a prepared table's tracks into tracklets, link them by the log odds from `score`, and fill the gaps."""
     table, stats = prepared.table, normalise(prepared)
-    camera = partial(motion.total_shift, table.centre.mean(axis=0))
     if score is None:
         ids, link_probability = np.unique(table.id, return_inverse=True)[1], np.ones(len(table))
     else:
-        features = LinkFeatures(table.id, stats, camera(table.frame))
+        middle = centres(table.box[:: 1 + len(table) // 1000]).mean(axis=0)
+        features = LinkFeatures(table.id, stats, motion.total_shift(middle, stats.frames))
         safe = safe_steps(table, stats, from_boxes=stats.has_belief and embeddings is None)
         tracklets = Tracklets.of_steps(safe)
         classes = ClassModel(table.class_id, table.id, tracklets)
@@ -132,9 +126,11 @@ def relinked(
             tracklets, link_probability = relink(features, tracklets, *scores, appearance.odds)
             tracklets = rejoin(appearance, tracklets, classes)
         ids = tracklets.number
-    return fill_tracks(table, stats, camera, ids, link_probability, max_gap)
+    return fill_tracks(table, stats, motion, ids, link_probability, max_gap)
 
 
-def _score(networks: Weights, candidates: Candidates) -> Floats:
-    """The links' log odds, with a bonus for the tracker's own. Its swaps often cancel out, so undoing one does harm."""
-    return score_links(networks, candidates) + _KEEP_LINK_BONUS * candidates.original
+def _in_order_of_appearance(ids: Ints, frame: Ints, count: int) -> Ints:
+    """A number from 1 for each of the `count` ids that has rows here. The rows are sorted by id and then frame."""
+    first, names = np.flatnonzero(np.diff(ids, prepend=-1)), np.zeros(count, np.int64)
+    names[ids[first[sort_order(frame[first])]]] = np.arange(len(first)) + 1
+    return names

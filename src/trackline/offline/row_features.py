@@ -3,36 +3,41 @@
 The network predicts each row's IoU with its object, and how to blend its box with five smoother ones.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from trackline.boxes import areas, bounds, padded, share_inside, sizes
+from trackline.boxes import areas, bounds, centres, padded
+from trackline.camera import CameraMotion
+from trackline.core.compiler.jit import lean_kernel
+from trackline.core.geometry import area, box_at, intersection, iou
 from trackline.offline.normalise import RowStats
 from trackline.tables import Tracks
 from trackline.tracklets.candidates import overlaps
 from trackline.tracklets.interpolate import fill_gaps, with_boxes
-from trackline.tracklets.smooth import running_mean, spline
+from trackline.tracklets.smooth import running_means, spline_changes
+from trackline.tracklets.table import sort_order
 from trackline.types import Bools, Float32s, Floats, Ints
 
 BANDS = (0.8, 2.0, 5.0, 14.0)
 """The time constants, in frames, of the smoothing splines."""
-_LAST_BAND = (3.5, 40.0)
+_LAST_STIFFNESS = (3.5**4, 3.5**4, 40.0**4, 40.0**4)
 """One more smoother: of the centre less the objects' common motion, and a very stiff one of the size."""
 SMOOTHERS = len(BANDS) + 1
-ROW_FEATURES = 3 * 4 * len(BANDS) + 34 + 32
+ROW_FEATURES = 3 * 4 * len(BANDS) + 34 + 32 + 5
 ROW_OUTPUTS = 1 + 4 * (1 + SMOOTHERS)
 """The logit of the row's expected IoU with its object; then for x, y, width and height, the logits of the blend."""
 
 _LONGEST = 3.0
 """Seconds. By default no longer gap is filled."""
+_LASTING, _LEVELS = 0.7, 10
+"""A track of so many seconds lasts. Scores are divided into so many levels, the low ones narrowest."""
 _BATCH = 2048
-_DIFFERENCES = np.kron(np.eye(4), np.eye(SMOOTHERS, len(BANDS)) - np.eye(SMOOTHERS, len(BANDS), 1)).astype(np.float32)
-"""Turns a row's corrections into each band's less that of the band before."""
+_ROUGHNESS_FLOORS = np.repeat(np.array([0.005, 0.002, 0.001], np.float32), 16)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,31 +49,35 @@ class FilledTracks:
     """Which rows were added."""
     rate: float
     size: Floats
-    """(N, 2) padded width and height."""
+    """(2, N) padded width and height."""
     corrections: Float32s
-    """(N, 4, smoothers) how each smoother would change x, y, width and height, as a share of `size`."""
+    """(4, smoothers, N) how each smoother would change x, y, width and height, as a share of `size`."""
     scores: Float32s
-    """(N, 3) the score, its rank and whether the row was reported; 0 in filled rows."""
+    """(3, N) the score, its rank and whether the row was reported; 0 in filled rows."""
     context: list[Any]
     """(N,) columns and single numbers: what the other tracks, the links and the sequence say of each row."""
+    persistence: list[Any]
+    """The same for what tells a detector's false alarms from its brief true tracks."""
 
-    def batches(self) -> Iterator[Float32s]:
-        """The row network's inputs, a few whole tracks at a time."""
+    def batches(self) -> Iterator[tuple[slice, Float32s]]:
+        """A few whole tracks at a time: their rows, and the row network's (`ROW_FEATURES`, rows) inputs."""
         ids = self.tracks.id
         for rows in _whole_tracks(ids):
             own, weight = ids[rows] - ids[rows.start], _weights(self.filled[rows])
-            support = _support(own, self.scores[rows], weight, self.rate)
-            roughness = _roughness(own, self.corrections[rows], weight)
-            context = np.empty((len(self.context), len(own)), np.float32)
-            for place, column in enumerate(self.context):
-                context[place] = column[rows] if isinstance(column, np.ndarray) else column
-            yield np.hstack([roughness, support, context.T, _leaning(own, self.corrections[rows], weight)])
+            inputs = np.empty((ROW_FEATURES, len(own)), np.float32)
+            roughness, support, context, leaning, last = np.split(inputs, np.cumsum([48, 18, len(self.context), 15]))
+            _write_roughness(own, self.corrections[..., rows], weight, roughness)
+            _write_support(own, self.scores[:, rows], weight, self.rate, support)
+            _write_leaning(own, self.corrections[..., rows], weight, leaning)
+            for out, column in zip([*context, *last], self.context + self.persistence, strict=True):
+                out[:] = column[rows] if isinstance(column, np.ndarray) else column
+            yield rows, inputs
 
 
 def fill_tracks(
     tracks: Tracks,
     stats: RowStats,
-    camera: Callable[[Ints], Floats],
+    camera: CameraMotion,
     ids: Ints,
     link_probability: Floats,
     max_gap: float | None,
@@ -77,14 +86,12 @@ def fill_tracks(
 
     Parameters
     ----------
-    camera
-        Gives the (N, 2) shift of the picture by each frame.
     ids, link_probability
         (N,) each row's track from 0, and the probability of the link to its next row.
     max_gap
         The longest gap to fill, in seconds; by default any that might be kept.
     """
-    order = np.argsort(ids * len(stats.common_shift) + stats.moment, kind="stable")
+    order = sort_order(ids, stats.moment)
     linked = replace(tracks, id=ids).take(order)
     time, longest = (stats.time[order], _LONGEST) if max_gap is None else (linked.time, max_gap)
     frames = np.maximum(np.diff(linked.frame), 1)
@@ -93,27 +100,46 @@ def fill_tracks(
     full, before = fill_gaps(linked, wanted), np.repeat(order, counts)
     step, span = full.frame - tracks.frame[before], np.repeat(counts, counts)
     filled = step > 0
-    size = sizes(full.box) + stats.padding
+    size = np.array([full.box[:, axis + 2] - full.box[:, axis] + stats.padding for axis in (0, 1)])
     full, corrections = _smoothed(full, filled, size, stats, camera, _straight(stats.time[before], filled) * stats.rate)
 
     graded = np.ptp(tracks.score) > 0
     probable = graded and tracks.score.min() >= 0 and tracks.score.max() <= 1
     score = tracks.score if probable else np.sqrt(stats.rank)
-    scores = np.array([score, stats.rank, stats.reported], np.float32).T.take(before, 0)
-    scores[filled] = 0
-    sample = np.abs(corrections[np.flatnonzero(~filled)[:: 1 + len(tracks) // 1000]])
-    belief, log_size = stats.belief[before].astype(np.float32), np.log(size[:, 0] * size[:, 1]) / 2
+    scores = np.array([score, stats.rank, stats.reported], np.float32).take(before, 1) * ~filled
+    every = 1 + len(tracks) // 1000
+    sample = np.abs(corrections.take(np.flatnonzero(~filled)[::every], 2)[:, ::2])
+    belief, log_size = stats.belief[before].astype(np.float32), np.log(size[0] * size[1]) / 2
     context = [
-        *_surroundings(full, padded(full.box, stats.padding), filled, scores[:, 1].copy()),
-        *(filled, np.log(span) * filled / 2, np.log1p(np.minimum(step, span - step)) / 2),
+        *_surroundings(full, padded(full.box, stats.padding), filled, scores[1]),
+        *(filled, *np.log(np.array([np.where(filled, span, 1), 1 + np.minimum(step, span - step)], np.float32)) / 2),
         (1 - link_probability[before]) * 2,
-        *(np.log(stats.rate) - 3, probable, graded, *np.quantile(score, [0.02, 0.5])),
-        *_log_scale(np.median(sample[:, :, [0, 2, 4]], axis=0).ravel() + 0.001),
+        *(np.log(stats.rate) - 3, probable, graded, *np.quantile(score[::every], [0.02, 0.5])),
+        *_log_scale(np.sort(sample)[..., sample.shape[2] // 2].ravel() + 0.001),
         *(stats.has_belief, np.log(len(tracks) / len(stats.common_shift)) / 2 - 1),
-        *(belief, running_mean(full.id, belief[:, None], _weights(filled), int(stats.rate))[:, 0]),
+        *(belief, *running_means(full.id, belief[None], _weights(filled), int(stats.rate))),
         np.clip(log_size - log_size.mean(), -2, 2),
     ]
-    return FilledTracks(full, filled, stats.rate, size, corrections, scores, context)
+    persistence = _persistence(full, ids, stats, size, before)
+    return FilledTracks(full, filled, stats.rate, size, corrections, scores, context, persistence)
+
+
+def _persistence(tracks: Tracks, ids: Ints, stats: RowStats, size: Floats, before: Ints) -> list[Any]:
+    """Features: how many detections of this row's score, of its track's and of any are in no lasting track.
+
+    Then how far the track goes, and how many rows are filled. `before` gives the rows of `tracks` in `ids` and `stats`.
+    """
+    lengths = np.bincount(ids)
+    brief = (lengths < max(_LASTING * stats.rate, 5))[ids]
+    level, unused = ((np.sqrt(rank) * (_LEVELS - 1e-9)).astype(np.int64) for rank in (stats.rank, stats.unused_rank))
+    strays = np.bincount(unused, minlength=_LEVELS)
+    strays, found = strays + np.bincount(level, brief, _LEVELS), strays + np.bincount(level, minlength=_LEVELS)
+    doubt = (np.log((strays + 1) / (found + 10)) / 2 + 1)[level]
+    last = np.cumsum(counts := np.bincount(tracks.id)) - 1
+    way = np.hypot(*centres(tracks.box[last] - tracks.box[last - counts + 1]).T) / np.sqrt(size[:, last].prod(axis=0))
+    overall = np.log([(strays.sum() + 1) / (found.sum() + 10), len(tracks) / len(ids) - 0.997]) / 2 + 1.5
+    by_track = np.array([np.bincount(ids, doubt) / lengths, np.log1p(np.minimum(way, 5))], np.float32)
+    return [doubt[before], *by_track.take(tracks.id, 1), *overall]
 
 
 def _whole_tracks(ids: Ints) -> list[slice]:
@@ -126,94 +152,110 @@ def _weights(filled: Bools) -> Floats:
 
 
 def _straight(values: Floats, filled: Bools) -> Floats:
-    """A copy of the (N,) or (N, 2) values, with those of the filled rows on the straight line across their gap."""
-    values, new, seen = values.copy(), np.flatnonzero(filled), np.flatnonzero(~filled)
-    for column in values.reshape(len(values), -1).T:
-        column[new] = np.interp(new, seen, column[seen])
+    """A copy of the (N,) or (2, N) values, with those of the filled rows on the straight line across their gap."""
+    values, new = values.copy(), np.flatnonzero(filled)
+    sides = np.flatnonzero(~filled & (np.roll(filled, 1) | np.roll(filled, -1)))
+    for column in values.reshape(-1, len(filled)) if len(new) else ():
+        column[new] = np.interp(new, sides, column[sides])
     return values
 
 
+def _camera_shift(camera: CameraMotion, frame: Ints, centre: Floats) -> Floats:
+    """(2, N) the running sum of how the camera moved each row's (2, N) place until the next row's frame."""
+    motion = np.cumsum(np.concatenate([np.zeros((1, 2, 3)), camera.affines - np.eye(2, 3)]), axis=0)
+    step = np.diff(motion[np.searchsorted(camera.frames, frame, "right")], axis=0).T
+    moved = step[0] * centre[0, :-1] + step[1] * centre[1, :-1] + step[2]
+    return np.cumsum(np.column_stack([[0, 0], moved]), axis=1)
+
+
 def _smoothed(
-    tracks: Tracks, filled: Bools, size: Floats, stats: RowStats, camera: Callable[[Ints], Floats], time: Floats
+    tracks: Tracks, filled: Bools, size: Floats, stats: RowStats, camera: CameraMotion, time: Floats
 ) -> tuple[Tracks, Float32s]:
     """The tracks with their filled boxes following the camera, and each smoother's corrections. `time` is in frames."""
-    frames = np.empty(len(stats.common_shift), np.int64)
-    frames[stats.moment] = stats.frame
-    common = np.column_stack([np.interp(tracks.frame, frames, axis) for axis in stats.common_shift.T])
-    shift, centre, weight = camera(tracks.frame), tracks.centre, _weights(filled)
-    values = np.hstack([centre - _straight(shift, filled), np.log(size)])
-    own = centre - _straight(common, filled)
-    if shift.any():
-        tracks = with_boxes(tracks, tracks.box + np.tile(values[:, :2] + shift - centre, 2))
-    start = values[:, :2] + shift - common
+    centre = np.array([tracks.box[:, axis] + tracks.box[:, axis + 2] for axis in (0, 1)]) / 2
+    common = np.array([np.interp(tracks.frame, stats.frames, axis) for axis in stats.common_shift.T])
+    steady, line = centre, _straight(common, filled)
+    detour = common - line  # of the filled rows, if they went with the other objects
+    if len(camera.frames):
+        shift = _camera_shift(camera, tracks.frame, centre)
+        shaken = shift - _straight(shift, filled)
+        tracks = with_boxes(tracks, tracks.box + np.tile(shaken.T, 2))
+        steady, detour = centre + shaken - shift, detour - shaken
 
-    corrections = np.empty((len(tracks), 4, SMOOTHERS), np.float32)
+    corrections = np.empty((4, SMOOTHERS, len(tracks)), np.float32)
     for rows in _whole_tracks(tracks.id):
-        smooth = partial(spline, tracks.id[rows], time[rows])
-        change = np.empty((SMOOTHERS, *values[rows].shape), np.float32)
+        ids, weight, change = tracks.id[rows], _weights(filled[rows]), corrections[..., rows]
+        values = np.column_stack([*steady[:, rows], *np.log(size[:, rows])])
         for band, constant in enumerate(BANDS):
-            change[band] = smooth(values[rows], weight[rows], constant**4) - values[rows]
-        change[-1, :, :2] = smooth(own[rows], weight[rows], _LAST_BAND[0] ** 4) - start[rows]
-        change[-1, :, 2:] = smooth(values[rows, 2:].copy(), weight[rows], _LAST_BAND[1] ** 4) - values[rows, 2:]
-        change = change.transpose(2, 0, 1).copy()
-        change[:2] /= size[rows].T[:, None]
-        change[2:] = np.expm1(np.clip(change[2:], -1, 1))
-        corrections[rows] = change.transpose(2, 0, 1)
+            change[:, band] = spline_changes(ids, time[rows], values, weight, (constant**4,) * 4)
+        values[:, 0], values[:, 1] = centre[:, rows] - line[:, rows]
+        change[:, -1] = spline_changes(ids, time[rows], values, weight, _LAST_STIFFNESS)
+        change[:2, -1] += detour[:, rows]
+        change[:2] /= size[:, None, rows].astype(np.float32)
+        change[2:] = np.exp(np.clip(change[2:], -1, 1)) - 1
     return tracks, corrections
 
 
 def _log_scale(lengths: Float32s) -> Float32s:
-    """Small positive lengths, in sizes, as inputs of about unit size."""
-    return np.asarray(np.log(lengths) / 1.5 + 2.7, np.float32)
+    """Turn small positive lengths, in sizes, into inputs of about unit size, in place."""
+    np.log(lengths, out=lengths)
+    lengths *= 1 / 1.5
+    lengths += 2.7
+    return lengths
 
 
-def _leaning(ids: Ints, corrections: Float32s, weight: Floats) -> Float32s:
-    """Features: the smoothers' signed corrections to the size and y, and the length of the last smoother's."""
-    last = np.minimum(np.abs(corrections[:, :, -1]), 2)
-    lengths = _log_scale(np.hstack([last + 0.005, running_mean(ids, last, weight, 30) + 0.002]))
-    signed = corrections[:, [1, 2, 2, 2, 3, 3, 3], [1, 1, 3, 4, 1, 3, 4]]
-    return np.hstack([lengths, np.tanh(8 * signed)])
-
-
-def _roughness(ids: Ints, corrections: Float32s, weight: Floats) -> Float32s:
+def _write_roughness(ids: Ints, corrections: Float32s, weight: Floats, out: Float32s) -> None:
     """Features: the differences between successive smoothers' corrections, at this row, near it and further away."""
-    flat = corrections.reshape(len(ids), -1)
-    bands = np.minimum(np.abs(flat @ _DIFFERENCES), 2)
-    near, far = (running_mean(ids, bands, weight, reach) for reach in (6, 150))
-    return _log_scale(np.hstack([bands + 0.005, near + 0.002, far + 0.001]))
+    bands = corrections[:, :-1].copy()
+    bands[:, 1:] -= corrections[:, :-2]
+    out[:16] = np.clip(np.abs(bands, out=bands), 0, 2, out=bands).reshape(16, -1)
+    out[16:] = running_means(ids, out[:16], weight, 6, 150)
+    out += _ROUGHNESS_FLOORS
+    _log_scale(out)
 
 
-def _support(ids: Ints, scores: Float32s, weight: Floats, rate: float) -> Float32s:
+def _write_leaning(ids: Ints, corrections: Float32s, weight: Floats, out: Float32s) -> None:
+    """Features: the length of the last smoother's corrections, and the smoothers' signed ones to the size and y."""
+    last = np.clip(np.abs(corrections[:, -1]), 0, 2)
+    out[:4], out[4:8] = last + 0.005, running_means(ids, last, weight, 30) + 0.002
+    _log_scale(out[:8])
+    np.tanh(8 * corrections[[1, 2, 2, 2, 3, 3, 3], [1, 1, 3, 4, 1, 3, 4]], out=out[8:])
+
+
+def _write_support(ids: Ints, scores: Float32s, weight: Floats, rate: float, out: Float32s) -> None:
     """Features: how often and how confidently the track is detected, at this row, around it, and as a whole."""
-    reaches = 2, int(max(rate / 2, 5)), int(10 * rate)
-    means = [running_mean(ids, scores, weight, reach) for reach in reaches]
-    detected, ones = weight.astype(np.float32)[:, None], np.ones(len(ids))
-    density = [running_mean(ids, detected, ones, reach) for reach in reaches]
-    count = np.bincount(ids)
-    past = np.arange(len(ids)) - (np.cumsum(count) - count)[ids]
-    best = np.maximum.reduceat(scores[:, 0], np.cumsum(count) - count)[ids]
-    lengths = np.log1p(np.minimum([np.minimum(past, count[ids] - 1 - past), np.bincount(ids, weight)[ids]], 300)) / 3
-    return np.concatenate([scores, *means, *density, best[:, None], lengths.T], axis=1, dtype=np.float32)
+    reaches, count = (2, int(max(rate / 2, 5)), int(10 * rate)), np.bincount(ids)
+    out[:3], out[3:12] = scores, running_means(ids, scores, weight, *reaches)
+    out[12:15] = running_means(ids, weight[None].astype(np.float32), np.ones(len(ids)), *reaches)
+    first = np.cumsum(count) - count
+    past = np.arange(len(ids)) - first[ids]
+    out[15] = np.maximum.reduceat(scores[0], first)[ids]
+    out[16], out[17] = np.minimum(past, count[ids] - 1 - past), np.add.reduceat(weight, first)[ids]
+    out[16:] = np.log(1 + np.clip(out[16:], 0, 300)) / 3
 
 
 def _surroundings(tracks: Tracks, box: Floats, filled: Bools, rank: Float32s) -> list[Floats | Float32s]:
     """Features: how other boxes overlap this one, above all stronger ones, and how near the edge it is."""
-    area, strength = areas(box), np.bincount(tracks.id, rank + ~filled)[tracks.id]
-    worst = np.zeros((4, len(box)))
-    for row, other, iou in overlaps(box, tracks.frame, box, tracks.frame):
-        apart = row != other
-        row, other, iou = row[apart], other[apart], iou[apart]
-        inside, stronger = share_inside(iou, area[row], area[other]), strength[other] > strength[row]
+    strength = np.bincount(tracks.id, rank + ~filled).astype(np.float64)[tracks.id]
+    worst = np.zeros((4, len(box)), np.float32)
+    for rows, others, _ in overlaps(box, tracks.frame, box, tracks.frame):
+        _note_worst(rows, others, box, rank, strength, worst)
+    room = reduce(np.minimum, (np.abs(side - edge) for side, edge in zip(box.T, bounds(box)))) / np.sqrt(areas(box))
+    return [*worst, *running_means(tracks.id, worst[1:3], np.ones(len(box)), 30), np.minimum(room, 1)]
+
+
+@lean_kernel
+def _note_worst(rows: Ints, others: Ints, box: Floats, rank: Float32s, strength: Floats, worst: Float32s) -> None:
+    """Each box's top IoU with a better box and with a stronger track; its share in that track and in a nearer box."""
+    for pair in range(len(rows)):
+        row, other = rows[pair], others[pair]
+        mine, theirs, stronger = box_at(box, row), box_at(box, other), strength[other] > strength[row]
+        overlap, inside = iou(mine, theirs), intersection(mine, theirs) / area(mine)
         values = (
-            iou * (rank[other] > rank[row]),
-            iou * stronger,
+            overlap * (rank[other] > rank[row]),
+            overlap * stronger,
             inside * stronger,
-            inside * (box[other, 3] > box[row, 3]),
+            inside * (theirs[3] > mine[3]),
         )
-        for column, value in zip(worst, values):
-            np.maximum.at(column, row, value)
-    room = np.minimum(
-        np.minimum.reduce([np.abs(side - edge) for side, edge in zip(box.T, bounds(box))]) / np.sqrt(area), 1
-    )
-    usually = running_mean(tracks.id, worst[1:3].T.astype(np.float32, order="C"), np.ones(len(box)), 30)
-    return [*worst.astype(np.float32), *usually.T, room]
+        for feature in range(4):
+            worst[feature, row] = max(worst[feature, row], values[feature])

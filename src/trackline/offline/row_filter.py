@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.boxes import sizes
-from trackline.core.compiler.jit import kernel
+from trackline.core.compiler.jit import lean_kernel
 from trackline.offline.row_features import FilledTracks
 from trackline.types import Bools, Float32s, Floats, Ints
 
@@ -26,15 +25,15 @@ class _Limits(NamedTuple):
 _LIMITS = _Limits()
 
 
-def blended_boxes(rows: FilledTracks, outputs: Float32s) -> Floats:
-    """(N, 4) each box moved by the softmax-weighted mean of no correction and the smoothers' corrections."""
-    shares = np.exp(np.clip(outputs[:, 1:], -30, 30)).reshape(len(outputs), 4, -1)
-    change = np.einsum("ncb,ncb->nc", shares[..., 1:], rows.corrections) / np.einsum("ncb->nc", shares)
-    box = rows.tracks.box
-    shift = change[:, :2] * rows.size
-    growth = np.maximum(change[:, 2:] * rows.size, -0.7 * sizes(box)) * (not rows.tracks.points)
-    moved: Floats = box + np.hstack([shift - growth / 2, shift + growth / 2])
-    return moved
+def changed_boxes(rows: FilledTracks, change: Float32s) -> Floats:
+    """(N, 4) the boxes after a (4, N) change to x, y, width and height, in sizes. Points stay points."""
+    box = rows.tracks.box.copy()
+    for axis, size in enumerate(rows.size):
+        low, high, shift = box[:, axis], box[:, axis + 2], change[axis] * size
+        growth = 0 if rows.tracks.points else np.maximum(change[axis + 2] * size, -0.7 * (high - low)) / 2
+        low += shift - growth
+        high += shift + growth
+    return box
 
 
 def real_stretches(rows: FilledTracks, merit: Floats) -> Bools:
@@ -42,15 +41,16 @@ def real_stretches(rows: FilledTracks, merit: Floats) -> Bools:
 
     Only one second of reported rows can go at either end: whether a longer track is false is for the user to decide.
     """
-    ids, detected, reported = rows.tracks.id, ~rows.filled, rows.scores[:, 2] > 0
+    ids, detected, reported = rows.tracks.id, ~rows.filled, rows.scores[2] > 0
     gain = merit - _LIMITS.end
-    confident = reported & (rows.scores[:, 1] >= 0.49)  # from the median score up: a ball's boxes are poor, but real
+    confident = reported & (rows.scores[1] >= 0.49)  # from the median score up: a ball's boxes are poor, but real
     gain[confident] = np.maximum(gain[confident], _LIMITS.track / rows.rate)
     counts = np.bincount(ids, reported)
     past = np.cumsum(reported) - (np.cumsum(counts) - counts)[ids]
     inner = (past > round(rows.rate)) & (counts[ids] - past >= round(rows.rate))
     gain = np.where(inner, 10 * rows.rate, np.where(detected, gain, np.maximum(gain, 0)))
-    return _best_stretches(ids, gain, detected, _LIMITS.track)
+    _mark_best_stretches(ids, gain, detected, _LIMITS.track, keep := np.zeros(len(ids), np.bool_))
+    return keep
 
 
 def likely_gaps(rows: FilledTracks, merit: Floats) -> Bools:
@@ -60,20 +60,22 @@ def likely_gaps(rows: FilledTracks, merit: Floats) -> Bools:
     return keep
 
 
-def merit_of(rows: FilledTracks, outputs: Float32s) -> Floats:
+def merit_of(rows: FilledTracks, expected: Floats) -> Floats:
     """Each row's expected IoU, as a share of what is usual here: small or noisy boxes are no less real."""
-    expected = 1 / (1 + np.exp(-np.clip(outputs[:, 0].astype(np.float64), -30, 30)))
-    ids, reported, usual = rows.tracks.id, rows.scores[:, 2], np.median(expected[~rows.filled])
+    ids, reported, usual = (
+        rows.tracks.id,
+        rows.scores[2],
+        np.median(expected[~rows.filled][:: 1 + len(expected) // 4000]),
+    )
     counts = np.bincount(ids, reported)
     own = np.minimum(np.bincount(ids, expected * reported) / np.maximum(counts, 1), usual)
     merit: Floats = expected / np.where(counts >= _LIMITS.steady * round(rows.rate), own, usual)[ids]
     return merit
 
 
-@kernel
-def _best_stretches(ids: Ints, gain: Floats, detected: Bools, least: float) -> Bools:
+@lean_kernel
+def _mark_best_stretches(ids: Ints, gain: Floats, detected: Bools, least: float, keep: Bools) -> None:
     """Kadane's scan for each id's run with the largest total gain, if that is over `least`."""
-    keep = np.zeros(len(ids), np.bool_)
     start, total, best, first, last = 0, 0.0, least, 0, -1
     for row in range(len(ids)):
         if total <= 0.0 and detected[row]:
@@ -86,4 +88,3 @@ def _best_stretches(ids: Ints, gain: Floats, detected: Bools, least: float) -> B
             for kept in range(first, last + 1):
                 keep[kept] = True
             total, best, last = 0.0, least, -1
-    return keep

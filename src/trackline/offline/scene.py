@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trackline.boxes import areas, bounds, centres
+from trackline.boxes import areas, bounds
 from trackline.offline.normalise import RowStats
 from trackline.types import Float32s, Floats, Ints
 
@@ -29,23 +29,32 @@ class SceneStats:
         lengths = np.bincount(track)
         solid = np.minimum(np.bincount(track, stats.reported) / _SOLID, 1)[track]
 
-        place = (centres(stats.box) - self.picture[:2]) * (_CELLS / (self.picture[2:] - self.picture[:2]))
-        x, y = np.minimum(place.astype(np.int64), _CELLS - 1).T
-        self._cell = cell = x * _CELLS + y
-        self._since, self._until = stats.time - stats.time.min(), stats.time.max() - stats.time
-        paused = np.append(same & (np.diff(stats.time) > 0.25) & (steps > 2), False)
-        events = self._last & (self._until > 0.2), self._first & (self._since > 0.2), paused | np.roll(paused, 1)
-        self._events = [solid * event for event in events]
-        self._totals = [np.bincount(cell, event, _CELLS**2) for event in self._events]
-        self._visits = np.bincount(cell, solid * (self._first | (cell != np.roll(cell, 1))), _CELLS**2)
+        x, y = (
+            ((stats.box[:, axis] + stats.box[:, axis + 2] - 2 * low) * (_CELLS / 2 / (high - low))).astype(np.int64)
+            for axis, (low, high) in enumerate(self.picture.reshape(2, 2).T)
+        )
+        self._cell = cell = np.minimum(x, _CELLS - 1) * _CELLS + np.minimum(y, _CELLS - 1)
+        self._start, self._stop = stats.time.min(), stats.time.max()
+        pauses = np.flatnonzero(same & (np.diff(stats.time) > 0.25) & (steps > 2))
+        events = (
+            np.flatnonzero(self._last & (stats.time < self._stop - 0.2)),
+            np.flatnonzero(self._first & (stats.time > self._start + 0.2)),
+            np.union1d(pauses, pauses + 1),
+        )
+        self._events = np.zeros((len(events), len(ids)), np.float32)
+        for weights, rows in zip(self._events, events):
+            weights[rows] = solid[rows]
+        self._totals = np.array([np.bincount(cell[rows], solid[rows], _CELLS**2) for rows in events])
+        entries = np.flatnonzero(self._first | (cell != np.roll(cell, 1)))
+        self._visits = np.bincount(cell[entries], solid[entries], _CELLS**2)
 
         counts = np.bincount(stats.moment, stats.reported)
         self._full = max(float(np.quantile(counts, 0.9)), 1.0)
         self._present = np.append(0, np.cumsum(counts))
         self._counts = counts
-        ends = np.flatnonzero(events[0] | events[1])
+        ends = np.union1d(*events[:2])
         inner = (np.abs(stats.box[ends] - self.picture) / np.sqrt(areas(stats.box[ends]))[:, None]).min(axis=1) > 0.5
-        missed = np.minimum(steps[same] - 1, 2 * stats.rate)
+        missed = np.minimum(steps[same & (steps > 1)] - 1, 2 * stats.rate)
         seconds = len(ids) / stats.rate
         self.lifetime = float(np.log(min(np.average(lengths, weights=lengths) / stats.rate, 60.0)))
         self.log_size = float(np.log(areas(stats.box[:: 1 + len(ids) // 2000])).mean() / 2)
@@ -56,33 +65,30 @@ class SceneStats:
                 np.log((solid[ends] @ inner + 0.5) / seconds) / 2 + 1.5,
                 np.log((solid[ends] @ ~inner + 0.5) / seconds) / 2 + 1.5,
                 np.log(missed.sum() / len(ids) + 0.003) / 2 + 1.5,
-                np.log((missed > 0).sum() / len(ids) + 0.001) / 2 + 2,
+                np.log(len(missed) / len(ids) + 0.001) / 2 + 2,
                 self.log_size + np.log(self._full / areas(self.picture[None])[0]) / 2 + 1.5,
                 np.log(solid[self._first].sum() / self._full + 0.1),
                 stats.has_belief,
             ]
         )
 
-    def at_ends(self, rows: Ints, direction: int) -> list[Floats]:
-        """Columns that tell how natural it is for a track to end (`direction` 1) or begin (-1) at these rows."""
-        cell, moment = self._cell[rows], self._stats.moment[rows]
-        shares = [
-            np.sqrt(np.maximum(total[cell] - event[rows], 0) / (self._visits[cell] + 1)) * 2
-            for total, event in zip(self._totals, self._events)
-        ]
-        together = np.bincount(moment)[moment] - 1
-        return [
-            *shares,
-            np.log1p(self._visits[cell]) / 3,
-            (self._last if direction > 0 else self._first)[rows] * 1.0,
-            np.log(np.minimum((self._until if direction > 0 else self._since)[rows], 4) + 0.1) / 2,
+    def at_ends(self, rows: Ints, direction: int) -> Floats:
+        """(7, E) how natural it is for a track to end (`direction` 1) or begin (-1) at these rows."""
+        cell, moment, time = self._cell[rows], self._stats.moment[rows], self._stats.time[rows]
+        visits, together = self._visits[cell], np.bincount(moment)[moment] - 1
+        columns = [
+            *np.sqrt(np.maximum(self._totals.take(cell, 1) - self._events.take(rows, 1), 0) / (visits + 1)) * 2,
+            np.log(1 + visits) / 3,
+            (self._last if direction > 0 else self._first)[rows],
+            np.log(np.minimum(self._stop - time if direction > 0 else time - self._start, 4) + 0.1) / 2,
             np.minimum(together / (self._counts[moment] + 1), 1) * 2,
         ]
+        return np.array(columns)
 
     def across(self, rows: Ints) -> list[Floats | Float32s]:
         """Columns that tell whether an object is missing from the count in each gap. `rows` is (2, K)."""
         first, last = self._stats.moment[rows]
-        frames = np.diff(self._stats.frame[rows], axis=0)[0] - 1
+        frames = self._stats.frame[rows[1]] - self._stats.frame[rows[0]] - 1
         around = (self._counts[first] + self._counts[last]) / 2
         inside = np.where(frames > 0, (self._present[last] - self._present[first + 1]) / np.maximum(frames, 1), around)
         return [np.tanh((around - inside) / 2), np.tanh((self._full - around) / np.sqrt(self._full))]

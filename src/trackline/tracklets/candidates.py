@@ -11,6 +11,7 @@ from trackline.core.table_matching import OVERLAP
 from trackline.errors import InputError
 from trackline.indexing import expand
 from trackline.metrics.pairs import MAX_PAIRS_PER_FRAME, list_pairs
+from trackline.tracklets.table import sort_order
 from trackline.types import Floats, Ints
 
 
@@ -38,7 +39,13 @@ _BACKWARDS = [_VX, _VY, _TIME]
 
 
 def nearby(
-    tails: Endpoints, heads: Endpoints, horizon: float, lags: Floats, errors: Floats, kept: int = 4
+    tails: Endpoints,
+    heads: Endpoints,
+    horizon: float,
+    lags: Floats,
+    errors: Floats,
+    kept: int = 4,
+    also: tuple[Ints, Ints] | None = None,
 ) -> tuple[Ints, Ints]:
     """The `kept` likeliest heads for each tail, and the `kept` likeliest tails for each head.
 
@@ -50,6 +57,8 @@ def nearby(
         The longest gap, in seconds.
     lags, errors
         How far from its predicted place, in sizes, an object usually is after each of two or more rising times.
+    also
+        Pairs to return in any case.
 
     Returns
     -------
@@ -57,12 +66,12 @@ def nearby(
     """
     count = max(len(heads.time), 1)
     before, after = (np.column_stack([*ends[1:], ends.time]) for ends in (tails, heads))
-    tail, head = _search(before, after, horizon, lags, errors, kept)
+    pairs = [_search(before, after, horizon, lags, errors, kept), *([also] if also else [])]
     before[:, _BACKWARDS] *= -1
     after[:, _BACKWARDS] *= -1
-    later, earlier = _search(after, before, horizon, lags, errors, kept)
-    keys = np.sort(np.append(tail * count + head, earlier * count + later))
-    return np.divmod(keys[np.diff(keys, prepend=-1) > 0], count)
+    pairs.append(_search(after, before, horizon, lags, errors, kept)[::-1])
+    keys = np.sort(np.concatenate([[-1], *(tail * count + head for tail, head in pairs)]))
+    return np.divmod(keys[1:][keys[1:] > keys[:-1]], count)
 
 
 def next_in_time(ends: Ints, starts: Ints, count: int) -> tuple[Ints, Ints]:
@@ -77,12 +86,15 @@ def overlaps(
     queries: Floats, query_group: Ints, items: Floats, item_group: Ints
 ) -> Iterator[tuple[Ints, Ints, Floats]]:
     """Yield batches of (query, item, IoU) for the (N, 4) boxes, in any order, that overlap and share a group."""
-    a, b = np.argsort(query_group, kind="stable"), None
-    if (item_group[1:] < item_group[:-1]).any():
-        b = a if item_group is query_group else np.argsort(item_group, kind="stable")
+    a, b, among_themselves = sort_order(query_group), None, items is queries and item_group is query_group
+    query_group, queries = query_group[a], queries.take(a, 0)
+    if among_themselves:
+        b, item_group, items = a, query_group, queries
+    elif (item_group[1:] < item_group[:-1]).any():
+        b = sort_order(item_group)
         item_group, items = item_group[b], items.take(b, 0)
     try:
-        for pairs in list_pairs(query_group[a], queries.take(a, 0), item_group, items, OVERLAP):
+        for pairs in list_pairs(query_group, queries, item_group, items, OVERLAP):
             yield a[pairs.true], pairs.found if b is None else b[pairs.found], pairs.similarity
     except InputError as error:  # its message takes the group for a frame
         raise InputError(
@@ -94,8 +106,9 @@ def overlaps(
 def _search(ends: Floats, others: Floats, horizon: float, lags: Floats, errors: Floats, kept: int) -> tuple[Ints, Ints]:
     """Pairs of each of the (T, 7) `ends` with its `kept` likeliest later `others`."""
     order = np.lexsort((others[:, _X], others[:, _TIME]))
-    others = others[order]
-    starts = np.flatnonzero(np.diff(others[:, _TIME], prepend=-np.inf, append=np.inf))
+    others = others.take(order, 0)
+    times = np.concatenate([[-np.inf], others[:, _TIME], [np.inf]])
+    starts = np.flatnonzero(times[1:] != times[:-1])
     moment = np.searchsorted(others[starts[:-1], _TIME], ends[:, _TIME], "right")
     costs, partners = np.full((len(ends), kept), np.inf), np.full((len(ends), kept), -1)
     _keep_best(ends, others, starts, moment, float(horizon), np.array([lags, errors], np.float64), costs, partners)

@@ -1,63 +1,77 @@
-"""Smooth curves and running means along tracks."""
+"""Smoothing splines and running means along the tracks of a table that is sorted by id and then time."""
 
 import numpy as np
 
-from trackline.core.compiler.jit import kernel
-from trackline.types import Float32s, Floats, Ints
+from trackline.core.compiler.jit import lean_kernel
+from trackline.core.compiler.simd import lanes, quad, read, write
+from trackline.types import Box, Float32s, Floats, Ints
 
 
-@kernel
-def spline(ids: Ints, time: Floats, values: Floats, weight: Floats, stiffness: float) -> Floats:
-    """Per column, the curve x that minimises sum(weight * (x - values)**2) + stiffness * integral(x''**2) by id.
+def spline_changes(ids: Ints, time: Floats, values: Floats, weight: Floats, stiffness: Box) -> Float32s:
+    """(4, N) how smoothing would change each column of the (N, 4) `values`, which has its own `stiffness`.
 
-    Rows are sorted by id and then by strictly rising time, and weights are positive. The normal equations have five
-    diagonals, which one LDL' sweep solves.
+    The smooth curve x of each id minimises sum(weight * (x - values)**2) + stiffness * integral(x''**2). Time must
+    rise strictly, and weights must be positive.
     """
-    size, columns = values.shape
-    main, first, second = np.zeros(size + 2), np.zeros(size + 2), np.zeros(size + 2)
-    curve = np.zeros((size + 2, columns))
-    for k in range(size):
-        main[k] += weight[k]
-        if k + 2 < size and ids[k] == ids[k + 2]:
-            a, c = 1.0 / (time[k + 1] - time[k]), 1.0 / (time[k + 2] - time[k + 1])
-            b, cost = -a - c, 2.0 * stiffness / (time[k + 2] - time[k])
-            main[k] += cost * a * a
-            main[k + 1] += cost * b * b
-            main[k + 2] += cost * c * c
-            first[k] += cost * a * b
-            first[k + 1] += cost * b * c
-            second[k] += cost * a * c
-        inverse = 1.0 / main[k]
-        near, far = first[k] * inverse, second[k] * inverse
-        main[k + 1] -= near * first[k]
-        first[k + 1] -= near * second[k]
-        main[k + 2] -= far * second[k]
-        first[k], second[k] = near, far
-        for column in range(columns):
-            value = curve[k, column] + weight[k] * values[k, column]
-            curve[k, column] = value * inverse
-            curve[k + 1, column] -= near * value
-            curve[k + 2, column] -= far * value
-    for k in range(size - 1, -1, -1):
-        for column in range(columns):
-            curve[k, column] -= first[k] * curve[k + 1, column] + second[k] * curve[k + 2, column]
-    return curve[:size]
+    changes = np.empty((4, len(ids)), np.float32)
+    _solve_spline(ids, time, values, weight, stiffness, np.empty((3 * len(ids), 4)), changes)
+    return changes
 
 
-@kernel
-def running_mean(ids: Ints, values: Float32s, weight: Floats, reach: int) -> Float32s:
-    """The weighted mean of each column of `values` over the rows of the same id that are at most `reach` rows away."""
-    means, sums, total = np.empty(values.shape, np.float32), np.zeros(values.shape[1]), 0.0
-    low = high = 0
-    for row in range(len(values)):
-        while high < len(values) and high <= row + reach and ids[high] == ids[row]:
-            for column in range(len(sums)):
-                sums[column] += weight[high] * values[high, column]
-            total, high = total + weight[high], high + 1
-        while low < row - reach or ids[low] != ids[row]:
-            for column in range(len(sums)):
-                sums[column] -= weight[low] * values[low, column]
-            total, low = total - weight[low], low + 1
-        for column in range(len(sums)):
-            means[row, column] = sums[column] / total
+def running_means(ids: Ints, values: Float32s, weight: Floats, *reaches: int) -> Float32s:
+    """(reaches x C, N) weighted means of (C, N) `values`, over the rows of the same id at most so many rows away."""
+    means, sums = (
+        np.empty((len(reaches) * len(values), len(ids)), np.float32),
+        np.empty((len(ids) + 1, len(values) + 1)),
+    )
+    _window_means(ids, np.ascontiguousarray(values, np.float32), weight, np.array(reaches), sums, means)
     return means
+
+
+@lean_kernel
+def _solve_spline(
+    ids: Ints, time: Floats, values: Floats, weight: Floats, stiffness: Box, factors: Floats, changes: Float32s
+) -> None:
+    """The normal equations have five diagonals, which one LDL' sweep solves. `factors` keeps it for the way back."""
+    zero = main = next_main = first = value = next_value = quad((0.0, 0.0, 0.0, 0.0))
+    for k in range(len(ids)):
+        a, c, cost = 0.0, 0.0, zero
+        if k + 2 < len(ids) and ids[k] == ids[k + 2]:
+            a, c = 1.0 / (time[k + 1] - time[k]), 1.0 / (time[k + 2] - time[k + 1])
+            cost = quad(stiffness) * (2.0 / (time[k + 2] - time[k]))
+        b = -a - c
+        inverse, value = 1.0 / (main + (cost * (a * a) + weight[k])), value + read(values, k) * weight[k]
+        first, second = first + cost * (a * b), cost * (a * c)
+        near, far = first * inverse, second * inverse
+        write(factors, 3 * k, value * inverse)
+        write(factors, 3 * k + 1, near)
+        write(factors, 3 * k + 2, far)
+        main, next_main = next_main + cost * (b * b) - near * first, cost * (c * c) - far * second
+        first, value, next_value = cost * (b * c) - near * second, next_value - near * value, zero - far * value
+    value = next_value = zero
+    for k in range(len(ids) - 1, -1, -1):
+        curve = read(factors, 3 * k) - read(factors, 3 * k + 2) * next_value - read(factors, 3 * k + 1) * value
+        value, next_value = curve, value
+        changes[0, k], changes[1, k], changes[2, k], changes[3, k] = lanes(curve - read(values, k))
+
+
+@lean_kernel
+def _window_means(ids: Ints, values: Float32s, weight: Floats, reaches: Ints, sums: Floats, means: Float32s) -> None:
+    """Differences of the running `sums`, whose last column is that of the weights."""
+    columns, start = len(values), 0
+    for column in range(columns + 1):
+        total = sums[0, column] = 0.0
+        for row in range(len(ids)):
+            total += weight[row] * values[column, row] if column < columns else weight[row]
+            sums[row + 1, column] = total
+    for stop in range(1, len(ids) + 1):
+        if stop < len(ids) and ids[stop] == ids[start]:
+            continue
+        for place in range(len(reaches)):
+            out = means[place * columns :]
+            for row in range(start, stop):
+                low, high = sums[max(row - reaches[place], start)], sums[min(row + reaches[place] + 1, stop)]
+                per_weight = 1.0 / (high[columns] - low[columns])
+                for column in range(columns):
+                    out[column, np.uint64(row)] = (high[column] - low[column]) * per_weight
+        start = stop

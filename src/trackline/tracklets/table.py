@@ -29,7 +29,7 @@ class Tracklets:
     @classmethod
     def of_ids(cls, ids: Ints, frame: Ints) -> Self:
         """One tracklet for each id, in frame order. A row with a negative id is a tracklet by itself."""
-        order, following = np.lexsort((frame, ids)), np.full(len(ids), -1)
+        order, following = sort_order(ids, frame), np.full(len(ids), -1)
         following[order[:-1]] = np.where((np.diff(ids[order]) == 0) & (ids[order[1:]] >= 0), order[1:], -1)
         return cls(following)
 
@@ -60,6 +60,12 @@ class Tracklets:
         first[self.number[rows]] = rows
         return first
 
+    def joined(self, tail: Ints, head: Ints) -> Self:
+        """These tracklets, with each row of `tail` now followed by that of `head`."""
+        following = self.following.copy()
+        following[tail] = head
+        return type(self)(following)
+
     def total(self, values: Floats | Bools | None = None) -> Floats:
         """(T,) the sum over each tracklet of a value per row; by default the number of its rows."""
         return np.bincount(self.number, values, len(self)).astype(np.float64)
@@ -79,6 +85,17 @@ def link(tracklets: Tracklets, earlier: Ints, later: Ints, cost: Floats) -> tupl
     -------
     The joined tracklets, and (K,) which links were made.
     """
-    chosen, following = best_matches(earlier, later, -cost), tracklets.following.copy()
-    following[tracklets.last[earlier[chosen]]] = tracklets.first[later[chosen]]
-    return Tracklets(following), chosen
+    chosen = best_matches(earlier, later, -cost)
+    return tracklets.joined(tracklets.last[earlier[chosen]], tracklets.first[later[chosen]]), chosen
+
+
+def sort_order(*keys: Ints) -> Ints:
+    """The stable order of the rows by the first key, then by the next. Keys of a small range get a radix sort."""
+    return np.lexsort([_narrowed(key) for key in reversed(keys)])
+
+
+def _narrowed(key: Ints) -> Ints:
+    if not len(key) or int(key.max()) - int(least := key.min()) >= 2**16:
+        return key
+    narrow: Ints = (key - least).astype(np.uint16)
+    return narrow

@@ -12,10 +12,10 @@ from trackline.boxes import as_points, padded
 from trackline.camera import CameraMotion
 from trackline.core.table_matching import best_pairs, overlapping_pairs
 from trackline.io.archive import Weights
+from trackline.offline.link_features import Candidates
 from trackline.offline.networks import score_links
 from trackline.offline.prepare import prepare
 from trackline.offline.refine import relinked
-from trackline.offline.relink import Candidates
 from trackline.offline.row_features import FilledTracks
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.trackers.sequence import track_detections
@@ -144,8 +144,8 @@ def collect(clip: Clip, tracks: Tracks, weights: Weights, rng: Generator) -> tup
     overlap, errors, known = _right_rows(rows, clip)
     picked = rng.permutation(np.flatnonzero(known))[:_ROWS_KEPT]
     return rounds, Rows(
-        np.vstack(list(rows.batches()))[picked].astype(np.float16),
-        rows.corrections[picked],
+        np.hstack([inputs for _, inputs in rows.batches()]).T[picked].astype(np.float16),
+        rows.corrections.transpose(2, 0, 1)[picked],
         overlap[picked],
         errors[picked],
     )
@@ -172,20 +172,20 @@ def _right_links(candidates: Candidates, table: Tracks, identity: Ints) -> tuple
 
 def _identity_at_end(tracklet: Ints, time: Floats, identity: Ints) -> Ints:
     """The object that each tracklet mostly follows in its latest rows; 0 for none."""
-    tracklets, objects = tracklet.max() + 1, identity.max() + 1
-    end = np.full(tracklets, -np.inf)
+    end, objects = np.full(tracklet.max() + 1, -np.inf), identity.max() + 1
     np.maximum.at(end, tracklet, time)
-    votes = np.exp(time - end[tracklet]) * np.where(identity > 0, 1, 0.5)
-    winners: Ints = (
-        np.bincount(tracklet * objects + identity, votes, tracklets * objects).reshape(tracklets, -1).argmax(axis=1)
-    )
+    keys, key = np.unique(tracklet * objects + identity, return_inverse=True)
+    votes = np.bincount(key, np.exp(time - end[tracklet]) * np.where(identity > 0, 1, 0.5))
+    voter, winner = np.divmod(keys[np.lexsort((votes, keys // objects))], objects)
+    winners: Ints = winner[np.diff(voter, append=-1) != 0]
     return winners
 
 
 def _right_rows(rows: FilledTracks, clip: Clip) -> tuple[Float32s, Float32s, Bools]:
     """Each row's IoU with its object, its sides' errors, and whether they are known."""
     tracks, truth, seen = rows.tracks, clip.truth, np.flatnonzero(~rows.filled)
-    box = tracks.box + np.tile(rows.corrections[:, :2, 1] * rows.size, 2) / 2
+    size, shift = np.tile(rows.size.T, 2), np.tile(rows.corrections[:2, 1].T, 2) / 2
+    box = tracks.box + shift * size
     if tracks.points:
         sizes = np.diff(clip.detections.box[tracks.row[seen]].reshape(-1, 2, 2), axis=1)[:, 0]
         box = padded(box, np.tile(sizes[np.cumsum(~rows.filled) - 1], 2))
@@ -198,8 +198,8 @@ def _right_rows(rows: FilledTracks, clip: Clip) -> tuple[Float32s, Float32s, Boo
     matched = order[pairs["row"]]
     overlap, errors, identity = np.zeros(len(box)), np.zeros(box.shape), np.full(len(box), -1)
     overlap[matched], identity[matched] = iou[pairs["tag"]], truth.id[pairs["column"]]
-    errors[matched] = (truth.box[pairs["column"]] - box[matched]) / np.tile(rows.size[matched], 2)
-    errors += np.tile(rows.corrections[:, :2, 1], 2) / 2
+    errors[matched] = (truth.box[pairs["column"]] - box[matched]) / size[matched]
+    errors += shift
 
     before, after = seen[np.cumsum(~rows.filled) - 1], seen[np.searchsorted(seen, np.arange(len(box)))]
     overlap *= ((identity == identity[before]) * 1.0 + (identity == identity[after])) / 2

@@ -19,7 +19,7 @@ from trackline.train.association.clips import Recording
 from trackline.train.dense import descend, layers, network
 from trackline.train.refinement.examples import Links, Rows, collect, draw_tracked_clip
 
-_HIDDEN = (64, 32)
+_HIDDEN = {"link": (64, 32), "row": (32, 32)}
 _RATE = 6e-3
 _WARM_UP = 0.08
 """The share of the clips and steps for a first link network, whose own mistakes then shape the other examples."""
@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 def fit_weights(
-    sources: list[list[Recording]], *, clips: int = 1800, steps: int = 4000, association: str = "default", seed: int = 0
+    sources: list[list[Recording]], *, clips: int = 1800, steps: int = 5000, association: str = "default", seed: int = 0
 ) -> Weights:
     """Fit both networks of the offline pass.
 
@@ -51,10 +51,10 @@ def fit_weights(
     weights: Weights = {}
 
     def fit(name: str, loss: Callable[[Callable[..., Tensor]], Tensor], deviation: float, count: int) -> None:
-        model = network(SIZES[name][0], _HIDDEN, SIZES[name][1])
+        model = network(SIZES[name][0], _HIDDEN[name], SIZES[name][1])
         reached = descend(model, lambda: loss(partial(_run_with_noise, model, noise, deviation, rng)), count, _RATE)
         _log.info("%s network: loss %.4f", name, reached)
-        for depth, (layer, outputs) in enumerate(zip(layers(model), (*_HIDDEN, SIZES[name][1]))):
+        for depth, (layer, outputs) in enumerate(zip(layers(model), (*_HIDDEN[name], SIZES[name][1]))):
             weights[f"{name}{depth}"] = layer[:, :outputs].copy()
 
     for share in (_WARM_UP, 1.0):
@@ -68,7 +68,7 @@ def fit_weights(
 
 def write_weights(path: PathLike, weights: Weights, **header: object) -> None:
     """Write a file that `refine` takes as `weights`."""
-    sizes = {name: (inputs, *_HIDDEN, outputs) for name, (inputs, outputs) in SIZES.items()}
+    sizes = {name: (inputs, *_HIDDEN[name], outputs) for name, (inputs, outputs) in SIZES.items()}
     save_weights(path, MODEL, weights, sizes=sizes, **header)
 
 
