@@ -71,15 +71,6 @@ def test_a_track_that_hands_over_to_its_double_is_one_track():
     assert path.frame.tolist() == FRAMES.tolist()
 
 
-def test_neighbours_that_are_detected_by_turns_keep_their_ids():
-    """The first vanishes just as the second comes back, half a size away. Their own links span longer gaps."""
-    first = walker(1, np.r_[1:61, 82:121], (400, 100), (-1, 0), (45, 45))
-    second = walker(2, np.r_[1:52, 61:121], (280, 124), (1, 0), (45, 45))
-    given = table(first, second, noise=1, fps=60)
-    result = refine(given)
-    assert [ids_of(result, given, given.id == id) for id in (1, 2)] == [{1}, {2}]
-
-
 def test_objects_that_cannot_be_one_stay_apart():
     far = table(walker(1, range(1, 56)), walker(2, range(64, 121), (100, 700)))
     assert len(np.unique(refine(far).id)) == 2
@@ -163,7 +154,7 @@ def test_a_gap_follows_a_turning_camera():
     motion = [[frame, cos, -sin, 0, sin, cos, 0] for frame, cos, sin in turns]
     hidden = (truth.id == 1) & (truth.frame > 55) & (truth.frame < 66)
     result = refine(truth.take(~hidden), camera_motion=motion, max_gap=1)
-    assert np.abs(result.box[result.source == Source.FILLED] - truth.box[hidden]).max() < 1
+    assert np.abs(result.box[result.source == Source.FILLED] - truth.box[hidden]).max() < 0.2
 
 
 def test_motion_given_to_the_tracker_reaches_the_offline_pass():

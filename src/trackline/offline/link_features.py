@@ -134,9 +134,8 @@ class LinkFeatures:
         rows, gap = np.array([last[earlier], first[later]]), heads.time[later] - tails.time[earlier]
         frames = np.minimum(np.maximum(np.rint(gap * self.stats.rate), 1), _LAGS[-1]).astype(np.int64)
         plain = compare_ends(tails, heads, earlier, later, _COMPARISONS[_MISSED + _STEPPED])
-        columns = self._pair_inputs(
-            tails, heads, Pairs(earlier, later, frames, self._errors[frames], plain), rows, horizon
-        )
+        pairs = Pairs(earlier, later, frames, self._errors[frames], plain)
+        columns = self._pair_inputs(tails, heads, pairs, rows, horizon)
         sides = self._end_inputs(tails, last, 1), self._end_inputs(heads, first, -1)
 
         def describe(part: slice) -> Float32s:
@@ -157,7 +156,7 @@ class LinkFeatures:
         """The features of each tracklet end by itself. `direction` is 1 for tails and -1 for heads."""
         inputs = np.empty((len(rows), LINK_BLOCKS[-1]), np.float32)
         e.describe_ends(ends, self.stats.box, self._scene.picture, self._scene.log_size, direction, inputs)
-        inputs[:, e.END_INPUTS:] = self._scene.at_ends(rows, direction).T
+        inputs[:, e.END_INPUTS :] = self._scene.at_ends(rows, direction).T
         return inputs
 
     def _pair_inputs(self, tails: EndFits, heads: EndFits, pairs: Pairs, rows: Ints, horizon: float) -> Float32s:
@@ -165,16 +164,13 @@ class LinkFeatures:
         inputs, scene = np.empty((rows.shape[1], sum(LINK_BLOCKS[2:4])), np.float32), self._scene
         e.describe_pairs(tails, heads, pairs, self.stats.box, self.ids, float(horizon), scene.lifetime, inputs)
         cost = inputs[:, e.MISSES] @ np.full(3, 1 / 3) + np.log(pairs.error)
-        inputs[:, e.PAIR_INPUTS:-12].T[:] = (
-            *_rivalry(pairs.earlier, cost),
-            *_rivalry(pairs.later, cost),
-            *scene.across(rows),
-        )
-        inputs[:, -12:-3], inputs[:, -3:] = scene.overall, self._between(rows)
+        rivals = *_rivalry(pairs.earlier, cost), *_rivalry(pairs.later, cost)
+        for place, column in enumerate([*rivals, *scene.across(rows), *scene.overall, *self._between(rows)]):
+            inputs[:, e.PAIR_INPUTS + place] = column
         return inputs
 
     def _between(self, rows: Ints) -> Float32s:
-        """(K, 3) features of the boxes on the straight path across each gap: whether they hide or match the object."""
+        """(3, K) features of the boxes on the straight path across each gap: whether they hide or match the object."""
         apart = np.flatnonzero(self.stats.frame[rows[1]] - self.stats.frame[rows[0]] > 1)
         (first, last), (before, after) = self.stats.frame[rows[:, apart]], self.stats.box.take(rows[:, apart], 0)
         when = np.clip(np.rint(first + _STOPS * (last - first)), first + 1, last - 1).astype(np.int64).ravel()
@@ -184,8 +180,8 @@ class LinkFeatures:
             np.maximum.at(hidden, stop, share_inside(iou, area[stop], self._shown_area[row]))
             np.maximum.at(fit, stop, iou)
         cover, match = hidden.reshape(len(_STOPS), -1), fit.reshape(len(_STOPS), -1)
-        result = np.zeros((rows.shape[1], 3), np.float32)
-        result[apart] = np.column_stack([cover.mean(axis=0), cover.min(axis=0), match.mean(axis=0)])
+        result = np.zeros((3, rows.shape[1]), np.float32)
+        result[:, apart] = cover.mean(axis=0), cover.min(axis=0), match.mean(axis=0)
         return result
 
     def _usual_differences(self) -> Floats:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from trackline.camera import CameraMotion
 from trackline.boxes import centres
+from trackline.camera import CameraMotion
 from trackline.checks import Fps, Seconds, checked
 from trackline.io.kinds import name_of
 from trackline.io.output import PathLike

@@ -177,8 +177,10 @@ def _smoothed(
     steady, line = centre, _straight(common, filled)
     detour = common - line  # of the filled rows, if they went with the other objects
     if len(camera.frames):
-        shift = _camera_shift(camera, tracks.frame, centre)
-        shaken = shift - _straight(shift, filled)
+        shaken = np.zeros(centre.shape)
+        for _ in range(2):  # how far a turn or zoom moves a filled row depends on where the row is
+            shift = _camera_shift(camera, tracks.frame, centre + shaken)
+            shaken = shift - _straight(shift, filled)
         tracks = with_boxes(tracks, tracks.box + np.tile(shaken.T, 2))
         steady, detour = centre + shaken - shift, detour - shaken
 
