@@ -18,8 +18,11 @@ from trackline.core.table_matching import best_matches, overlapping_pairs
 from trackline.io.tables.files import read_tracks, read_truth, write_tracks
 from trackline.io.video import Video
 from trackline.pipeline.inputs import Inputs
+from trackline.pipeline.online import OnlinePipeline
 from trackline.pipeline.options import Options
+from trackline.pipeline.plan import make_plan
 from trackline.pipeline.track import track_inputs
+from trackline.tables import Tracks
 
 VIDEOS = DATA / "video"
 CLIPS = {
@@ -36,12 +39,11 @@ UNLABELLED = [
     ("video/zebrafish-eight/video.avi", 8),
     ("video/zebrafish/video.mp4", 14),
     ("clips/mouse_reflection.mp4", 1),
-    ("clips/larvae.mp4", 36),
     ("clips/larvae.mp4", None),
     ("clips/intel_one_by_one.mp4", None),
-    # No constant was chosen on the rest. The first is the other test video of the idtrackerai package.
-    ("clips/test_A.avi", 8),
+    ("clips/home_cage.mp4", None),
     ("clips/ants_trail.mp4", None),
+    ("clips/test_A.avi", 8),  # no constant was chosen on this one
 ]
 HELD_OUT_SEEDS = range(100, 120)
 
@@ -106,19 +108,36 @@ def track(video, out, *options):
     return run_command(*TRACKLINE, "track", video, "-o", out, "--overwrite", *options)
 
 
-def real_animals(folder, names=CLIPS):
+def real_animals(folder):
     out, rows = folder / "tracks.txt", []
-    track(VIDEOS / "flies-three" / "video.mp4", out, "--count", 3, "--end", 5)  # compiles
-    for name in names:
-        (count, least_area), sequence, video = CLIPS[name], VIDEOS / name, next((VIDEOS / name).glob("video.*"))
-        track(video, out)
-        free = centre_idf1(sequence, out)
+    track(VIDEOS / "zebrafish" / "video.mp4", out, "--count", 14, "--end", 30)  # compiles
+    for name, (count, _) in CLIPS.items():
+        sequence, video = VIDEOS / name, next((VIDEOS / name).glob("video.*"))
+        free = trackline.track(video)
         seconds, memory = track(video, out, "--count", count)
-        counted = centre_idf1(sequence, out)
-        recipe = run_command(*PEER_COMMAND, "textbook", video, out, least_area)[0]
-        times = f"{seconds:.1f}", f"{recipe:.1f}", f"{recipe / seconds:.1f}x", f"{memory:.0f}"
-        rows.append((name, counted, free, centre_idf1(sequence, out), *times))
-    table(("clip", "IDF1, --count", "IDF1", "textbook IDF1", "seconds", "textbook seconds", "ratio", "MB"), rows)
+        times = f"{seconds:.1f}", f"{free.footage.length / free.footage.fps:.0f}", f"{memory:.0f}"
+        rows.append((name, count, centre_idf1(sequence, out), centre_idf1(sequence, free), *times))
+    table(("clip", "animals", "IDF1, --count", "IDF1", "seconds", "seconds of video", "MB"), rows)
+
+
+def textbook(folder):
+    out, rows = folder / "tracks.txt", []
+    for name, (_, least_area) in CLIPS.items():
+        seconds = run_command(*PEER_COMMAND, "textbook", next((VIDEOS / name).glob("video.*")), out, least_area)[0]
+        rows.append((name, centre_idf1(VIDEOS / name, out), f"{seconds:.1f}"))
+    table(("clip", "textbook IDF1", "seconds"), rows)
+
+
+def streams(folder):
+    rows = []
+    for name in ("zebrafish", "zebrafish-eight"):
+        video = Video(next((VIDEOS / name).glob("video.*")))
+        pipeline = OnlinePipeline(make_plan(Options(), live=True), video.footage.fps)
+        pipeline.warm_up()
+        frames = [pipeline(frame) for frame in video.frames()]
+        frame, box, id = (np.concatenate([getattr(each, key) for each in frames]) for key in ("frame", "box", "id"))
+        rows.append((name, centre_idf1(VIDEOS / name, Tracks.of(frame, box, id=id))))
+    table(("clip", "IDF1 as a stream"), rows)
 
 
 def pedestrians(folder):
@@ -171,8 +190,8 @@ def without_labels(folder, clips=UNLABELLED):
         back = replace(back, frame=last + 1 - back.frame).take(slice(None, None, -1))
         third = trackline.track(DATA / name, count=count, end=last // 3)
         scores = agreement(whole, back), agreement(whole.take(whole.frame <= last // 3), third)
-        rows.append((name, count or "none", *(f"{score:.1f}" for score in scores)))
-    table(("clip", "count", "backwards", "first third"), rows)
+        rows.append((name, count or "none", len(np.unique(whole.id)), *(f"{score:.1f}" for score in scores)))
+    table(("clip", "count", "ids", "backwards", "first third"), rows)
 
 
 def growth(folder):
@@ -183,15 +202,20 @@ def growth(folder):
     table(("frames of mouse", "seconds", "MB"), rows)
 
 
-def run():
+def run(*parts):
     with tempfile.TemporaryDirectory() as folder:
-        for section in (
-            real_animals,
-            pedestrians,
-            simulated_animals,
-            random_animals,
-            particles,
-            without_labels,
-            growth,
-        ):
-            section(Path(folder))
+        for part in parts or PARTS:
+            PARTS[part](Path(folder))
+
+
+PARTS = {
+    "real": real_animals,
+    "textbook": textbook,
+    "streams": streams,
+    "pedestrians": pedestrians,
+    "named": simulated_animals,
+    "random": random_animals,
+    "particles": particles,
+    "unlabelled": without_labels,
+    "growth": growth,
+}

@@ -1,73 +1,77 @@
-"""What trackline adds to a detector's own time, and to PyAV's own decoding and encoding."""
+"""What trackline adds to PyAV's own decoding, and to a neural detector's own time.
 
+Each is timed as a call, once all is loaded, and as a whole process against a script that does only the bare work.
+"""
+
+import sys
 import tempfile
-import time
-from itertools import islice
 from pathlib import Path
 
-import av
-import numpy as np
-
 import trackline
-from benchmarks.harness import DATA, MODELS, table
-from trackline.cpus import usable_cores
-from trackline.detect.choose import load_detector
-from trackline.io.video import Video
-from trackline.io.video.encode import _H264
-from trackline.io.video_writer import write_video
+from benchmarks.harness import DATA, MODELS, TRACKLINE, best_seconds, run_command, table
 
-CLIPS = (DATA / "video/pets09/video.avi", DATA / "video/mot17-09/video.mp4")
-NETWORKS = (MODELS / "FastestDet.onnx", MODELS / "y5fu_640x_sim.onnx")
-HEADER = ["bare, ms a frame", "trackline", "ratio", "ratio of CPU times"]
+PARTS = ("motion", "detectors")
+FIXED = {
+    "flies-pair": ("video/flies-pair/video.mp4", 2),
+    "zebrafish": ("video/zebrafish/video.mp4", 14),
+    "mouse": ("video/mouse/video.mp4", 1),
+    "zebrafish-eight": ("video/zebrafish-eight/video.avi", 8),
+    "pets09": ("video/pets09/video.avi", None),
+    "zebrafish-ten": ("video/zebrafish-ten/video.mp4", 10),
+}
+NEURAL = [
+    ("y5fu_640x_sim", "video/pets09/video.avi", 300),
+    ("y5fu_640x_sim", "video/mot17-09/video.mp4", 150),
+    ("FastestDet", "video/pets09/video.avi", 795),
+    ("FastestDet", "video/mot17-09/video.mp4", 525),
+]
+
+DECODE = """
+import av
+with av.open({path!r}) as file:
+    file.streams.video[0].codec_context.thread_type = "AUTO"
+    for frame in file.decode(video=0):
+        pass
+"""
+INFER = """
+import numpy, onnxruntime
+session = onnxruntime.InferenceSession({path!r})
+[picture] = session.get_inputs()
+feed = {{picture.name: numpy.zeros(picture.shape, "f4")}}
+for _ in range({frames}):
+    session.run(None, feed)
+"""
+HEADER = ["bare, seconds", "`trackline.track`", "the command"]
 
 
-def compare(bare, ours, frames):
-    """The cells of `HEADER`."""
-    times = []
-    for job in (bare, ours):
-        start = np.array([time.perf_counter(), time.process_time()])
-        job()
-        times.append(([time.perf_counter(), time.process_time()] - start) * 1000 / frames)
-    return [f"{times[0][0]:.1f}", f"{times[1][0]:.1f}", *(f"{ratio:.2f}" for ratio in times[1] / times[0])]
+def compare(script, clip, **options):
+    """The cells of `HEADER`, for a bare `script` and for tracking with these options."""
+    options = {name: value for name, value in options.items() if value is not None}
+    bare, call = (best_seconds(job, 1) for job in (lambda: exec(script), lambda: trackline.track(clip, **options)))
+    with tempfile.TemporaryDirectory() as folder:
+        flags = [f"--{name}={value}" for name, value in options.items()]
+        command = run_command(*TRACKLINE, "track", clip, "-o", Path(folder, "tracks.csv"), *flags)[0]
+    return f"{bare:.2f}", f"{call / bare:.2f}x", f"{command / run_command(sys.executable, '-c', script)[0]:.2f}x"
 
 
-def detecting(clip, model, frames):
-    """The network alone on a ready tensor, against `track` from the file."""
-    network = load_detector(model).network
-    batch = np.zeros((1, 3, *network.size[::-1]), np.float32)
-    trackline.track(clip, detector=model, end=5)
-    return compare(
-        lambda: all(network(batch) for _ in range(frames)),
-        lambda: trackline.track(clip, detector=model, end=frames),
-        frames,
+def motion(names=FIXED):
+    trackline.track(DATA / FIXED["zebrafish"][0], count=14)  # compiles
+    clips = [(name, DATA / FIXED[name][0], FIXED[name][1]) for name in names]
+    table(
+        ["clip", *HEADER], [(name, *compare(DECODE.format(path=str(clip)), clip, count=n)) for name, clip, n in clips]
     )
 
 
-def copying(clip, out, frames):
-    """A plain PyAV loop with the same encoder settings, against the reader and writer."""
-    video = Video(clip)
-
-    def bare():
-        with av.open(clip) as source, av.open(out, "w") as copy:
-            stream = copy.add_stream("libx264", video.rate, dict(_H264), width=video.size[0], height=video.size[1])
-            for codec in (source.streams.video[0].codec_context, stream.codec_context):
-                codec.thread_type, codec.thread_count = "FRAME", usable_cores()
-            for frame in islice(source.decode(video=0), frames):
-                frame.pict_type = 0
-                copy.mux(stream.encode(frame))
-            copy.mux(stream.encode(None))
-
-    def ours():
-        with write_video(out, video) as writer:
-            for frame in video.frames(end=frames):
-                frame.planes()[0][:64, :64] = 0
-                writer.write(frame)
-
-    return compare(bare, ours, frames)
+def detectors(cases=NEURAL):
+    rows = []
+    for name, clip, frames in cases:
+        model = MODELS / f"{name}.onnx"
+        trackline.track(DATA / clip, detector=model, end=2)  # compiles
+        cells = compare(INFER.format(path=str(model), frames=frames), DATA / clip, detector=model, end=frames)
+        rows.append((name, Path(clip).parent.name, frames, *cells))
+    table(["model", "clip", "frames", *HEADER], rows)
 
 
-def run(frames=500):
-    rows = [[clip.parent.name, model.stem, *detecting(clip, model, frames)] for clip in CLIPS for model in NETWORKS]
-    table(["clip", "model", *HEADER], rows)
-    with tempfile.TemporaryDirectory() as folder:
-        table(["clip", *HEADER], [[clip.parent.name, *copying(clip, Path(folder, "a.mp4"), frames)] for clip in CLIPS])
+def run(*parts):
+    for part in parts or PARTS:
+        globals()[part]()

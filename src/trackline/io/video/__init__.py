@@ -80,7 +80,7 @@ class Video:
             with decode.open_stream(first_file) as (container, stream):
                 self.is_still = not self.pictures and decode.is_picture(container)
                 self.rate, self._codec = decode.frame_rate(stream), stream.codec_context.name
-                self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
+                self.pixel_aspect = Fraction(str(stream.sample_aspect_ratio or 1))
                 claimed = stream.frames or round((container.duration or 0) / av.time_base * self.rate)
                 self.expected_length = claimed or None
                 if not (self.pictures or self.is_still):

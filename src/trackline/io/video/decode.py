@@ -26,7 +26,7 @@ MAX_PIXELS = 1 << 27
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")
 _THREADED_PIXELS = 200_000
 _THREADED_BIT_RATE = 3_000_000  # a small picture with much grain is slow to decode too
-PIXEL_LIMIT = {"max_pixels": str(MAX_PIXELS)}
+PIXEL_LIMIT: dict[str, Any] = {"max_pixels": str(MAX_PIXELS)}
 
 
 class DamageError(Exception):
@@ -72,7 +72,7 @@ def open_stream(path: Path, *, threaded: bool = False) -> Iterator[tuple[InputCo
             raise too_large(path)
         # JPEG's decoder fills the rest of a cut picture with grey unless told to stop.
         strict = is_picture(container) and stream.codec_context.name == "mjpeg"
-        stream.codec_context.options = PIXEL_LIMIT | ({"err_detect": "explode"} if strict else {})
+        stream.codec_context.options = {**PIXEL_LIMIT, **({"err_detect": "explode"} if strict else {})}
         stream.codec_context.thread_type = "AUTO"
         heavy = pixels > _THREADED_PIXELS or (stream.codec_context.bit_rate or 0) > _THREADED_BIT_RATE
         stream.codec_context.thread_count = min(usable_cores(), 4) if threaded and heavy else 1
@@ -92,7 +92,7 @@ def frame_rate(stream: av.VideoStream) -> Fraction:
     # AVI counts the empty slots of skipped frames, and raw streams claim 25 frames a second whatever they hold.
     if stream.container.format.name in ("avi", "h264", "hevc"):
         rates = rates[::-1]
-    return next((rate for rate in rates if rate), Fraction(DEFAULT_FPS))
+    return next((Fraction(rate.numerator, rate.denominator) for rate in rates if rate), Fraction(DEFAULT_FPS))
 
 
 def exact_rate(fps: float | None) -> Fraction:
