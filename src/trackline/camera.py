@@ -18,6 +18,7 @@ _TOLERANCE = 0.7  # RANSAC's limit on an inlier's error
 _STILL = 0.05  # the mean displacement under which the camera counts as still
 _MIN_INLIERS, _MIN_SHARE = 20, 0.3  # the fewest inliers, as a number and as a share of the corners
 _MIN_SPREAD = 0.1  # the least standard deviation of the inliers' positions, as a share of the picture
+_NOISE, _UNCHANGED = 3, 0.6  # grey levels; the share of corners that must stay within them for a still camera
 _MAX_ZOOM = 1.5  # between two frames
 _FLOW: dict[str, Any] = {
     "winSize": (11, 11),
@@ -68,7 +69,7 @@ class CameraEstimator:
     Attributes
     ----------
     previous, corners
-        All its state: the last frame, shrunk and grey, and the (N, 1, 2) background corners found in it.
+        All its state: the last frame that differed, shrunk and grey, and the (N, 1, 2) background corners found in it.
     """
 
     def __init__(self) -> None:
@@ -78,13 +79,23 @@ class CameraEstimator:
     def __call__(self, image: Image, boxes: ArrayLike = ()) -> Floats:
         """The (2, 3) affine motion into `image`, which is BGR or grey. Pixels inside the (N, 4) `boxes` are ignored."""
         grey, step = _shrink(image)
-        motion = self._fit(grey) if grey.shape == self.previous.shape and len(self.corners) >= _MIN_INLIERS else None
+        comparable = grey.shape == self.previous.shape and len(self.corners) >= _MIN_INLIERS
+        if comparable and self._is_unchanged(grey):
+            return np.eye(2, 3)  # `previous` is kept, so a slow drift adds up until it shows
+        motion = self._fit(grey) if comparable else None
         self.previous, self.corners = grey, _find_corners(grey, np.asarray(boxes, np.float64).reshape(-1, 4) / step)
         if motion is None:
             return np.eye(2, 3)
         # A shrunk pixel's centre lies half a step into the block it stands for.
         motion[:, 2] = step * motion[:, 2] + (np.eye(2) - motion[:, :2]) @ (step / 2, step / 2)
         return motion
+
+    def _is_unchanged(self, grey: Image) -> bool:
+        """Whether most corners look just as they did, which costs far less than following them."""
+        x, y = self.corners.reshape(-1, 2).T.astype(np.int64)
+        around = (y * grey.shape[1] + x)[:, None] + np.add.outer(np.arange(-1, 3) * grey.shape[1], range(-1, 3)).ravel()
+        change = grey.take(around, mode="clip").astype(np.int16) - self.previous.take(around, mode="clip")
+        return bool(np.mean(np.abs(change).max(axis=1) <= _NOISE) > _UNCHANGED)
 
     def _fit(self, grey: Image) -> Floats | None:
         import cv2
