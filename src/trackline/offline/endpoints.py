@@ -35,7 +35,6 @@ MISSES = slice(19, 22)
 
 _FADES = ((0.1, 1.5), (0.4, 3.5), (1.5, 9.0), (6.0, 30.0))
 """The fade of each span after LAST: so many seconds, and at least so many frames."""
-_CENTRE = np.column_stack([np.eye(16)[X], (np.eye(16)[TOP] + np.eye(16)[BOTTOM]) / 2])
 
 
 class EndFits(NamedTuple):
@@ -86,8 +85,9 @@ def fit_ends(
 
 def endpoints(ends: EndFits) -> Endpoints:
     """The ends as the candidate search takes them."""
-    last = ends.level[:, LAST].astype(np.float64)
-    return Endpoints(ends.time, last @ _CENTRE, ends.slope[:, MIDDLE] @ _CENTRE, ends.size, last[:, HEIGHT])
+    last, slope = ends.level[:, LAST], ends.slope[:, MIDDLE]
+    centre, velocity = (np.column_stack([part[:, X], (part[:, TOP] + part[:, BOTTOM]) / 2]) for part in (last, slope))
+    return Endpoints(ends.time, centre, velocity, ends.size, last[:, HEIGHT].astype(np.float64))
 
 
 def compare_ends(tails: EndFits, heads: EndFits, earlier: Ints, later: Ints, comparisons: Ints) -> Float32s:

@@ -163,7 +163,7 @@ class LinkFeatures:
         """The features of each link by itself, of its rivals, of the scene and of the way between its (2, K) rows."""
         inputs, scene = np.empty((rows.shape[1], sum(LINK_BLOCKS[2:4])), np.float32), self._scene
         e.describe_pairs(tails, heads, pairs, self.stats.box, self.ids, float(horizon), scene.lifetime, inputs)
-        cost = inputs[:, e.MISSES] @ np.full(3, 1 / 3) + np.log(pairs.error)
+        cost = sum(inputs[:, e.MISSES].T) / 3 + np.log(pairs.error, dtype=np.float64)
         rivals = *_rivalry(pairs.earlier, cost), *_rivalry(pairs.later, cost)
         for place, column in enumerate([*rivals, *scene.across(rows), *scene.overall, *self._between(rows)]):
             inputs[:, e.PAIR_INPUTS + place] = column
@@ -249,6 +249,6 @@ def _rivalry(end: Ints, cost: Floats) -> tuple[Floats, Floats]:
 def _height_at(bottom: Floats, height: Floats) -> Floats:
     """The log height that perspective gives an average object with this bottom edge."""
     offset = bottom - bottom.mean()
-    slope = (offset @ height) / (offset @ offset + 1e-4 * (height @ height))
+    slope = (offset * height).sum() / (offset**2 + 1e-4 * height**2).sum()
     expected: Floats = np.log(np.maximum(height.mean() + slope * offset, 0.2 * height.mean()))
     return expected

@@ -62,8 +62,8 @@ class SceneStats:
             [
                 np.log(self._full) / 2 - 1,
                 np.log(counts.std() / np.sqrt(self._full) + 0.05),
-                np.log((solid[ends] @ inner + 0.5) / seconds) / 2 + 1.5,
-                np.log((solid[ends] @ ~inner + 0.5) / seconds) / 2 + 1.5,
+                np.log((solid[ends[inner]].sum() + 0.5) / seconds) / 2 + 1.5,
+                np.log((solid[ends[~inner]].sum() + 0.5) / seconds) / 2 + 1.5,
                 np.log(missed.sum() / len(ids) + 0.003) / 2 + 1.5,
                 np.log(len(missed) / len(ids) + 0.001) / 2 + 2,
                 self.log_size + np.log(self._full / areas(self.picture[None])[0]) / 2 + 1.5,
