@@ -203,7 +203,7 @@ def _search_frame(finder: Finder | None, job: Job) -> tuple[Float32s, Floats]:
 
 def detector_threads() -> int:
     """How many frames to detect at once. That keeps the cores busier than one frame on all of them."""
-    return min(usable_cores() * 3 // 2, _MOST_THREADS)
+    return min(usable_cores(), _MOST_THREADS)
 
 
 def is_panorama(image: Image) -> bool:

@@ -36,20 +36,24 @@ class Threshold(NamedTuple):
     """A tracklet with this much evidence always passes, and so do the plausible ones that continue it."""
     follow: float = 0.75
     """One that passes with less is doubtful, and is followed only briefly. A false plate is too small to matter."""
+    relief: float = 0.2
+    """The threshold is lower by this share for an object that the picture's edge cuts, since half of it scores less."""
 
-    def at(self, share: Floats) -> Floats:
-        """The threshold for objects with these shares of the picture."""
-        return np.interp(np.log(share + 1e-12), np.log(self.shares), (self.small, self.large))
+    def at(self, share: Floats, at_edge: Floats) -> Floats:
+        """The threshold for objects with these shares of the picture, which are at its edge this share of the time."""
+        whole = np.interp(np.log(share + 1e-12), np.log(self.shares), (self.small, self.large))
+        return np.asarray(whole * (1 - self.relief * at_edge))
 
 
-_VIDEO_THRESHOLDS = {"face": Threshold(0.4, 0.6), "plate": Threshold(0.4, 0.5, sure=0.65, follow=0)}
+_VIDEO_THRESHOLDS = {
+    "face": Threshold(0.39, 0.56, (0.002, 0.02), relief=0.15),
+    "plate": Threshold(0.4, 0.5, sure=0.65, follow=0),
+}
 _STILL_THRESHOLDS = {"face": Threshold(0.12, 0.5, (0.012, 0.02)), "plate": Threshold(0.25, 0.5)}
 """Lower, because a still has no other frame in which to find the object."""
-_EDGE_RELIEF = 0.2
-"""The threshold is lower by this share for an object that the picture's edge cuts, since half a face scores less."""
 _CROPS = 3
 """Crops that are verified for each tracklet. Its evidence is the mean of the best two."""
-_PLAUSIBLE, _CLEAR = 0.3, 0.7
+_PLAUSIBLE, _CLEAR = 0.3, 0.63
 _RESCUE = Round(1.0, 0.9)
 """A tracklet with `_PLAUSIBLE` evidence is also masked if this round links it to a `_CLEAR` one."""
 _RETURN, _RETURN_IOU = 4.0, 0.4
@@ -92,7 +96,7 @@ def _judge(video: Video, finder: Finder, table: Detections, tracklet: Ints, cuts
     ]
     share = mean(areas(clip(table.box, video.size))) / np.prod(video.size)
     at_edge = (clip(grown := grow(table.box, 0.15), video.size) != grown).any(axis=1)
-    threshold = np.choose(table.class_id, [one.at(share) for one in limits]) * (1 - _EDGE_RELIEF * mean(at_edge))
+    threshold = np.choose(table.class_id, [one.at(share, mean(at_edge)) for one in limits])
 
     evidence = _evidence(video, finder, table, tracklet, 0 if video.is_still else _PLAUSIBLE)[tracklet]
     sure = evidence >= np.choose(table.class_id, [one.sure for one in limits])

@@ -57,7 +57,7 @@ _CROP_PIXELS, _CROP_SIDE = 40, 96
 _STILL_ZOOM = 2.0
 """A still is searched once more, mirrored and enlarged by this."""
 _COARSE_SCALE, _COARSE_SIDE = 0.25, 192
-"""Regions would cut large faces, which are looked for in the whole picture at this scale, or else this longer side."""
+"""A long region may cut a large face, so the whole picture is also searched at this scale, or else this longer side."""
 _TURNS = (90, 180, 270)
 _TURNED_SCALE, _TURNED_SIDE = 0.5, 320
 """Turned views have this scale. Three in four of a video's are cut down to this longer side."""
@@ -128,8 +128,9 @@ class FaceDetector:
                 found += self._enlarged(image, View(0, 1, partial(_lit, gain=gain)), found[-1])
         else:
             found += [detect_in_part(upright, image, part) for part in regions.tolist()]
-            scale = min(max(_COARSE_SCALE, _COARSE_SIDE / max(image.shape[:2])), 1)
-            found.append(detect_in_view(upright, image, View(), scale))
+            if (regions[:, 2:] - regions[:, :2]).max() > _CROP_SIDE:
+                scale = min(max(_COARSE_SCALE, _COARSE_SIDE / max(image.shape[:2])), 1)
+                found.append(detect_in_view(upright, image, View(), scale))
         if span is None:
             found.append(detect_in_view(self._tiled, image, View(0, -1), _STILL_ZOOM))
         return self._merged(found)
