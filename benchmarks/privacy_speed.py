@@ -1,4 +1,4 @@
-"""The whole `anonymize` command against deface, and how its time and memory grow. deface alone takes minutes."""
+"""The whole `anonymize` command against deface and against PyAV alone, and how its memory grows."""
 
 import os
 import sys
@@ -8,9 +8,23 @@ from pathlib import Path
 import av
 
 from benchmarks.harness import DATA, TRACKLINE, run_command, table
+from trackline.io.video.encode import _H264
 
 DEFACE = Path(os.environ.get("DEFACE_PYTHON", sys.executable)).with_name("deface")
-CLIPS = [DATA / "video/david/video.mpg", DATA / "clips/egoblur_portrait.mp4"]
+PARTS = ("deface", "codec", "memory")
+DAVID, PORTRAIT = DATA / "video/david/video.mpg", DATA / "clips/egoblur_portrait.mp4"
+CROWD = DATA / "video/mot17-09/video.mp4"
+TRANSCODE = """
+import sys, av
+with av.open(sys.argv[1]) as source, av.open(sys.argv[2], "w") as copy:
+    decoder = source.streams.video[0].codec_context
+    stream = copy.add_stream("libx264", 30, {options}, width=decoder.width, height=decoder.height)
+    decoder.thread_type = stream.codec_context.thread_type = "FRAME"
+    for frame in source.decode(video=0):
+        frame.pict_type = 0
+        copy.mux(stream.encode(frame))
+    copy.mux(stream.encode(None))
+"""
 
 
 def repeated(source, out, frames, size):
@@ -27,21 +41,32 @@ def repeated(source, out, frames, size):
     return out
 
 
-def run():
+def ours(clip, scratch):
+    return run_command(*TRACKLINE, "anonymize", clip, "-o", scratch / "ours.mp4", "--overwrite")
+
+
+def deface(scratch):
+    peer = run_command(DEFACE, DAVID, "-o", scratch / "peer.mp4")[0] if DEFACE.exists() else float("nan")
+    own = ours(DAVID, scratch)[0]
+    table(("trackline, s", "deface 1.5, s", "times as fast"), [(f"{own:.1f}", f"{peer:.1f}", f"{peer / own:.1f}")])
+
+
+def codec(scratch, clips=(PORTRAIT, CROWD)):
+    rows = []
+    for clip in clips:
+        bare = run_command(sys.executable, "-c", TRANSCODE.format(options=_H264), clip, scratch / "bare.mp4")[0]
+        own = ours(clip, scratch)[0]
+        rows.append((clip.relative_to(DATA), f"{own:.1f}", f"{bare:.1f}", f"{own / bare:.1f}"))
+    table(("clip", "trackline, s", "decoding and encoding, s", "ratio"), rows)
+
+
+def memory(scratch):
+    clips = {frames: repeated(PORTRAIT, scratch / f"{frames}.mp4", frames, (1080, 1920)) for frames in (40, 400)}
+    table(("1080p frames", "peak MB"), [(frames, f"{ours(clip, scratch)[1]:.0f}") for frames, clip in clips.items()])
+
+
+def run(*parts):
     with tempfile.TemporaryDirectory() as scratch:
-
-        def ours(clip):
-            return run_command(*TRACKLINE, "anonymize", clip, "-o", Path(scratch, "ours.mp4"), "--overwrite")
-
-        ours(CLIPS[0])  # compiles
-        rows = []
-        for clip in CLIPS:
-            seconds = ours(clip)[0]
-            peer = run_command(DEFACE, clip, "-o", Path(scratch, "peer.mp4"))[0] if DEFACE.exists() else float("nan")
-            rows.append((clip.relative_to(DATA), f"{seconds:.1f}", f"{peer:.1f}", f"{peer / seconds:.1f}"))
-        table(("clip", "trackline, s", "deface 1.5, s", "times as fast"), rows)
-        rows = []
-        for frames in (40, 400):
-            seconds, memory = ours(repeated(CLIPS[1], Path(scratch, "long.mp4"), frames, (1080, 1920)))
-            rows.append((frames, f"{seconds:.1f}", f"{memory:.0f}"))
-        table(("1080p frames", "seconds", "peak MB"), rows)
+        ours(DATA / "clips/face_rot90.mov", Path(scratch))  # compiles
+        for part in parts or PARTS:
+            globals()[part](Path(scratch))

@@ -11,7 +11,7 @@ Style = Literal["solid", "blur", "mosaic"]
 CONFIDENT = 0.5
 """Inside the planners, scores are rescaled so that this is the least of a confident detection."""
 
-_WITH_PIXELS = {"area": 2.1, "bridge": 2.0, "linger": 0.3}
+_WITH_PIXELS = {"area": 2.0, "bridge": 2.0, "linger": 0.3}
 _BOXES_ALONE = {"area": 1.68, "bridge": 0.5, "linger": 0.8}
 _MARGINS = {"full": (0.17, 0.02), "live": (0.18, 0.02), "hold": (0.3, 0.15)}
 """With pixels, and for boxes alone."""

@@ -56,7 +56,7 @@ _CROPS = 3
 _PLAUSIBLE, _CLEAR = 0.3, 0.63
 _RESCUE = Round(1.0, 0.9)
 """A tracklet with `_PLAUSIBLE` evidence is also masked if this round links it to a `_CLEAR` one."""
-_RETURN, _RETURN_IOU = 4.0, 0.4
+_RETURN, _RETURN_IOU = 4.0, 0.5
 """Seconds. So is a row at the picture's edge, if a clear one is there within this time: faces dip out and in again."""
 
 
