@@ -11,7 +11,7 @@ import warnings
 import numpy as np
 
 import trackline
-from benchmarks.harness import DATA, table
+from benchmarks.harness import DATA, best_seconds, table
 from benchmarks.suite import CACHE, sequences
 from trackline.analysis.events import Events
 from trackline.io.tables.files import read_truth
@@ -162,16 +162,10 @@ def cost():
                 place.trigger(detections)
 
     jobs = (lambda: tracking(False), lambda: tracking(True), alone, theirs)
-    seconds = np.min([[processor_seconds(job) for job in jobs] for _ in range(4)], axis=0)
+    seconds = np.min([[best_seconds(job, 1, time.process_time) for job in jobs] for _ in range(4)], axis=0)
     each = 1e6 * seconds / (len(rows), len(rows), len(rows), len(found))
     header = ["µs a frame", "`update`", "`update` and events", "events alone", "supervision's zones and lines"]
     table(header, [["100 objects, 10 places", *(f"{value:,.1f}" for value in each)]])
-
-
-def processor_seconds(job):
-    start = time.process_time()
-    job()
-    return time.process_time() - start
 
 
 def memory():

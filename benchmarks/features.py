@@ -3,6 +3,7 @@
 import logging
 import shlex
 import tempfile
+import time
 import warnings
 from contextlib import chdir
 from functools import partial
@@ -16,10 +17,10 @@ def figure(value):
     return f"{float(f'{value:.2g}'):,g}"
 
 
-def call_seconds(call):
+def call_seconds(call, clock=time.perf_counter):
     """The better of two runs, or one long run."""
-    first = best_seconds(call, 1)
-    return first if first > 0.3 else min(first, best_seconds(call, 1))
+    first = best_seconds(call, 1, clock)
+    return first if first > 0.3 else min(first, best_seconds(call, 1, clock))
 
 
 def in_new_folder(function):
@@ -59,18 +60,18 @@ def of_crowd(make_jobs, rows):
 
 @in_new_folder
 def awkward(shapes, count=1000):
-    """Calls on five frames of boxes in awkward places: the seconds, and their growth from a tenth of the boxes."""
+    """Calls on five frames of boxes in awkward places: the CPU seconds, and their growth from a tenth of the boxes."""
     cells = {}
     for shape, size in [(shapes[0], 20), *((shape, size) for shape in shapes for size in (count // 10, count))]:
         truth = standing(shape, size)
         for name, (call, _) in (jobs.presets(truth) | jobs.tracking(truth) | jobs.analysis(truth)).items():
             if call:
-                cells.setdefault(name, {})[shape, size] = call_seconds(call)
+                cells.setdefault(name, {})[shape, size] = call_seconds(call, time.process_time)
     rows = [
         [name, *(f"{figure(row[s, count])}, {row[s, count] / row[s, count // 10]:.0f}x" for s in shapes)]
         for name, row in cells.items()
     ]
-    table([f"{count:,} boxes a frame: s, growth", *shapes], rows)
+    table([f"{count:,} boxes a frame: CPU s, growth", *shapes], rows)
 
 
 PARTS = {

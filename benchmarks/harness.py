@@ -24,13 +24,13 @@ sys.exit(status)
 """
 
 
-def best_seconds(job, repeats=3):
-    """The shortest wall time of several calls."""
+def best_seconds(job, repeats=3, clock=time.perf_counter):
+    """The shortest time of several calls."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         job()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 

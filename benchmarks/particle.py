@@ -3,7 +3,7 @@
 import numpy as np
 
 import trackline
-from benchmarks.harness import best_seconds, table
+from benchmarks.harness import table
 from trackline.tables import Detections, Tracks
 from trackline.trackers.presets.gnn import Gnn
 from trackline.trackers.sequence import track_detections
@@ -60,10 +60,3 @@ def run():
     gaps = {particles: gap_to_kalman(particles) for particles in (512, 2048, 8192)}
     rows = [[particles, f"{gap:.3f}", f"{error:.2f}"] for particles, (gap, error) in gaps.items()]
     table(["particles", "px from the Kalman mean", "px from the Kalman mean to the truth"], rows)
-
-    rows = []
-    for count in (20, 200, 2000):
-        found = darting(0, 0.03, count, 100, side=50 * SIZE * np.sqrt(count / 20))[1]
-        jobs = (lambda p=p, found=found: track_detections(found, trackline.Tracker(p)) for p in ("gnn", "gnn-particle"))
-        rows.append([count, *(f"{1e6 * best_seconds(job, 2) / len(found):.2f}" for job in jobs)])
-    table(["objects", "`gnn`, µs per detection", "`gnn-particle`"], rows)

@@ -59,13 +59,17 @@ def hour_of_tracks(path, at_once):
     trackline.write_tracks(trackline.Tracks.of(frame + 1, boxes, id=ids, footage=Footage(fps=RATE)), path)
 
 
-def run():
+PARTS = {"ten": (10, "csv"), "hundred": (100, "parquet")}
+"""How many ids are in view at a time, and the format of their table."""
+
+
+def run(*parts):
     folder, rows = CACHE / "review", []
     folder.mkdir(parents=True, exist_ok=True)
     if not (video := folder / "hour.mp4").exists():
         hour_of_video(video)
     with chromium() as browser:
-        for at_once, suffix in ((10, "csv"), (100, "parquet")):
+        for at_once, suffix in map(PARTS.get, parts or PARTS):
             if not (tracks := folder / f"tracks-{at_once}.{suffix}").exists():
                 hour_of_tracks(tracks, at_once)
             start = time.perf_counter()

@@ -9,14 +9,13 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 import trackline
 from benchmarks.harness import DATA, TRACKLINE, run_command, table
-from benchmarks.loopback import Camera, ray_cluster
+from benchmarks.loopback import Camera
 from benchmarks.scenes import walkers
 from trackline.demo.insects import simulate
 from trackline.io.video import Video
@@ -47,15 +46,6 @@ def workers(folder):
     same = len(outputs(folder / "one")) == CLIPS and outputs(folder / "one") == outputs(folder / "two")
     row = [f"{one:.1f} s", f"{two:.1f} s", f"**{one / two:.2f}x**", f"{cores:.2f}", same, f"{again:.2f} s"]
     table(["one worker on one core", "two workers", "gain", "cores used", "identical", "second run"], [row])
-
-
-def ray(folder):
-    command = copies(folder)
-    here, _ = run_command(*command, folder / "here")
-    with ray_cluster() as (address, environment):
-        there, _ = run_command(*command, folder / "there", "--ray", address, env=environment)
-    same = len(outputs(folder / "here")) == CLIPS and outputs(folder / "here") == outputs(folder / "there")
-    table(["two workers", "two Ray nodes", "identical"], [[f"{here:.1f} s", f"{there:.1f} s", same]])
 
 
 def threads(_, presets=("auto", "bytetrack")):
@@ -163,10 +153,10 @@ def start(folder):
     table(["a small detection file", "first run", "later runs"], rows)
 
 
-PARTS = {part.__name__: part for part in (start, workers, ray, threads, live, throughput)}
+PARTS = {part.__name__: part for part in (start, workers, threads, live, throughput)}
 
 
 def run(*parts):
-    for part in parts or [part for part in PARTS if part != "ray" or find_spec("ray")]:
+    for part in parts or PARTS:
         with tempfile.TemporaryDirectory() as folder:
             PARTS[part](Path(folder))
