@@ -8,18 +8,20 @@ import math
 import numpy as np
 
 from trackline.core.compiler.jit import lean_kernel, routine
-from trackline.core.compiler.simd import none_above, quad, read
+from trackline.core.compiler.simd import lowest_bit, touching_bits
 from trackline.core.geometry import box_at, xyxy_to_cxcywh
 from trackline.core.scene import last_box
 from trackline.types import Box, Floats, Ints, Record, Records
 
-SPACE_PER_ITEM = 20
+SPACE_PER_ITEM = 24
 """`find_overlaps` needs this many integers of working space per item, and for one item more."""
 
-_ENTRIES_PER_ITEM = 8
-_CELL = 2.5  # a cell's side, in usual sides of a query and an item together
+_ENTRIES_PER_ITEM, _ITEMS_PER_CELL = 4, 16
+_BLOCK, _ITEMS = 20, 16  # a block has the x1, y1, x2 and y2 of four items, and from `_ITEMS` on their numbers
+_BLOCKS_PER_WORD = 15
+_CELL = 7.0  # a cell's side, in usual sides of a query and an item together
 _MOST_COUNTED = 2**24
-_FEW = 48  # with fewer boxes than this on either side, one cell is quicker than a grid
+_FEW = 64  # with fewer boxes than this on either side, one cell is quicker than a grid
 
 Grid = tuple[float, float, int, int]
 """Cells per pixel along x and y, then the numbers of columns and rows. It wraps, so outliers do not stretch it."""
@@ -32,26 +34,30 @@ def find_overlaps(queries: Floats, items: Floats, pairs: Records, space: Ints) -
     Returns their number. If that is not less than ``len(pairs)``, the list is incomplete: call again with more room.
     Counting stops some millions past the room, so that far too many pairs can be refused quickly.
     """
-    size, count, room = len(items), 0, len(pairs) - 1
-    grid = _fill_grid(queries, items, space)
-    entries, visits = 2 * size + 2, (2 + _ENTRIES_PER_ITEM) * size + 2
-    hits, signs = visits + size, quad((1.0, 1.0, -1.0, -1.0))
+    count, room = 0, len(pairs) - 1
+    grid = _plan_grid(queries, items) if min(len(items), len(queries)) >= _FEW else (0.0, 0.0, 1, 1)
+    blocks = _fill_grid(grid, items, space)
+    visits = blocks - len(items)
     for query in range(len(queries)):
         x1, y1, x2, y2 = box_at(queries, query)
         left, top, across, down = _span(grid, x1, y1, x2, y2)
-        bounds, found = quad((x2, y2, -x1, -y1)), hits
-        # Written without branches: whether two boxes touch is too erratic to predict.
         for y in range(top, top + down):
             for x in range(left, left + across):
                 cell = _cell(grid, x, y)
-                for item in space[entries + space[cell] : entries + space[cell + 1]]:
-                    space[np.uint64(found)] = item
-                    found += none_above(signs * read(items, item), bounds)
-        for item in space[hits:found]:
-            pair = pairs[min(count, room)]
-            pair.row, pair.column = query, item
-            count += space[visits + item] != query
-            space[visits + item] = query
+                block, stop = space[cell] >> 2, space[cell + 1] >> 2
+                while block < stop:
+                    # The answers go into bits first: whether two boxes touch is too erratic for a branch to predict.
+                    first, touching = blocks + _BLOCK * block, 0
+                    for k in range(min(stop - block, _BLOCKS_PER_WORD)):
+                        touching |= touching_bits(space, first + _BLOCK * k, (x1, y1, x2, y2)) << 4 * k
+                    while touching:
+                        bit, pair = lowest_bit(touching), pairs[min(count, room)]
+                        item = space[first + _BLOCK * (bit >> 2) + _ITEMS + (bit & 3)]
+                        touching &= touching - 1
+                        pair.row, pair.column = query, item
+                        count += space[visits + item] != query
+                        space[visits + item] = query
+                    block += _BLOCKS_PER_WORD
         if count > room + _MOST_COUNTED:
             break
     return count
@@ -82,26 +88,41 @@ def is_allowed(rules: Record, track: Record, box: Box, class_id: int) -> bool:
 
 
 @routine
-def _fill_grid(queries: Floats, items: Floats, space: Ints) -> Grid:
-    """Enter each item in every cell it covers. `space` holds cells' starts, entries, a mark per item, and hits."""
-    size = len(items)
-    entries, visits = 2 * size + 2, (2 + _ENTRIES_PER_ITEM) * size + 2
-    grid = _plan_grid(queries, items) if min(size, len(queries)) >= _FEW else (0.0, 0.0, 1, 1)
-    for cell in range(grid[2] * grid[3] + 1):
+def _fill_grid(grid: Grid, items: Floats, space: Ints) -> int:
+    """Enter each item in every cell it covers, and return where the blocks begin.
+
+    `space` holds each cell's first entry, a mark per item, and the entries in blocks of four.
+    """
+    size, cells = len(items), grid[2] * grid[3]
+    visits, blocks = cells + 1, cells + 1 + size
+    for cell in range(cells + 1):
         space[cell] = 0
     for placing in range(2):
         for item in range(size - 1, -1, -1):
-            space[visits + item] = -1
-            left, top, across, down = _span(grid, items[item, 0], items[item, 1], items[item, 2], items[item, 3])
+            space[visits + item], (x1, y1, x2, y2) = -1, box_at(items, item)
+            left, top, across, down = _span(grid, x1, y1, x2, y2)
             for y in range(top, top + down):
                 for x in range(left, left + across):
                     cell = _cell(grid, x, y)
-                    space[cell] += 1 - 2 * placing
+                    entry = space[cell] = space[cell] + 1 - 2 * placing
                     if placing:
-                        space[entries + space[cell]] = item
-        for cell in range(0 if placing else grid[2] * grid[3]):
-            space[cell + 1] += space[cell]
-    return grid
+                        _enter(space, blocks, entry, item, (x1, y1, x2, y2))
+        start = 0
+        for cell in range(0 if placing else cells + 1):
+            space[cell] += start
+            start = (space[cell] + 3) & -4
+            for entry in range(space[cell], start):
+                _enter(space, blocks, entry, 0, (math.nan, math.nan, math.nan, math.nan))
+    return blocks
+
+
+@routine
+def _enter(space: Ints, blocks: int, entry: int, item: int, box: Box) -> None:
+    """Write one entry into its block, as `touching_bits` reads it."""
+    place = blocks + _BLOCK * (entry >> 2) + (entry & 3)
+    space[place], space[place + 4] = np.float64(box[0]).view(np.int64), np.float64(box[1]).view(np.int64)
+    space[place + 8], space[place + 12] = np.float64(box[2]).view(np.int64), np.float64(box[3]).view(np.int64)
+    space[place + _ITEMS] = item
 
 
 @routine
@@ -116,7 +137,7 @@ def _plan_grid(queries: Floats, items: Floats) -> Grid:
         spread_x += abs(items[item, 0] - items[other, 0])
         spread_y += abs(items[item, 1] - items[other, 1])
     columns = rows = 1
-    while columns * rows <= size:
+    while columns * rows * _ITEMS_PER_CELL <= size:
         if spread_x / (width * columns) > spread_y / (height * rows):
             columns *= 2
         else:

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from trackline.types import Box, Float32s, Floats
+from trackline.types import Box, Float32s, Floats, Ints
 
 Quad = Any
 
@@ -104,6 +104,23 @@ def _none_above(context: Any, value: Any, bound: Any) -> Any:
     return types.boolean(_QUAD, _QUAD), generate
 
 
+def _touching_bits(context: Any, words: Any, start: Any, box: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        data = builder.gep(context.make_array(words)(context, builder, given[0]).data, [given[1]])
+        block, touching = builder.bitcast(data, _VECTOR.as_pointer()), ir.VectorType(ir.IntType(1), 4)([1] * 4)
+        for side, edge in enumerate(cgutils.unpack_tuple(builder, given[2])):
+            opposite = builder.load(cgutils.gep(builder, block, side ^ 2), align=8)
+            test = builder.fcmp_ordered("<=" if side < 2 else ">=", _vector(builder, edge), opposite)
+            touching = builder.and_(touching, test)
+        return builder.zext(builder.bitcast(touching, ir.IntType(4)), given[1].type)
+
+    return types.intp(types.int64[::1], types.intp, types.UniTuple(types.float64, 4)), generate
+
+
+def _lowest_bit(context: Any, bits: Any) -> Any:
+    return types.intp(types.intp), lambda context, builder, signature, given: builder.cttz(*given, cgutils.true_bit)
+
+
 def _read(context: Any, array: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         return builder.load(_row(context, builder, array, *given), align=8)
@@ -125,6 +142,10 @@ absolute: Callable[[Quad], Quad] = intrinsic(_absolute)
 store_quad: Callable[[Float32s, int, Quad], int] = intrinsic(_store_quad)
 """Put a quad's four numbers in a float32 vector from an index on, and return the index after them."""
 none_above: Callable[[Quad, Quad], bool] = intrinsic(_none_above)
+touching_bits: Callable[[Ints, int, Box], int] = intrinsic(_touching_bits)
+"""A bit for each of four boxes that touches this one. From an index on, the words hold their x1s, y1s, x2s and y2s."""
+lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
+"""The place of the lowest bit that is set."""
 read: Callable[[Floats, int], Quad] = intrinsic(_read)
 """A row of a C-contiguous (N, 4) array."""
 write: Callable[[Floats, int, Quad], None] = intrinsic(_write)
