@@ -14,13 +14,12 @@ SORT_SEQUENCES = ("TUD-Campus", "ETH-Sunnyday", "ETH-Pedcross2", "ADL-Rundle-8",
 CLASSIC = ("sort", "bytetrack", "botsort", "ocsort", "gnn")
 
 
-def preset(name, *, camera=False, boxes=None, held_out=None, **settings):
-    """A job for `suite.score`. `held_out` gives the weights for a sequence; without it, auto has its shipped ones."""
+def preset(name, *, camera=False, boxes=None, **settings):
+    """A job for `suite.score`."""
 
     def job(sequence, detections):
-        weights = {"weights": held_out(sequence)} if held_out else {}
         motion = read_camera_motion(sequence.folder / "gmc.txt") if camera else None
-        return track_detections(detections, Tracker(name, **settings, **weights), boxes=boxes, camera_motion=motion)
+        return track_detections(detections, Tracker(name, **settings), boxes=boxes, camera_motion=motion)
 
     return job
 
@@ -66,7 +65,7 @@ def published():
 def run():
     published()
     for title, cases in groups().items():
-        jobs = {"auto": preset("auto", held_out=suite.weights_for)} | {name: preset(name) for name in CLASSIC}
+        jobs = {name: preset(name) for name in ("auto", *CLASSIC)}
         rows = [row(f"`{name}`", [hota(job, parts) for parts in cases.values()]) for name, job in jobs.items()]
         rows += [row(peer, [peer_hota(peer, case, named(parts)) for case, parts in cases.items()]) for peer in PEERS]
         table([title, *cases, "mean"], rows)

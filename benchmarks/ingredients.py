@@ -6,49 +6,30 @@ from tempfile import TemporaryDirectory
 from benchmarks import suite
 from benchmarks.accuracy import hota, preset
 from benchmarks.harness import table
-from trackline.io.archive import SHIPPED, load_weights, save_weights
-from trackline.trackers.presets.auto import MODEL
+from trackline.trackers.presets.auto import read_weights
+from trackline.train.association.training import by_hand, write_weights
 
 
-def hand_set_pairs(weights):
-    from trackline.train.association.training import by_hand
-
-    weights |= {name: layer for name, layer in by_hand().items() if name.startswith("pair")}
-
-
-def no_links(weights):
-    from trackline.train.association.training import by_hand
-
-    weights |= {name: layer for name, layer in by_hand().items() if name.startswith("link")}
-
-
-def altered(change, folder):
-    """The held-out weights after `change`."""
-
-    def weights_for(sequence):
-        source = Path(suite.weights_for(sequence).replace("default", str(SHIPPED / "association.npz")))
-        if not (path := Path(folder, f"{change.__name__}-{source.name}")).exists():
-            header, weights = load_weights(source, MODEL, lambda header: {})
-            change(weights := {name: layer.copy() for name, layer in weights.items()})
-            save_weights(path, MODEL, weights, hidden=header["hidden"])
-        return path
-
-    return weights_for
+def hand_set(network, folder):
+    """A file of the shipped weights, with one network replaced by the plain rule that training starts from."""
+    plain = {name: layer for name, layer in by_hand().items() if name.startswith(network)}
+    write_weights(path := Path(folder, f"{network}.npz"), read_weights("default") | plain)
+    return str(path)
 
 
 def run():
     with TemporaryDirectory() as folder:
         variants = {
             "`auto`": {},
-            "plain distance for the pair network": {"held_out": altered(hand_set_pairs, folder)},
+            "plain distance for the pair network": {"weights": hand_set("pair", folder)},
             "no decision to report (`min_belief=0`)": {"min_belief": 0},
             'constant velocity (`motion="kalman"`)': {"motion": "kalman"},
-            "no link network": {"held_out": altered(no_links, folder)},
+            "no link network": {"weights": hand_set("link", folder)},
             "a fixed wait (`retention=2`)": {"retention": 2},
             "no common shift (`follow_shift=False`)": {"follow_shift": False},
             "`--boxes detected`": {"boxes": "detected"},
         }
-        jobs = {name: preset("auto", **{"held_out": suite.weights_for} | more) for name, more in variants.items()}
+        jobs = {name: preset("auto", **more) for name, more in variants.items()}
         jobs["`botsort`"], jobs["`botsort`, `follow_shift=True`"] = (
             preset("botsort"),
             preset("botsort", follow_shift=True),

@@ -1,4 +1,4 @@
-"""The labelled sets that accuracy is measured on, and their folds."""
+"""The labelled sets that accuracy is measured on."""
 
 import os
 from dataclasses import replace
@@ -10,7 +10,6 @@ from trackline.io.tables.dataset import find_sequences
 from trackline.io.tables.files import read_detections, read_truth
 from trackline.metrics.scores import Scores
 from trackline.metrics.truth import Truth
-from trackline.train.association.clips import read_sources
 
 SUITE = (
     ("mot17-val", "yolox"),
@@ -37,38 +36,12 @@ OTHER_DETECTORS = (
     ("kitti-ped", "yolox"),
     ("kitti-ped", "permatrack"),
 )
-FITTED = (*["dancetrack-train"] * 3, *["dancetrack", "sompt22"] * 2)
-"""The CC BY sets that the shipped weights are fitted on, each as often as its share."""
 CACHE = Path(os.environ.get("BENCHMARK_CACHE", Path(__file__).with_name(".cache")))
-"""Holds the folds' weights. Delete it after changing the training."""
+"""Holds the results of slow peers."""
 
 
 def sequences(name):
     return find_sequences(DATA / "boxes" / name)
-
-
-def fold_of(sequence):
-    """0 or 1 for a sequence that the shipped weights were fitted on and that is also scored; None for any other."""
-    for name in ("dancetrack", "sompt22"):
-        if sequence.name in (names := [other.name for other in sequences(name)]):
-            return names.index(sequence.name) % 2
-
-
-def training_sources(fold):
-    """The recordings of `FITTED`, less those of one fold."""
-    held = {other.name for name in FITTED for other in sequences(name) if fold_of(other) == fold}
-    return read_sources([DATA / "boxes" / name for name in FITTED], held)
-
-
-def weights_for(sequence):
-    """Auto's `weights` for a sequence: the shipped ones, or ones fitted in the same way without its fold."""
-    if (fold := fold_of(sequence)) is None:
-        return "default"
-    if not (path := CACHE / f"association{fold}.npz").exists():
-        from trackline.train.association.training import fit_weights, write_weights
-
-        write_weights(path, fit_weights(training_sources(fold)))
-    return str(path)
 
 
 def thinned(table, stride):

@@ -55,8 +55,10 @@ def train_association_command(
         list[str] | None, Option(help="The name of a sequence not to fit on. Repeat for more.")
     ] = None,
     simulated: Annotated[float, Option(min=0, max=1, help="The share of the clips that are simulated.")] = 0.65,
-    clips: Annotated[int, Option(min=10, help="Clips of about 4,000 boxes to track and learn from.")] = 8000,
-    steps: Annotated[int, Option(min=1, help="Optimiser steps.")] = 70000,
+    clips: Annotated[
+        int, Option(min=10, help="Clips of about 4,000 boxes to learn from; 0.3 MB of memory each.")
+    ] = 8000,
+    steps: Annotated[int, Option(min=1, help="Optimiser steps of the last round.")] = 40000,
     seed: Annotated[int, Option(min=0, help="Seed of the clips and the first weights.")] = 0,
 ) -> None:
     """Fit the default tracker's three networks. With no data set, it uses simulation alone."""

@@ -14,7 +14,7 @@ _SETTLED = 3  # hits before a track's prediction is trusted
 _NEGLIGIBLE = 0.2  # of a track's own deviation
 _LEAST_NOISE = 0.01  # box sizes
 _STEADY = 1.3  # how many times the squared mean offset is taken from the variance
-_SAMPLE = 12  # tracks that vote on a jump
+_SAMPLE, _MOST_VOTERS = 12, 32  # tracks that vote on a jump, and on the common shift
 _PROPOSERS, _MAX_PROPOSALS = 3, 64  # the tracks whose detections suggest jumps, and the most that are tried
 _MAX_JUMP = 10.0  # box sizes
 
@@ -105,6 +105,8 @@ def common_shift(state: Record, tracks: Records, boxes: Floats, pairs: Records) 
                 along_x = _vote(along_x, seen[0] - guess[0], noise_x, state.shift_variance_x)
                 along_y = _vote(along_y, seen[1] - guess[1], noise_y, state.shift_variance_y)
                 voters += 1
+                if voters == _MOST_VOTERS:
+                    break
             least, nearest = _NEAR, -1
     if voters < 2:
         return 0.0, 0.0

@@ -104,6 +104,7 @@ def _from_format_1(arrays: Arrays, fresh: Arrays, preset: str) -> Arrays:
         renamed[name] = fresh[name]
     if preset == "auto":
         _complete_histories(renamed["tracks"], renamed["matcher.per_track"])
+        renamed["matcher.per_track"]["ids_mark"] = renamed["state"]["ids"]
         renamed["matcher.per_track_trail"][:, ERROR] = _USUAL_ERROR
     return renamed
 

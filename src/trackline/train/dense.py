@@ -25,11 +25,12 @@ def layers(model: nn.Sequential) -> list[Float32s]:
     return [np.ascontiguousarray(np.pad(layer, ((0, 0), (0, -layer.shape[1] % LANES)))) for layer in stacked]
 
 
-def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> float:
+def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate: float, decay: float = 0.04) -> float:
     """Minimise the loss of random batches, and return its mean over the last tenth of the steps.
 
     Weight matrices follow Muon (Jordan et al. 2024), which needs far fewer steps than Adam on correlated inputs.
-    Biases and single rows follow Adam. The `rate` holds for a third of the steps and then falls to zero.
+    Biases and single rows follow Adam. The `rate` holds for a third of the steps and then falls to zero. `decay` is
+    the matrices' weight decay.
     """
     matrices = [p for p in model.parameters() if p.ndim == 2 and min(p.shape) > 1]
     adam = torch.optim.Adam([p for p in model.parameters() if all(p is not m for m in matrices)], fused=True)
@@ -45,7 +46,7 @@ def descend(model: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate
             for matrix, momentum in zip(matrices, momenta):
                 assert matrix.grad is not None
                 direction = _orthogonalised(matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.05), 0.95))
-                matrix.mul_(1 - 0.04 * pace).sub_(direction, alpha=2 * pace)
+                matrix.mul_(1 - decay * pace).sub_(direction, alpha=2 * pace)
         losses.append(value.item())
     return float(np.mean(losses[-steps // 10 :]))
 

@@ -21,7 +21,7 @@ BATCH = 4
 # Lambert's continued fraction, cut at the ninth term. Up to the clamp it is within 1e-5 of tanh.
 _ODD = tuple(np.array([34459425, 4729725, 135135, 990, 1], np.float32))
 _EVEN = tuple(np.array([34459425, 16216200, 945945, 13860, 45], np.float32))
-_CLAMP, _HALF = np.float32(6.25), np.float32(0.5)
+_CLAMP, _HALF, _ONE = np.float32(6.25), np.float32(0.5), np.float32(1.0)
 
 
 def _tile(rows: int, width: int) -> Any:
@@ -102,8 +102,10 @@ def dense(layer: Float32s, x: Float32s, out: Float32s, floor: float) -> None:
 @routine
 def dense_rows(layer: Float32s, x: Float32s, out: Float32s, count: int, floor: float) -> None:
     """`dense` for the first `count` rows of a matrix. Both need room for `count` rounded up to `BATCH`."""
-    width = layer.shape[1]
-    for row in range(0, count, BATCH):
+    width, batched = layer.shape[1], (count + 1) // BATCH * BATCH  # one or two rows left over are quicker singly
+    for row in range(batched, count):
+        dense(layer, x[row], out[row], floor)
+    for row in range(0, batched, BATCH):
         if width % _WIDE == 0:
             for column in range(0, width, _WIDE):
                 _wide_batch(layer, x, out, row, column, floor)
@@ -113,6 +115,13 @@ def dense_rows(layer: Float32s, x: Float32s, out: Float32s, count: int, floor: f
         else:
             for column in range(0, width, LANES):
                 _narrow_batch(layer, x, out, row, column, floor)
+
+
+@routine
+def squash(values: Float32s, count: int) -> None:
+    """Replace each of the first `count` values x by x / (1 + |x|), the softsign function."""
+    for k in range(count):
+        values[k] /= _ONE + abs(values[k])
 
 
 @routine

@@ -14,7 +14,7 @@ from trackline.core.matching.learned.features import BOX_FEATURES, PAIR_FEATURES
 from trackline.core.matching.learned.history import BOX_OUTPUTS, HISTORY, TRAIL_ROWS
 from trackline.core.matching.learned.matcher import POLICY, Learned
 from trackline.core.matching.learned.relink import LINK_FEATURES
-from trackline.core.matching.learned.scene_model import new_scene_model
+from trackline.core.matching.learned.scene_model import SCENE_FEATURES, new_scene_model
 from trackline.core.matching.learned.scorer import Scorer, new_scorer
 from trackline.core.motion.adaptive import adaptive_filter
 from trackline.io.archive import SHIPPED, Header, Shapes, Weights, layer_shapes, load_weights
@@ -25,7 +25,12 @@ MODEL = "association"
 NETWORKS = {"pair": PAIR_FEATURES, "box": BOX_FEATURES, "link": LINK_FEATURES}
 """Each network's number of inputs."""
 
-_FORMAT_1_INPUTS = {"pair": 64, "box": 40}
+_SCENE = range(-SCENE_FEATURES, 0)
+_FORMAT_1_INPUTS = {
+    "pair": [*range(59), *_SCENE[:3], 59, _SCENE[3]],
+    "box": [*range(6), *_SCENE[4:6], *range(6, 34), _SCENE[3], *_SCENE[:3]],
+}
+"""Where each input of format 1 is among today's."""
 _NEVER = -100.0  # log-odds
 
 
@@ -60,9 +65,10 @@ class Auto(Settings):
         "unscored_odds": 0.7,
         "miss_cost": 0.3,
         "class_cost": 10.0,
-        "slack": 0.3,
+        "slack": 0.45,
         "ratio": 2.8,
-        "link_chance": 0.62,
+        "link_margin": 0.24,
+        "doubt_seconds": 2.0,
         "steady_seconds": 1.0,
     }
 
@@ -91,14 +97,19 @@ class Auto(Settings):
 
     def scorer(self, network: str) -> Scorer:
         """One of the `NETWORKS`, ready for the loop."""
-        path = SHIPPED / "association.npz" if self.weights in ("default", "open") else self.weights
-        header, weights = load_weights(path, MODEL, _shapes)
-        return new_scorer(weights if "link" in header["hidden"] else _from_format_1(weights), network)
+        return new_scorer(read_weights(self.weights), network)
+
+
+def read_weights(name: str) -> Weights:
+    """The networks in a file, or the shipped ones for "default" and "open", in today's layout."""
+    header, weights = load_weights(SHIPPED / "association.npz" if name in ("default", "open") else name, MODEL, _shapes)
+    return weights if "link" in header["hidden"] else _from_format_1(weights)
 
 
 def _shapes(header: Header) -> Shapes:
     sizes = {}
-    for network, inputs in (NETWORKS if "link" in header["hidden"] else _FORMAT_1_INPUTS).items():
+    counts = NETWORKS if "link" in header["hidden"] else {name: len(old) for name, old in _FORMAT_1_INPUTS.items()}
+    for network, inputs in counts.items():
         first, second = (LANES * -(-size // LANES) for size in header["hidden"][network])
         sizes[network] = inputs, first, second, LANES
     return layer_shapes(sizes)
@@ -109,6 +120,8 @@ def _from_format_1(weights: Weights) -> Weights:
     link = layer_shapes({"link": (LINK_FEATURES, LANES, LANES, LANES)})
     weights = weights | {name: np.zeros(shape, np.float32) for name, shape in link.items()}
     weights["link2"][-1, 0] = _NEVER
-    for network, inputs in _FORMAT_1_INPUTS.items():
-        weights[f"{network}0"] = np.insert(weights[f"{network}0"], [inputs] * (NETWORKS[network] - inputs), 0, axis=0)
+    for network, places in _FORMAT_1_INPUTS.items():
+        old = weights[f"{network}0"]
+        new = weights[f"{network}0"] = np.zeros((NETWORKS[network] + 1, old.shape[1]), np.float32)
+        new[:-1][places], new[-1] = old[:-1], old[-1]
     return weights

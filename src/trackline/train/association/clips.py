@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from trackline.boxes import extents
+from trackline.boxes import areas, extents
 from trackline.core.table_matching import best_pairs, overlapping_pairs
 from trackline.errors import InputError, unknown
 from trackline.io.output import PathLike
@@ -17,7 +17,7 @@ from trackline.io.tables.files import read_detections, read_truth
 from trackline.metrics.rules import choose_rules, select_truth
 from trackline.tables import DEFAULT_FPS, Detections, Footage, Tracks
 from trackline.train.simulation import draw_world
-from trackline.train.simulation.detector import detect
+from trackline.train.simulation.detector import borrowed_edges, detect, drift_along
 from trackline.train.simulation.noise import camera_path, log_uniform, wander
 from trackline.types import Bools, Floats, Ints
 
@@ -96,13 +96,13 @@ def draw_clip(sources: list[list[Recording]], simulated: float, rng: Generator) 
 def simulated_clip(rng: Generator) -> Clip:
     """A simulated world through a simulated detector."""
     truth = draw_world(rng)
-    return _varied(truth, np.ones(len(truth), bool), None, rng)
+    return _varied(truth, np.ones(len(truth), bool), None, rng, cropped=0.0)
 
 
 def real_clip(recording: Recording, rng: Generator) -> Clip:
-    """A stretch of a recording, mostly through one of its own detectors and else through a simulated one."""
+    """A stretch of a recording, through one of its own detectors or through a simulated one."""
     truth, choice = recording.truth, rng.integers(max(len(recording.detections), 1))
-    if recording.detections and rng.random() < 0.7:
+    if recording.detections and rng.random() < 0.55:
         return _varied(truth, recording.scored, recording.detections[choice], rng)
     truth = truth.take(recording.scored)
     truth = replace(truth, score=np.ones(len(truth)), class_id=np.zeros(len(truth), np.int64))
@@ -132,8 +132,11 @@ def labelled(truth: Tracks, scored: Bools, detections: Detections) -> Clip:
     return Clip(truth.take(scored), detections, identity, second, true_box, overlaps, np.bincount(ids, minlength=1))
 
 
-def _varied(truth: Tracks, scored: Bools, found: Detections | None, rng: Generator) -> Clip:
-    """A random stretch at a random frame rate, perhaps backwards, mirrored or shaken, with other scores and misses."""
+def _varied(truth: Tracks, scored: Bools, found: Detections | None, rng: Generator, cropped: float = 0.35) -> Clip:
+    """A random stretch at a random frame rate, perhaps backwards, mirrored or shaken, with other scores and misses.
+
+    With probability `cropped` the picture is narrowed, so that more objects leave it and come back.
+    """
     fps = truth.footage.fps or DEFAULT_FPS
     stride = min(int(rng.choice([1] * 9 + [2, 2, 3, 4, 6])), max(int(min(fps / 2.4, 0.5 / _usual_step(truth))), 1))
     length = int(truth.frame[-1])
@@ -152,7 +155,7 @@ def _varied(truth: Tracks, scored: Bools, found: Detections | None, rng: Generat
     truth, rows = cut(truth)
     scored = scored[rows]
     if found is not None:
-        found = _degraded(cut(found)[0], rng)
+        found = _degraded(_coarsened(labelled(truth, scored, cut(found)[0]), rng), rng)
         if len(found) and not np.ptp(found.score) and rng.random() < 0.75:
             found = _given_scores(labelled(truth, scored, found), rng)
     elif len(truth):
@@ -161,6 +164,12 @@ def _varied(truth: Tracks, scored: Bools, found: Detections | None, rng: Generat
         truth, scored = truth.take(~impostor), scored[~impostor]
     else:
         found = Detections.of([], [], footage=footage)
+    if len(truth) and rng.random() < cropped:
+        left, right = np.quantile(truth.centre[:, 0], [rng.uniform(0, 0.15), rng.uniform(0.85, 1)])
+        (truth, share), (found, found_share) = _cropped(truth, left, right), _cropped(found, left, right)
+        truth, scored = truth.take(share > 0.08), scored[share > 0.08]
+        found = replace(found, score=found.score * found_share ** (0.3 * (np.unique(found.score).size > 1)))
+        found = found.take(found_share > rng.uniform(0.08, 0.3))
     found = _recalibrated(found, rng)
     zoom, shift = np.ones((len(frames) + 1, 1)), np.zeros((len(frames) + 1, 2))
     if len(truth) and rng.random() < 0.12:
@@ -194,6 +203,33 @@ def _usual_step(truth: Tracks) -> float:
     order = np.argsort(truth.id, kind="stable")
     steps = np.abs(np.diff(truth.centre[order], axis=0)) / extents(truth.box)[order[1:], :2]
     return float(np.median(np.append(steps.max(axis=1), 0))) + 1e-6
+
+
+def _cropped(table: Table, left: float, right: float) -> tuple[Table, Floats]:
+    """The boxes cut off at two upright lines, and the share of each that is left."""
+    box = np.clip(table.box, [left, -np.inf] * 2, [right, np.inf] * 2)
+    return replace(table, box=box), areas(box) / areas(table.box)
+
+
+def _coarsened(clip: Clip, rng: Generator) -> Detections:
+    """Detections that are unusually exact, as on a detector's own training set, with larger errors and doubles."""
+    found, true = clip.detections, clip.identity > 0
+    if not true.any() or np.median(clip.overlap[true]) < 0.92 or rng.random() < 0.2:
+        return found
+    factor, box = rng.uniform(1, 1.9), found.box.copy()
+    drift = drift_along(clip.identity[true], found.footage.fps, rng)
+    borrowed, overlap = borrowed_edges(found.frame[true], clip.true_box[true], drift, rng)
+    box[true] += borrowed
+    box += (factor - 1) * (found.box - clip.true_box)
+    score = found.score * np.clip(found.score, 0, 1) ** (factor - 1)
+
+    urge = drift(1, 0.25)[:, 0] + 0.5 * rng.standard_normal(len(overlap)) + 2.5 * overlap - rng.uniform(2.2, 3.5)
+    error = 0.2 * drift(4, 0.5) * [1, 0.5, 1, 0.5] + 0.2 * drift(1, 1.0) * [1, 0, 1, 0]
+    rows, error, urge = np.flatnonzero(true)[urge > 0], error[urge > 0], urge[urge > 0]
+    box = np.vstack([box, clip.true_box[rows] + error * extents(box[rows])])
+    score = np.append(score, score[rows] * np.minimum(0.12 + 0.35 * urge, 0.85))
+    order = np.argsort(source := np.append(np.arange(len(found)), rows), kind="stable")
+    return replace(found.take(source[order]), box=box[order], score=score[order])
 
 
 def _degraded(found: Detections, rng: Generator) -> Detections:

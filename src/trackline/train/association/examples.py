@@ -19,6 +19,7 @@ from trackline.train.association.clips import FALSE, UNKNOWN, Clip
 from trackline.types import Float32s, Floats, Ints
 
 _AMBIGUOUS_WEIGHT = 0.4  # of a pair whose detection would pass for the track's object too
+_MIX_UP_WEIGHT = 0.35  # a wrong link costs HOTA a third as much if the alternative is a fragment
 _PATIENCE = 12  # frames on another object before a track counts as following it
 _FALSE_WEIGHT, _YOUNG_WEIGHT, _GROWN = 0.6, 0.3, 10  # of a pair with a false detection; with a track of under 10 frames
 _USUAL_SQUARE = 0.45  # of HOTA
@@ -30,7 +31,7 @@ _SOONEST, _LATEST = 0.1, 1.5  # seconds ahead that a forecast is judged
 class Examples:
     """Inputs, as the network saw them, and a row of targets for each."""
 
-    inputs: NDArray[np.float16]
+    inputs: NDArray[Any]
     targets: Float32s
     weights: Float32s
 
@@ -51,19 +52,22 @@ def collect(clip: Clip, tracker: Tracker, rng: Generator) -> dict[str, Examples]
     return {
         "pair": _pairs(clip, chain, matcher.pair_scorer),
         "box": _boxes(clip, chain, shifts, matcher.box_scorer, rng),
-        "link": _pairs(clip, chain, matcher.link_scorer),
+        "link": _pairs(clip, chain, matcher.link_scorer, _MIX_UP_WEIGHT),
     }
 
 
-def _pairs(clip: Clip, chain: Ints, scorer: Scorer) -> Examples:
+def _pairs(clip: Clip, chain: Ints, scorer: Scorer, mix_up: float = 1.0) -> Examples:
     """Targets: whether the pair is right, and the pair's place in its contest.
 
+    A wrong pair weighs only `mix_up` times as much if the object's track is broken already.
     A contest is a set of pairs that share tracks or detections. Its rows are adjacent, the first is marked,
     and each has the offsets to the first rows with its track and with its detection.
     """
     inputs, serial, row = _log(scorer)
     frame = clip.detections.frame
     same, weight = _judge(frame, clip.identity, clip.second, chain, serial, row, _PATIENCE)
+    born, appeared = (_first_frames(frame, label) for label in (chain, np.maximum(clip.identity, FALSE)))
+    weight[(same == 0) & (born[row] > appeared[row] + _GROWN) & (clip.identity[row] > 0)] *= mix_up
     track = np.unique(frame[row] * (serial.max(initial=0) + 1) + serial, return_inverse=True)[1]
     contest = _contests(track, row)
     order = np.argsort(contest, kind="stable")
@@ -74,6 +78,12 @@ def _pairs(clip: Clip, chain: Ints, scorer: Scorer) -> Examples:
         offsets.append(first[inverse] - places)
     targets = np.column_stack([same[order], np.diff(contest[order], prepend=-1) > 0, *offsets])
     return Examples(inputs[order], targets.astype(np.float32), weight[order])
+
+
+def _first_frames(frame: Ints, label: Ints) -> Ints:
+    """For each of the rows, which are in frame order, the first frame that has its label."""
+    _, first, inverse = np.unique(label, return_index=True, return_inverse=True)
+    return frame[first[inverse]]
 
 
 def _boxes(clip: Clip, chain: Ints, shifts: tuple[Ints, Floats], scorer: Scorer, rng: Generator) -> Examples:
@@ -126,9 +136,9 @@ def _worth(clip: Clip, chain: Ints) -> tuple[Floats, Floats]:
     return 2 * true * (_LEAST_WORTH + (1 - _LEAST_WORTH) * agreement), harm
 
 
-def _log(scorer: Scorer) -> tuple[NDArray[np.float16], Ints, Ints]:
+def _log(scorer: Scorer) -> tuple[Float32s, Ints, Ints]:
     count = scorer.cursor[0]
-    return scorer.inputs[:count].astype(np.float16), scorer.origins[:count, 1].copy(), scorer.origins[:count, 2].copy()
+    return scorer.inputs[:count], scorer.origins[:count, 1].copy(), scorer.origins[:count, 2].copy()
 
 
 @kernel

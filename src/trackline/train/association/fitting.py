@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,10 +15,21 @@ from trackline.train.association.examples import Examples
 from trackline.train.dense import descend
 from trackline.types import Ints
 
-_BATCH = 2048
 _RATE = 1e-2
+_DECAY_STEPS = 1500  # over the number of steps, the weight decay
+_LEVELS = 127.0
 _ITERATIONS = 2
 _BOX_TARGETS = [1, 1, 1, 4, 1, 2, 4, 4, 6]
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+
+class Shard(NamedTuple):
+    """The examples of several clips, shuffled."""
+
+    examples: Examples
+    bounds: Ints
+    """The rows at which a batch may begin or end."""
 
 
 def pair_loss(outputs: Tensor, targets: Tensor) -> Tensor:
@@ -59,30 +71,13 @@ def box_loss(outputs: Tensor, targets: Tensor) -> Tensor:
     return (report + place + future)[:, 0]
 
 
-def fit_boxes(model: nn.Sequential, examples: Examples, steps: int) -> float:
-    """Minimise `box_loss` over so many batches, and return the mean loss of the last tenth."""
-    order = torch.randperm(len(examples.inputs)).numpy()
-    return _fit(model, examples.take(order), np.arange(len(order) + 1), box_loss, steps, _BATCH // 2)
-
-
-def fit_contests(model: nn.Sequential, examples: Examples, steps: int) -> float:
-    """`fit_boxes` for `pair_loss`, in batches of whole contests."""
-    starts = np.append(np.flatnonzero(examples.targets[:, 1]), len(examples.inputs))
-    order = torch.randperm(len(starts) - 1).numpy()
-    sizes = np.diff(starts)[order]
-    contest, step = expand(sizes)
-    return _fit(
-        model, examples.take(starts[order][contest] + step), np.append(0, np.cumsum(sizes)), pair_loss, steps, _BATCH
-    )
-
-
 def thinned(model: nn.Sequential, examples: Examples, least: float) -> Examples:
     """A sample of one clip's contests. Easy ones are kept with probability `least`, and weigh more to make up for it.
 
     A clip with many mistakes weighs less, since each of them costs less there.
     """
     with torch.no_grad():
-        losses = pair_loss(model(torch.from_numpy(examples.inputs).float()), torch.from_numpy(examples.targets)).numpy()
+        losses = pair_loss(model(torch.from_numpy(examples.inputs)), torch.from_numpy(examples.targets)).numpy()
     contest = np.cumsum(examples.targets[:, 1], dtype=np.int64) - 1
     losses = np.bincount(contest, losses * examples.weights)
     importance = (0.08 + losses.sum() / 100) ** -0.55
@@ -92,21 +87,33 @@ def thinned(model: nn.Sequential, examples: Examples, least: float) -> Examples:
     return replace(examples, weights=weights.astype(np.float32)).take(kept[contest])
 
 
-def _fit(
-    model: nn.Sequential,
-    examples: Examples,
-    bounds: Ints,
-    loss: Callable[[Tensor, Tensor], Tensor],
-    steps: int,
-    batch: int,
-) -> float:
-    """Train on random stretches of shuffled examples. A stretch begins and ends at one of the `bounds`."""
-    inputs, targets, weights = (torch.from_numpy(array) for array in vars(examples).values())
-    weights = weights / weights.mean()
+def packed(examples: Examples) -> Examples:
+    """The examples with their inputs, which lie between -1 and 1, in one byte each."""
+    return replace(examples, inputs=np.rint(examples.inputs * _LEVELS).astype(np.int8))
+
+
+def shuffled(parts: list[Examples], contests: bool) -> Shard:
+    """`packed` examples in random order. With `contests`, the rows of a contest stay together."""
+    examples = Examples.joined(parts)
+    starts = np.flatnonzero(examples.targets[:, 1]) if contests else np.arange(len(examples.inputs))
+    order = torch.randperm(len(starts)).numpy()
+    sizes = np.diff(starts, append=len(examples.inputs))[order]
+    contest, step = expand(sizes)
+    return Shard(examples.take(starts[order][contest] + step), np.append(0, np.cumsum(sizes)))
+
+
+def fit(model: nn.Sequential, shards: list[Shard], loss: Loss, steps: int, batch: int) -> float:
+    """Minimise `loss` on random stretches of the shards, and return its mean over the last tenth of the steps."""
+    ends = np.cumsum([0, *(shard.bounds[-1] for shard in shards)])[1:]
+    if not ends.any():
+        return 0.0
+    scale = ends[-1] / sum(float(shard.examples.weights.sum()) for shard in shards) / batch
 
     def batch_loss() -> Tensor:
-        begin = int(torch.randint(max(len(inputs) - batch, 1), ()))
+        examples, bounds = shards[int(np.searchsorted(ends, int(torch.randint(ends[-1], ())), "right"))]
+        begin = int(torch.randint(max(bounds[-1] - batch, 1), ()))
         rows = slice(*bounds[np.minimum(np.searchsorted(bounds, [begin, begin + batch]), len(bounds) - 1)])
-        return (loss(model(inputs[rows].float()), targets[rows]) * weights[rows]).sum() / batch
+        inputs, targets, weights = (torch.from_numpy(array[rows]) for array in vars(examples).values())
+        return (loss(model(inputs / _LEVELS), targets) * weights).sum() * float(scale)
 
-    return descend(model, batch_loss, steps, _RATE) if len(inputs) else 0.0
+    return descend(model, batch_loss, steps, _RATE, min(max(_DECAY_STEPS / steps, 0.02), 0.3))

@@ -26,14 +26,7 @@ def detect(truth: Tracks, impostor: Bools, rng: Generator) -> Detections:
     The `impostor` rows are things that only look like the objects, and score less. Some detectors, more of them in
     sparse scenes, are clean: they make no false detection, and their scores, of whatever level, say nothing.
     """
-    fps, by_object = truth.footage.fps or DEFAULT_FPS, np.argsort(truth.id, kind="stable")
-
-    def drift(columns: int, seconds: float) -> Floats:
-        noise = np.empty((len(truth), columns))
-        noise[by_object] = wander(rng, noise.shape, seconds * fps)
-        return noise
-
-    visible, blocker = _visibility(truth, rng)
+    drift, (visible, blocker) = drift_along(truth.id, truth.footage.fps, rng), _visibility(truth, rng)
     model = _clean if rng.random() < (0.35 if len(truth) < 5 * np.ptp(truth.frame) else 0.1) else _faulty
     source, frame, box, score = model(truth, impostor, visible, blocker, drift, rng)
     size = extents(truth.box)
@@ -45,6 +38,34 @@ def detect(truth: Tracks, impostor: Bools, rng: Generator) -> Detections:
     classes = _classes(truth, drift, rng)[source]
     found = Detections.of(frame, box, score=score.round(3), class_id=classes, footage=truth.footage)
     return found.take(np.flatnonzero((box[:, 2:] > box[:, :2]).all(axis=1)))
+
+
+def drift_along(ids: Ints, fps: float | None, rng: Generator) -> Drift:
+    """The `Drift` of rows in frame order that belong to the objects `ids`."""
+    by_object = np.argsort(ids, kind="stable")
+
+    def drift(columns: int, seconds: float) -> Floats:
+        noise = np.empty((len(ids), columns))
+        noise[by_object] = wander(rng, noise.shape, seconds * (fps or DEFAULT_FPS))
+        return noise
+
+    return drift
+
+
+def borrowed_edges(frame: Ints, box: Floats, drift: Drift, rng: Generator) -> tuple[Floats, Floats]:
+    """The errors from now and then taking a neighbour's edge for an object's own; and that neighbour's IoU.
+
+    It happens more the more they overlap, and more to the one behind.
+    """
+    pairs = overlapping_pairs(frame, box, frame, box)
+    pairs = pairs[pairs["row"] != pairs["column"]]
+    pairs = pairs[np.argsort(pairs["gain"])]
+    neighbour, overlap = np.arange(len(box)), np.zeros(len(box))
+    neighbour[pairs["row"]], overlap[pairs["row"]] = pairs["column"], pairs["gain"]
+    urge = 2 * overlap + 0.6 * (box[neighbour, 3] > box[:, 3]) - rng.uniform(2.5, 3.6)
+    share = np.clip(1.5 * (urge[:, None] + drift(4, log_uniform(rng, 0.1, 0.6))), 0, 1) * (overlap > 0.1)[:, None]
+    most = 0.5 * extents(box)
+    return share * np.clip(box[neighbour] - box, -most, most), overlap
 
 
 def _clean(
@@ -69,8 +90,11 @@ def _faulty(
     size, objects = extents(truth.box), truth.id.max() + 1
     height, classes = size[:, 3], truth.class_id
     usual = np.array([np.median(height[classes == k]) if (classes == k).any() else 1 for k in range(PART + 1)])[classes]
-    # The quality is the log-odds of being found.
+    # The quality is the log-odds of being found. A detector trained on crowds finds objects that are mostly covered.
+    for_crowds = rng.random() < 0.4
     quality = (visible * truth.score - rng.uniform(0.08, 0.5)) * rng.uniform(5, 9)
+    if for_crowds:
+        quality = (np.sqrt(visible) * truth.score - rng.uniform(0.1, 0.3)) * rng.uniform(4, 6)
     quality = np.minimum(
         np.minimum(quality, 4 * np.log(height / usual / log_uniform(rng, 0.15, 0.9)) + 1), rng.uniform(2.5, 5)
     )
@@ -89,7 +113,10 @@ def _faulty(
     noise = noise * (1 + rng.uniform(0, 2) * poor) + (lasting > 0) * rng.uniform(0.05, 0.35) * poor**2
     upright = np.clip(size[:, :1] / size[:, 1:2], 0.4, 1) ** (np.array([0, 0.8, 0, 0.6]) * (rng.random() < 0.8))
     box = truth.box + size * noise * error * upright
-    pull = np.clip(rng.uniform(0, 0.35) * (1 - visible[:, None]) * (1 + drift(4, 0.3)), 0, 1)
+    if for_crowds:
+        borrowed, overlap = borrowed_edges(truth.frame, truth.box, drift, rng)
+        box += borrowed + (box - truth.box) * overlap[:, None] * rng.uniform(0, 2)
+    pull = np.clip(rng.uniform(0, 0.1 if for_crowds else 0.35) * (1 - visible[:, None]) * (1 + drift(4, 0.3)), 0, 1)
     box += pull * np.clip(truth.box[blocker] - box, -size, size)  # towards the object in front
     quality -= rng.uniform(0, 2.5) * np.abs((box - truth.box) / size).sum(1) - 0.5
 
@@ -99,8 +126,8 @@ def _faulty(
     prone = 2 * (1 - visible) + rng.normal(rng.uniform(-6, -2), 0.7, objects)[truth.id]
     box = np.where(prone[:, None] + drift(1, log_uniform(rng, 0.03, 0.4)) > 0, partial, box)
     second = np.flatnonzero(prone + drift(1, 0.5)[:, 0] > 0)
-    seen = rng.random(len(truth)) > log_uniform(rng, 0.001, 0.12)
-    seen &= drift(1, log_uniform(rng, 0.3, 3))[:, 0] < rng.choice([9, 9, rng.uniform(1.3, 2.5)])
+    seen = rng.random(len(truth)) > log_uniform(rng, 0.001, 0.02 if for_crowds else 0.12)
+    seen &= drift(1, log_uniform(rng, 0.3, 3))[:, 0] < rng.choice([9, 9, rng.uniform(1.3, 2.5) + for_crowds])
     found = np.flatnonzero(seen & ~(impostor & (lasting == 0)))
     # A double lies beside its object, or halfway to the one in front, and may stay for a while.
     urge = drift(1, log_uniform(rng, 0.05, 1))[:, 0] + 0.5 * rng.standard_normal(len(truth)) + 1.5 * (1 - visible)
@@ -131,7 +158,8 @@ def _faulty(
         )
     keep = score > rng.choice([0.05, 0.1, 0.1, 0.1, 0.25, 0.3, 0.4, 0.5]) * score.max(initial=0)
     pairs = overlapping_pairs(frame, box, frame, box)
-    beaten = (pairs["gain"] > rng.uniform(0.4, 0.8)) & (quality[pairs["column"]] > quality[pairs["row"]])
+    suppressed = rng.uniform(0.6, 0.8) if for_crowds else rng.uniform(0.28, 0.75)
+    beaten = (pairs["gain"] > suppressed) & (quality[pairs["column"]] > quality[pairs["row"]])
     keep[pairs["row"][beaten]] = False
     return source[keep], frame[keep], box[keep], score[keep]
 

@@ -162,12 +162,16 @@ def _rate(rng: Generator) -> float:
 
 
 def _gait(rng: Generator, shape: tuple[int, int], stride: float) -> tuple[Floats, Floats]:
-    """Each animal's heading, and its step in body sizes: steady walking, or darts and glides."""
+    """Each animal's heading, and its step in body sizes: steady walking, or darts and glides; and escapes."""
     turns = rng.normal(0, 1.2, shape) * (rng.random(shape) < log_uniform(rng, 0.003, 0.06))
+    escapes = bursts(rng, shape, log_uniform(rng, 0.001, 0.008) * (rng.random() < 0.4), rng.uniform(2, 4))
+    turns += rng.normal(0, 1.5, shape) * (np.diff(escapes, axis=0, prepend=0) > 0)
     heading = rng.uniform(0, 7, shape[1]) + np.cumsum(turns + log_uniform(rng, 0.003, 0.15) * wander(rng, shape, 8), 0)
     if rng.random() < 0.4:
-        return heading, stride * (0.3 + 1.5 * bursts(rng, shape, log_uniform(rng, 0.02, 0.12), rng.uniform(2, 8)))
-    return heading, stride * np.clip(0.8 + wander(rng, shape, log_uniform(rng, 5, 60)), 0, None)
+        pace = 0.3 + 1.5 * bursts(rng, shape, log_uniform(rng, 0.02, 0.12), rng.uniform(2, 8))
+    else:
+        pace = np.clip(0.8 + wander(rng, shape, log_uniform(rng, 5, 60)), 0, None)
+    return heading, stride * pace + min(stride * rng.uniform(4, 12), 1.5) * escapes
 
 
 def _bodies(rng: Generator, heading: Floats, size: float) -> Floats:

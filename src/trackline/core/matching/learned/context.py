@@ -24,12 +24,12 @@ from trackline.core.matching.shapes import has_shapes, shape_overlap
 from trackline.core.scene import Scene, box_of, set_offer
 from trackline.types import Box, Floats, Ints, Record, Records, layout
 
-RIVALS = layout(f8="nearest runner_up limit cover odds", i4="first second candidates offers")
+RIVALS = layout(f8="nearest runner_up limit cover odds best_odds", i4="first second candidates offers")
 """The candidates of a track or a detection, in this frame.
 
 nearest, runner_up: the two smallest distances; first, second: those candidates' indices. candidates: how many are near.
 offers: how many are scored. limit: no candidate further away is worth scoring. cover: the most of a lost track's
-forecast box that a detection covers. odds: the sum over a track's possible links.
+forecast box that a detection covers. odds, best_odds: their sum and maximum over a track's possible links.
 """
 
 DETECTION_CONTEXT = layout(

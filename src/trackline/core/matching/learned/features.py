@@ -1,13 +1,13 @@
 """The inputs of the pair and box networks.
 
 Lengths are shares of a box's size, and the factors bring usual values near 1; the scorer then squashes each value to
-between -1 and 1. New inputs go at the end, so that older weights load with zeros for them.
+between -1 and 1. The scene's features follow those written here.
 """
 
 import math
 
 from trackline.core.compiler.dense import store
-from trackline.core.compiler.jit import inline_routine, routine
+from trackline.core.compiler.jit import inline_routine
 from trackline.core.compiler.simd import absolute, quad, read, store_quad
 from trackline.core.geometry import box_at, iou, xyxy_to_cxcywh
 from trackline.core.matching.learned.context import FAR, Frame
@@ -30,11 +30,12 @@ from trackline.core.matching.learned.scene_model import (
     confusion,
     score_group,
     sum_places,
+    trust_in,
 )
 from trackline.core.scene import Scene, box_of, last_box
 from trackline.types import Float32s, Floats, Record, Records
 
-PAIR_FEATURES, BOX_FEATURES = 144, 96
+PAIR_FEATURES, BOX_FEATURES = 120 + SCENE_FEATURES, 68 + SCENE_FEATURES
 DISTANCE = 0
 """Where the plain distance is among a pair's features."""
 
@@ -44,7 +45,7 @@ def describe_pair(
     out: Float32s, scene: Scene, frame: Frame, model: SceneModel, histories: Records, trail: Floats, k: int
 ) -> None:
     """The features of offer `k`."""
-    offer, apart, stats, seconds = scene.offers[k], frame.per_pair_distance[k], model.memory[0], scene.state[0].seconds
+    offer, apart, stats = scene.offers[k], frame.per_pair_distance[k], model.memory[0]
     track, box, context = (
         scene.tracks[offer.row],
         box_at(scene.boxes, offer.column),
@@ -104,11 +105,7 @@ def describe_pair(
     # The track's life.
     at = store(out, at, (2.0 * unseen, 0.5 * track.misses, 0.3 * (track.hits - 1), 0.02 * track.hits, history.belief))
     at = store(out, at, (history.overlap, history.hidden, 0.3 * history.logit, history.edge, context.edge))
-    at = store(out, at, (history.leaving,))
-    # The stats.
-    at = store(out, at, (10.0 * seconds, 4.0 * (1.0 - stats.overlap), 8.0 * stats.miss_rate, width * down))
-    at = store(out, at, (stats.persistence,))
-    at = copy_summary(out, at, model.summary)
+    at = store(out, at, (history.leaving, width * down))
 
     # The trail, mirrored so that the track moves to the right.
     unit, move = quad((ahead, down, across, down)), quad((x, y, width, height)) - quad((lx, ly, lw, lh))
@@ -130,12 +127,13 @@ def describe_pair(
     at = store(out, at, (((x - cx) * history.coast_vx + (y - cy) * history.coast_vy) * size * size,))
     # The detection's strongest other track: how firm its claim is, whether it has a choice, and who is in front.
     index = other.second if other.first == offer.row else other.first
-    rival, known = scene.tracks[max(index, 0)], index >= 0
+    rival, rivalled = scene.tracks[max(index, 0)], index >= 0
     choice, past = frame.per_object_rivals[max(index, 0)], histories[rival.slot]
-    at = store(out, at, (known * 3.0 * rival.unseen, known * (rival.hits - track.hits) / (track.hits + 3)))
-    at = store(out, at, (known * past.belief, choice.runner_up if choice.first == offer.column else choice.nearest))
-    at = store(out, at, (known * 8.0 * (rival.last_y2 - last[3]) * down, known * 5.0 * (past.score - history.score)))
-    at = store(out, at, (known * 6.0 * (past.height - history.height) * down,))
+    at = store(out, at, (rivalled * 3.0 * rival.unseen, rivalled * (rival.hits - track.hits) / (track.hits + 3)))
+    at = store(out, at, (rivalled * past.belief, choice.runner_up if choice.first == offer.column else choice.nearest))
+    at = store(out, at, (rivalled * 8.0 * (rival.last_y2 - last[3]) * down,))
+    at = store(out, at, (rivalled * 5.0 * (past.score - history.score),))
+    at = store(out, at, (rivalled * 6.0 * (past.height - history.height) * down,))
     # The track's strongest other detection.
     index = own.second if own.first == offer.column else own.first
     second, known, choice = box_at(scene.boxes, max(index, 0)), index >= 0, frame.per_detection_rivals[max(index, 0)]
@@ -151,16 +149,13 @@ def describe_pair(
     entrance = sum_places(model.memory_places[ENTRANCES], box)[1] if track.misses else 0.0
     at = store(out, at, (entrance, history.gone, history.returned, 2.0 * history.exposed, 2.0 * own.cover))
     at = store(out, at, (2.0 * history.flow_coherence * (track.hits < 3), history.flow_weight * (track.hits < 3)))
-    store(
-        out,
-        at,
-        (
-            4.0 * (1.0 - history.hit_rate),
-            4.0 * (context.score - history.long_score),
-            1.0 * (track.id > 0),
-            0.3 * unseen,
-        ),
-    )
+    at = store(out, at, (4.0 * (1.0 - history.hit_rate), 4.0 * (context.score - history.long_score)))
+    at = store(out, at, (1.0 * (track.id > 0), 0.3 * unseen))
+    # Whether the object of a lost track, or of the rival, may be here already under another id.
+    at = store(out, at, (3.0 * (stats.complete_seconds - history.complete_mark) * (track.misses > 0),))
+    at = store(out, at, (0.5 * (scene.state[0].ids - history.ids_mark) * (track.misses > 0),))
+    at = store(out, at, (rivalled * 3.0 * (stats.complete_seconds - past.complete_mark) * (rival.misses > 0),))
+    store(out, at, (rivalled * 1.0 * (rival.id > 0),))
 
 
 @inline_routine
@@ -174,8 +169,7 @@ def describe_box(
     across, down = 1.0 / width, 1.0 / height
     # Scores.
     at = store(out, 0, (context.score, 4.0 * (context.score - stats.usual_score), 0.02 / (1.01 - context.score)))
-    at = store(out, at, (4.0 * (context.score - history.score), history.score, history.best_score, stats.usual_score))
-    at = store(out, at, (stats.low_score,))
+    at = store(out, at, (4.0 * (context.score - history.score), history.score, history.best_score))
     # The track's life.
     at = store(out, at, (0.7 * track.hits, 0.05 * track.hits, 0.5 * track.misses, history.belief))
     at = store(out, at, (4.0 * (track.age - track.hits) / (track.age + 1), 0.3 * context.logit))
@@ -189,22 +183,10 @@ def describe_box(
     at = store(out, at, (2.0 * abs(history.vy_fast - history.vy_alpha_beta) * down, 4.0 * abs(history.lag_x) * across))
     at = store(out, at, (history.persistence, 2.0 * track.vh * down))
     # Neighbours.
-    at = store(
-        out,
-        at,
-        (
-            context.covered,
-            context.overlap,
-            context.outscored,
-            context.hidden,
-            frame.per_detection_rivals[track.match].nearest,
-            context.edge,
-        ),
-    )
-    # The stats.
-    at = store(out, at, (width * down, stats.height * down, stats.persistence, 10.0 * seconds))
-    at = store(out, at, (4.0 * (1.0 - stats.overlap), 8.0 * stats.miss_rate))
-    at = copy_summary(out, at, model.summary)
+    at = store(out, at, (context.covered, context.overlap, context.outscored, context.hidden))
+    at = store(out, at, (frame.per_detection_rivals[track.match].nearest, context.edge))
+    # Its shape, and its height beside the others'.
+    at = store(out, at, (width * down, stats.height * down))
 
     unit = quad((across, down, across, down))
     at = store_quad(out, at, 15.0 * read(trail, ERROR))
@@ -213,24 +195,12 @@ def describe_box(
     at = store_quad(out, at, 2.0 * absolute(read(trail, BIRTH)) * unit)
     # Scores compare only within a class and a size.
     group = score_group(model, label, box)
-    trust = group.weight / (group.weight + 3.0)
+    trust = trust_in(group)
     at = store(out, at, (5.0 * trust * (context.score - group.score), 5.0 * trust * (history.long_score - group.score)))
     at = store(out, at, (0.1 * group.weight, 4.0 * (context.score - history.long_score)))
     at = store(out, at, (2.0 * context.class_covered, 2.0 * context.class_overlap, 10.0 * history.class_flicker))
     at = store(
         out, at, (2.0 * history.steady, 4.0 * (1.0 - history.hit_rate), track.age * seconds, 1.0 * (track.id > 0))
     )
-    store(
-        out,
-        at,
-        (3.0 * context.link, history.entrance, history.birth_edge, 2.0 * history.flow_coherence, history.flow_weight),
-    )
-
-
-@routine
-def copy_summary(out: Float32s, at: int, summary: Float32s) -> int:
-    """Put the scene's features in `out` from `at` on, and return where they end."""
-    target = out[at:]
-    for k in range(SCENE_FEATURES):
-        target[k] = summary[k]
-    return at + SCENE_FEATURES
+    at = store(out, at, (3.0 * context.link, history.entrance, history.birth_edge, 2.0 * history.flow_coherence))
+    store(out, at, (history.flow_weight, 5.0 * trust * (history.best_score - group.score), history.vacancy))

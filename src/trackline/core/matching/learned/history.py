@@ -12,8 +12,8 @@ HISTORY = layout(
     " width height top bottom shrink score long_score best_score overlap hit_rate steady class_flicker"
     " hidden edge logit belief leaving birth_edge birth_hidden entrance flow_coherence flow_weight"
     " coast_x coast_y coast_width coast_height coast_vx coast_vy drag log_sigma_x log_sigma_y sigma_x sigma_y"
-    " exposed gone returned",
-    i8="hits last_class ending",
+    " exposed gone returned vacancy complete_mark",
+    i8="hits last_class ending ids_mark",
 )
 """Per track. Places are relative to its last box, so they follow the camera with it.
 
@@ -31,6 +31,9 @@ birth_edge, birth_hidden: the same at the first detection. entrance, flow: what 
 coast, drag, sigma: the box network's forecast, should the track be lost: its box and velocity, how quickly that
 fades, and its error. exposed: seconds lost with nothing covering its place. gone, returned: the earlier losses near
 where it was lost. ending: 1 + the number of its entry in that place memory, or 0.
+
+vacancy: how many of the scene's group were missing at its birth. complete_mark, ids_mark: the scene's
+`complete_seconds` and number of ids, at its birth or latest loss.
 """
 
 STEP, ACCELERATION, RECENT, LONG_RUN, SPREAD, BIRTH, ERROR, ERROR_NOW = range(8)
@@ -65,6 +68,7 @@ def begin_history(history: Record, trail: Floats, context: Record, box: Box, sta
     history.hidden = history.birth_hidden = context.hidden
     history.edge = history.birth_edge = context.edge
     history.speed_x = history.speed_y = 0.0
+    history.vacancy, history.complete_mark = stats.group - stats.headcount, stats.complete_seconds
     history.persistence, history.hit_rate, history.hits, history.ending = stats.persistence, 1.0, 1, 0
     for row in range(TRAIL_ROWS):
         write(trail, row, quad((0.0, 0.0, 0.0, 0.0)))

@@ -17,14 +17,22 @@ from trackline.core.matching.learned.history import (
 )
 from trackline.core.matching.learned.observe import found_again, is_sampled, note_log_odds, observe
 from trackline.core.matching.learned.relink import choose_links, join, propose_links
-from trackline.core.matching.learned.scene_model import SceneModel, class_change, is_unscored, summarise, survival_rate
+from trackline.core.matching.learned.scene_model import (
+    SceneModel,
+    class_change,
+    is_unscored,
+    score_group,
+    summarise,
+    survival_rate,
+    trust_in,
+)
 from trackline.core.matching.learned.scorer import CHUNK, Scorer, enqueue, evaluate
 from trackline.core.scene import DELETED, Scene, box_of, last_box, set_box
 from trackline.types import Box, Float32s, Floats, Record, Records, layout
 
 POLICY = layout(
-    f8="slack extra_slack ratio plain_distance stale_cost miss_cost class_cost unscored_odds link_chance"
-    " steady_seconds",
+    f8="slack extra_slack ratio plain_distance stale_cost miss_cost class_cost unscored_odds link_margin"
+    " steady_seconds doubt_seconds",
     flags="fixed_wait fixed_confirmation",
 )
 """The constants that stand beside the networks. Costs are in log-odds.
@@ -36,8 +44,9 @@ stale_cost: per second that a track is unseen, up to one; a stolen id costs more
 miss_cost: for a lost track that wants a detection which a followed track could have.
 class_cost: the most for a change of class that has not been seen in this scene.
 unscored_odds: added to every pair when a spare detection is unlikely to be a false one.
-link_chance: the least probability at which a young track takes a lost one's id.
+link_margin: the least expected gain for which a young track takes a lost one's id.
 steady_seconds: an object that is detected steadily for so long is reported, whatever the box network says.
+doubt_seconds: added to that where the detector gives many false alarms.
 fixed_wait, fixed_confirmation: the user has set `retention`, or `confirm_frames`.
 """
 
@@ -47,6 +56,9 @@ _CLASS_VETO = 3.0  # unless a change of class costs this much
 _SURE = 6.0  # the log-odds of a pair too plain to need the network
 _TWIN_IOU, _LEAST_BELIEF = 0.85, 0.03  # a newborn track that overlaps more, or is believed less, is dropped
 _SURE_BELIEF = 0.9
+_REVIEW_PERIOD = 8  # frames for which a plain, firmly believed track reuses the box network's answer
+_FAINT, _FAINT_BELIEF = 0.85, 0.7  # a new track that never scored this share of its kind's usual is believed less
+_MANY_FLASHES = 0.02
 _RELIABLE_BIRTHS = 0.65  # where this share of new tracks proves real, one may be reported in its first frame
 
 
@@ -121,7 +133,7 @@ class Learned(NamedTuple):
 def _set_costs(matcher: Learned, scene: Scene, pending: int) -> None:
     """Run the pair network on the pending offers."""
     scorer, policy, frame = matcher.pair_scorer, matcher.policy[0], matcher.frame
-    start = evaluate(scorer, pending)
+    start = evaluate(scorer, pending, matcher.model.summary)
     for row in range(pending):
         k = scorer.origins[start + row, 0]
         offer, track = scene.offers[k], scene.tracks[scene.offers[k].row]
@@ -158,7 +170,7 @@ def link_tracks(matcher: Learned, scene: Scene, count: int) -> None:
     for link in matcher.frame.per_pair_found[:count]:
         lost, label = scene.tracks[link.column], scene.detections[scene.tracks[link.row].match].class_id
         link.gain -= matcher.policy[0].class_cost * class_change(matcher.model, lost, label)
-    choose_links(scene, matcher.frame, count, matcher.policy[0].link_chance)
+    choose_links(scene, matcher.frame, count, matcher.policy[0].link_margin)
     histories, trails = matcher.per_track, matcher.per_track_trail
     for link in matcher.frame.per_pair_found[:count]:
         if link.chosen:
@@ -182,7 +194,7 @@ def judge_boxes(matcher: Learned, scene: Scene) -> None:
             list_options(scorer.options[place], track, history, box)
             known = frame.per_detection_context[track.match].plain & (history.belief > _SURE_BELIEF)
             known &= matcher.per_track_outputs[track.slot, WORTH] > 0.0
-            if known & (history.hits > 2 * ESTABLISHED) and not is_sampled(state, track):
+            if known & (history.hits > 2 * ESTABLISHED) and not is_sampled(state, track, _REVIEW_PERIOD):
                 set_box(
                     track, apply_outputs(matcher.per_track_outputs[track.slot], scorer.options[place], history, box)
                 )
@@ -198,7 +210,7 @@ def judge_boxes(matcher: Learned, scene: Scene) -> None:
                 )
                 pending += 1
         if pending == CHUNK or index == state.tracks - 1:
-            start = evaluate(scorer, pending)
+            start = evaluate(scorer, pending, matcher.model.summary)
             for row in range(pending):
                 track = scene.tracks[scorer.origins[start + row, 0]]
                 _believe(matcher, scene, track, scorer.work[0, row], scorer.options[start + row])
@@ -211,10 +223,16 @@ def _believe(matcher: Learned, scene: Scene, track: Record, outputs: Float32s, o
     history, context = matcher.per_track[track.slot], matcher.frame.per_detection_context[track.match]
     for k in range(BOX_OUTPUTS):
         matcher.per_track_outputs[track.slot, k] = outputs[k]
-    set_box(track, apply_outputs(outputs, options, history, box_at(scene.boxes, track.match)))
+    box = box_at(scene.boxes, track.match)
+    set_box(track, apply_outputs(outputs, options, history, box))
     history.belief = 1.0 / (1.0 + math.exp(-outputs[WORTH]))
-    steady = (history.steady >= matcher.policy[0].steady_seconds) & scene.detections[track.match].may_start
-    track.belief = 1.0 if is_unscored(matcher.model.memory[0]) else max(history.belief, _SURE_BELIEF * steady)
+    stats, policy, detection = matcher.model.memory[0], matcher.policy[0], scene.detections[track.match]
+    group = score_group(matcher.model, detection.class_id, box)
+    faint = (track.id == 0) & (history.best_score < _FAINT * trust_in(group) * group.score)
+    needed = policy.steady_seconds + policy.doubt_seconds * min(stats.flashes / _MANY_FLASHES, 1.0)
+    steady = (history.steady >= needed) & detection.may_start
+    belief = max(history.belief * (_FAINT_BELIEF if faint else 1.0), _SURE_BELIEF * steady)
+    track.belief = 1.0 if is_unscored(stats) else belief
     if track.hits == 0:
         if (context.twin > _TWIN_IOU) | (track.belief < min(_LEAST_BELIEF, scene.rules[0].report_belief)):
             track.status = DELETED

@@ -22,6 +22,7 @@ from trackline.core.matching.learned.scene_model import (
     SceneModel,
     add_place,
     count_confusion,
+    count_heads,
     is_closed,
     return_rate,
     score_group,
@@ -38,6 +39,7 @@ _EVENTS = 50.0  # the births and losses that the rates of survival and return fo
 _SURVIVED = 3  # hits
 _ENDED = 0.25  # seconds unseen before a loss counts
 _DOUBLE_IOU = 0.45  # a detection that overlaps another so much may be a double, and does not count as steady
+_MOST_STEADY = 4.0  # seconds
 _LEAST_WAIT, _EXTRA_WAIT = 2.0, 10.0  # seconds; the second is reached only where all lost objects come back
 _COVERED_SHARE = 0.7  # of the time under cover does not count
 _DOUBTFUL_WAIT, _DOUBTFUL_LIFE, _DOUBTFUL_BELIEF = 0.7, 1.0, 0.8  # a brief, doubtful track waits only so long
@@ -49,18 +51,21 @@ def observe(
 ) -> None:
     """Take in this frame. Delete the lost tracks that are not worth waiting for, given `extra_wait` seconds more."""
     state, stats = scene.state[0], model.memory[0]
-    present = lost = 0
+    present = lost = believed = flashes = 0
     for index in range(state.tracks):
         track = scene.tracks[index]
         history, trail = histories[track.slot], trails[track.slot]
-        sampled = is_sampled(state, track) & (track.hits >= ESTABLISHED) & (track.misses == 0) and history.belief > 0.5
+        sampled = (
+            is_sampled(state, track, SAMPLING) & (track.hits >= ESTABLISHED) & (track.misses == 0)
+            and history.belief > 0.5
+        )
         if sampled:
             stats.miss_rate += _SCENE_RATE * ((track.match < 0) - stats.miss_rate)
         if track.match < 0:
-            lost += track.id > 0
+            lost, flashes = lost + (track.id > 0), flashes + ((track.hits == 1) & (track.misses == 0))
             _observe_miss(scene, model, track, history, frame.per_object_rivals[index].cover, extra_wait)
             continue
-        present += track.id > 0
+        present, believed = present + (track.id > 0), believed + ((track.id > 0) & (track.belief > 0.5))
         context, box = frame.per_detection_context[track.match], box_at(scene.boxes, track.match)
         label = scene.detections[track.match].class_id
         if track.hits == 0:
@@ -70,8 +75,8 @@ def observe(
             before, context.fit = read(trail, ACCELERATION), iou(box_of(track), box)
             write(trail, ERROR_NOW, edge_errors(box_at(frame.per_object_predicted, index), box))
             update_history(history, trail, track, context, box, stats)
-            history.steady = min(history.steady + state.seconds * (1.0 if context.overlap < _DOUBLE_IOU else -1.0), 2.0)
-            history.steady = max(history.steady, 0.0)
+            steady = history.steady + (state.seconds if context.overlap < _DOUBLE_IOU else -state.seconds)
+            history.steady = min(max(steady, 0.0), _MOST_STEADY)
             history.class_flicker += 0.05 * ((label != history.last_class) - history.class_flicker)
             if (label != track.class_id) & (track.misses == 0) & (context.fit > 0.6):
                 count_confusion(model, track.class_id, label)
@@ -94,12 +99,14 @@ def observe(
     stats.shortfall += max(0.03 * rate, 1.0 / state.frames) * (stats.peak - present - stats.shortfall)
     if state.detections and state.frames > 2:
         stats.unmatched += max(0.3 * rate, 1.0 / state.frames) * (1.0 - present / state.detections - stats.unmatched)
+        stats.flashes += max(0.05 * rate, 1.0 / state.frames) * (flashes / state.detections - stats.flashes)
+    count_heads(stats, believed, state.seconds, state.frames)
 
 
 @routine
-def is_sampled(state: Record, track: Record) -> bool:
-    """Whether this is the one frame in `SAMPLING` for this track."""
-    return bool((state.frames + track.serial) & (SAMPLING - 1) == 0)
+def is_sampled(state: Record, track: Record, period: int) -> bool:
+    """Whether this is the track's one frame in a `period`, which is a power of two."""
+    return bool((state.frames + track.serial) & (period - 1) == 0)
 
 
 @inline_routine
@@ -139,6 +146,7 @@ def _observe_miss(
     history.hit_rate, history.steady = 0.9 * history.hit_rate, max(history.steady - 3.0 * seconds, 0.0)
     if track.misses == 0:
         history.sigma_x, history.sigma_y = math.exp(history.log_sigma_x), math.exp(history.log_sigma_y)
+        history.complete_mark, history.ids_mark = stats.complete_seconds, scene.state[0].ids
     if not track.id:
         return
     history.exposed += seconds * max(1.0 - 1.5 * cover, 0.0)

@@ -12,14 +12,13 @@ from trackline.core.compiler.simd import absolute, lanes, quad, read, store_quad
 from trackline.core.gating import find_overlaps, is_allowed
 from trackline.core.geometry import area, box_at, cxcywh_to_xyxy, enclosing_box, iou, xyxy_to_cxcywh
 from trackline.core.matching.learned.context import Frame, clear_rivals, rank_rival
-from trackline.core.matching.learned.features import copy_summary
 from trackline.core.matching.learned.history import BIRTH, LONG_RUN, SPREAD, forecast, turned_back
-from trackline.core.matching.learned.scene_model import SceneModel, confusion, is_closed
+from trackline.core.matching.learned.scene_model import SCENE_FEATURES, SceneModel, confusion, is_closed
 from trackline.core.matching.learned.scorer import CHUNK, Scorer, enqueue, evaluate
 from trackline.core.scene import DELETED, Scene, last_box
 from trackline.types import Box, Float32s, Floats, Record, Records
 
-LINK_FEATURES = 96
+LINK_FEATURES = 80 + SCENE_FEATURES
 
 _CHECKS = sum(1 << hits for hits in (1, 2, 4, 7, 11, 17, 26, 40))  # a young track is compared after so many hits
 _MAX_AGE = 3.0  # seconds
@@ -27,6 +26,7 @@ _MAX_OVERLAP = 0.6  # seconds for which both tracks may have been seen, as a dou
 _MAX_RADIUS = 16.0  # box sizes
 _MAX_RATIO = 4.0  # of the areas
 _LEAST_BELIEF = 0.25
+_MIX_UP = 0.5
 
 
 @inline_routine
@@ -46,29 +46,38 @@ def propose_links(
             young, lost = scene.tracks[link.row], scene.tracks[link.column]
             place = enqueue(scorer, row, first + row, lost.serial, scene.detections[young.match].row)
             _describe_link(scorer.inputs[place], scene, frame, model, histories, trails, link)
-        evaluate(scorer, pending)
+        evaluate(scorer, pending, model.summary)
         for row in range(pending):
             links[first + row].gain = scorer.work[0, row, 0]
     return count
 
 
 @inline_routine
-def choose_links(scene: Scene, frame: Frame, count: int, least: float) -> None:
-    """Mark as `chosen` the links whose probability among their rivals is high enough. It must be over 1/2 at least.
+def choose_links(scene: Scene, frame: Frame, count: int, margin: float) -> None:
+    """Mark as `chosen` the links that are the likeliest among their rivals, and are expected to gain enough.
 
-    A very young track has more evidence to come, so it needs more: `least` plus 0.5 / (1 + hits).
+    A right link gains 1. A wrong one loses 1, or only `_MIX_UP` if a rival link was right. The gain must be over
+    `margin` + 1 / (1 + hits), since a very young track has more evidence to come.
     """
     links, sums = frame.per_pair_found, frame.per_object_rivals
     for k in range(count):
         sums[links[k].row].odds = sums[links[k].column].odds = 0.0
+        sums[links[k].row].best_odds = sums[links[k].column].best_odds = 0.0
     for k in range(count):
         odds = links[k].gain = math.exp(min(links[k].gain, 30.0))
         sums[links[k].row].odds += odds
         sums[links[k].column].odds += odds
+        sums[links[k].row].best_odds = max(sums[links[k].row].best_odds, odds)
+        sums[links[k].column].best_odds = max(sums[links[k].column].best_odds, odds)
     for k in range(count):
         link, young = links[k], scene.tracks[links[k].row]
-        chance = link.gain / (1.0 + sums[link.row].odds + sums[link.column].odds - link.gain)
-        link.chosen = (young.hits > 0) & (chance > least + 0.5 / (1 + young.hits))
+        own, other = sums[link.row], sums[link.column]
+        total = 1.0 + own.odds + other.odds - link.gain
+        chance, worth = link.gain / total, (link.gain - 1.0 - _MIX_UP * (total - 1.0 - link.gain)) / total
+        link.chosen = (young.hits > 0) & (link.gain == max(own.best_odds, other.best_odds))
+        link.chosen &= worth > margin + 1.0 / (1 + young.hits)
+        if link.chosen:
+            own.best_odds = other.best_odds = math.inf
         context = frame.per_detection_context[young.match]
         context.link = max(context.link, 0.0 if link.chosen else chance)
 
@@ -128,7 +137,7 @@ def _find_links(scene: Scene, frame: Frame, stats: Record, histories: Records, t
         links[count].row, links[count].column, links[count].gain = row, column, apart
         rank_rival(rivals[row], apart, column)
         rank_rival(rivals[column], apart, row)
-        count += 1
+        count, rivals[row].offers, rivals[column].offers = count + 1, rivals[row].offers + 1, rivals[column].offers + 1
     return count
 
 
@@ -165,7 +174,8 @@ def _describe_link(
     at = store_quad(out, 0, (first - last) * gains)
     at = store_quad(out, at, absolute((first - quad(xyxy_to_cxcywh(expected))) * gains))
     at = store_quad(out, at, absolute((now - quad(xyxy_to_cxcywh(forecast(lost, past, lost.unseen)))) * gains))
-    at = store_quad(out, at, (now + read(trail, LONG_RUN) - last - read(past_trail, LONG_RUN)) * gains)
+    usual_change = now + read(trail, LONG_RUN) - last - read(past_trail, LONG_RUN)
+    at = store_quad(out, at, usual_change * gains)
     at = store_quad(out, at, 2.0 * read(past_trail, SPREAD) * absolute(gains))
     # What is left of the gap if either velocity, or their mean, carries the object across it.
     for weight in (0.0, 0.5, 1.0):
@@ -203,11 +213,22 @@ def _describe_link(
     # How the one ended and the other began.
     at = store(out, at, (past.edge, past.leaving, 2.0 * past.hidden, past.gone, past.returned, past.exposed))
     at = store(out, at, (2.0 * past.exposed / (lost.unseen + 1e-6), history.birth_edge, 2.0 * history.birth_hidden))
-    at = store(out, at, (history.entrance, 2.0 * context.overlap, 2.0 * context.covered, 10.0 * scene.state[0].seconds))
+    at = store(out, at, (history.entrance, 2.0 * context.overlap, 2.0 * context.covered))
     label = scene.detections[young.match].class_id
     differs = label != lost.class_id
     at = store(
         out, at, (2.0 * differs, 0.3 * confusion(model, lost.class_id, label) * differs, 10.0 * past.class_flicker)
     )
-    at = store(out, at, (8.0 * stats.miss_rate, stats.persistence))
-    copy_summary(out, at, model.summary)
+    # The foot of a box tells its distance, even where the picture's side cuts it.
+    _, lower, _, taller = lanes(usual_change)
+    at = store(out, at, (10.0 * (birth[3] - lost.last_y2) * down, 10.0 * (lower + 0.5 * taller) * down))
+    # Whether the lost object may be here already under another id, and who else the young track could be.
+    at = store(out, at, (3.0 * (history.complete_mark - past.complete_mark), history.vacancy))
+    newcomers = scene.state[0].ids - past.ids_mark - (young.id > 0)
+    at = store(out, at, (0.5 * newcomers, 0.5 * (own.offers - 1), 0.5 * (other.offers - 1)))
+    index = own.second if own.first == link.column else own.first
+    rival, known = scene.tracks[max(index, 0)], index >= 0
+    rivals_past = histories[rival.slot]
+    at = store(out, at, (known * (rival.unseen - lost.unseen), known * (rival.hits - lost.hits) / (lost.hits + 3)))
+    at = store(out, at, (known * 3.0 * (history.complete_mark - rivals_past.complete_mark),))
+    store(out, at, (known * 8.0 * abs(history.height - rivals_past.height) * down,))

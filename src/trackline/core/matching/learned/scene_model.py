@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.compiler.dense import store
+from trackline.core.compiler.dense import squash, store
 from trackline.core.compiler.jit import inline_routine, routine, simd_routine
 from trackline.core.geometry import area, xyxy_to_cxcywh
 from trackline.types import Box, Float32s, Floats, Record, Records, layout, record
@@ -13,7 +13,8 @@ from trackline.types import Box, Float32s, Floats, Record, Records, layout, reco
 SEQUENCE_STATS = layout(
     f8="x1 y1 x2 y2 top_score low_score usual_score score_spread overlap miss_rate height persistence crowding step"
     " centre_jitter size_jitter centre_square size_square centre_lagged size_lagged class_flicker samples"
-    " seconds present peak shortfall lost unmatched track_seconds births survivors losses returns leap",
+    " seconds present peak shortfall lost unmatched track_seconds births survivors losses returns leap"
+    " flashes headcount group completeness complete_seconds",
     i8="entrances endings flows",
 )
 """Statistics of the sequence so far.
@@ -30,17 +31,23 @@ present, peak, lost: the reported tracks now seen, the most that were seen at on
 shortfall: the mean of peak - present. unmatched: the
 share of detections that no reported track takes. births, survivors: recent new tracks that scored as usual, and those
 of them that lasted. losses, returns: recent tracks that were lost for a while, and those that came back.
+flashes: the share of detections that start a track and are gone in the next frame.
+
+headcount: the reported tracks seen, smoothed. group: its recent maximum. completeness, complete_seconds: the share of
+recent time, and all the time, in which the whole group was seen. Whoever was missing then belongs to it no more.
+
 entrances, endings, flows: how many entries were written to each place memory.
 """
 
 ENTRANCES, ENDINGS, FLOWS = range(3)
 """The place memories: where tracks began, where they were lost, and how they moved."""
 PLACES = 64
-SCENE_FEATURES = 24
+SCENE_FEATURES = 32
 
 _GROUP = layout(f8="score weight")
 _CLASSES, _OCTAVES = 16, 8  # class numbers and sizes wrap round
 _FAR_AWAY = 1e30
+_HEADCOUNT_SECONDS, _GROUP_DECAY = 0.6, 0.002  # a time constant; a share per second
 _CLOSED, _LEAST_GROUP, _LEAST_SECONDS = 0.55, 3.5, 4.0
 
 
@@ -56,7 +63,7 @@ class SceneModel(NamedTuple):
     memory_places: Floats
     """(3, 4, `PLACES`) rings of x, y and two values: a weight and 0; gone and returned; or a velocity."""
     summary: Float32s
-    """(`SCENE_FEATURES`,) the statistics as network inputs."""
+    """(`SCENE_FEATURES`,) the statistics as squashed network inputs."""
 
 
 def new_scene_model() -> SceneModel:
@@ -76,8 +83,10 @@ def summarise(out: Float32s, stats: Record, state: Record) -> None:
     """Write the `SCENE_FEATURES` inputs that describe the scene."""
     deficit, peak, size = stats.peak - stats.present, stats.peak + 1.0, 1.0 / (stats.height + 1e-300)
     known = stats.height > 0.0
+    at = store(out, 0, (10.0 * state.seconds, 4.0 * (1.0 - stats.overlap), 8.0 * stats.miss_rate, stats.persistence))
     # The detector.
-    at = store(out, 0, (15.0 * stats.centre_jitter, 15.0 * stats.size_jitter, 10.0 * stats.score_spread))
+    at = store(out, at, (stats.usual_score, stats.low_score))
+    at = store(out, at, (15.0 * stats.centre_jitter, 15.0 * stats.size_jitter, 10.0 * stats.score_spread))
     at = store(out, at, (2.0 * stats.centre_lagged / (stats.centre_square + 1e-9), 2.0 * openness(stats)))
     at = store(out, at, (2.0 * stats.size_lagged / (stats.size_square + 1e-9), 1.0 * is_unscored(stats)))
     at = store(out, at, (2.0 * (stats.usual_score - stats.low_score), 20.0 * stats.class_flicker))
@@ -89,12 +98,22 @@ def summarise(out: Float32s, stats: Record, state: Record) -> None:
         out, at, (5.0 * stats.step, 5.0 * stats.crowding, 20.0 * camera_shake, 0.2 * math.sqrt(room / peak) * size)
     )
     # Whether they come and go.
-    at = store(
-        out, at, (0.1 * stats.present, 0.5 * deficit, 4.0 * deficit / peak, 0.3 * stats.lost, 0.2 * stats.seconds)
-    )
+    at = store(out, at, (0.1 * stats.present, stats.group - stats.headcount, 4.0 * deficit / peak, 0.3 * stats.lost))
+    at = store(out, at, (0.2 * stats.seconds,))
     turnover = max(state.ids - stats.peak, 0.0)
     at = store(out, at, (turnover / peak, 10.0 * (turnover + 0.2) / (stats.track_seconds + 2.0), 0.2 * stats.losses))
-    store(out, at, (3.0 * return_rate(stats) - 1.5,))
+    store(out, at, (3.0 * return_rate(stats) - 1.5, 3.0 * stats.completeness - 1.0, 30.0 * stats.flashes))
+    squash(out, SCENE_FEATURES)
+
+
+@routine
+def count_heads(stats: Record, seen: int, seconds: float, frames: int) -> None:
+    """Take in the number of reported tracks seen in this frame, which came so many `seconds` after the last."""
+    stats.headcount += max(seconds / (seconds + _HEADCOUNT_SECONDS), min(3.0 / frames, 1.0)) * (seen - stats.headcount)
+    stats.group = max(stats.group * (1.0 - _GROUP_DECAY * min(seconds, 1.0)), stats.headcount)
+    complete = seen > stats.group - 0.6
+    stats.complete_seconds += complete * seconds
+    stats.completeness += max(0.04 * min(seconds, 1.0), 1.0 / frames) * (complete - stats.completeness)
 
 
 @routine
@@ -140,6 +159,12 @@ def score_group(model: SceneModel, class_id: int, box: Box) -> Record:
     """The record for objects of this class and about this size."""
     octave = math.frexp(area(box))[1] >> 1
     return model.memory_score_groups[class_id & (_CLASSES - 1), octave & (_OCTAVES - 1)]
+
+
+@routine
+def trust_in(group: Record) -> float:
+    """How far a `score_group` is known: 0 with no samples, and near 1 with many."""
+    return float(group.weight / (group.weight + 3.0))
 
 
 @inline_routine
