@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from numpy.lib.recfunctions import assign_fields_by_name
 
-from trackline.core.matching.learned.history import ERROR
+from trackline.core.matching.learned.history import BIRTH, ERROR
 from trackline.core.scene import DELETED
 from trackline.errors import InputError
 from trackline.io.archive import Arrays, Header, damaged
 from trackline.trackers.clock import Clock
 from trackline.trackers.engine import Engine, ShapeLayout
-from trackline.trackers.views import Cost
-from trackline.types import Records
+from trackline.trackers.views import Cost, columns
 
 if TYPE_CHECKING:
     from trackline.trackers.tracker import Tracker
@@ -103,14 +102,20 @@ def _from_format_1(arrays: Arrays, fresh: Arrays, preset: str) -> Arrays:
         assign_fields_by_name(fresh[name], renamed[name], zero_unassigned=False)
         renamed[name] = fresh[name]
     if preset == "auto":
-        _complete_histories(renamed["tracks"], renamed["matcher.per_track"])
-        renamed["matcher.per_track"]["ids_mark"] = renamed["state"]["ids"]
-        renamed["matcher.per_track_trail"][:, ERROR] = _USUAL_ERROR
+        _complete_default(renamed)
     return renamed
 
 
-def _complete_histories(tracks: Records, histories: Records) -> None:
-    """Give the fields that the default tracker's histories have gained the values that the older ones imply."""
+def _complete_default(arrays: Arrays) -> None:
+    """Give the fields that the default tracker has gained the values that the older ones imply."""
+    tracks, histories, trails = arrays["tracks"], arrays["matcher.per_track"], arrays["matcher.per_track_trail"]
+    state, stats, seconds = arrays["state"][0], arrays["matcher.memory"], arrays["state"]["seconds"]
+    live = tracks[: state["tracks"]]
+    seen = np.count_nonzero((live["id"] > 0) & (live["misses"] == 0))
+    stats["present"] = stats["peak"] = stats["headcount"] = stats["group"] = seen
+    stats["seconds"], stats["track_seconds"] = state["frames"] * seconds, seen * state["frames"] * seconds
+    trails[:, ERROR], histories["ids_mark"] = _USUAL_ERROR, state["ids"]
+    trails[live["slot"], BIRTH, :2] = -columns(live, "vx", "vy") * live["age"][:, None] * seconds
     histories["hits"][tracks["slot"]] = np.maximum(tracks["hits"], 1)
     histories["last_class"][tracks["slot"]] = tracks["class_id"]
     histories["long_score"], histories["hit_rate"] = histories["score"], 1.0
