@@ -55,10 +55,11 @@ _SAME_PLACE = 0.1  # the distance within which a free track always takes a free 
 _CLASS_VETO = 3.0  # unless a change of class costs this much
 _SURE = 6.0  # the log-odds of a pair too plain to need the network
 _TWIN_IOU, _LEAST_BELIEF = 0.85, 0.03  # a newborn track that overlaps more, or is believed less, is dropped
+_SPARING_SECONDS = 0.3
 _SURE_BELIEF = 0.9
 _REVIEW_PERIOD = 8  # frames for which a plain, firmly believed track reuses the box network's answer
-_FAINT, _FAINT_BELIEF = 0.85, 0.7  # a new track that never scored this share of its kind's usual is believed less
-_MANY_FLASHES = 0.02
+_MANY_FLASHES = 0.02  # a share of the detections
+_FAINT, _FAINT_DISCOUNT = 0.85, 0.3  # with so many, a new track below this share of its kind's score is believed less
 _RELIABLE_BIRTHS = 0.65  # where this share of new tracks proves real, one may be reported in its first frame
 
 
@@ -229,12 +230,15 @@ def _believe(matcher: Learned, scene: Scene, track: Record, outputs: Float32s, o
     stats, policy, detection = matcher.model.memory[0], matcher.policy[0], scene.detections[track.match]
     group = score_group(matcher.model, detection.class_id, box)
     faint = (track.id == 0) & (history.best_score < _FAINT * trust_in(group) * group.score)
-    needed = policy.steady_seconds + policy.doubt_seconds * min(stats.flashes / _MANY_FLASHES, 1.0)
-    steady = (history.steady >= needed) & detection.may_start
-    belief = max(history.belief * (_FAINT_BELIEF if faint else 1.0), _SURE_BELIEF * steady)
+    doubt = min(stats.flashes / _MANY_FLASHES, 1.0)
+    steady = (history.steady >= policy.steady_seconds + policy.doubt_seconds * doubt) & detection.may_start
+    belief = max(history.belief * (1.0 - _FAINT_DISCOUNT * doubt * faint), _SURE_BELIEF * steady)
     track.belief = 1.0 if is_unscored(stats) else belief
     if track.hits == 0:
-        if (context.twin > _TWIN_IOU) | (track.belief < min(_LEAST_BELIEF, scene.rules[0].report_belief)):
+        # Now and then even an unlikely detection gets its chance, or a faint object could never prove steady.
+        rules = scene.rules[0]
+        spared = scene.state[0].frames % (int(_SPARING_SECONDS * rules.fps) + 1) == 0
+        if (context.twin > _TWIN_IOU) | ((track.belief < min(_LEAST_BELIEF, rules.report_belief)) & (not spared)):
             track.status = DELETED
         elif _reports_newborns(matcher) & (context.link < 0.2) & (history.belief > 0.5):
             track.streak += 1
