@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from trackline.io.video import Video
 
 _log = logging.getLogger(__name__)
-_STILL_SHARES, _STILL_MARGINS = (0.001, 0.03), (2.45, 1.0)
+_STILL_SHARES, _FACE_MARGINS, _OTHER_MARGINS = (0.001, 0.03), (2.45, 1.0), (2.32, 1.45)
 """In a still, a box with this share of the picture gets this many times the least margin. Small boxes err more."""
 _MOSTLY_MASKED = 0.6
 _NO_CUTS = np.zeros(0, np.int64)
@@ -159,7 +159,9 @@ def _plan(found: Detections, video: Video | None, cuts: Ints, settings: MaskSett
         # One picture has no other frame to speak for a doubtful detection, so the threshold is lower.
         found = found.take(found.score >= 0.6 * CONFIDENT)
         share = areas(found.box) / np.prod(found.footage.size or 1)
-        margin = np.interp(np.log(share), np.log(_STILL_SHARES), _STILL_MARGINS) * settings.margin
+        face, other = (np.interp(np.log(share), np.log(_STILL_SHARES), one) for one in (_FACE_MARGINS, _OTHER_MARGINS))
+        is_face = (found.class_id == 0) & (found.class_names[:1] == ("face",))
+        margin = np.where(is_face, face, other) * settings.margin
         box = clip(grow(found.box, margin[:, None]), found.footage.size)
         shared = {"class_id": found.class_id, "class_names": found.class_names, "footage": found.footage}
         return Tracks.of(found.frame, box, id=np.arange(1, len(found) + 1), **shared)
