@@ -11,6 +11,7 @@ from tests.privacy.scenes import B, boxes_alone, hidden, is_painted, moved, play
 from trackline import LiveMasker, anonymize
 from trackline.privacy.mask_file import read_masks
 from trackline.privacy.paint import paint
+from trackline.privacy.review import write_review
 
 
 @pytest.fixture
@@ -48,7 +49,9 @@ def test_david_has_no_leak_and_every_rectangle_is_painted(clips, cli, tmp_path):
     frames = played(tmp_path / "o.mp4")
     assert len(frames) == 761
     assert all(is_painted(frames[frame - 1], box) for frame, box in zip(masks.frame, masks.box))
-    assert "data:image/jpeg" in (tmp_path / "r.html").read_text()
+    assert "Share of the picture masked" in (tmp_path / "r.html").read_text()
+    write_review(masks.take(masks.frame < 400), david / "video.mpg", tmp_path / "cut.html")  # a track that ends early
+    assert "data:image/jpeg" in (tmp_path / "cut.html").read_text()
 
 
 @pytest.mark.parametrize("change", ["darkened", "blurred", "shaken"])
