@@ -49,24 +49,53 @@ def boosttrack(finish=lambda tracks: tracks, folder="boosttrack_mot17-val"):
     return suite.score(job, "mot17-val", "yolox")
 
 
-def _compare(title, jobs, sets, stride=1, label=lambda pair: pair[0]):
-    """A table of each job's HOTA on each set."""
-    rows = []
-    for name, job in jobs.items():
-        figures = [suite.score(job, *pair, stride)["HOTA"] for pair in sets]
-        rows.append([name, *(f"{figure:.1f}" for figure in (*figures, np.mean(figures)))])
-    table([title, *map(label, sets), "mean"], rows)
+def _hota(job, sets, stride=1):
+    return [suite.score(job, *pair, stride)["HOTA"] for pair in sets]
 
 
-STEPS = {
-    "online": online,
-    "**offline**": offline,
-    "without restoring rows and boxes": partial(offline, evidence=False),
-    "without relinking": partial(offline, relink=False),
-    "without dropping": partial(offline, drop=False),
-    "without filling": partial(offline, max_gap=0),
-    "without smoothing": partial(offline, smooth=False),
+def _figures(values):
+    return [f"{value:.1f}" for value in values]
+
+
+SUITES = {"first suite": suite.SUITE, "wider suite": suite.WIDER_SUITE}
+BYTETRACK = partial(online, preset="bytetrack"), partial(offline, preset="bytetrack", evidence=False)
+WITHOUT = {
+    "restoring rows and boxes": {"evidence": False},
+    "relinking": {"relink": False},
+    "dropping": {"drop": False},
+    "filling": {"max_gap": 0},
+    "smoothing": {"smooth": False},
 }
+
+
+def gains():
+    """Each set before and after the pass, for the default tracker and for ByteTrack's rows alone."""
+    rows = []
+    for name, sets in SUITES.items():
+        figures = np.transpose([_hota(job, sets) for job in (online, offline, *BYTETRACK)])
+        rows += [[pair[0], *_figures(row)] for pair, row in zip(sets, figures)]
+        rows.append([f"**{name}**", *_figures(figures.mean(axis=0))])
+    table(["HOTA", "online", "offline", "bytetrack", "refined"], rows)
+
+
+def steps():
+    """The suites' means with one step left out at a time."""
+    rows = [
+        [name, *_figures(np.mean(_hota(partial(offline, **settings), sets)) for sets in SUITES.values())]
+        for name, settings in WITHOUT.items()
+    ]
+    table(["HOTA without", *SUITES], rows)
+
+
+def others():
+    """Other detectors, a lower frame rate, and another tracker's published results."""
+    inputs = {"eight other detectors": (suite.OTHER_DETECTORS, 1), "first suite, every fourth frame": (suite.SUITE, 4)}
+    rows = [
+        [name, *_figures(np.mean(_hota(job, *given)) for job in (online, offline))] for name, given in inputs.items()
+    ]
+    rows.append(["BoostTrack's files of mot17-val", *_figures([boosttrack()["HOTA"], boosttrack(refine)["HOTA"]])])
+    table(["HOTA", "before", "after"], rows)
+    print(f"With its own post-processing, BoostTrack has {boosttrack(folder='boosttrack-gbi_mot17-val')['HOTA']:.1f}.")
 
 
 def _repeated(tracks, rows):
@@ -85,7 +114,7 @@ def _cpu_seconds(job, *arguments):
 def speed():
     """CPU time of `track` and of `refine` on the same sequences, and of `refine` on long tables."""
     rows = []
-    for name, sets in (("the suite", suite.SUITE), ("the wider suite", suite.WIDER_SUITE)):
+    for name, sets in SUITES.items():
         inputs = [detections for pair in sets for _, detections, _ in suite.load(*pair)]
         refine(track(inputs[0]))
         tracks, first = _cpu_seconds(list, map(track, inputs))
@@ -100,18 +129,9 @@ def speed():
     table(["`refine` on the tracks of", "100,000 rows", "1,000,000 rows"], rows)
 
 
-def run():
-    both, other = {"online": online, "offline": offline}, {"preset": "bytetrack"}
-    for sets in (suite.SUITE, suite.WIDER_SUITE):
-        _compare("HOTA", STEPS, sets)
-    jobs = {"bytetrack": partial(online, **other), "refined": partial(offline, **other, evidence=False)}
-    for sets in (suite.SUITE, suite.WIDER_SUITE):
-        _compare("HOTA", jobs, sets)
-    results = boosttrack(), boosttrack(folder="boosttrack-gbi_mot17-val"), boosttrack(refine)
-    table(
-        ["mot17-val", "BoostTrack", "with its own post-processing", "refined instead"],
-        [["HOTA", *(f"{scores['HOTA']:.1f}" for scores in results)]],
-    )
-    _compare("HOTA, other detectors", both, suite.OTHER_DETECTORS, label=" ".join)
-    _compare("HOTA, every fourth frame", both, suite.SUITE, stride=4)
-    speed()
+PARTS = {part.__name__: part for part in (gains, steps, others, speed)}
+
+
+def run(*parts):
+    for name in parts or PARTS:
+        PARTS[name]()
