@@ -11,32 +11,15 @@ from benchmarks.harness import DATA, table
 from trackline import Tracker, Tracks, read_tracks, refine, track
 from trackline.trackers.sequence import track_detections
 
-FITTED = ("dancetrack-train", "dancetrack", "sompt22")
-
-
-def weights_for(sequence):
-    """Weights that never saw this sequence: the shipped ones, or ones fitted in the same way without its fold."""
-    if (fold := suite.fold_of(sequence)) is None:
-        return None
-    if not (path := suite.CACHE / f"refinement{fold}.npz").exists():
-        from trackline.train.association.clips import read_sources
-        from trackline.train.refinement.training import fit_weights, write_weights
-
-        held = {other.name for name in FITTED for other in suite.sequences(name) if suite.fold_of(other) == fold}
-        sources = read_sources([DATA / "boxes" / name for name in FITTED], held)
-        write_weights(path, fit_weights(sources, association=suite.weights_for(sequence)))
-    return path
-
 
 @cache
 def online(sequence, detections, preset="auto"):
-    settings = {"weights": suite.weights_for(sequence)} if preset == "auto" else {}
-    return track_detections(detections, Tracker(preset, **settings))
+    return track_detections(detections, Tracker(preset))
 
 
 def offline(sequence, detections, preset="auto", evidence=True, **settings):
     tracks = online(sequence, detections, preset)
-    return refine(tracks if evidence else replace(tracks, evidence=None), weights=weights_for(sequence), **settings)
+    return refine(tracks if evidence else replace(tracks, evidence=None), **settings)
 
 
 def boosttrack(finish=lambda tracks: tracks, folder="boosttrack_mot17-val"):

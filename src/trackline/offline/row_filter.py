@@ -14,8 +14,10 @@ class _Limits(NamedTuple):
 
     end: float = 0.65
     """From this a row at the end of a track is worth keeping."""
+    reported: float = 0.53
+    """The same for a row that the tracker reported, which has the benefit of the doubt."""
     track: float = 0.9
-    """A track needs this much merit above `end`, summed over its rows."""
+    """A track needs this much merit above those, summed over its rows."""
     gap: float = 0.5
     """From this mean a gap is worth filling."""
     steady: float = 2.0
@@ -42,7 +44,7 @@ def real_stretches(rows: FilledTracks, merit: Floats) -> Bools:
     Only one second of reported rows can go at either end: whether a longer track is false is for the user to decide.
     """
     ids, detected, reported = rows.tracks.id, ~rows.filled, rows.scores[2] > 0
-    gain = merit - _LIMITS.end
+    gain = merit - np.where(reported, _LIMITS.reported, _LIMITS.end)
     confident = reported & (rows.scores[1] >= 0.49)  # from the median score up: a ball's boxes are poor, but real
     gain[confident] = np.maximum(gain[confident], _LIMITS.track / rows.rate)
     counts = np.bincount(ids, reported)
