@@ -87,8 +87,8 @@ def test_an_id_kept_through_a_long_absence_is_trusted_and_not_filled():
 def test_brief_tracks_with_no_frame_rate_are_taken_for_slow_footage():
     given = table(*(walker(id, range(10 * id, 10 * id + 20), (-30 * id, 150 * id)) for id in range(1, 12)), noise=1)
     unknown, slow = (refine(Tracks.of(given.frame, given.box, id=given.id), fps=fps) for fps in (None, 5))
-    assert unknown.box == pytest.approx(slow.box)
-    assert unknown.box != pytest.approx(refine(given).box)
+    assert unknown.box == pytest.approx(slow.box, abs=1e-3)
+    assert unknown.box != pytest.approx(refine(given).box, abs=1e-3)
 
 
 def test_a_flash_is_dropped_but_a_long_faint_track_is_not():

@@ -15,7 +15,7 @@ class _Limits(NamedTuple):
     end: float = 0.65
     """From this a row at the end of a track is worth keeping."""
     reported: float = 0.53
-    """The same for a row that the tracker reported, which has the benefit of the doubt."""
+    """The same for a row that the tracker reported, unless its track is a flash of one or two."""
     track: float = 0.9
     """A track needs this much merit above those, summed over its rows."""
     gap: float = 0.5
@@ -44,10 +44,10 @@ def real_stretches(rows: FilledTracks, merit: Floats) -> Bools:
     Only one second of reported rows can go at either end: whether a longer track is false is for the user to decide.
     """
     ids, detected, reported = rows.tracks.id, ~rows.filled, rows.scores[2] > 0
-    gain = merit - np.where(reported, _LIMITS.reported, _LIMITS.end)
+    counts = np.bincount(ids, reported)
+    gain = merit - np.where(reported & (counts[ids] > 2), _LIMITS.reported, _LIMITS.end)
     confident = reported & (rows.scores[1] >= 0.49)  # from the median score up: a ball's boxes are poor, but real
     gain[confident] = np.maximum(gain[confident], _LIMITS.track / rows.rate)
-    counts = np.bincount(ids, reported)
     past = np.cumsum(reported) - (np.cumsum(counts) - counts)[ids]
     inner = (past > round(rows.rate)) & (counts[ids] - past >= round(rows.rate))
     gain = np.where(inner, 10 * rows.rate, np.where(detected, gain, np.maximum(gain, 0)))
