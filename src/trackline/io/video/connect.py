@@ -73,14 +73,12 @@ def _open_address(address: str, is_playlist: bool, again: bool) -> Any:
     options, keywords = _OPTIONS | ({"live_start_index": "-1"} if again else {}), dict(ANY_TAGS)
     if not is_playlist:  # opening a playlist already fetches segments, and must not be done with these options
         options["format_whitelist"] = ",".join(sorted(av.formats_available - set(PLAYLISTS)))
-    if os.environ.get(UNCHECKED_VARIABLE) == "1":
-        options["tls_verify"] = "0"
-    else:
-        options |= {"tls_verify": "1", "ca_file": _trusted_certificates()}
-        if is_playlist and address.lower().startswith("https"):
-            # FFmpeg does not pass `tls_verify` on to a playlist's later requests, so Python makes them all.
-            options |= {"http_persistent": "0", "http_multiple": "0"}
-            keywords |= {"io_open": partial(_fetch, _checking_opener()), "format": "hls"}
+    checked = os.environ.get(UNCHECKED_VARIABLE) != "1"
+    options |= {"tls_verify": "1", "ca_file": _trusted_certificates()} if checked else {"tls_verify": "0"}
+    if is_playlist and address.lower().startswith("https"):
+        # FFmpeg does not pass `tls_verify` on to a playlist's later requests, so Python makes them all.
+        options |= {"http_persistent": "0", "http_multiple": "0"}
+        keywords |= {"io_open": partial(_fetch, _opener(checked)), "format": "hls"}
     timeout = (_OPEN_TIMEOUT, _PLAYLIST_TIMEOUT if is_playlist else READ_TIMEOUT)
     return av.open(address, options=options, timeout=timeout, **keywords)
 
@@ -90,9 +88,11 @@ def _trusted_certificates() -> str:
     return os.environ.get("SSL_CERT_FILE") or ssl.get_default_verify_paths().cafile or certifi.where()
 
 
-def _checking_opener() -> urllib.request.OpenerDirector:
-    """An HTTP client for one playlist, which checks certificates and keeps cookies."""
-    context = ssl.create_default_context(cafile=_trusted_certificates())
+def _opener(checked: bool) -> urllib.request.OpenerDirector:
+    """An HTTP client for one playlist, which keeps cookies. It accepts any certificate unless `checked`."""
+    context = ssl.create_default_context(cafile=_trusted_certificates() if checked else None)
+    if not checked:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return urllib.request.build_opener(
         urllib.request.HTTPSHandler(context=context), urllib.request.HTTPCookieProcessor()
     )
