@@ -125,8 +125,10 @@ def test_weights_of_format_1_track_as_well_as_they_did():
     tracker = Tracker(weights=Path(__file__).parents[1] / "fixtures" / "association-format-1.npz")
     crossing = [[shifted(B, 4 * k), shifted(B, 240 - 4 * k, 10)] for k in range(60)]
     assert ids_of(tracker, crossing) == [[1, 2]] * 60
-    assert not tracker.engine.matcher.pair_scorer.first[64:-1].any()
-    assert tracker.engine.matcher.pair_scorer.first[[63, -1]].any(axis=1).all()
+    scorer, old = tracker.engine.matcher.pair_scorer, np.load(tracker.settings.weights)["pair0"]
+    assert not scorer.first[60:-1].any()
+    assert np.array_equal(scorer.first[:60], old[[*range(59), 62]])
+    assert np.array_equal(scorer.context[[0, 1, 2, 3, -1]], old[[59, 60, 61, 63, 64]])
 
 
 def test_open_names_the_default_weights():

@@ -98,7 +98,8 @@ def _schedule(frame: Ints, time: Floats, fps: float | None, tracker: Tracker) ->
     busy, times = frame[starts], unbunched(time[starts], frame[starts])
     periods = np.diff(times) / np.diff(busy)
     usual = float(np.median(periods)) if len(periods) else 0.0
-    fps = tracker.settings.fps or fps or (1 / usual if usual > 0 else tracker.clock.fps)
+    own = float(f"{1 / usual:.9g}") if usual > 0 else tracker.clock.fps  # at 29.999... a second would have 29 frames
+    fps = tracker.settings.fps or fps or own
     tracker.set_clock(Clock(fps, fixed=True))
     if usual > 0 and abs(usual * fps - 1) > 0.1:  # the rate given overrides the table's own, as for a time lapse
         times = times / (usual * fps)
