@@ -48,6 +48,12 @@ def shared_areas(a: Floats, b: Floats) -> Floats:
     return np.asarray(sides[:, 0] * sides[:, 1])
 
 
+def ious(a: Floats, b: Floats) -> Floats:
+    """(N,) intersection over union of the same pairs as `shared_areas`; 0 for boxes with no area."""
+    shared = shared_areas(a, b)
+    return np.asarray(np.divide(shared, areas(a) + areas(b) - shared, out=np.zeros(len(shared)), where=shared > 0))
+
+
 def share_inside(iou: Floats, area: Floats, other_area: Floats) -> Floats:
     """The share of a box that lies inside another, from their IoU and areas."""
     return iou / (1 + iou) * (1 + other_area / area)

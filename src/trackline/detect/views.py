@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trackline.boxes import areas, shared_areas
+from trackline.boxes import ious
 from trackline.detect.neural.preprocess import resize
 from trackline.detect.nms import nms
 from trackline.types import Floats, Image, Ints
@@ -116,8 +116,7 @@ def find_in_crop(
 ) -> Floats:
     """The detections of the object in `box` when it is shown alone, as `detect_in_view` does."""
     rows = detect_in_view(detector, image, view, scale, (box[:2] + box[2:4]) / 2, side)
-    shared = shared_areas(rows[:, :4], box[None, :4])
-    return np.asarray(rows[shared > _SAME_IOU * (areas(rows) + areas(box[None]) - shared)])
+    return np.asarray(rows[ious(rows[:, :4], box[None, :4]) > _SAME_IOU])
 
 
 def score_in_crop(

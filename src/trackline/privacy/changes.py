@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from trackline.boxes import areas, enclosing_boxes, shared_areas
+from trackline.boxes import areas, enclosing_boxes, ious
 from trackline.detect.neural.preprocess import resize
 from trackline.detect.views import CALL_COST, KEY_PERIOD, Span, gain_for, is_due
 from trackline.io.video import Frame
@@ -139,8 +139,7 @@ class Carrier:
             paths = np.concatenate([paths, now[:, None]], axis=1)
             if len(found):
                 a, b = np.repeat(now[:, :4], len(found), axis=0), np.tile(found[:, :4], (len(now), 1))
-                shared = shared_areas(a, b)
-                iou = (shared / (areas(a) + areas(b) - shared)).reshape(len(now), -1)
+                iou = ious(a, b).reshape(len(now), -1)
                 best = iou.argmax(axis=1)
                 same = (iou.max(axis=1) > _SAME_IOU) & (iou.argmax(axis=0)[best] == np.arange(len(now)))
                 filled += [_between(path, row, job.frame.number) for path, row in zip(paths[same], found[best[same]])]

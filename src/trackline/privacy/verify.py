@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.boxes import areas, clip, grow, shared_areas
+from trackline.boxes import areas, clip, grow, ious
 from trackline.detect.scan import map_in_order
 from trackline.indexing import rows_equal_to
 from trackline.io.video import Frame, Video
@@ -148,11 +148,10 @@ def _returning(table: Detections, cuts: Ints, clear: Bools, plausible: Bools) ->
     """The `plausible` rows that lie where a `clear` one does within `_RETURN` seconds. The table is in frame order."""
     reach, shot = _RETURN * (table.footage.fps or DEFAULT_FPS), np.searchsorted(cuts, table.frame, "right")
     anchors, returning = np.flatnonzero(clear), np.zeros(len(table), bool)
-    frames, area = table.frame[anchors], areas(table.box)
+    frames = table.frame[anchors]
     for row in np.flatnonzero(plausible):
         near = anchors[slice(*np.searchsorted(frames, table.frame[row] + np.array([-reach, reach])))]
         near = near[(shot[near] == shot[row]) & (table.class_id[near] == table.class_id[row])]
-        shared = shared_areas(table.box[near], table.box[[row]])
-        there = shared > _RETURN_IOU * (area[near] + area[row] - shared)
-        returning[row] = there.any() and not shared[table.frame[near] == table.frame[row]].any()
+        iou = ious(table.box[near], table.box[[row]])
+        returning[row] = (iou > _RETURN_IOU).any() and not iou[table.frame[near] == table.frame[row]].any()
     return returning
