@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trackline.camera import CameraMotion
+from trackline.camera import CameraEstimator, CameraMotion
 from trackline.cpus import usable_cores
 from trackline.detect.choose import load_detector
 from trackline.detect.found import FrameDetections
@@ -34,8 +34,6 @@ class FrameAnalyser:
 
             self.embedder = load_embedder(plan.appearance, selective=True)
         if plan.estimates_camera:
-            from trackline.camera import CameraEstimator
-
             self.camera = CameraEstimator()
 
     def describe(self, frame: Frame, found: FrameDetections) -> tuple[Float32s | None, Floats | None]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline.boxes import to_corners
+from trackline.camera import CameraEstimator
 from trackline.core.compiler.jit import lean_kernel
 from trackline.core.scene import MASK_SIDE, NO_PAYLOAD, Payload
 from trackline.errors import InputError, require
@@ -57,8 +58,6 @@ class ImageCues:
     def _estimator(self) -> Any:
         if self._camera is None:
             require("cv2")
-            from trackline.camera import CameraEstimator
-
             self._camera = CameraEstimator()
         return self._camera
 

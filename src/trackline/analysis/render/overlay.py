@@ -11,6 +11,7 @@ from trackline.analysis.measure import LiveUnits
 from trackline.analysis.render.layer import Ink, Layer, bgr_colour, fixed, ink
 from trackline.arenas import read_arenas
 from trackline.boxes import obb_corners, sizes
+from trackline.camera import CameraEstimator
 from trackline.checks import BoxFormat, Fps, Scale, Seconds, checked, listed
 from trackline.errors import InputError, unknown
 from trackline.ground import read_ground
@@ -102,8 +103,6 @@ class Overlay:
         self._events = Events(zones, lines, ground=self._ground, class_names=self._names) if zones or lines else None
         self._camera = None
         if style == "broadcast" and trail:
-            from trackline.camera import CameraEstimator
-
             self._camera = CameraEstimator()
 
     def annotate(self, picture: Frame | Image, tracks: Any, boxes: Any = None, *, time: float | None = None) -> None:
