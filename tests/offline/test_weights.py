@@ -8,14 +8,12 @@ from trackline.offline.link_features import LINK_BLOCKS
 from trackline.offline.networks import SIZES, read_weights
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/refinement-format-1.npz"
-FORMAT_2 = FORMAT_1.with_name("refinement-format-2.npz")
 
 
-@pytest.mark.parametrize("weights", [FORMAT_1, FORMAT_2])
-def test_earlier_weights_join_a_broken_track(weights):
+def test_earlier_weights_join_a_broken_track():
     frame = np.delete(np.arange(1, 61), range(28, 33))
     broken = Tracks.of(frame, [100, 100, 140, 180] + frame[:, None] * [2, 0, 2, 0], id=1 + (frame > 30))
-    mended = refine(broken, weights=weights)
+    mended = refine(broken, weights=FORMAT_1)
     assert (mended.frame.tolist(), set(mended.id)) == (list(range(1, 61)), {1})
 
 
@@ -29,8 +27,3 @@ def test_a_network_of_format_1_ignores_the_inputs_and_the_smoother_that_it_lacke
     blend = new["row2"][:, 1:].reshape(-1, 4, 6)
     assert (blend[..., :5].reshape(-1, 20) == old["row2"][:, 1:]).all()
     assert (blend[-1, :, 5] == -30).all()
-
-
-def test_a_row_network_of_format_2_ignores_the_inputs_that_it_lacked():
-    old, new = np.load(FORMAT_2)["row0"], read_weights(FORMAT_2)["row0"]
-    assert (new == np.vstack([old[:-1], np.zeros((5, 64)), old[-1]])).all()

@@ -17,16 +17,12 @@ SIZES = {"link": (sum(LINK_BLOCKS), 1), "row": (ROW_FEATURES, ROW_OUTPUTS)}
 _BATCH, _BLOCK = 512, 32
 _BLOCKS_1, _ROW_FEATURES_1 = (51, 5, 17, 3, 16, 16), 82
 """`LINK_BLOCKS` and `ROW_FEATURES` in format 1. Each has since grown only at its end."""
-_ROW_FEATURES_2 = 114
-"""In the first files of format 2."""
 
 
 def read_weights(path: PathLike | None) -> Weights:
     """The weights in a file from ``trackline train refinement``, or the shipped ones."""
     header, weights = load_weights(SHIPPED / f"{MODEL}.npz" if path is None else path, MODEL, _shapes)
-    weights = weights if "sizes" in header else _from_format_1(weights)
-    lacking = ROW_FEATURES + 1 - len(weights["row0"])  # inputs that are newer than the file get zero weights
-    return weights | {"row0": np.insert(weights["row0"], [-1] * lacking, 0, axis=0)} if lacking else weights
+    return weights if "sizes" in header else _from_format_1(weights)
 
 
 def score_links(weights: Weights, candidates: Candidates) -> Floats:
@@ -84,16 +80,16 @@ def _shapes(header: Header) -> Shapes:
     if "sizes" not in header:
         first, second = header["hidden"]
         return layer_shapes({"link": (sum(_BLOCKS_1), first, second, 1), "row": (_ROW_FEATURES_1, first, second, 21)})
-    link, row = header["sizes"]["link"], header["sizes"]["row"]
-    inputs = _ROW_FEATURES_2 if row[0] == _ROW_FEATURES_2 else ROW_FEATURES
-    return layer_shapes({"link": (sum(LINK_BLOCKS), *link[1:3], 1), "row": (inputs, *row[1:3], ROW_OUTPUTS)})
+    sizes = {name: (inputs, *header["sizes"][name][1:3], outputs) for name, (inputs, outputs) in SIZES.items()}
+    return layer_shapes(sizes)
 
 
 def _from_format_1(weights: Weights) -> Weights:
-    """The same networks, with zero weights for the link inputs that they lacked, and no share for the last smoother."""
+    """The same networks, with zero weights for the inputs that they lacked, and no share for the last smoother."""
     added = np.repeat(np.cumsum(_BLOCKS_1), np.subtract(LINK_BLOCKS, _BLOCKS_1))
     unused = np.append(np.zeros(len(weights["row2"]) - 1), -30)[:, None]
     return weights | {
         "link0": np.insert(weights["link0"], added, 0, axis=0),
+        "row0": np.insert(weights["row0"], [-1] * (ROW_FEATURES - _ROW_FEATURES_1), 0, axis=0),
         "row2": np.insert(weights["row2"], [6, 11, 16, 21], unused, axis=1),
     }
