@@ -30,7 +30,8 @@ def shout_all(folder, mark="!", **options):
     from tests.pipeline import jobs  # as a script, this module has another name
 
     sources = sorted(Path(folder).glob("*.txt"))
-    batch = [Job(jobs.shout, path, {"out": Path(folder, "out", path.name)}, {"mark": mark}) for path in sources]
+    out = Path(folder, "out")
+    batch = [Job(jobs.shout, path, {"out": out / path.name}, {"mark": mark}, out) for path in sources]
     run_batch("shout", batch, **options)
 
 

@@ -60,6 +60,20 @@ def test_a_bad_file_is_named_at_the_end_and_stops_no_other(tmp_path):
         shout_all(tmp_path, workers=1)
 
 
+def test_a_second_batch_is_refused_until_the_first_has_ended(tmp_path):
+    write(tmp_path, a="hang once", b="fine")
+    with subprocess.Popen([*SCRIPT, tmp_path], cwd=ROOT) as first:
+        try:
+            wait_until((tmp_path / "a.tried").exists)
+            with pytest.raises(InputError, match="another batch is writing to"):
+                shout_all(tmp_path, workers=1)
+            assert ".a.txt.partial" in {path.name for path in (tmp_path / "out").iterdir()}
+        finally:
+            first.kill()
+    shout_all(tmp_path, workers=1)
+    assert results(tmp_path) == {"a": "HANG ONCE!", "b": "FINE!"}
+
+
 def test_a_second_run_redoes_only_what_changed(tmp_path):
     write(tmp_path, a="one", b="two", c="three", d="four")
     assert redone(tmp_path) == ["a", "b", "c", "d"]

@@ -30,6 +30,8 @@ class Job:
     source: Path
     outputs: Mapping[str, Path]
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    folder: Path | None = None
+    """The batch's output folder, which only one batch may use at a time."""
 
     def key(self) -> str:
         """A digest of the function, its arguments, and the size and time of each file that they name."""

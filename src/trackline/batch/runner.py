@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from trackline.batch.workers import Outcome, Task, about, run_here, run_on_ray, 
 from trackline.checks import Jobs, check
 from trackline.cpus import usable_cores
 from trackline.errors import InputError
-from trackline.io.guard import Guard
+from trackline.io.guard import Guard, exclusive
 from trackline.io.kinds import TABLE_SUFFIXES, VIDEO_SUFFIXES
 from trackline.io.output import PathLike
 from trackline.progress import progress
@@ -53,7 +53,7 @@ class Batch:
     ) -> None:
         """Add the job that calls `function` on `item`, and writes a file of the given suffix in each folder."""
         outputs = {name: item.output(folder, suffixes[name]) for name, folder in self._folders.items()}
-        self.jobs.append(Job(function, item.path, outputs, arguments))
+        self.jobs.append(Job(function, item.path, outputs, arguments, self._folders["out"]))
 
 
 def run_batch(
@@ -102,18 +102,19 @@ def run_batch(
         else:
             tasks.append((job, guard))
     skipped, said, warned = len(jobs) - len(tasks) - len(failures), set(), []
-    try:
-        with closing(_start(tasks, workers, ray, models, light)) as outcomes:
-            for outcome in progress(outcomes, "Files", len(tasks)):
-                for message in outcome.messages:
-                    if message not in said:
-                        _log.info("%s", about(outcome.job.source, message))
-                said = set(outcome.messages)
-                failures += [outcome] if outcome.error else []
-                warned += [str(outcome.job.source)] if outcome.warned else []
-    finally:
+    with ExitStack() as stack:
+        for folder in {job.folder for job in jobs if job.folder}:
+            stack.enter_context(exclusive(folder))
         for job in jobs:
-            job.clean()
+            stack.callback(job.clean)
+        outcomes = stack.enter_context(closing(_start(tasks, workers, ray, models, light)))
+        for outcome in progress(outcomes, "Files", len(tasks)):
+            for message in outcome.messages:
+                if message not in said:
+                    _log.info("%s", about(outcome.job.source, message))
+            said = set(outcome.messages)
+            failures += [outcome] if outcome.error else []
+            warned += [str(outcome.job.source)] if outcome.warned else []
     _log.info("%d done, %d already finished, %d failed.", len(jobs) - skipped - len(failures), skipped, len(failures))
     if warned:
         _log.warning("These had warnings, so check them: %s", ", ".join(sorted(warned)))

@@ -8,13 +8,15 @@ import hashlib
 import json
 import logging
 import os
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from trackline.errors import InputError
 from trackline.io.kinds import is_footage, is_path
 from trackline.io.output import active_guard, hidden_beside
 
@@ -109,6 +111,27 @@ def guarded_by(guard: Guard | None) -> Iterator[None]:
         yield
     finally:
         active_guard.reset(token)
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Refuse a folder that another batch is writing to. The system frees the lock however the process ends."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # the folder is read-only, or its file system has no locks
+            (folder / RECORDS).mkdir(parents=True, exist_ok=True)
+            lock = stack.enter_context((folder / RECORDS / "lock").open("a")).fileno()
+            try:
+                if sys.platform == "win32":
+                    import msvcrt
+
+                    msvcrt.locking(lock, msvcrt.LK_NBLCK, 1)
+                else:
+                    import fcntl
+
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError):
+                raise InputError(f"another batch is writing to {folder}: wait for it, or choose another") from None
+        yield
 
 
 def set_aside(path: Path, why: str) -> None:
