@@ -136,6 +136,15 @@ def test_beside_a_video_a_table_that_starts_late_is_counted_as_its_columns_show(
     assert read_detections(saved(text)).frame[1] in (4, 9)
 
 
+@pytest.mark.parametrize(("last", "first_frame"), [(9, 1), (8, None)])
+def test_a_table_with_no_header_is_in_doubt_unless_it_reaches_the_videos_end(saved, caplog, last, first_frame):
+    caplog.set_level("INFO", "trackline")
+    video = SimpleNamespace(pictures=(), rate=10, expected_length=9)
+    table = read_detections(saved(f"3,-1,1,1,2,2,1\n{last},-1,1,1,2,2,1\n"), video=video)
+    assert (table.frame.tolist(), table.footage.first_frame) == ([3, last], first_frame)
+    assert ("If it counts from 0, add 1" in caplog.text) == (first_frame is None)
+
+
 def test_a_third_coordinate_is_not_ignored_in_silence(saved, caplog):
     read_detections(saved("frame,x,y,z\n1,1,1,0\n2,1,1,0\n"))
     assert not caplog.text

@@ -154,9 +154,9 @@ def _first_frame(layout: Layout, video: Any) -> int | None:
     if (frame == 0).any():
         _log.info("%s counts frames from 0. Its frame 0 is frame 1 from here on.", sheet.origin)
         return 0
-    if "row" in roles:
+    if "row" in roles or (video is not None and frame.max(initial=0) == video.expected_length):
         return 1
-    if video is None or not sheet.named or not len(frame) or frame.min() <= 1 or frame.max() == video.expected_length:
+    if video is None or not len(frame) or frame.min() <= 1:
         return None
     if "time" in roles:
         seconds = sheet.numbers(roles["time"], optional=True) / (1000 if key(roles["time"]) == "timems" else 1)
