@@ -34,6 +34,21 @@ def test_a_table_gets_the_ids_that_update_gives(table, truth):
     assert_array_equal(tracks.box[:, 0], table["x"])
 
 
+@pytest.mark.parametrize("tracker", ["auto", "bytetrack"])
+@pytest.mark.parametrize("scale", [np.log, lambda score: score - 1, lambda score: 2 * score - 2])
+def test_negative_scores_are_tracked_and_kept(table, scale, tracker):
+    plain = trackline.read_detections(table)
+    negative = replace(plain, score=scale(plain.score))
+    tracks, expected = trackline.track(negative, tracker), trackline.track(plain, tracker)
+    assert_array_equal(tracks.id[-40:], expected.id[-40:])
+    assert_array_equal(tracks.score, negative.score[tracks.row])
+
+
+def test_a_negative_threshold_is_on_the_scale_of_the_scores(table):
+    plain = trackline.read_detections(table)
+    assert set(trackline.track(replace(plain, score=plain.score - 2), "sort", start_score=-1.1).id) == {1}
+
+
 def test_a_tracker_lends_its_settings_and_cost(table):
     assert set(trackline.track(table, trackline.Tracker("bytetrack", start_score=0.9)).score) == {0.95}
     forbidding = trackline.Tracker("bytetrack", cost=lambda pairs: np.full(len(pairs), np.inf), confirm_frames=0)

@@ -195,6 +195,19 @@ def six_columns(rows: Floats) -> Floats:
     return full
 
 
+def as_probabilities(scores: Floats) -> Floats:
+    """A whole sequence's scores, moved to between 0 and 1 if three quarters are negative. Their order stays.
+
+    Such scores are margins, logits or logarithms. The best becomes 1, and all but a hundredth become at least 0.1.
+    Where more are positive, the detector's own boundary of 0 is the better threshold.
+    """
+    known = scores[np.isfinite(scores)]
+    if 4 * np.count_nonzero(known < 0) <= 3 * len(known):
+        return scores
+    best, low = np.quantile(known, [1, 0.01])
+    return np.asarray(np.exp((scores - best) / max((best - low) / np.log(10), 1.0)))
+
+
 def as_embeddings(given: Any, count: int, width: int) -> Float32s:
     """(count, width) embeddings. A `width` of 0 accepts any."""
     embeddings: Float32s = numbers(given, "embeddings", np.float32)

@@ -9,7 +9,7 @@ from trackline.boxes import as_points
 from trackline.core.scene import CORNERS, STEP, TRACE
 from trackline.errors import unknown
 from trackline.indexing import frames_to_run
-from trackline.io.inputs import as_embeddings, check_affines
+from trackline.io.inputs import as_embeddings, as_probabilities, check_affines
 from trackline.progress import progress
 from trackline.tables import Detections, Evidence, Source, Tracks
 from trackline.trackers.clock import Clock, frame_intervals, unbunched
@@ -72,7 +72,9 @@ def run_sequence(
 ) -> tuple[Ints, Records, Ints, Ints, Records]:
     """The frames that were run and their steps; then, in frame order, the input rows, their ids and their trace."""
     order = np.argsort(detections.frame, kind="stable")
-    rows = np.column_stack([detections.box, detections.score, detections.class_id])[order]
+    own_scale = min(tracker.settings.min_score, tracker.settings.start_score) < 0  # the thresholds fit the scores
+    scores = detections.score if own_scale else as_probabilities(detections.score)
+    rows = np.column_stack([detections.box, scores, detections.class_id])[order]
     embeddings = NO_EMBEDDINGS if embeddings is None else embeddings[order]
     shapes = {"keypoints": detections.keypoints, "obb": detections.obb, "mask": detections.masks}
     shapes["mask_size"] = None if detections.masks is None else detections.extra["mask_size"]
