@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from trackline import Tracks, refine
 from trackline.offline.link_features import LINK_BLOCKS
