@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline.arenas import warn_of_empty_arenas
+from trackline.cpus import preloading, sharing_the_gil
 from trackline.detect.background import MotionSettings
 from trackline.detect.background.sampling import LEAST_BODY, Reservoir, Sample, SampledVideo, sample_cell
 from trackline.errors import InputError
@@ -34,7 +34,6 @@ _MOVING_CAMERA = (
     "the camera moves or the view keeps changing, and the motion detector needs a fixed camera: "
     "use a neural detector (--detector objects, or your own ONNX file), or pick a steady stretch with --start and --end"
 )
-_SWITCH_INTERVAL = 5e-5  # seconds; at Python's usual 5 ms, imports keep the decoder waiting for the GIL at every frame
 _PATIENCE = 10  # frames that may fail to fit a stream's view before it is given up
 _FIRST_CALIBRATION, _LATER_CALIBRATION = 8, 64  # frames of a stream: at its start, and after its view has changed
 
@@ -140,11 +139,17 @@ class MotionDetector:
         self._reservoir: Reservoir | None = Reservoir(1 if self.settings.background else _FIRST_CALIBRATION)
         self._misfits = 0
 
-    def track(self, video: Video, start: int | None = None, end: int | None = None) -> Tracks:
-        """The tracks in frames `start` to `end`. Raises `InputError` if the camera moves."""
+    def track(
+        self, video: Video, start: int | None = None, end: int | None = None, later: Sequence[str] = ()
+    ) -> Tracks:
+        """The tracks in frames `start` to `end`. Raises `InputError` if the camera moves.
+
+        The modules that the caller needs `later` load meanwhile.
+        """
         sampled, views, processor = self._open(video, start, end)
         frames = progress(sampled, f"Tracking {video.path.name}", sampled.end - sampled.start + 1)
-        rows = _process_all(frames, sampled, views, processor)
+        with preloading(*later):
+            rows = _process_all(frames, sampled, views, processor)
         footage = video.footage if self._fps is None else replace(video.footage, fps=self._fps, times=None)
         tracks = to_tracks(rows, self.arenas, footage)
         if self._count is None:  # else the count's solver does
@@ -213,14 +218,10 @@ class MotionDetector:
         # On a short clip, loading the compiled code takes as long as decoding, so the two overlap.
         with ThreadPoolExecutor(1, "trackline-sample") as pool:
             sampling = pool.submit(SampledVideo, video, start, end, cell)
-            interval = sys.getswitchinterval()
-            sys.setswitchinterval(_SWITCH_INTERVAL)
-            try:
+            with sharing_the_gil():
                 from trackline.detect.background.views import lasting_views, resampled
 
                 self.warm_up()
-            finally:
-                sys.setswitchinterval(interval)
             processor, sampled = self._new_processor(video.size, cell, video.footage.fps), sampling.result()
         if not (views := lasting_views(sampled, float(video.rate))):
             raise InputError(f"{video.path}: {_MOVING_CAMERA}")

@@ -88,6 +88,7 @@ def main(arguments: list[str] | None = None) -> None:
 def run() -> None:
     """The program. A command is short-lived, so it spends little time collecting garbage, and none on its way out."""
     gc.set_threshold(200_000, 20, 100)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # or its idle threads spin for 0.1 s after every call
     if isinstance(sys.stdout, io.TextIOWrapper):
         if isinstance(sys.stdout.buffer, io.RawIOBase):  # unbuffered, so it would ignore a write that is cut short
             sys.stdout = io.TextIOWrapper(io.BufferedWriter(sys.stdout.detach()), line_buffering=True)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from trackline.cli.options import BatchOptions, with_options
+from trackline.io.kinds import output_format
 from trackline.io.output import check_output
 from trackline.pipeline.config import parse_assignments
 from trackline.pipeline.files import track_files
@@ -53,7 +54,6 @@ def refine_command(
     """Improve finished tracks: undo swaps, join fragments, drop false tracks, fill gaps and smooth."""
     settings = {name: value for name, value in locals().items() if name not in ("tracks", "out", "format")}
     from trackline.io.tables.files import write_tracks
-    from trackline.io.tables.writers import output_format
     from trackline.offline.refine import refine
 
     check_output(out, [path for path in (tracks, camera_motion, embeddings, weights) if path])

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from trackline.errors import InputError
+from trackline.errors import InputError, require, unknown
 from trackline.io.output import PathLike
 
 _PICTURES = ".avif .bmp .heic .heif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp"
@@ -27,6 +27,7 @@ SUFFIX_OF = {
     **{"csv": ".csv", "parquet": ".parquet", "jsonl": ".jsonl", "dlc": ".csv", "slp": ".slp", "sleap-analysis": ".h5"},
 }
 """The formats that tracks are written in, and the extension that each gets in a folder."""
+SLEAP_FORMATS = ("slp", "sleap-analysis")
 FORMATS = {suffix: format for format, suffix in reversed(SUFFIX_OF.items())} | {".kitti": "kitti"}
 """The format that an extension picks: the first that has it."""
 TEXT_FORMATS = tuple(format for format, suffix in SUFFIX_OF.items() if suffix in (".txt", ".csv", ".jsonl"))
@@ -158,3 +159,15 @@ def pictures_in(folder: Path) -> list[Path]:
 def _natural_order(path: Path) -> tuple[list[int | str], str]:
     parts = re.split(r"(\d+)", path.stem.lower())
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], path.name
+
+
+def output_format(path: PathLike, format: str | None = None) -> str:
+    """The format that `write_tracks` would use. Call it before long work, to refuse a wrong name early."""
+    if format is not None and format not in SUFFIX_OF:
+        raise unknown("format", format, SUFFIX_OF)
+    if format is None and Path(path).suffix.lower() not in FORMATS:
+        raise InputError(f"{path}: the extension picks the format, so end the name in one of {', '.join(FORMATS)}")
+    format = format or FORMATS[Path(path).suffix.lower()]
+    if format in SLEAP_FORMATS:
+        require("sleap_io", "h5py", purpose=f"writing SLEAP's {SUFFIX_OF[format]}")
+    return format

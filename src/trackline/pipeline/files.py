@@ -23,6 +23,7 @@ from trackline.io.kinds import (
     is_live,
     is_path,
     names_folder,
+    output_format,
     paths_among,
 )
 from trackline.io.output import PathLike, check_output, check_outputs
@@ -99,12 +100,13 @@ def track_files(
         write_live(sources[0], out, render, events, options=chosen, overwrite=overwrite, **arguments)
         return
     from trackline.batch.inputs import find_inputs
-    from trackline.batch.runner import Batch, run_batch
 
     files = {"detections": detections, "embeddings": embeddings}
     arguments |= files
     read = paths_among(*sources, *files.values(), config, chosen.camera_motion, chosen.background)
     if names_folder(out, sources, _FILE_SUFFIXES, spread=jobs is not None or ray is not None):
+        from trackline.batch.runner import Batch, run_batch
+
         check_outputs([save_config], read)
         _refuse("to several inputs: give one", preview=preview)
         if events == STDOUT:
@@ -149,8 +151,6 @@ def track_file(
     """Track one input, and write the result to `out` or else to stdout. This is a batch's job function."""
     import numpy as np
 
-    from trackline.io.tables.files import write_tracks
-    from trackline.io.tables.writers import encode_tracks, output_format
     from trackline.pipeline.inputs import open_inputs
     from trackline.pipeline.track import track_inputs
 
@@ -174,7 +174,10 @@ def track_file(
 
         check_video_output(render, inputs.video)
         Overlay(**overlay_keywords(options, style, labels))
-    tracks = track_inputs(inputs, options)
+    tracks = track_inputs(inputs, options, later=["trackline.io.tables.files"])
+    from trackline.io.tables.files import write_tracks
+    from trackline.io.tables.writers import encode_tracks
+
     if out is not None:
         write_tracks(tracks, out, format=format)
     elif events != STDOUT:

@@ -1,13 +1,14 @@
 """What is taken from the pixels: detections, ReID embeddings and camera motion."""
 
 from array import array
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from trackline.camera import CameraEstimator, CameraMotion
-from trackline.cpus import usable_cores
+from trackline.cpus import preloading, usable_cores
 from trackline.detect.choose import load_detector
 from trackline.detect.found import FrameDetections
 from trackline.detect.scan import scan
@@ -47,8 +48,11 @@ class FrameAnalyser:
         return embeddings, self.camera(frame.grey(), boxes) if self.camera else None
 
 
-def analyse_video(inputs: Inputs, plan: Plan) -> Inputs:
-    """`inputs` with all that their video adds: detections or else their times, embeddings, and camera motion."""
+def analyse_video(inputs: Inputs, plan: Plan, later: Sequence[str]) -> Inputs:
+    """`inputs` with all that their video adds: detections or else their times, embeddings, and camera motion.
+
+    The modules that are needed `later` load while the frames are read.
+    """
     video, table, frames = inputs.video, inputs.detections, plan.frames
     analyser = FrameAnalyser(plan, (usable_cores() + 1) // 2)  # `scan` detects in two frames at once
     assert video is not None
@@ -69,7 +73,8 @@ def analyse_video(inputs: Inputs, plan: Plan) -> Inputs:
             affines.frombytes(affine.tobytes())
 
     if analyser.detector or analyser.embedder or analyser.camera:
-        found = scan(video, analyser.detector, start=frames.start, end=frames.end, every=frames.every, visit=visit)
+        with preloading(*later):
+            found = scan(video, analyser.detector, start=frames.start, end=frames.end, every=frames.every, visit=visit)
     else:
         video.scan(frames.end)
     if table is None:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from trackline.errors import InputError
 from trackline.indexing import rows_equal_to
 from trackline.io.guard import protecting
-from trackline.io.kinds import is_live, is_path
+from trackline.io.kinds import is_live, is_path, output_format
 from trackline.io.output import PathLike, atomic, check_output
 from trackline.pipeline.config import gather_options
 from trackline.pipeline.inputs import Inputs, open_inputs
@@ -120,7 +120,7 @@ def write_live(
     overwrite: bool,
 ) -> None:
     """Write JSON lines, a whole frame at a time, until Ctrl-C or `options.end`."""
-    from trackline.io.tables.writers import encode_tracks, output_format
+    from trackline.io.tables.writers import encode_tracks
 
     if (format or out) and output_format(out or "", format) != "jsonl":
         raise InputError("a live input is written as JSON lines: name a .jsonl file, or leave out -o for stdout")

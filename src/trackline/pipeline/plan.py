@@ -59,7 +59,8 @@ def make_plan(
 ) -> Plan:
     """The plan for an input that has, or lacks, `pixels`, a table of `boxes` and `embeddings` for them."""
     motion, appearance = options.uses_motion() and not boxes, options.embedder(has_embeddings=embeddings)
-    wants_camera = pixels and not motion and options.camera_motion is None and options.preset().uses_camera
+    wants_camera = pixels and not motion and options.camera_motion is None
+    wants_camera = wants_camera and (options.tracker is None or options.preset().uses_camera)  # a preset loads Numba
     count = total_count(options.count, options.arenas)
     plan = Plan(
         options=options,

@@ -1,6 +1,7 @@
 """`track`: one whole sequence in, its tracks out."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -59,10 +60,10 @@ def plan_for(inputs: Inputs, options: Options) -> Plan:
     return make_plan(options, pixels=inputs.video is not None, boxes=has_boxes, embeddings=has_embeddings)
 
 
-def track_inputs(inputs: Inputs, options: Options) -> Tracks:
-    """Detect, associate and finish an opened input."""
+def track_inputs(inputs: Inputs, options: Options, later: Sequence[str] = ()) -> Tracks:
+    """Detect, associate and finish an opened input. The modules that the caller needs `later` load meanwhile."""
     plan = plan_for(inputs, options)
-    inputs = _detect(inputs, plan)
+    inputs = _detect(inputs, plan, later)
     whole = inputs.detections
     assert whole is not None
     kept = chosen_rows(whole, plan)
@@ -79,12 +80,13 @@ def track_inputs(inputs: Inputs, options: Options) -> Tracks:
     return tracks
 
 
-def _detect(inputs: Inputs, plan: Plan) -> Inputs:
+def _detect(inputs: Inputs, plan: Plan, later: Sequence[str]) -> Inputs:
     """The stages that read pixels."""
     if inputs.video is None:
         return inputs
     if plan.boxes_from == "motion":
-        blobs = plan.new_motion_detector().track(inputs.video, plan.options.start, plan.options.end)
+        later = [*later, "trackline.offline.count"] if plan.blob_ids else later
+        blobs = plan.new_motion_detector().track(inputs.video, plan.options.start, plan.options.end, later)
         assert blobs.evidence is not None
         inputs = replace(inputs, detections=blobs.evidence.detections, blob_tracks=blobs)
         if plan.appearance is None:
@@ -92,7 +94,7 @@ def _detect(inputs: Inputs, plan: Plan) -> Inputs:
         _log.info("With --appearance, the boxes go to %s, not the blob tracker.", plan.options.preset_name)
     from trackline.pipeline.frames import analyse_video
 
-    return analyse_video(inputs, plan)
+    return analyse_video(inputs, plan, ["trackline.trackers.sequence", *later])
 
 
 def _associate(inputs: Inputs, plan: Plan) -> Tracks:

@@ -27,8 +27,11 @@ class Pixels:
             for plane, channel, mean, deviation in zip(
                 planes, channels[:: -1 if self.rgb else 1], self.mean, self.deviation
             ):
-                centred = np.subtract(channel, np.float32(mean), out=plane) if mean else channel
-                np.multiply(centred, np.float32(1 / deviation), out=plane, dtype=np.float32)
+                plane[:] = channel  # in place, since NumPy is slow to convert as it computes
+                if mean:
+                    plane -= np.float32(mean)
+                if deviation != 1:
+                    plane *= np.float32(1 / deviation)
         return out
 
 

@@ -12,7 +12,15 @@ import polars as pl
 from trackline.checks import Fps, checked
 from trackline.errors import InputError, require
 from trackline.forks import check_polars_works
-from trackline.io.kinds import PICTURE_SUFFIXES, UNREAD_SUFFIXES, VIDEO_SUFFIXES, is_label_folder, is_path
+from trackline.io.kinds import (
+    PICTURE_SUFFIXES,
+    SLEAP_FORMATS,
+    UNREAD_SUFFIXES,
+    VIDEO_SUFFIXES,
+    is_label_folder,
+    is_path,
+    output_format,
+)
 from trackline.io.output import PathLike, atomic
 from trackline.io.tables.columns import Layout, find_layout
 from trackline.io.tables.dataset import Sequence, footage_above
@@ -21,7 +29,7 @@ from trackline.io.tables.pose import read_deeplabcut_csv, read_hdf5, write_sleap
 from trackline.io.tables.rows import detections_of, tracks_of
 from trackline.io.tables.sheet import Sheet, key
 from trackline.io.tables.text import read_delimited, read_text
-from trackline.io.tables.writers import SLEAP_FORMATS, dump_tracks, output_format
+from trackline.io.tables.writers import dump_tracks
 from trackline.tables import Detections, Footage, Tracks, to_series
 from trackline.types import Floats, Ints
 

@@ -3,17 +3,15 @@
 import io
 import math
 from dataclasses import replace
-from pathlib import Path
 from typing import IO, TypeVar
 
 import numpy as np
 import polars as pl
 
 from trackline import rle
-from trackline.errors import InputError, require, unknown
+from trackline.errors import InputError
 from trackline.forks import check_polars_works
-from trackline.io.kinds import FORMATS, SUFFIX_OF
-from trackline.io.output import PathLike
+from trackline.io.kinds import SLEAP_FORMATS, output_format
 from trackline.io.tables.columns import KITTI_COLUMNS, MOTS_COLUMNS
 from trackline.io.tables.pose import dump_deeplabcut
 from trackline.io.tables.rows import classes_named
@@ -21,24 +19,11 @@ from trackline.io.tables.text import dump_csv
 from trackline.tables import Detections, class_labels, ids_of
 from trackline.types import Ints
 
-SLEAP_FORMATS = ("slp", "sleap-analysis")
 MOTS_CLASSES = {"car": 1, "pedestrian": 2}
 _COORDINATES = ("x", "y", "w", "h", "x1", "y1", "x2", "y2")
 _KITTI_UNKNOWN = {"alpha": -10, "x_3d": -1000, "y_3d": -1000, "z_3d": -1000, "rotation_y": -10}
 
 T = TypeVar("T", bound=Detections)
-
-
-def output_format(path: PathLike, format: str | None = None) -> str:
-    """The format that `write_tracks` would use. Call it before long work, to refuse a wrong name early."""
-    if format is not None and format not in SUFFIX_OF:
-        raise unknown("format", format, SUFFIX_OF)
-    if format is None and Path(path).suffix.lower() not in FORMATS:
-        raise InputError(f"{path}: the extension picks the format, so end the name in one of {', '.join(FORMATS)}")
-    format = format or FORMATS[Path(path).suffix.lower()]
-    if format in SLEAP_FORMATS:
-        require("sleap_io", "h5py", purpose=f"writing SLEAP's {SUFFIX_OF[format]}")
-    return format
 
 
 def with_benchmark_classes(table: T) -> T:

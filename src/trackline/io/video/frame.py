@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import ColorRange, Colorspace, Interpolation
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 from trackline.types import Floats, Image, Size
@@ -23,6 +24,16 @@ EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL
 COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
 PLANAR_8_BIT = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gray")
 _PLANES_420 = ("yuv420p", "yuvj420p", "yuv420p10le")
+
+
+class _Converter(threading.local):
+    """One for each thread. It keeps its tables from frame to frame."""
+
+    def __init__(self) -> None:
+        self.reformat = VideoReformatter().reformat
+
+
+_converter = _Converter()
 
 
 def fit(size: Size, longest: int) -> Size:
@@ -115,7 +126,8 @@ class Frame:
         Given a `size` (width, height), even its own, it is scaled by a route three times as quick and a level darker.
         """
         width, height = self.orientation.turn(size or self.size)
-        converted = self.native.reformat(width, height, "bgr24", interpolation="AREA" if size else EXACT, threads=1)
+        method: Any = "AREA" if size else EXACT
+        converted = _converter.reformat(self.native, width, height, "bgr24", interpolation=method, threads=1)
         image = converted.to_ndarray()
         return self.orientation.upright(image.copy() if converted is self.native else np.ascontiguousarray(image))
 
