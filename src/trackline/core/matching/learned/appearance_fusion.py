@@ -119,8 +119,8 @@ class AppearanceFusion(NamedTuple):
         for link in links:
             young, lost = scene.tracks[link.row].slot, scene.tracks[link.column].slot
             weight = self.per_track_appearance[lost].weight
-            odds = _mean_odds(self, young, self.per_track_embeddings[lost, _RECENT]) * weight / (weight + 1.0)
-            link.gain += _tempered(odds)
+            cosine = dot(self.per_track_embeddings[young, _RECENT], self.per_track_embeddings[lost, _RECENT])
+            link.gain += _tempered(_mean_odds(self, self.per_track_appearance[young], cosine) * weight / (weight + 1.0))
         link_tracks(self.inner, scene, count)
         for link in links:
             if link.chosen:
@@ -197,19 +197,31 @@ def _use_gallery(part: AppearanceFusion, scene: Scene, track: Record) -> None:
         entry = gallery[place]
         entry.id, entry.serial, entry.class_id, entry.frame = track.id, track.serial, track.class_id, state.frames - 1
         blend(vectors[place], 0.0, vector, 1.0)
-    elif track.match >= 0 and track.age < _YOUNG * scene.rules[0].fps:
+    elif track.match >= 0 and track.age < _YOUNG * scene.rules[0].fps and _is_due(track.hits):
         best, runner_up, place = -math.inf, -math.inf, 0
-        calibrated = part.memory_moments[_RECENT, _CLEAR, _OTHER].count >= _BORROWED
         for k in range(len(gallery)):
             entry = gallery[k]
             same_class = (entry.class_id == track.class_id) | (not scene.rules[0].separate_classes)
             if (entry.id > 0) & (entry.id != track.id) & (entry.frame < state.frames - track.age) & same_class:
-                odds = _mean_odds(part, track.slot, vectors[k]) - _REENTRY_ODDS
-                if not calibrated:
-                    odds = 20.0 * (dot(vector, vectors[k]) - 1.0 + _UNCALIBRATED_DISTANCE)
-                best, runner_up, place = max(best, odds), max(runner_up, min(best, odds)), k if odds > best else place
-        if best > max(runner_up + 1.0, 0.0):
+                cosine = dot(vector, vectors[k])
+                place = k if cosine > best else place
+                best, runner_up = max(best, cosine), max(runner_up, min(best, cosine))
+        if _reentry_odds(part, own, best) > max(_reentry_odds(part, own, runner_up) + 1.0, 0.0):
             _return_id(scene, track, gallery[place])
+
+
+@inline_routine
+def _is_due(hits: int) -> bool:
+    """Whether to search the gallery: ever less often as the mean embedding settles, after 3, 4, 6, 8, 12... hits."""
+    return hits < 4 * (hits & -hits)
+
+
+@inline_routine
+def _reentry_odds(part: AppearanceFusion, own: Record, cosine: float) -> float:
+    """The log-odds that a track is the gallery entry at this cosine from it. A cosine of -inf stands for no entry."""
+    if part.memory_moments[_RECENT, _CLEAR, _OTHER].count < _BORROWED or cosine == -math.inf:
+        return 20.0 * (cosine - 1.0 + _UNCALIBRATED_DISTANCE)
+    return _mean_odds(part, own, cosine) - _REENTRY_ODDS
 
 
 @inline_routine
@@ -225,11 +237,10 @@ def _return_id(scene: Scene, track: Record, entry: Record) -> None:
 
 
 @inline_routine
-def _mean_odds(part: AppearanceFusion, slot: int, vector: Float32s) -> float:
-    """The log-likelihood ratio that a track's detections so far show the object of `vector`."""
-    own, ratio = part.per_track_appearance[slot], part.ratios[_OLDER, _CLEAR]
-    cosine = own.coherence * dot(part.per_track_embeddings[slot, _RECENT], vector)
-    odds = ratio.slope * (ratio.middle - math.log(max(1.0 - cosine, 0.0) + 1e-4))
+def _mean_odds(part: AppearanceFusion, own: Record, cosine: float) -> float:
+    """The log-likelihood ratio that a track's detections so far show the object at this cosine from their mean."""
+    ratio = part.ratios[_OLDER, _CLEAR]
+    odds = ratio.slope * (ratio.middle - math.log(max(1.0 - own.coherence * cosine, 0.0) + 1e-4))
     return float(odds * own.weight / (own.weight + 1.0))
 
 
