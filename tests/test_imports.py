@@ -6,8 +6,8 @@ from pathlib import Path
 
 import trackline
 
-ORDER = "types core camera shared io detect blobs appearance metrics trackers tracklets offline privacy analysis batch"
-ORDER += " pipeline train demo review cli"
+ORDER = "types cpus core camera shared io detect blobs appearance metrics trackers tracklets offline privacy analysis"
+ORDER += " batch pipeline train demo review cli"
 ROOT = Path(trackline.__file__).parent
 
 

@@ -173,3 +173,36 @@ def test_another_matcher_compiles_only_its_own_stages():
     compiled_for(np.zeros(1))
     second = compiled_for(np.zeros(1, np.float32))
     assert "offer" in second and not {"predict", "_match_and_correct", "assign"} & second
+
+
+SHARED = """
+from trackline.core.compiler.jit import inline_routine, lean_kernel, share_compiling, stage
+
+@stage
+def square(x):
+    return x * x
+
+@inline_routine
+def late(x):
+    return square(x)
+
+@lean_kernel
+def whole(offset, x):
+    return offset + late(x)
+
+share_compiling(whole, late)
+"""
+
+
+@pytest.mark.skipif(_PLAIN, reason="only tested versions of Numba share stages")
+@pytest.mark.parametrize(("python", "hits"), [(sys.executable, 1), ("/nowhere/python", 0)])
+def test_a_second_process_compiles_the_late_stages_if_it_can(python, hits, tmp_path):
+    (tmp_path / "shared.py").write_text(SHARED)
+    program = f"""
+import sys, shared, trackline.core.compiler.second_core as module
+module.usable_cores, sys.executable = lambda: 2, {python!r}
+print(shared.whole(1, 3.0), len(shared.square.stats.cache_hits))
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": "cache"}
+    run = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (run.stdout, run.stderr) == (f"10.0 {hits}\n", "")

@@ -2,7 +2,7 @@
 
 from trackline.core.assignment import associate
 from trackline.core.compiler.gil_handoff import enter, leave
-from trackline.core.compiler.jit import borrowed, inline_routine, lean_kernel, stage
+from trackline.core.compiler.jit import borrowed, inline_routine, lean_kernel, share_compiling, stage
 from trackline.core.compiler.simd import lanes, quad, read, write
 from trackline.core.gating import find_overlaps, prune_pairs
 from trackline.core.geometry import box_at, cxcywh_to_xyxy, warped, xyxy_to_cxcywh
@@ -53,8 +53,7 @@ def score(scene: Scene, motion: Motion, matcher: Matcher, step: Record) -> None:
 def update(scene: Scene, workspace: Workspace, motion: Motion, matcher: Matcher, ids: Ints, trace: Records) -> None:
     """Solve the assignment, correct the matched tracks, start new ones, report ids and delete the tracks that ended."""
     _match_and_correct(scene, workspace, motion)
-    matcher.review(scene)
-    _report_and_delete(scene, ids, trace)
+    _review_and_report(scene, matcher, ids, trace)
 
 
 @stage
@@ -80,6 +79,12 @@ def _match_and_correct(scene: Scene, workspace: Workspace, motion: Motion) -> No
         elif detection.may_start:
             initiate(state, tracks[state.tracks], detection, index, box)
             motion.start(tracks[detection.track], rules.fps)
+
+
+@inline_routine
+def _review_and_report(scene: Scene, matcher: Matcher, ids: Ints, trace: Records) -> None:
+    matcher.review(scene)
+    _report_and_delete(scene, ids, trace)
 
 
 @stage
@@ -171,3 +176,6 @@ def run(
     if state.bad_rows:
         return BAD_ROWS
     return SILENT if state.ids == 0 and state.busy_frames >= _SILENT_FRAMES else DONE
+
+
+share_compiling(run, _review_and_report)  # about half of the default tracker

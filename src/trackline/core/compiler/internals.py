@@ -160,7 +160,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     """
 
     def __init__(
-        self, function: Callable[..., Any], digest: str, on_miss: Callable[[], None], refuses: Callable[[Any], bool]
+        self, function: Callable[..., Any], digest: str, on_miss: Callable[[Any], None], refuses: Callable[[Any], bool]
     ) -> None:
         super().__init__(function)
         self._digest, self._on_miss, self._refuses = digest, on_miss, refuses
@@ -174,7 +174,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             stated, checksum, code = pickle.loads(path.read_bytes())
             if (stated, checksum) == (label, hashlib.sha256(code).digest()):
                 return self._rebuild(context, *pickle.loads(code))
-        self._on_miss()
+        self._on_miss(signature)
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -208,6 +208,6 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return Path(self.cache_path, name), f"{key} {self._digest} {numba.__version__}"
 
 
-def enable_cache(dispatcher: Any, digest: str, on_miss: Callable[[], None], refuses: Callable[[Any], bool]) -> None:
+def enable_cache(dispatcher: Any, digest: str, on_miss: Callable[[Any], None], refuses: Callable[[Any], bool]) -> None:
     """Keep a kernel's code on disk while its source has this `digest`, unless `refuses` is true of the signature."""
     dispatcher._cache = _Cache(dispatcher.py_func, digest, on_miss, refuses)

@@ -5,6 +5,7 @@ environment, they use only `numba.njit` and `numba.extending`. The results are t
 """
 
 import hashlib
+import inspect
 import logging
 import os
 import pickle
@@ -20,6 +21,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.extending import intrinsic, overload_method, register_jitable
+
+from trackline.core.compiler.second_core import SecondCore
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -81,7 +84,17 @@ def stage(function: F) -> F:
 
 
 def _routine(function: F, **options: Any) -> F:
-    return cast(F, (register_jitable if _PLAIN else numba.njit)(**_ROUTINE | options)(function))
+    options = _ROUTINE | options
+    return cast(F, register_jitable(**options)(function) if _PLAIN else _dispatcher(function, options))
+
+
+def share_compiling(kernel: Any, routine: Any) -> None:
+    """When `kernel` is first compiled, have another core compile the stages of a `routine` that it calls late.
+
+    The routine's arguments must be some of the kernel's, under the same names.
+    """
+    if not _PLAIN:
+        kernel.second_core = routine.second_core = SecondCore(routine)
 
 
 def expose_methods(protocol: type, stages: tuple[str, ...] = ()) -> None:
@@ -166,6 +179,13 @@ def _has_foreign_class(kinds: Any) -> bool:
 class _Dispatcher(type(numba.njit(lambda: None))):  # type: ignore[misc]
     """A compiled function in which Ctrl-C stays a `KeyboardInterrupt`, and a bad cache file costs only time."""
 
+    second_core: SecondCore | None = None
+
+    def on_cache_miss(self, signature: Any) -> None:
+        _announce()
+        if self.second_core:
+            self.second_core.start(dict(zip(inspect.signature(self.py_func).parameters, signature)))
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         try:
             return super().__call__(*arguments, **keywords)
@@ -176,6 +196,9 @@ class _Dispatcher(type(numba.njit(lambda: None))):  # type: ignore[misc]
             raise cause from None
 
     def compile(self, signature: Any) -> Any:
+        signature = tuple(map(numba.types.unliteral, signature))  # or each constant argument would get its own code
+        if self.second_core and self.second_core.routine is self:
+            self.second_core.finish()
         with _interrupts_kept():
             try:
                 return super().compile(signature)
@@ -221,7 +244,7 @@ def _cached(function: Callable[..., Any], options: dict[str, Any], module: Path 
         if _PLAIN:
             function.__qualname__ += f"_{digest[:12]}"  # Numba names the cache's files after it
             return _dispatcher(function, options | {"cache": True})
-        internals.enable_cache(dispatcher, digest, _announce, _has_foreign_class)
+        internals.enable_cache(dispatcher, digest, dispatcher.on_cache_miss, _has_foreign_class)
     return dispatcher
 
 
