@@ -1,8 +1,10 @@
-"""Index arithmetic on whole columns: runs, repeats, chains and renumbering."""
+"""Index arithmetic on whole columns: runs, repeats, chains, ranks and renumbering."""
+
+import math
 
 import numpy as np
 
-from trackline.types import Bools, Ints
+from trackline.types import Bools, Floats, Ints
 
 
 def expand(counts: Ints) -> tuple[Ints, Ints]:
@@ -74,3 +76,10 @@ def distinct(keys: Ints) -> tuple[Ints, Ints]:
     place = np.empty(len(present), np.int64)
     place[values] = np.arange(len(values))
     return values, place[keys]
+
+
+def quantile(values: Floats | Ints, share: float) -> float:
+    """``np.quantile`` of one or more finite numbers, which itself takes longer than sorting a thousand."""
+    rising, place = np.sort(values), share * (len(values) - 1)
+    low, high = float(rising[math.floor(place)]), float(rising[math.ceil(place)])
+    return low + place % 1 * (high - low)

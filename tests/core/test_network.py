@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from trackline.core.compiler.dense import dense, dense_rows
+from trackline.core.compiler.dense import dense, dense_rows, log
 from trackline.core.compiler.jit import lean_kernel
 
 
@@ -21,3 +21,13 @@ def test_layers_equal_numpy(inputs, outputs, floor):
     expected = np.maximum(x[:, :inputs] @ layer[:-1] + layer[-1], floor)
     assert np.allclose(results[..., :-1], expected, atol=1e-4)
     assert not results[..., -1].any()
+
+
+def test_log_is_the_natural_logarithm():
+    values = np.geomspace(1e-6, 1e6, 500, dtype=np.float32)
+    assert np.allclose([logarithm(value) for value in values], np.log(values), rtol=1e-6, atol=1e-6)
+
+
+@lean_kernel
+def logarithm(x):
+    return log(x)

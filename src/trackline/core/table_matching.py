@@ -32,10 +32,13 @@ def overlapping_pairs(frame_a: Ints, a: Floats, frame_b: Ints, b: Floats) -> Rec
 
 def frame_spans(frame_a: Ints, frame_b: Ints) -> tuple[Ints, Ints]:
     """For each frame of the first sorted set, where its rows start and stop in both; and working space for gating."""
-    starts = np.flatnonzero(np.diff(frame_a, prepend=frame_a[:1] - 1))
-    first, stop = np.searchsorted(frame_b, frame_a[starts]), np.searchsorted(frame_b, frame_a[starts], "right")
-    spans = np.column_stack([starts, np.append(starts, len(frame_a))[1:], first, stop])
-    return spans, np.empty(SPACE_PER_ITEM * ((stop - first).max(initial=0) + 1), np.int64)
+    changes = np.ones(len(frame_a) + 1, np.bool_)
+    changes[1:-1] = frame_a[1:] != frame_a[:-1]
+    edges = changes.nonzero()[0]
+    spans, frames = np.empty((len(edges) - 1, 4), np.int64), frame_a[edges[:-1]]
+    spans[:, 0], spans[:, 1] = edges[:-1], edges[1:]
+    spans[:, 2], spans[:, 3] = frame_b.searchsorted(frames), frame_b.searchsorted(frames, "right")
+    return spans, np.empty(SPACE_PER_ITEM * ((spans[:, 3] - spans[:, 2]).max(initial=0) + 1), np.int64)
 
 
 def best_pairs(pairs: Records) -> Records:

@@ -18,7 +18,7 @@ MATCH = 0.5 - EPSILON
 """The least similarity of a match. TrackEval allows one machine epsilon."""
 
 MAX_PAIRS_PER_FRAME = 2**23
-_BATCH = 2**19
+_BATCH = 2**15
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def list_pairs(
 ) -> Iterator[Pairs]:
     """Yield every pair with a positive similarity, in batches of whole frames. Both sides are in frame order."""
     spans, space = frame_spans(true_frame, found_frame)
-    room, done = _BATCH, 0
+    room, done = min(_BATCH, 4 * len(true_frame)), 0
     while done < len(spans):
         pairs = np.empty(room + 1, PAIR)
         finished, count = list_frames(true_box, found_box, spans[done:], measure, pairs, space)

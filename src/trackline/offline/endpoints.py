@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackline.core.compiler.dense import store
+from trackline.core.compiler.dense import log, store
 from trackline.core.compiler.jit import lean_kernel, routine
 from trackline.core.geometry import area, box_at, intersection
 from trackline.tracklets.candidates import Endpoints
@@ -85,33 +85,37 @@ def fit_ends(
 
 def endpoints(ends: EndFits) -> Endpoints:
     """The ends as the candidate search takes them."""
-    last, slope = ends.level[:, LAST], ends.slope[:, MIDDLE]
-    centre, velocity = (np.column_stack([part[:, X], (part[:, TOP] + part[:, BOTTOM]) / 2]) for part in (last, slope))
-    return Endpoints(ends.time, centre, velocity, ends.size, last[:, HEIGHT].astype(np.float64))
+    place = np.array([ends.level[:, LAST, : BOTTOM + 1], ends.slope[:, MIDDLE, : BOTTOM + 1]])
+    place[..., 1] = (place[..., TOP] + place[..., BOTTOM]) / 2
+    return Endpoints(ends.time, place[0, :, :2], place[1, :, :2], ends.size, ends.level[:, LAST, HEIGHT])
 
 
 def compare_ends(tails: EndFits, heads: EndFits, earlier: Ints, later: Ints, comparisons: Ints) -> Float32s:
     """(K, C) absolute differences between K pairs of ends, for C rows of (span, channel, way). Lengths are in sizes."""
-    result = np.empty((len(earlier), len(comparisons)), np.float32)
-    _compare(tails, heads, earlier, later, comparisons.astype(np.uint8), result)
+    result, factors = np.empty((len(earlier), len(comparisons)), np.float32), np.zeros((WHOLE + 1, 3, 3), np.float32)
+    factors[:, OFFSET, 0] = factors[:, MISS, 0] = 1
+    _compare(tails, heads, earlier, later, comparisons.astype(np.uint8), factors, result)
     return result
 
 
 @lean_kernel
-def _compare(tails: EndFits, heads: EndFits, earlier: Ints, later: Ints, comparisons: Ints, result: Float32s) -> None:
+def _compare(
+    tails: EndFits, heads: EndFits, earlier: Ints, later: Ints, comparisons: Ints, factors: Float32s, out: Float32s
+) -> None:
+    """Each way is a sum of the change of level and the two slopes, with the `factors` of its span."""
     for pair in range(len(earlier)):
         a, b = np.uint64(earlier[pair]), np.uint64(later[pair])
-        gap, per_size = heads.time[b] - tails.time[a], 2.0 / (tails.size[a] + heads.size[b])
+        gap, per_size = heads.time[b] - tails.time[a], np.float32(2.0 / (tails.size[a] + heads.size[b]))
+        for span in range(WHOLE + 1):
+            early, late = tails.support[a, span], heads.support[b, span]
+            factors[span, MISS, 1] = factors[span, MISS, 2] = -gap / max(early + late, 1.0)
+            factors[span, TURN, 1], factors[span, TURN, 2] = late, -early
+        start, stop, before, after, row = tails.level[a], heads.level[b], tails.slope[a], heads.slope[b], out[pair]
         for column in range(len(comparisons)):
             span, channel, way = comparisons[column, 0], comparisons[column, 1], comparisons[column, 2]
-            value = heads.level[b, span, channel] - tails.level[a, span, channel]
-            if way != OFFSET:
-                before, after = tails.slope[a, span, channel], heads.slope[b, span, channel]
-                if way == MISS:
-                    value -= gap * (before + after) / max(tails.support[a, span] + heads.support[b, span], 1.0)
-                else:
-                    value = before * heads.support[b, span] - after * tails.support[a, span]
-            result[pair, column] = abs(value) * (per_size if channel < WIDTH else 1.0)
+            value = factors[span, way, 0] * (stop[span, channel] - start[span, channel])
+            value += factors[span, way, 1] * before[span, channel] + factors[span, way, 2] * after[span, channel]
+            row[column] = abs(value) * (per_size if channel < WIDTH else np.float32(1.0))
 
 
 @lean_kernel
@@ -227,7 +231,7 @@ def _cosine(ax: float, ay: float, bx: float, by: float) -> float:
 @routine
 def _log1p(x: float) -> float:
     """Quicker than the C library's, as is `_tanh`, and exact enough."""
-    return math.log(1.0 + x)
+    return 1.0 * log(np.float32(1.0 + x))  # type: ignore[return-value]
 
 
 @routine

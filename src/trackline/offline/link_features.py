@@ -10,15 +10,16 @@ from itertools import product
 
 import numpy as np
 
-from trackline.boxes import areas, share_inside, sizes
-from trackline.core.compiler.dense import store
+from trackline.boxes import sizes
+from trackline.core.compiler.dense import copy_into, log, store
 from trackline.core.compiler.jit import lean_kernel
 from trackline.core.geometry import box_at
 from trackline.offline import endpoints as e
 from trackline.offline.endpoints import EndFits, Pairs, compare_ends, endpoints, fit_ends
 from trackline.offline.normalise import RowStats
 from trackline.offline.scene import SceneStats
-from trackline.tracklets.candidates import nearby, overlaps
+from trackline.offline.ways import describe_ways, index_boxes
+from trackline.tracklets.candidates import nearby
 from trackline.tracklets.table import Tracklets
 from trackline.types import Bools, Float32s, Floats, Ints
 
@@ -74,7 +75,6 @@ _BETWEEN_LAGS = np.maximum(1 - np.abs(_PLACES[:, None] - np.arange(len(_LAGS))),
 _FEWEST = 8
 _KEPT = 2
 """How many candidates each end proposes. More link no better."""
-_STOPS = np.array([[0.25], [0.5], [0.75]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,7 @@ class Candidates:
     original: Bools
     """Whether the tracker made the link itself."""
     describe: Callable[[slice], Float32s]
-    """The network's inputs for some of the links."""
+    """The network's (inputs, links) for some of the links."""
 
 
 class LinkFeatures:
@@ -112,12 +112,12 @@ class LinkFeatures:
         self._channels = _channels(stats, camera)
         # The long spans discount crowded rows, so as to show the object as it was before an encounter.
         self._weights = (0.25 + 0.75 * stats.reported) / (1 + np.outer([0, 25], stats.crowding**2))
-        shown = stats.by_frame[stats.reported[stats.by_frame]]
-        self._shown_frame, self._shown_box = stats.frame[shown], stats.box.take(shown, 0)
-        self._shown_area = areas(self._shown_box)
+        self._shown = index_boxes(
+            stats.frame[stats.reported], stats.box.compress(stats.reported, 0), self._scene.picture
+        )
         self._same = np.append(ids[1:] == ids[:-1], False)
         logs = (_BETWEEN_LAGS @ np.log(self._usual_differences())).astype(np.float32)
-        self._usual, self._usual_inputs = np.exp(logs), logs[:, _SHOWN] / 2 + 1
+        self._usual, self._usual_inputs = np.exp(logs), logs.take(_SHOWN, 1) / 2 + 1
         self._errors = np.minimum(np.hypot(*self._usual[:, _MISSED].T), np.hypot(*self._usual[:, _MOVED].T))
 
     def candidates(self, tracklets: Tracklets, horizon: float, left_out: Bools) -> Candidates:
@@ -139,12 +139,13 @@ class LinkFeatures:
         sides = self._end_inputs(tails, last, 1), self._end_inputs(heads, first, -1)
 
         def describe(part: slice) -> Float32s:
-            relative = compare_ends(tails, heads, earlier[part], later[part], _COMPARISONS)
-            relative = np.log(1 + relative / self._usual.take(frames[part], 0))
-            left, right = relative[:, _LEFT], relative[:, _RIGHT]  # which side is which must not matter
-            relative[:, _LEFT], relative[:, _RIGHT] = np.minimum(left, right), np.maximum(left, right)
-            ends = sides[0].take(earlier[part], 0), sides[1].take(later[part], 0)
-            return np.hstack([relative, self._usual_inputs.take(frames[part], 0), columns[part], *ends])
+            some, row = (earlier[part], later[part], frames[part]), np.empty(sum(LINK_BLOCKS), np.float32)
+            differences, inputs = (
+                compare_ends(tails, heads, *some[:2], _COMPARISONS),
+                np.empty((len(row), len(some[0])), np.float32),
+            )
+            _assemble(differences, self._usual, (self._usual_inputs, columns[part], *sides), some, row, inputs)
+            return inputs
 
         original = self._same[rows[0]] & (rows[1] - rows[0] == 1)
         return Candidates(tracklets, rows[0], rows[1], earlier, later, gap, original, describe)
@@ -156,33 +157,20 @@ class LinkFeatures:
         """The features of each tracklet end by itself. `direction` is 1 for tails and -1 for heads."""
         inputs = np.empty((len(rows), LINK_BLOCKS[-1]), np.float32)
         e.describe_ends(ends, self.stats.box, self._scene.picture, self._scene.log_size, direction, inputs)
-        inputs[:, e.END_INPUTS :] = self._scene.at_ends(rows, direction).T
+        self._scene.describe_ends(rows, direction, inputs[:, e.END_INPUTS :])
         return inputs
 
     def _pair_inputs(self, tails: EndFits, heads: EndFits, pairs: Pairs, rows: Ints, horizon: float) -> Float32s:
         """The features of each link by itself, of its rivals, of the scene and of the way between its (2, K) rows."""
         inputs, scene = np.empty((rows.shape[1], sum(LINK_BLOCKS[2:4])), np.float32), self._scene
         e.describe_pairs(tails, heads, pairs, self.stats.box, self.ids, float(horizon), scene.lifetime, inputs)
-        cost = sum(inputs[:, e.MISSES].T) / 3 + np.log(pairs.error, dtype=np.float64)
-        rivals = *_rivalry(pairs.earlier, cost), *_rivalry(pairs.later, cost)
-        for place, column in enumerate([*rivals, *scene.across(rows), *scene.overall, *self._between(rows)]):
-            inputs[:, e.PAIR_INPUTS + place] = column
+        cost = inputs[:, e.MISSES] @ np.full(3, 1 / 3) + np.log(pairs.error)
+        ends, place = np.array([pairs.earlier, len(tails.time) + pairs.later]), e.PAIR_INPUTS
+        inputs[:, place : place + 4] = _rivalry(ends.ravel(), np.append(cost, cost)).reshape(2, 2, -1).T.reshape(-1, 4)
+        inputs[:, place + 4], inputs[:, place + 5] = scene.across(rows)
+        inputs[:, place + 6 : -3] = scene.overall
+        describe_ways(rows, self.stats.frame, self.stats.box, self._shown, inputs)
         return inputs
-
-    def _between(self, rows: Ints) -> Float32s:
-        """(3, K) features of the boxes on the straight path across each gap: whether they hide or match the object."""
-        apart = np.flatnonzero(self.stats.frame[rows[1]] - self.stats.frame[rows[0]] > 1)
-        (first, last), (before, after) = self.stats.frame[rows[:, apart]], self.stats.box.take(rows[:, apart], 0)
-        when = np.clip(np.rint(first + _STOPS * (last - first)), first + 1, last - 1).astype(np.int64).ravel()
-        where = (before + _STOPS[..., None] * (after - before)).reshape(-1, 4)
-        hidden, fit, area = np.zeros(len(when)), np.zeros(len(when)), areas(where)
-        for stop, row, iou in overlaps(where, when, self._shown_box, self._shown_frame):
-            np.maximum.at(hidden, stop, share_inside(iou, area[stop], self._shown_area[row]))
-            np.maximum.at(fit, stop, iou)
-        cover, match = hidden.reshape(len(_STOPS), -1), fit.reshape(len(_STOPS), -1)
-        result = np.zeros((3, rows.shape[1]), np.float32)
-        result[:, apart] = cover.mean(axis=0), cover.min(axis=0), match.mean(axis=0)
-        return result
 
     def _usual_differences(self) -> Floats:
         """(lags, comparisons) the upper quartile of each difference between two moments of one track."""
@@ -238,12 +226,37 @@ def _fill_channels(
         store(channels[row], 0, places + shape + (rest[0][row], rest[1][row], rest[2][row], rest[3][row], rest[4][row]))
 
 
-def _rivalry(end: Ints, cost: Floats) -> tuple[Floats, Floats]:
+@lean_kernel
+def _assemble(
+    differences: Float32s,
+    usual: Float32s,
+    blocks: tuple[Float32s, ...],
+    links: tuple[Ints, Ints, Ints],
+    row: Float32s,
+    inputs: Float32s,
+) -> None:
+    """Put each link's `LINK_BLOCKS` into a column of `inputs`. `links` holds their tails, heads and gaps in frames."""
+    for k in range(len(differences)):
+        at, own, scale = differences.shape[1], differences[k], usual[links[2][k]]
+        for column in range(at):
+            row[column] = log(np.float32(1.0) + own[column] / scale[column])
+        for side in range(len(_LEFT)):  # which side is which must not matter
+            left, right = row[_LEFT[side]], row[_RIGHT[side]]
+            row[_LEFT[side]], row[_RIGHT[side]] = min(left, right), max(left, right)
+        for block in range(4):
+            values = blocks[block][(links[2][k], k, links[0][k], links[1][k])[block]]
+            copy_into(values, row, at)
+            at += len(values)
+        for column in range(at):
+            inputs[column, k] = row[column]
+
+
+def _rivalry(end: Ints, cost: Floats) -> Floats:
     """For each link, its cost above the cheapest link from the same end, and the log count of links about as cheap."""
     least = np.full(end.max(initial=0) + 1, np.inf)
     np.minimum.at(least, end, cost)
     excess = cost - least[end]
-    return np.minimum(excess, 3), np.log(np.bincount(end, np.exp(-2 * excess))[end])
+    return np.array([np.minimum(excess, 3), np.log(np.bincount(end, np.exp(-2 * excess))[end])])
 
 
 def _height_at(bottom: Floats, height: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trackline.core.compiler.dense import LANES, copy_into, dense_rows
+from trackline.core.compiler.dense import copy_into, dense_rows
 from trackline.core.compiler.jit import lean_kernel
 from trackline.io.archive import SHIPPED, Header, Shapes, Weights, layer_shapes, load_weights
 from trackline.io.output import PathLike
@@ -14,7 +14,7 @@ MODEL = "refinement"
 SIZES = {"link": (sum(LINK_BLOCKS), 1), "row": (ROW_FEATURES, ROW_OUTPUTS)}
 """Each network's numbers of inputs and outputs."""
 
-_BATCH, _BLOCK = 512, 32
+_BATCH, _BLOCK = 448, 64
 _BLOCKS_1, _ROW_FEATURES_1 = (51, 5, 17, 3, 16, 16), 82
 """`LINK_BLOCKS` and `ROW_FEATURES` in format 1. Each has since grown only at its end."""
 
@@ -25,55 +25,61 @@ def read_weights(path: PathLike | None) -> Weights:
     return weights if "sizes" in header else _from_format_1(weights)
 
 
-def score_links(weights: Weights, candidates: Candidates) -> Floats:
+class Network:
+    """The "link" or "row" network of some weights: three layers with ReLUs between.
+
+    BLAS would be no quicker at these sizes, and its threads would keep every core busy.
+    """
+
+    def __init__(self, weights: Weights, name: str) -> None:
+        layers = (weights[f"{name}{depth}"].T for depth in range(3))
+        self._layers = tuple(np.vstack([layer, layer[:1]]).copy() for layer in layers)  # `dense_rows` needs a spare row
+        self._space = np.zeros((2, 2 + max(max(layer.shape) for layer in self._layers), _BLOCK), np.float32)
+
+    def __call__(self, inputs: Float32s) -> Float32s:
+        """(outputs, N) for (inputs, N)."""
+        outputs = np.empty((len(self._layers[2]) - 1, inputs.shape[1]), np.float32)
+        _forward(self._layers, np.ascontiguousarray(inputs), self._space, outputs)
+        return outputs
+
+
+def score_links(network: Network, candidates: Candidates) -> Floats:
     """The log odds of each link, as if it had no rival."""
     batches = (candidates.describe(slice(start, start + _BATCH)) for start in range(0, len(candidates.tail), _BATCH))
-    return np.concatenate([_run(weights, "link", inputs, by_column=False)[0] for inputs in batches], dtype=np.float64)
+    return np.concatenate([network(inputs)[0] for inputs in batches], dtype=np.float64)
 
 
-def score_rows(weights: Weights, rows: FilledTracks) -> tuple[Floats, Float32s]:
+def score_rows(network: Network, rows: FilledTracks) -> tuple[Floats, Float32s]:
     """Each row's expected IoU with its object, and (4, N) the change to its x, y, width and height, in sizes.
 
     The change is the softmax-weighted mean of no correction and the smoothers' corrections.
     """
     expected, change = np.empty(len(rows.filled)), np.empty((4, len(rows.filled)), np.float32)
     for part, inputs in rows.batches():
-        outputs = np.exp(np.clip(_run(weights, "row", inputs, by_column=True), -30, 30))
+        outputs = network(inputs)
+        np.exp(outputs.clip(-30, 30, out=outputs), out=outputs)
         expected[part], shares = outputs[0] / (1 + outputs[0]), outputs[1:].reshape(4, -1, outputs.shape[1])
-        change[:, part] = (shares[:, 1:] * rows.corrections[..., part]).sum(axis=1) / shares.sum(axis=1)
+        change[:, part] = np.einsum("ijk,ijk->ik", shares[:, 1:], rows.corrections[..., part]) / shares.sum(axis=1)
     return expected, change
 
 
-def _run(weights: Weights, network: str, inputs: Float32s, by_column: bool) -> Float32s:
-    """The (outputs, N) of a three-layer network with ReLUs, for (N, inputs), or `by_column` for (inputs, N).
-
-    BLAS would be no quicker at these sizes, and its threads would keep every core busy.
-    """
-    layers = [weights[f"{network}{depth}"] for depth in range(3)]
-    outputs = np.empty((layers[2].shape[1], inputs.shape[by_column]), np.float32)
-    layers = [np.hstack([layer, np.zeros((len(layer), -layer.shape[1] % LANES), np.float32)]) for layer in layers]
-    space = np.zeros((2, _BLOCK, max(max(layer.shape) for layer in layers)), np.float32)
-    _forward(tuple(layers), np.ascontiguousarray(inputs), by_column, space, outputs)
-    return outputs
-
-
 @lean_kernel
-def _forward(layers: tuple[Float32s, ...], inputs: Float32s, by_column: bool, space: Float32s, out: Float32s) -> None:
+def _forward(layers: tuple[Float32s, ...], inputs: Float32s, space: Float32s, out: Float32s) -> None:
+    """Each product is taken transposed, with a block of examples as the layer, since the inputs come by column.
+
+    A row of ones in the block brings in the biases, and the block's own bias is zero.
+    """
     for start in range(0, out.shape[1], _BLOCK):
-        count = min(_BLOCK, out.shape[1] - start)
-        for k in range(len(inputs) if by_column else count):
-            if by_column:
-                column = inputs[k, start:]
-                for row in range(count):
-                    space[0, row, k] = column[row]
-            else:
-                copy_into(inputs[start + k], space[0, k], 0)
+        for k in range(len(inputs)):
+            copy_into(inputs[k, start : start + _BLOCK], space[0, k], 0)
         for depth in range(3):
-            dense_rows(layers[depth], space[depth % 2], space[1 - depth % 2], count, 0.0 if depth < 2 else -np.inf)
+            layer = layers[depth]
+            block = space[depth % 2, : layer.shape[1] + 1]
+            for k in range(_BLOCK):
+                block[-2, k], block[-1, k] = 1.0, 0.0
+            dense_rows(block, layer, space[1 - depth % 2], len(layer) - 1, 0.0 if depth < 2 else -np.inf)
         for k in range(len(out)):
-            column = out[k, start:]
-            for row in range(count):
-                column[row] = space[1, row, k]
+            copy_into(space[1, k, : min(_BLOCK, out.shape[1] - start)], out[k], start)
 
 
 def _shapes(header: Header) -> Shapes:

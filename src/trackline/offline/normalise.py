@@ -8,6 +8,7 @@ import numpy as np
 from trackline.boxes import areas, padded
 from trackline.core.compiler.jit import lean_kernel
 from trackline.core.geometry import area, box_at, intersection, iou
+from trackline.indexing import quantile
 from trackline.offline.prepare import Prepared
 from trackline.tables import DEFAULT_FPS, Tracks
 from trackline.tracklets.candidates import overlaps
@@ -90,7 +91,7 @@ def normalise(prepared: Prepared) -> RowStats:
     steps = np.flatnonzero(unbroken)
     strides = np.array([np.diff(tracks.box[:, axis] + tracks.box[:, axis + 2])[steps] / 2 for axis in (0, 1)])
     padding = _padding(tracks, strides, len(times))
-    box = padded(tracks.box, padding)
+    box = padded(tracks.box, padding) if padding else tracks.box
     levels, index = np.unique(tracks.score, return_inverse=True)
     counts = np.bincount(index, reported + 1e-9)
     ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
@@ -160,9 +161,9 @@ def _likely_fps(lengths: Ints, frames: int) -> float:
 
 def _clock(frames: Ints, times: Floats) -> tuple[float, Floats]:
     counted, seconds = np.diff(frames), np.diff(times)
-    period = float(np.median(seconds / counted)) if len(counted) else 0.0
+    period = quantile(seconds / counted, 0.5) if len(counted) else 0.0
     period = period if period > 0 else 1 / DEFAULT_FPS
-    rate = float(np.clip(1 / period, *_RATES))
+    rate = min(max(1 / period, _RATES[0]), _RATES[1])
     intervals = np.maximum(seconds / period, 0.25 * counted)  # repeated timestamps must not stop the clock
     return rate, np.append(0, np.cumsum(intervals)) / rate
 
@@ -175,15 +176,15 @@ def _common_shift(strides: Floats, moment: Ints, area: Floats, moments: int) -> 
         mean = np.array([np.bincount(moment, weight * axis, moments) / total for axis in strides])
         if not last and len(weight):
             square = ((strides - mean.take(moment, 1)) ** 2).sum(axis=0)
-            weight = prior / (1 + square / (2 * np.median(square[:: 1 + len(square) // _SAMPLE]) + 1e-9 * area))
+            weight = prior / (1 + square / (2 * quantile(square[:: 1 + len(square) // _SAMPLE], 0.5) + 1e-9 * area))
     return np.cumsum(mean.T, axis=0)
 
 
 def _padding(tracks: Tracks, steps: Floats, moments: int) -> float:
     strides = np.hypot(*steps[:, :: 1 + steps.shape[1] // _SAMPLE])
     sides = np.minimum(tracks.box[:, 2] - tracks.box[:, 0], tracks.box[:, 3] - tracks.box[:, 1])
-    size = float(np.median(sides[:: 1 + len(sides) // _SAMPLE]))
-    wanted = _STRIDES_PER_SIZE * float(np.quantile(strides, 0.75)) if len(strides) else 0.0
+    size = quantile(sides[:: 1 + len(sides) // _SAMPLE], 0.5)
+    wanted = _STRIDES_PER_SIZE * quantile(strides, 0.75) if len(strides) else 0.0
     if size == 0:
         together = len(tracks) / moments
         spacing = float(np.hypot(*tracks.centre.std(axis=0))) / np.sqrt(together)

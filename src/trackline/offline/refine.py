@@ -16,7 +16,7 @@ from trackline.offline.appearance import AppearanceModel, rejoin
 from trackline.offline.classes import ClassModel
 from trackline.offline.embeddings import embeddings_for
 from trackline.offline.link_features import LinkFeatures
-from trackline.offline.networks import read_weights, score_links, score_rows
+from trackline.offline.networks import Network, read_weights, score_links, score_rows
 from trackline.offline.normalise import normalise
 from trackline.offline.prepare import Prepared, prepare
 from trackline.offline.relink import Score, relink, safe_steps
@@ -83,9 +83,9 @@ def refine(
     if not len(table := prepared.table):
         return replace(table, evidence=None)
 
-    score = partial(score_links, networks) if relink else None
+    score = partial(score_links, Network(networks, "link")) if relink else None
     rows = relinked(prepared, score, motion, max_gap=max_gap, embeddings=vectors, reentry=reentry)
-    expected, change = score_rows(networks, rows)
+    expected, change = score_rows(Network(networks, "row"), rows)
     merit = merit_of(rows, expected)
     keep = likely_gaps(rows, merit) if max_gap is None else np.ones(len(merit), bool)
     if drop:

@@ -13,8 +13,10 @@ import numpy as np
 
 from trackline.boxes import areas, bounds, centres, padded
 from trackline.camera import CameraMotion
+from trackline.core.compiler.dense import log, tanh_into
 from trackline.core.compiler.jit import lean_kernel
 from trackline.core.geometry import area, box_at, intersection, iou
+from trackline.indexing import quantile
 from trackline.offline.normalise import RowStats
 from trackline.tables import Tracks
 from trackline.tracklets.candidates import overlaps
@@ -37,7 +39,8 @@ _LONGEST = 3.0
 _LASTING, _LEVELS = 0.7, 10
 """A track of so many seconds lasts. Scores are divided into so many levels, the low ones narrowest."""
 _BATCH = 2048
-_ROUGHNESS_FLOORS = np.repeat(np.array([0.005, 0.002, 0.001], np.float32), 16)[:, None]
+_ROUGHNESS_FLOORS = np.repeat(np.array([0.005, 0.002, 0.001], np.float32), 16)
+_LEANING_FLOORS = np.repeat(np.array([0.005, 0.002], np.float32), 4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +94,7 @@ def fill_tracks(
     max_gap
         The longest gap to fill, in seconds; by default any that might be kept.
     """
-    order = sort_order(ids, stats.moment)
+    order = stats.by_frame[sort_order(ids[stats.by_frame])]
     linked = replace(tracks, id=ids).take(order)
     time, longest = (stats.time[order], _LONGEST) if max_gap is None else (linked.time, max_gap)
     frames = np.maximum(np.diff(linked.frame), 1)
@@ -111,11 +114,11 @@ def fill_tracks(
     sample = np.abs(corrections.take(np.flatnonzero(~filled)[::every], 2)[:, ::2])
     belief, log_size = stats.belief[before].astype(np.float32), np.log(size[0] * size[1]) / 2
     context = [
-        *_surroundings(full, padded(full.box, stats.padding), filled, scores[1]),
+        *_surroundings(full, padded(full.box, stats.padding) if stats.padding else full.box, filled, scores[1]),
         *(filled, *np.log(np.array([np.where(filled, span, 1), 1 + np.minimum(step, span - step)], np.float32)) / 2),
         (1 - link_probability[before]) * 2,
-        *(np.log(stats.rate) - 3, probable, graded, *np.quantile(score[::every], [0.02, 0.5])),
-        *_log_scale(np.sort(sample)[..., sample.shape[2] // 2].ravel() + 0.001),
+        *(np.log(stats.rate) - 3, probable, graded, quantile(score[::every], 0.02), quantile(score[::every], 0.5)),
+        *np.log(np.sort(sample)[..., sample.shape[2] // 2].ravel() + 0.001) / 1.5 + 2.7,
         *(stats.has_belief, np.log(len(tracks) / len(stats.common_shift)) / 2 - 1),
         *(belief, *running_means(full.id, belief[None], _weights(filled), int(stats.rate))),
         np.clip(log_size - log_size.mean(), -2, 2),
@@ -154,7 +157,8 @@ def _weights(filled: Bools) -> Floats:
 def _straight(values: Floats, filled: Bools) -> Floats:
     """A copy of the (N,) or (2, N) values, with those of the filled rows on the straight line across their gap."""
     values, new = values.copy(), np.flatnonzero(filled)
-    sides = np.flatnonzero(~filled & (np.roll(filled, 1) | np.roll(filled, -1)))
+    sides = np.column_stack([new - 1, new + 1]).ravel()
+    sides = sides[~filled[sides]]
     for column in values.reshape(-1, len(filled)) if len(new) else ():
         column[new] = np.interp(new, sides, column[sides])
     return values
@@ -193,42 +197,50 @@ def _smoothed(
         values[:, 0], values[:, 1] = centre[:, rows] - line[:, rows]
         change[:, -1] = spline_changes(ids, time[rows], values, weight, _LAST_STIFFNESS)
         change[:2, -1] += detour[:, rows]
-        change[:2] /= size[:, None, rows].astype(np.float32)
-        change[2:] = np.exp(np.clip(change[2:], -1, 1)) - 1
+    shifts, growths = corrections[:2], corrections[2:]
+    shifts /= size[:, None].astype(np.float32)
+    np.exp(growths.clip(-1, 1, out=growths), out=growths)
+    growths -= 1
     return tracks, corrections
 
 
-def _log_scale(lengths: Float32s) -> Float32s:
-    """Turn small positive lengths, in sizes, into inputs of about unit size, in place."""
-    np.log(lengths, out=lengths)
-    lengths *= 1 / 1.5
-    lengths += 2.7
-    return lengths
+@lean_kernel
+def _log_scale(lengths: Float32s, floors: Float32s) -> None:
+    """Turn (C, N) small lengths, in sizes, into inputs of about unit size, in place. Each row gets its floor added."""
+    for column in range(len(lengths)):
+        values, floor = lengths[column], floors[column]
+        for k in range(len(values)):
+            values[k] = log(values[k] + floor) * np.float32(1 / 1.5) + np.float32(2.7)
+
+
+@lean_kernel
+def _tanh_into(values: Float32s, out: Float32s) -> None:
+    tanh_into(values, out)
 
 
 def _write_roughness(ids: Ints, corrections: Float32s, weight: Floats, out: Float32s) -> None:
     """Features: the differences between successive smoothers' corrections, at this row, near it and further away."""
-    bands = corrections[:, :-1].copy()
-    bands[:, 1:] -= corrections[:, :-2]
-    out[:16] = np.clip(np.abs(bands, out=bands), 0, 2, out=bands).reshape(16, -1)
-    out[16:] = running_means(ids, out[:16], weight, 6, 150)
-    out += _ROUGHNESS_FLOORS
-    _log_scale(out)
+    bands = out[:16].reshape(4, 4, -1)
+    bands[:, 0] = corrections[:, 0]
+    np.subtract(corrections[:, 1:-1], corrections[:, :-2], out=bands[:, 1:])
+    np.abs(bands, out=bands).clip(0, 2, out=bands)
+    running_means(ids, out[:16], weight, 6, 150, out=out[16:])
+    _log_scale(out, _ROUGHNESS_FLOORS)
 
 
 def _write_leaning(ids: Ints, corrections: Float32s, weight: Floats, out: Float32s) -> None:
     """Features: the length of the last smoother's corrections, and the smoothers' signed ones to the size and y."""
-    last = np.clip(np.abs(corrections[:, -1]), 0, 2)
-    out[:4], out[4:8] = last + 0.005, running_means(ids, last, weight, 30) + 0.002
-    _log_scale(out[:8])
-    np.tanh(8 * corrections[[1, 2, 2, 2, 3, 3, 3], [1, 1, 3, 4, 1, 3, 4]], out=out[8:])
+    running_means(ids, np.abs(corrections[:, -1]).clip(0, 2, out=out[:4]), weight, 30, out=out[4:8])
+    _log_scale(out[:8], _LEANING_FLOORS)
+    _tanh_into(8 * corrections[[1, 2, 2, 2, 3, 3, 3], [1, 1, 3, 4, 1, 3, 4]].ravel(), out[8:].ravel())
 
 
 def _write_support(ids: Ints, scores: Float32s, weight: Floats, rate: float, out: Float32s) -> None:
     """Features: how often and how confidently the track is detected, at this row, around it, and as a whole."""
     reaches, count = (2, int(max(rate / 2, 5)), int(10 * rate)), np.bincount(ids)
-    out[:3], out[3:12] = scores, running_means(ids, scores, weight, *reaches)
-    out[12:15] = running_means(ids, weight[None].astype(np.float32), np.ones(len(ids)), *reaches)
+    out[:3] = scores
+    running_means(ids, out[:3], weight, *reaches, out=out[3:12])
+    running_means(ids, weight[None].astype(np.float32), np.ones(len(ids)), *reaches, out=out[12:15])
     first = np.cumsum(count) - count
     past = np.arange(len(ids)) - first[ids]
     out[15] = np.maximum.reduceat(scores[0], first)[ids]
@@ -251,6 +263,8 @@ def _note_worst(rows: Ints, others: Ints, box: Floats, rank: Float32s, strength:
     """Each box's top IoU with a better box and with a stronger track; its share in that track and in a nearer box."""
     for pair in range(len(rows)):
         row, other = rows[pair], others[pair]
+        if row == other:
+            continue
         mine, theirs, stronger = box_at(box, row), box_at(box, other), strength[other] > strength[row]
         overlap, inside = iou(mine, theirs), intersection(mine, theirs) / area(mine)
         values = (

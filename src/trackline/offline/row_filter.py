@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackline.core.compiler.jit import lean_kernel
+from trackline.indexing import quantile
 from trackline.offline.row_features import FilledTracks
 from trackline.types import Bools, Float32s, Floats, Ints
 
@@ -64,11 +65,8 @@ def likely_gaps(rows: FilledTracks, merit: Floats) -> Bools:
 
 def merit_of(rows: FilledTracks, expected: Floats) -> Floats:
     """Each row's expected IoU, as a share of what is usual here: small or noisy boxes are no less real."""
-    ids, reported, usual = (
-        rows.tracks.id,
-        rows.scores[2],
-        np.median(expected[~rows.filled][:: 1 + len(expected) // 4000]),
-    )
+    ids, reported = rows.tracks.id, rows.scores[2]
+    usual = quantile(expected[~rows.filled][:: 1 + len(expected) // 4000], 0.5)
     counts = np.bincount(ids, reported)
     own = np.minimum(np.bincount(ids, expected * reported) / np.maximum(counts, 1), usual)
     merit: Floats = expected / np.where(counts >= _LIMITS.steady * round(rows.rate), own, usual)[ids]

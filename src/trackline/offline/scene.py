@@ -3,6 +3,7 @@
 import numpy as np
 
 from trackline.boxes import areas, bounds
+from trackline.indexing import quantile
 from trackline.offline.normalise import RowStats
 from trackline.types import Float32s, Floats, Ints
 
@@ -46,10 +47,11 @@ class SceneStats:
             weights[rows] = solid[rows]
         self._totals = np.array([np.bincount(cell[rows], solid[rows], _CELLS**2) for rows in events])
         entries = np.flatnonzero(self._first | (cell != np.roll(cell, 1)))
-        self._visits = np.bincount(cell[entries], solid[entries], _CELLS**2)
+        visits = np.bincount(cell[entries], solid[entries], _CELLS**2) + 1
+        self._per_visit, self._log_visits = 2 / np.sqrt(visits), np.log(visits) / 3
 
         counts = np.bincount(stats.moment, stats.reported)
-        self._full = max(float(np.quantile(counts, 0.9)), 1.0)
+        self._full = max(quantile(counts, 0.9), 1.0)
         self._present = np.append(0, np.cumsum(counts))
         self._counts = counts
         ends = np.union1d(*events[:2])
@@ -72,18 +74,14 @@ class SceneStats:
             ]
         )
 
-    def at_ends(self, rows: Ints, direction: int) -> Floats:
-        """(7, E) how natural it is for a track to end (`direction` 1) or begin (-1) at these rows."""
+    def describe_ends(self, rows: Ints, direction: int, out: Float32s) -> None:
+        """Write (E, 7) how natural it is for a track to end (`direction` 1) or begin (-1) at these rows."""
         cell, moment, time = self._cell[rows], self._stats.moment[rows], self._stats.time[rows]
-        visits, together = self._visits[cell], np.bincount(moment)[moment] - 1
-        columns = [
-            *np.sqrt(np.maximum(self._totals.take(cell, 1) - self._events.take(rows, 1), 0) / (visits + 1)) * 2,
-            np.log(1 + visits) / 3,
-            (self._last if direction > 0 else self._first)[rows],
-            np.log(np.minimum(self._stop - time if direction > 0 else time - self._start, 4) + 0.1) / 2,
-            np.minimum(together / (self._counts[moment] + 1), 1) * 2,
-        ]
-        return np.array(columns)
+        out[:, :3] = np.sqrt(np.maximum(self._totals.take(cell, 1) - self._events.take(rows, 1), 0)).T
+        out[:, :3] *= self._per_visit.take(cell)[:, None]
+        out[:, 3], out[:, 4] = self._log_visits[cell], (self._last if direction > 0 else self._first)[rows]
+        out[:, 5] = np.log(np.minimum(self._stop - time if direction > 0 else time - self._start, 4) + 0.1) / 2
+        out[:, 6] = np.minimum((np.bincount(moment)[moment] - 1) / (self._counts[moment] + 1), 1) * 2
 
     def across(self, rows: Ints) -> list[Floats | Float32s]:
         """Columns that tell whether an object is missing from the count in each gap. `rows` is (2, K)."""

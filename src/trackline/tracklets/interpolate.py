@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackline.boxes import centres
-from trackline.indexing import expand
+from trackline.indexing import distinct, expand
 from trackline.tables import Source, Tracks
 from trackline.types import Bools, Floats, Ints
 
@@ -76,8 +76,10 @@ def _obb_between(first: Floats, second: Floats, share: Floats) -> Floats:
 def _times(tracks: Tracks, frames: Ints) -> Floats:
     if tracks.footage.times is not None or not len(frames):
         return tracks.footage.time_of(frames)
-    known, first = np.unique(tracks.frame, return_index=True)
-    return np.interp(frames, known, tracks.time[first])
+    known, place = distinct(tracks.frame)
+    times = np.empty(len(known))
+    times[place[::-1]] = tracks.time[::-1]
+    return np.interp(frames, known, times)
 
 
 def blanked(column: NDArray[Any], rows: Ints | slice) -> NDArray[Any]:

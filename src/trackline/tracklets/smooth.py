@@ -18,14 +18,12 @@ def spline_changes(ids: Ints, time: Floats, values: Floats, weight: Floats, stif
     return changes
 
 
-def running_means(ids: Ints, values: Float32s, weight: Floats, *reaches: int) -> Float32s:
+def running_means(ids: Ints, values: Float32s, weight: Floats, *reaches: int, out: Float32s | None = None) -> Float32s:
     """(reaches x C, N) weighted means of (C, N) `values`, over the rows of the same id at most so many rows away."""
-    means, sums = (
-        np.empty((len(reaches) * len(values), len(ids)), np.float32),
-        np.empty((len(ids) + 1, len(values) + 1)),
-    )
-    _window_means(ids, np.ascontiguousarray(values, np.float32), weight, np.array(reaches), sums, means)
-    return means
+    out = np.empty((len(reaches) * len(values), len(ids)), np.float32) if out is None else out
+    scratch = np.empty((1 + len(reaches), len(ids) + 2 * min(max(reaches), len(ids)) + 1))
+    _window_means(ids, np.ascontiguousarray(values, np.float32), weight, np.array(reaches), scratch, out)
+    return out
 
 
 @lean_kernel
@@ -56,22 +54,29 @@ def _solve_spline(
 
 
 @lean_kernel
-def _window_means(ids: Ints, values: Float32s, weight: Floats, reaches: Ints, sums: Floats, means: Float32s) -> None:
-    """Differences of the running `sums`, whose last column is that of the weights."""
-    columns, start = len(values), 0
-    for column in range(columns + 1):
-        total = sums[0, column] = 0.0
-        for row in range(len(ids)):
-            total += weight[row] * values[column, row] if column < columns else weight[row]
-            sums[row + 1, column] = total
+def _window_means(ids: Ints, values: Float32s, weight: Floats, reaches: Ints, scratch: Floats, means: Float32s) -> None:
+    """Differences of running sums, which are padded so that no window is cut. Column -1 is that of the weights."""
+    sums, start, widest = scratch[0], 0, 0
+    for place in range(len(reaches)):
+        widest = max(widest, reaches[place])
     for stop in range(1, len(ids) + 1):
         if stop < len(ids) and ids[stop] == ids[start]:
             continue
-        for place in range(len(reaches)):
-            out = means[place * columns :]
-            for row in range(start, stop):
-                low, high = sums[max(row - reaches[place], start)], sums[min(row + reaches[place] + 1, stop)]
-                per_weight = 1.0 / (high[columns] - low[columns])
-                for column in range(columns):
-                    out[column, np.uint64(row)] = (high[column] - low[column]) * per_weight
+        count, padding = stop - start, min(widest, stop - start)
+        for row in range(padding + 1):
+            sums[row] = 0.0
+        for column in range(-1, len(values)):
+            total, running, weights, own = 0.0, sums[padding + 1 :], weight[start:], values[column, start:]
+            for row in range(count):
+                total = running[row] = total + (weights[row] if column < 0 else weights[row] * own[row])
+            for row in range(count, count + padding):
+                running[row] = total
+            for place in range(len(reaches)):
+                reach, scale = min(reaches[place], padding), scratch[1 + place]
+                low, high, out = sums[padding - reach :], running[reach:], means[place * len(values) + column, start:]
+                for row in range(count):
+                    if column < 0:
+                        scale[row] = 1.0 / (high[row] - low[row])
+                    else:
+                        out[row] = (high[row] - low[row]) * scale[row]
         start = stop

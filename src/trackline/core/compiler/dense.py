@@ -13,7 +13,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from trackline.core.compiler.jit import routine
+from trackline.core.compiler.jit import inline_routine, routine
 from trackline.types import Float32s
 
 LANES = 16
@@ -22,6 +22,8 @@ BATCH = 4
 _ODD = tuple(np.array([34459425, 4729725, 135135, 990, 1], np.float32))
 _EVEN = tuple(np.array([34459425, 16216200, 945945, 13860, 45], np.float32))
 _CLAMP, _HALF, _ONE = np.float32(6.25), np.float32(0.5), np.float32(1.0)
+_ATANH, _LN_2 = tuple(np.array([2, 2 / 3, 2 / 5, 2 / 7], np.float32)), np.float32(np.log(2))
+_ROOT_HALF = 0x3F3504F3  # the bits of √½
 
 
 def _tile(rows: int, width: int) -> Any:
@@ -132,6 +134,19 @@ def tanh(x: np.float32) -> np.float32:
     odd = _ODD[0] + s * (_ODD[1] + s * (_ODD[2] + s * (_ODD[3] + s * _ODD[4])))
     even = _EVEN[0] + s * (_EVEN[1] + s * (_EVEN[2] + s * (_EVEN[3] + s * _EVEN[4])))
     return x * odd / even  # type: ignore[no-any-return]
+
+
+@inline_routine
+def log(x: np.float32) -> np.float32:
+    """The natural logarithm of a positive, finite number, within 1e-6. A loop over it runs in SIMD lanes.
+
+    With x = m · 2ᵉ and m near 1, it is e · ln 2 + 2 · atanh((m - 1) / (m + 1)).
+    """
+    bits = np.int32(np.float32(x).view(np.int32) - _ROOT_HALF)
+    m = np.int32((bits & 0x7FFFFF) + _ROOT_HALF).view(np.float32)
+    s = (m - _ONE) / (m + _ONE)
+    series = _ATANH[0] + s * s * (_ATANH[1] + s * s * (_ATANH[2] + s * s * _ATANH[3]))
+    return np.float32(np.int32(bits >> 23)) * _LN_2 + s * series  # type: ignore[no-any-return]
 
 
 @routine

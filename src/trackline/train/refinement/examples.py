@@ -13,7 +13,7 @@ from trackline.camera import CameraMotion
 from trackline.core.table_matching import best_pairs, overlapping_pairs
 from trackline.io.archive import Weights
 from trackline.offline.link_features import Candidates
-from trackline.offline.networks import score_links
+from trackline.offline.networks import Network
 from trackline.offline.prepare import prepare
 from trackline.offline.refine import relinked
 from trackline.offline.row_features import FilledTracks
@@ -127,10 +127,10 @@ def collect(clip: Clip, tracks: Tracks, weights: Weights, rng: Generator) -> tup
     identity = np.maximum(clip.identity[table.row], 0)
 
     def score(candidates: Candidates) -> Floats:
-        inputs = candidates.describe(slice(None))
+        inputs = candidates.describe(slice(None)).T
         right, weight = _right_links(candidates, table, identity)
         if weights:
-            odds = score_links(weights, replace(candidates, describe=inputs.__getitem__))
+            odds: Floats = Network(weights, "link")(inputs.T)[0].astype(np.float64)
         else:
             odds = np.where(right, rng.normal(3, 2, len(inputs)), -6.0)
         kept = np.flatnonzero(right | (odds > _HOPELESS) | (rng.random(len(odds)) < _HOPELESS_KEPT))
