@@ -42,9 +42,10 @@ def test_the_mixture_learns_a_second_mode_except_under_shelter():
     mixture.no_update_mask[:, :4] = 1
     for lesson in range(40):
         mixture.learn(dark if lesson % 2 else light, 0.5)
-    assert not mixture.compare(light).any()
-    assert (mixture.compare(dark) > 0).tolist() == [[True] * 4 + [False] * 4] * 4
-    assert mixture.compare(np.full((4, 8), 145, np.uint8)).all()
+    assert not len(mixture.compare(light))
+    assert len(mixture.compare(np.full((4, 8), 145, np.uint8))) == 32
+    assert mixture.compare(dark).tolist() == [8 * y + x for y in range(4) for x in range(4)]
+    assert (mixture.strength > 0).tolist() == [[True] * 4 + [False] * 4] * 4
 
 
 def test_the_findings_are_printed_and_can_be_overridden(two_bugs, cli, tmp_path):

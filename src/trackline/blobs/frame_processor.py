@@ -96,7 +96,7 @@ class FrameProcessor:
         if found.colour is not None:
             chroma = self._stabiliser.stabilise_colour(chroma_of(frame, found.colour.background.shape))
             picture = found.colour.apply(picture, chroma, mixture.background)
-        blobs = self.finder.find(mixture.compare(picture), picture, mixture.background)
+        blobs = self.finder.find(picture, mixture)
         rows = self._tracker.update(blobs, self.finder.pixels, picture, mixture, self._clock, self._step)
         mixture.learn(picture, self._step)
         rows["frame"] = frame.number
@@ -112,8 +112,8 @@ class FrameProcessor:
         if found.colour is not None:
             picture = found.colour.apply(picture, sample.chroma, mixture.background)
         tracker.set_sizes(found.sizes, found.cell, new_view=True, complete=True)
-        foreground = (mixture.compare(picture) > 0) & (self.finder.arenas >= 0)
-        blobs = self.finder.find(mixture.strength, picture, mixture.background)
+        mixture.compare(picture)
+        foreground, blobs = (mixture.strength > 0) & (self.finder.arenas >= 0), self.finder.find(picture, mixture)
         return foreground, tracker.update(blobs, self.finder.pixels, picture, mixture, 0.0, self._step)
 
     def _keep_time(self, frame: Frame) -> None:

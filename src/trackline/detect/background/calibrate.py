@@ -184,7 +184,7 @@ class _Study:
         )
         blobs, self._shapes = [], []
         for picture in pictures:
-            blobs.append(finder.find(mixture.compare(picture), picture, background).copy())
+            blobs.append(finder.find(picture, mixture).copy())
             self._shapes += finder.largest_shapes(blobs[-1])
         return blobs
 

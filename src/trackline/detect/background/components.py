@@ -1,15 +1,15 @@
 """Connected components of the foreground (blobs), and the image moments that describe them as ellipses."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from trackline.core.compiler.jit import lean_kernel, routine
-from trackline.detect.background.mog import STRENGTH_AT_LIMIT, any_set, next_set
-from trackline.types import Image, Record, Records
+from trackline.detect.background.mog import STRENGTH_AT_LIMIT, MixtureOfGaussians
+from trackline.types import Image, Ints, Record, Records
 
 PIXEL = np.dtype([(name, "f4") for name in ("x", "y", "weight", "strength", "grey")], align=True)
 """One foreground pixel of the working picture. Its position and weight are in the video's own pixels."""
@@ -135,13 +135,16 @@ class BlobFinder:
         self.arenas, self._sizes = arenas, (float(cell), float(least_mass))
         self._opening, self._closing = (np.ones((int(width / cell) | 1,) * 2, np.uint8) for width in morphology)
 
-    def find(self, strength: Image, picture: Image, background: Image) -> Records:
-        """The `BLOB` records of a `MixtureOfGaussians.compare` result, which is wiped."""
+    def find(self, picture: Image, mixture: MixtureOfGaussians) -> Records:
+        """The `BLOB` records of what differs from the `mixture`. Its `strength` is left 1 wherever a blob was tried."""
+        seeds, strength = mixture.compare(picture), mixture.strength
         if len(self._opening) > 1:
             strength *= cv2.morphologyEx(strength, cv2.MORPH_OPEN, self._opening) > 0
-        if len(self._closing) > 1:
-            cv2.morphologyEx(strength, cv2.MORPH_CLOSE, self._closing, strength)
-        return self._blobs[: _find(strength, picture, background, self.arenas, *self._sizes, self.pixels, self._blobs)]
+        if len(self._closing) > 1 and len(seeds):
+            strength = cast(Image, cv2.morphologyEx(strength, cv2.MORPH_CLOSE, self._closing))
+            seeds = np.flatnonzero(strength > 0)
+        pictures = strength, picture, mixture.background, self.arenas
+        return self._blobs[: _find(seeds, *pictures, *self._sizes, self.pixels, self._blobs)]
 
     def largest_shapes(self, blobs: Records) -> list[Image]:
         """The masks of the few largest of the blobs last found, each with an empty border."""
@@ -156,6 +159,7 @@ class BlobFinder:
 
 @lean_kernel
 def _find(
+    seeds: Ints,
     strength: Image,
     picture: Image,
     background: Image,
@@ -167,40 +171,37 @@ def _find(
 ) -> int:
     height, width = strength.shape
     count = used = 0
-    for seed_y in range(height):
-        row = strength[seed_y]
-        seed_x = -1 if any_set(row) else width
-        while seed_x < width:
-            seed_x = next_set(row, seed_x + 1)
-            if seed_x >= width or row[seed_x] <= 1 or arenas[seed_y, seed_x] < 0 or count == len(blobs):
-                continue
-            blob = blobs[count]
-            clear(blob)
-            blob.arena, blob.first = arenas[seed_y, seed_x], used
-            pixels[used].x, pixels[used].y, pixels[used].strength = seed_x, seed_y, row[seed_x]
-            row[seed_x] = 1  # visited
-            done, stop, edge_now, edge_before = used, used + 1, 0.0, 0.0
-            left, right, top, bottom = seed_x, seed_x, seed_y, seed_y
-            while done < stop:  # the list of pixels is also the queue of a flood fill
-                pixel = pixels[done]
-                x, y, done = int(pixel.x), int(pixel.y), done + 1
-                left, right, bottom = min(left, x), max(right, x), max(bottom, y)
-                for v in range(max(y - 1, 0), min(y + 2, height)):
-                    for u in range(max(x - 1, 0), min(x + 2, width)):
-                        if strength[v, u] == 0:
-                            edge_now += abs(float(picture[v, u]) - float(picture[y, x]))
-                            edge_before += abs(float(background[v, u]) - float(background[y, x]))
-                        elif strength[v, u] > 1 and arenas[v, u] == blob.arena:
-                            pixels[stop].x, pixels[stop].y, pixels[stop].strength = u, v, strength[v, u]
-                            strength[v, u], stop = 1, stop + 1
-                pixel.x, pixel.y, pixel.grey = (x + 0.5) * cell, (y + 0.5) * cell, picture[y, x]
-                pixel.strength /= STRENGTH_AT_LIMIT
-                pixel.weight = min(pixel.strength / 2.0, 1.0) * cell * cell
-                add_pixel(blob, pixel, 1.0)
-            # An outline that only the background has is the ghost of something that left.
-            if blob.mass >= least_mass and edge_before <= 2 * edge_now:
-                blob.x, blob.y = centre(blob)
-                blob.major, blob.minor, blob.angle = axes(covariance(blob, cell))
-                blob.x1, blob.y1, blob.x2, blob.y2 = left * cell, top * cell, (right + 1) * cell, (bottom + 1) * cell
-                blob.stop, used, count = stop, stop, count + 1
+    for seed in seeds:
+        seed_y, seed_x = divmod(seed, width)
+        if strength[seed_y, seed_x] <= 1 or arenas[seed_y, seed_x] < 0 or count == len(blobs):
+            continue
+        blob = blobs[count]
+        clear(blob)
+        blob.arena, blob.first = arenas[seed_y, seed_x], used
+        pixels[used].x, pixels[used].y, pixels[used].strength = seed_x, seed_y, strength[seed_y, seed_x]
+        strength[seed_y, seed_x] = 1  # visited
+        done, stop, edge_now, edge_before = used, used + 1, 0.0, 0.0
+        left, right, top, bottom = seed_x, seed_x, seed_y, seed_y
+        while done < stop:  # the list of pixels is also the queue of a flood fill
+            pixel = pixels[done]
+            x, y, done = int(pixel.x), int(pixel.y), done + 1
+            left, right, bottom = min(left, x), max(right, x), max(bottom, y)
+            for v in range(max(y - 1, 0), min(y + 2, height)):
+                for u in range(max(x - 1, 0), min(x + 2, width)):
+                    if strength[v, u] == 0:
+                        edge_now += abs(float(picture[v, u]) - float(picture[y, x]))
+                        edge_before += abs(float(background[v, u]) - float(background[y, x]))
+                    elif strength[v, u] > 1 and arenas[v, u] == blob.arena:
+                        pixels[stop].x, pixels[stop].y, pixels[stop].strength = u, v, strength[v, u]
+                        strength[v, u], stop = 1, stop + 1
+            pixel.x, pixel.y, pixel.grey = (x + 0.5) * cell, (y + 0.5) * cell, picture[y, x]
+            pixel.strength /= STRENGTH_AT_LIMIT
+            pixel.weight = min(pixel.strength / 2.0, 1.0) * cell * cell
+            add_pixel(blob, pixel, 1.0)
+        # An outline that only the background has is the ghost of something that left.
+        if blob.mass >= least_mass and edge_before <= 2 * edge_now:
+            blob.x, blob.y = centre(blob)
+            blob.major, blob.minor, blob.angle = axes(covariance(blob, cell))
+            blob.x1, blob.y1, blob.x2, blob.y2 = left * cell, top * cell, (right + 1) * cell, (bottom + 1) * cell
+            blob.stop, used, count = stop, stop, count + 1
     return count
