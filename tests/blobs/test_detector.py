@@ -15,7 +15,7 @@ from trackline.blobs.detector import MotionDetector
 from trackline.detect.background import MotionSettings
 from trackline.detect.background.initial import Quartiles
 from trackline.detect.background.mog import MixtureOfGaussians
-from trackline.detect.background.sampling import SampledVideo
+from trackline.detect.background.sampling import HeldFrame, SampledVideo
 from trackline.errors import InputError
 from trackline.io.video import Frame, Video
 from trackline.io.video.seek import seek_frames
@@ -214,8 +214,8 @@ def test_specks_in_a_large_picture_are_looked_for_at_full_size(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("stretch", [(None, None), (13, 50)])
-@pytest.mark.parametrize("room", [10**8, 3 * 10**5])
-def test_frames_are_the_same_whether_they_are_held_or_decoded_again(tmp_path, monkeypatch, stretch, room):
+@pytest.mark.parametrize(("room", "held"), [(10**8, True), (10**4, False)])
+def test_frames_are_the_same_whether_they_are_held_or_decoded_again(tmp_path, monkeypatch, stretch, room, held):
     monkeypatch.setattr("trackline.detect.background.sampling._HELD_BYTES", room)
     with av.open(tmp_path / "keys.mp4", "w") as file:
         stream = file.add_stream("libx264", 30, {"x264-params": "keyint=9"}, width=SIZE[0] - 6, height=SIZE[1])
@@ -224,11 +224,13 @@ def test_frames_are_the_same_whether_they_are_held_or_decoded_again(tmp_path, mo
         file.mux(stream.encode(None))
     video, plain = Video(tmp_path / "keys.mp4"), Video(tmp_path / "keys.mp4")
     sampled = SampledVideo(video, *stretch, 1)
-    expected = {frame.number: (frame.time, frame.bgr(), frame.grey()) for frame in plain.frames(*stretch)}
-    np.testing.assert_equal({each.number: (each.time, each.bgr(), each.grey().copy()) for each in sampled}, expected)
+    expected = {frame.number: (frame.time, frame.grey()) for frame in plain.frames(*stretch)}
+    frames = list(sampled.frames(1))
+    assert all(isinstance(frame, HeldFrame) == held for frame in frames)
+    np.testing.assert_equal({f.number: (f.time, f.picture if held else f.grey()) for f in frames}, expected)
     np.testing.assert_equal(video.footage.times, plain.footage.times)
     assert len(sampled.samples) > 20
-    assert all(np.array_equal(sample.picture, expected[sample.number][2]) for sample in sampled.samples)
+    assert all(np.array_equal(sample.picture, expected[sample.number][1]) for sample in sampled.samples)
 
 
 def test_a_large_animal_that_comes_in_and_rests_is_not_lost(tmp_path):

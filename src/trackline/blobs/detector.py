@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from trackline.arenas import warn_of_empty_arenas
 from trackline.cpus import preloading, sharing_the_gil
 from trackline.detect.background import MotionSettings
-from trackline.detect.background.sampling import LEAST_BODY, Reservoir, Sample, SampledVideo, sample_cell
+from trackline.detect.background.sampling import LEAST_BODY, HeldFrame, Reservoir, Sample, SampledVideo, sample_cell
 from trackline.errors import InputError
 from trackline.io.output import PathLike, check_output, check_suffix
 from trackline.io.video import Frame, Video
@@ -147,7 +147,9 @@ class MotionDetector:
         The modules that the caller needs `later` load meanwhile.
         """
         sampled, views, processor = self._open(video, start, end)
-        frames = progress(sampled, f"Tracking {video.path.name}", sampled.end - sampled.start + 1)
+        found = processor.calibration
+        cell = found.cell if found and found.colour is None and len(views) == 1 else 0
+        frames = progress(sampled.frames(cell), f"Tracking {video.path.name}", sampled.end - sampled.start + 1)
         with preloading(*later):
             rows = _process_all(frames, sampled, views, processor)
         footage = video.footage if self._fps is None else replace(video.footage, fps=self._fps, times=None)
@@ -240,7 +242,7 @@ class MotionDetector:
 
 
 def _process_all(
-    frames: Iterable[Frame], sampled: SampledVideo, views: list[list[Sample]], processor: FrameProcessor
+    frames: Iterable[Frame | HeldFrame], sampled: SampledVideo, views: list[list[Sample]], processor: FrameProcessor
 ) -> Records:
     """The rows of all frames. The processor, which knows the first view, learns each next one as it comes."""
     from trackline.detect.background.views import resampled

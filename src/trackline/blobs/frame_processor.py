@@ -13,7 +13,7 @@ from trackline.boxes import centres
 from trackline.detect.background import MotionSettings
 from trackline.detect.background.calibrate import Calibration, calibrate
 from trackline.detect.background.components import ArenaMap
-from trackline.detect.background.sampling import Sample, chroma_of, shrink
+from trackline.detect.background.sampling import HeldFrame, Sample, chroma_of, shrink
 from trackline.detect.background.stabilise import STILL, Stabiliser
 from trackline.errors import InputError
 from trackline.io.video import Frame, Video, fit
@@ -86,14 +86,15 @@ class FrameProcessor:
             message = "%sLooking for objects %s: polarity %s, threshold %.0f, body size %s."
             _log.info(message, prefix, kind, found.polarity, found.threshold, size)
 
-    def process(self, frame: Frame) -> Records | None:
+    def process(self, frame: Frame | HeldFrame) -> Records | None:
         """The `ROW` records of the next frame, or None if it does not show the calibrated view."""
         self._keep_time(frame)
-        found = self.calibration
-        if found is None or (picture := self._stabiliser.stabilise(found.working_picture(frame.grey(), 1))) is None:
+        found, grey = self.calibration, (frame.grey(), 1) if isinstance(frame, Frame) else (frame.picture, frame.cell)
+        if found is None or (picture := self._stabiliser.stabilise(found.working_picture(*grey))) is None:
             return None
         mixture = self.mixture
         if found.colour is not None:
+            assert isinstance(frame, Frame)
             chroma = self._stabiliser.stabilise_colour(chroma_of(frame, found.colour.background.shape))
             picture = found.colour.apply(picture, chroma, mixture.background)
         blobs = self.finder.find(picture, mixture)
@@ -116,7 +117,7 @@ class FrameProcessor:
         foreground, blobs = (mixture.strength > 0) & (self.finder.arenas >= 0), self.finder.find(picture, mixture)
         return foreground, tracker.update(blobs, self.finder.pixels, picture, mixture, 0.0, self._step)
 
-    def _keep_time(self, frame: Frame) -> None:
+    def _keep_time(self, frame: Frame | HeldFrame) -> None:
         """Advance a clock that only runs forwards, whatever the time stamps do."""
         stamp = frame.time if self._fps is None else frame.number / self._fps
         if self._stamp is not None and stamp > self._stamp:

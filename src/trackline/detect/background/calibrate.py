@@ -25,7 +25,7 @@ from trackline.detect.background.initial import (
     without_spots,
 )
 from trackline.detect.background.mog import NO_LIMIT, Limits, MixtureOfGaussians
-from trackline.detect.background.sampling import LEAST_BODY, Sample, shrink
+from trackline.detect.background.sampling import LEAST_AREA, LEAST_BODY, Sample, shrink
 from trackline.detect.background.sizes import Sizes, choose_morphology, measure_sizes
 from trackline.types import Bools, Image, Ints, Records
 
@@ -73,7 +73,7 @@ class Calibration:
     def coarsened(self) -> "Calibration":
         """The same at the coarsest cell that still shows a typical object's shape and the smallest one at all."""
         sizes, factor = self.sizes, 1
-        widest = min(math.sqrt(sizes.mean_area / 100), math.sqrt(sizes.smallest / 25), sizes.minor)
+        widest = min(math.sqrt(sizes.mean_area / LEAST_AREA), math.sqrt(sizes.smallest / 25), sizes.minor)
         widest *= sizes.measured and not self.grainy
         while 2 * factor * self.cell <= min(widest, min(self.background.shape) * self.cell / 48):
             factor *= 2

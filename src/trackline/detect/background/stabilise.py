@@ -82,7 +82,8 @@ class Stabiliser:
     def stabilise_colour(self, chroma: Image) -> Image:
         """The (h, w, 2) chroma of the last picture, at any scale, with that picture's corrections."""
         if self.warp is not STILL:
-            chroma = _moved(chroma, self.warp * (1, 1, len(chroma) / len(self._reference)))
+            warp = self.warp * (1, 1, len(chroma) / len(self._reference))
+            chroma = cast(Image, cv2.merge([_moved(plane, warp) for plane in cv2.split(chroma)]))  # far quicker apart
         if self._light is None:
             return chroma
         gain = float(self._light.scale.mean())

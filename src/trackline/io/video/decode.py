@@ -75,7 +75,8 @@ def open_stream(path: Path, *, threaded: bool = False) -> Iterator[tuple[InputCo
         stream.codec_context.options = {**PIXEL_LIMIT, **({"err_detect": "explode"} if strict else {})}
         stream.codec_context.thread_type = "AUTO"
         heavy = pixels > _THREADED_PIXELS or (stream.codec_context.bit_rate or 0) > _THREADED_BIT_RATE
-        stream.codec_context.thread_count = min(usable_cores(), 4) if threaded and heavy else 1
+        cores = usable_cores() if threaded and heavy else 1
+        stream.codec_context.thread_count = min(cores + (cores > 1), 4)  # a frame's thread often waits for another's
         yield container, stream
 
 
