@@ -63,16 +63,16 @@ class Backwards(Video):
     def key_frames(self):
         return sorted(self.length + 1 - key for key in self._forwards.key_frames())
 
-    def pick(self, numbers):
-        return self._reversed(self._forwards.pick(self.length + 1 - number for number in numbers))
+    def pick(self, numbers, threaded=True):
+        wanted = [self.length + 1 - number for number in sorted(numbers)]
+        for first in range(0, len(wanted), 128):
+            yield from self._reversed(self._forwards.pick(wanted[first : first + 128]))
 
     def frames(self, start=None, end=None):
         low, high = self.length + 1 - (end or self.length), self.length + 2 - (start or 1)
         keys = sorted({low, high, *(key for key in self._forwards.key_frames() if low < key < high)})
         for first, stop in reversed(list(pairwise(keys))):
             yield from self._reversed(self._forwards.frames(first, stop - 1))
-
-    run = frames
 
     def _reversed(self, frames):
         for frame in reversed(list(frames)):

@@ -214,9 +214,12 @@ def test_specks_in_a_large_picture_are_looked_for_at_full_size(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("stretch", [(None, None), (13, 50)])
-@pytest.mark.parametrize(("room", "held"), [(10**8, True), (10**4, False)])
-def test_frames_are_the_same_whether_they_are_held_or_decoded_again(tmp_path, monkeypatch, stretch, room, held):
-    monkeypatch.setattr("trackline.detect.background.sampling._HELD_BYTES", room)
+@pytest.mark.parametrize("how", ["held", "by runs", "in order"])
+def test_frames_are_the_same_whether_they_are_held_or_decoded_again(tmp_path, monkeypatch, stretch, how):
+    settings = {"_CHEAP_SEEKING": 0 if how == "held" else 9, "_HELD_BYTES": 0 if how == "in order" else 10**8}
+    for name, value in (settings | {"_LEAST_RUN": 8, "usable_cores": lambda: 2}).items():
+        monkeypatch.setattr(f"trackline.detect.background.sampling.{name}", value)
+    held = how != "in order"
     with av.open(tmp_path / "keys.mp4", "w") as file:
         stream = file.add_stream("libx264", 30, {"x264-params": "keyint=9"}, width=SIZE[0] - 6, height=SIZE[1])
         for picture in pictures(PATHS):
@@ -227,6 +230,7 @@ def test_frames_are_the_same_whether_they_are_held_or_decoded_again(tmp_path, mo
     expected = {frame.number: (frame.time, frame.grey()) for frame in plain.frames(*stretch)}
     frames = list(sampled.frames(1))
     assert all(isinstance(frame, HeldFrame) == held for frame in frames)
+    assert [frame.number for frame in frames] == list(expected)
     np.testing.assert_equal({f.number: (f.time, f.picture if held else f.grey()) for f in frames}, expected)
     np.testing.assert_equal(video.footage.times, plain.footage.times)
     assert len(sampled.samples) > 20

@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -149,9 +150,9 @@ class MotionDetector:
         sampled, views, processor = self._open(video, start, end)
         found = processor.calibration
         cell = found.cell if found and found.colour is None and len(views) == 1 else 0
-        frames = progress(sampled.frames(cell), f"Tracking {video.path.name}", sampled.end - sampled.start + 1)
-        with preloading(*later):
-            rows = _process_all(frames, sampled, views, processor)
+        with preloading(*later), closing(sampled.frames(cell)) as frames:
+            shown = progress(frames, f"Tracking {video.path.name}", sampled.end - sampled.start + 1)
+            rows = _process_all(shown, sampled, views, processor)
         footage = video.footage if self._fps is None else replace(video.footage, fps=self._fps, times=None)
         tracks = to_tracks(rows, self.arenas, footage)
         if self._count is None:  # else the count's solver does
@@ -227,7 +228,7 @@ class MotionDetector:
             processor, sampled = self._new_processor(video.size, cell, video.footage.fps), sampling.result()
         if not (views := lasting_views(sampled, float(video.rate))):
             raise InputError(f"{video.path}: {_MOVING_CAMERA}")
-        views[0] = resampled(views[0], sampled)
+        views[0], sampled.samples = resampled(views[0], sampled), []  # so that a view is let go once it is learnt
         sizes = processor.calibrate(views[0], complete=True).sizes
         if cell > 1 and not (sizes.measured and 4 * sizes.major >= LEAST_BODY * cell):
             del sampled, sampling, views, processor  # shrinking the samples may have hidden the objects

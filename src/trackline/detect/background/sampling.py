@@ -2,11 +2,11 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import chain, cycle, islice, pairwise
 from typing import Any, NamedTuple, cast
 
 import cv2
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from trackline.checks import check_stretch
 from trackline.cpus import usable_cores
 from trackline.indexing import snap
-from trackline.io.video import Frame, Video
+from trackline.io.video import Frame, Video, read_ahead
 from trackline.io.video.frame import as_420, planes_of
 from trackline.types import Image, Ints, Size
 
@@ -30,6 +30,7 @@ _WIDEST_GAP = 64  # frames between a stream's samples
 _MOST_PIXELS = 2_200_000  # in a sample
 _HELD_BYTES = 100_000_000  # a clip whose shrunk brightness fits in these is decoded only once
 _MOST_SAVING = 16  # times smaller than the frames that their differences may be hoped to be
+_LEAST_RUN = 32  # frames, or so, that one core decodes between two seeks
 _CHEAP_SEEKING = 0.1  # the share of a file's frames that may be decoded twice, to reach the samples
 
 
@@ -129,7 +130,7 @@ class SampledVideo:
     """Frames `start` to `end` of a video, and `samples` from across them.
 
     Where key frames are few, reaching the samples means decoding most frames. Their brightness is then held, shrunk
-    as far as the objects seem to allow, if that fits.
+    as far as the objects seem to allow, if that fits. With enough key frames, the cores decode runs of frames in turn.
     """
 
     def __init__(self, video: Video, start: int | None, end: int | None, cell: int) -> None:
@@ -144,22 +145,34 @@ class SampledVideo:
         groups = keys[np.searchsorted(keys, wanted, "right") - 1]
         decoded = (wanted - groups + 1)[np.append(np.diff(groups) > 0, True)].sum()
         self._held_cell = self._cell_to_hold(keys, total - len(wanted)) if decoded > _CHEAP_SEEKING * total else 0
-        # With enough key frames, each core decodes its own runs of frames.
-        firsts, cores = np.unique(np.append(self.start, groups[groups > self.start])), min(usable_cores(), 4)
-        firsts = firsts[:: len(firsts) // (4 * cores) + 1] if len(firsts) >= 2 * cores > 2 else firsts[:1]
-        runs = [range(*ends) for ends in pairwise([*firsts.tolist(), self.end + 1])]
-        with ThreadPoolExecutor(cores, "trackline-sample") as pool:
-            parts = list(pool.map(lambda run: self._sample(run, [n for n in wanted.tolist() if n in run]), runs))
-        self.samples = [sample for samples, _ in parts for sample in samples]
+        firsts = keys[(keys > self.start) & (keys <= self.end)]
+        firsts = firsts[np.diff(firsts // _LEAST_RUN, prepend=self.start // _LEAST_RUN) > 0]
+        self._runs = [range(*ends) for ends in pairwise([self.start, *firsts.tolist(), self.end + 1])]
+        self._readers = max(min(usable_cores(), 4, len(self._runs) // 2), 1)
+        shares = [self._runs[first :: self._readers] for first in range(self._readers)]
+        with ThreadPoolExecutor(self._readers, "trackline-sample") as pool:
+            parts = list(pool.map(lambda runs: self._sample(runs, wanted.tolist()), shares))
+        self.samples = sorted((sample for samples, _ in parts for sample in samples), key=lambda each: each.number)
         self._held = [held for _, held in parts] if self._held_cell else []
         video.footage = replace(whole, length=self.end, times=None if whole.times is None else whole.times[: self.end])
 
-    def frames(self, cell: int) -> Iterator[Frame | HeldFrame]:
+    def frames(self, cell: int) -> Generator[Frame | HeldFrame, None, None]:
         """All the frames, for a reader that needs only their brightness at this `cell`; or whole, if it is 0."""
-        held, self._held = self._held, []
-        if held and self._held_cell <= cell:
-            return chain(*(part.replay() for part in held))
-        return self._video.frames(*self._stretch)
+        held, self._held = self._held if self._held_cell <= cell else [], []
+        # Each reader works two runs ahead.
+        room = _HELD_BYTES * cell**2 // (max(map(len, self._runs)) * math.prod(self._video.size))
+        readers = min(self._readers, (room - 1) // 2)
+        with ExitStack() as cleanup:
+            if held:
+                turns = [iter(runs) for runs in held]
+            elif readers > 1:
+                shares = (self._hold(self._runs[first::readers], cell) for first in range(readers))
+                turns = [cleanup.enter_context(closing(read_ahead(share))) for share in shares]
+            else:
+                yield from self._video.frames(*self._stretch)
+                return
+            for runs in islice(cycle(turns), len(self._runs)):
+                yield from next(runs).replay()
 
     def between(self, start: int, end: int) -> list[Sample]:
         """Samples from a part of the frames."""
@@ -177,22 +190,37 @@ class SampledVideo:
             cell *= 2
         return cell if size <= _MOST_SAVING * _HELD_BYTES * cell**2 else 0
 
-    def _sample(self, run: range, wanted: list[int]) -> tuple[list[Sample], "_HeldFrames"]:
-        samples, held, total = [], _HeldFrames(), self.end - self.start + 1
-        read = self._video.frames if len(run) == total else self._video.run
-        with closing(read(run[0], run[-1])) as frames:
+    def _sample(self, runs: list[range], wanted: list[int]) -> tuple[list[Sample], list["_HeldFrames"]]:
+        """One reader's share of the samples; and its runs, held."""
+        samples, held, size, count = [], [], 0, 0
+        wanted, share = [n for n in wanted if any(n in run for run in runs)], _HELD_BYTES / (self.end - self.start + 1)
+        firsts, slack = {run.start for run in runs}, 0.05 * sum(map(len, runs))
+        alone = self._readers > 1
+        frames = self._video.pick(chain(*runs), threaded=False) if alone else self._video.frames(*self._stretch)
+        with closing(frames):
             while (cell := self._held_cell) and (frame := next(frames, None)):
                 if sampled := frame.number in wanted:
                     samples.append(Sample.of(frame, self._cell))
+                held += [_HeldFrames()] if frame.number in firsts else []
                 picture = shrink(samples[-1].picture, cell // self._cell) if sampled else _brightness(frame, cell)
-                held.add(HeldFrame(frame.number, frame.time, picture, cell), free=sampled and cell == self._cell)
+                cost = held[-1].add(HeldFrame(frame.number, frame.time, picture, cell))
+                size, count = size + (0 if sampled and cell == self._cell else cost), count + 1
                 # Give up as soon as it seems that they will not fit. A key frame may cost more than its share.
-                if held.bytes > _HELD_BYTES * (frame.number - run.start + 0.05 * len(run)) / total + 2 * picture.size:
+                if size > share * (count + slack) + 2 * picture.size:
                     self._held_cell = 0
-        return samples + self._pick(wanted[len(samples) :]), held if self._held_cell else _HeldFrames()
+        return samples + self._pick(wanted[len(samples) :], threaded=not alone), held if self._held_cell else []
 
-    def _pick(self, numbers: Sequence[int]) -> list[Sample]:
-        return [Sample.of(frame, self._cell) for frame in self._video.pick(numbers)] if numbers else []
+    def _hold(self, runs: list[range], cell: int) -> Generator["_HeldFrames", None, None]:
+        with closing(self._video.pick(chain(*runs), threaded=False)) as frames:
+            for run in runs:
+                held = _HeldFrames()
+                for frame in islice(frames, len(run)):
+                    held.add(HeldFrame(frame.number, frame.time, _brightness(frame, cell), cell))
+                yield held
+
+    def _pick(self, numbers: Sequence[int], *, threaded: bool = True) -> list[Sample]:
+        frames = self._video.pick(numbers, threaded=threaded) if numbers else ()
+        return [Sample.of(frame, self._cell) for frame in frames]
 
 
 def _spread_numbers(start: int, end: int, keys: Sequence[int]) -> list[int]:
@@ -215,25 +243,24 @@ class _HeldFrames:
     """Frames in memory. One that is much like the last is held as the words in which it differs."""
 
     def __init__(self) -> None:
-        self.bytes = 0
         self._entries: deque[HeldFrame | tuple[int, float, Any, Any]] = deque()
         self._last: Any = None
 
-    def add(self, frame: HeldFrame, *, free: bool) -> None:
-        """Hold the next frame. It is `free` if its picture is in memory anyway."""
+    def add(self, frame: HeldFrame) -> int:
+        """Hold the next frame. Returns the bytes that it takes."""
         before, self._last = self._last, _words_of(frame.picture)
-        if before is not None and not free:
+        if before is not None:
             changed = before != self._last
             if (cost := 400 + (4 + before.itemsize) * int(np.count_nonzero(changed))) < before.nbytes / 4:
                 places = np.flatnonzero(changed).astype(np.int32)
                 self._entries.append((frame.number, frame.time, places, self._last.take(places)))
-                self.bytes += cost
-                return
+                return cost
         self._entries.append(frame)
-        self.bytes += 0 if free else frame.picture.size
+        return frame.picture.size
 
     def replay(self) -> Iterator[HeldFrame]:
         """The frames, which are let go."""
+        self._last = None
         while self._entries:
             if isinstance(entry := self._entries.popleft(), HeldFrame):
                 frame = entry

@@ -116,15 +116,12 @@ class Video:
         batch = int(np.clip(_BATCH_PIXELS // (self.size[0] * self.size[1]), 1, 16))
         return read_ahead(self._read(start, end), batch=batch)
 
-    def run(self, start: int, end: int) -> Generator[Frame, None, None]:
-        """Frames `start` to `end`, decoded on the calling thread alone, so that several runs can be read at once.
+    def pick(self, numbers: Iterable[int], *, threaded: bool = True) -> Generator[Frame, None, None]:
+        """Just these frames, in ascending order, by seeking where possible. Those past the end are left out.
 
-        Runs that begin at key frames share the cores better than the decoder's own threads do.
+        If not `threaded`, they are decoded on the calling thread alone. Several such readers, of runs that begin at key
+        frames, share the cores better than one decoder's own threads do.
         """
-        return self._read(start, end, alone=True)
-
-    def pick(self, numbers: Iterable[int]) -> Iterator[Frame]:
-        """Just these frames, in ascending order, by seeking where possible. Those past the end are left out."""
         wanted = np.unique(np.fromiter(numbers, np.int64))
         wanted = wanted[wanted >= 1]
         if self.pictures:
@@ -132,7 +129,7 @@ class Video:
             return
         if self._index is not None:
             wanted = wanted[wanted <= len(self._index.pts)]
-            for native in seek_frames(self.path, self._index, wanted - 1):
+            for native in seek_frames(self.path, self._index, wanted - 1, threaded=threaded):
                 yield self._frame(int(wanted[0]), native)
                 wanted = wanted[1:]
         if len(wanted):
@@ -189,19 +186,16 @@ class Video:
     def _index(self) -> Index | None:
         return read_index(self.path, self._first_pts)
 
-    def _read(self, start: int, end: int | None, alone: bool = False) -> Generator[Frame, None, None]:
+    def _read(self, start: int, end: int | None) -> Generator[Frame, None, None]:
         if self.pictures:
             skipped = np.arange(min(start - 1, len(self.pictures))) / float(self.rate)
             frames = self._picture_frames(range(start, len(self.pictures) + 1))
         else:
-            skipped, frames = np.empty(0), self._decode(threaded=not alone)
+            skipped, frames = np.empty(0), self._decode()
             if start > 1 and (index := self._index) is not None:
                 key = int(index.keys[index.keys < start][-1])
                 if next(seek_frames(self.path, index, np.array([key])), None):
-                    skipped, frames = (
-                        self._seconds(index.pts[:key]),
-                        self._decode(key + 1, int(index.pts[key]), threaded=not alone),
-                    )
+                    skipped, frames = self._seconds(index.pts[:key]), self._decode(key + 1, int(index.pts[key]))
         times = array("d", skipped)
         with closing(frames):
             for frame in frames:
@@ -212,20 +206,17 @@ class Video:
                     break
         if len(times) < start:
             raise InputError(f"start is frame {start}, but {self.path} has only {len(times)} frames")
-        if not alone:
-            self._learn(np.array(times), whole=len(times) != end)
+        self._learn(np.array(times), whole=len(times) != end)
 
     def _learn(self, times: np.ndarray, *, whole: bool) -> None:
         self.footage = replace(self.footage, length=len(times), times=times)
         if whole:
             self.length = len(times)
 
-    def _decode(
-        self, start: int = 1, first_pts: int | None = None, *, threaded: bool = True
-    ) -> Generator[Frame, None, None]:
+    def _decode(self, start: int = 1, first_pts: int | None = None) -> Generator[Frame, None, None]:
         read = start - 1
         try:
-            for read, native in enumerate(decode.decode(self.path, threaded=threaded, first_pts=first_pts), start):
+            for read, native in enumerate(decode.decode(self.path, first_pts=first_pts), start):
                 yield self._frame(read, native)
         except decode.DamageError as damage:
             raise _damaged(self.path, damage, read) from damage

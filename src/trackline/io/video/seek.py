@@ -48,6 +48,8 @@ def read_index(path: Path, first_pts: int) -> Index | None:
         pts, keys = [], []
         try:
             for packet in intact_packets(path, stream, container.demux(stream)):
+                if packet.is_corrupt and format != "mpegts":
+                    return None
                 if packet.size and not packet.is_discard:
                     pts.append(packet.pts)
                     if packet.is_keyframe:
@@ -75,14 +77,14 @@ def _is_one_frame_each(path: Path, pts: Ints) -> bool:
         return False
 
 
-def seek_frames(path: Path, index: Index, places: Ints) -> Iterator[av.VideoFrame]:
+def seek_frames(path: Path, index: Index, places: Ints, *, threaded: bool = True) -> Iterator[av.VideoFrame]:
     """The frames at ascending `places` of the index. Stops early if the file does not seek as its index says."""
-    groups = np.searchsorted(index.keys, places, "right") - 1
-    with open_stream(path, threaded=len(np.setdiff1d(places, index.keys)) > 0) as (container, stream):
+    groups, firsts = np.unique(np.searchsorted(index.keys, places, "right") - 1, return_index=True)
+    with open_stream(path, threaded=threaded and not np.isin(places, index.keys).all()) as (container, stream):
         try:
-            for group in np.unique(groups):
+            for group, part in zip(groups, np.split(places, firsts[1:])):
                 packets = packets_from(container, stream, int(index.pts[index.keys[group]]))
-                wanted = index.pts[places[groups == group]].tolist()
+                wanted = index.pts[part].tolist()
                 for native in _decode_only(packets, stream, set(wanted)):
                     if native.pts != wanted.pop(0) or native.is_corrupt:
                         return
