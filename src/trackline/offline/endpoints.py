@@ -85,9 +85,11 @@ def fit_ends(
 
 def endpoints(ends: EndFits) -> Endpoints:
     """The ends as the candidate search takes them."""
-    place = np.array([ends.level[:, LAST, : BOTTOM + 1], ends.slope[:, MIDDLE, : BOTTOM + 1]])
+    place = np.array([ends.level[:, LAST, : BOTTOM + 1], ends.slope[:, MIDDLE, : BOTTOM + 1]], np.float64)
     place[..., 1] = (place[..., TOP] + place[..., BOTTOM]) / 2
-    return Endpoints(ends.time, place[0, :, :2], place[1, :, :2], ends.size, ends.level[:, LAST, HEIGHT])
+    return Endpoints(
+        ends.time, place[0, :, :2], place[1, :, :2], ends.size, ends.level[:, LAST, HEIGHT].astype(np.float64)
+    )
 
 
 def compare_ends(tails: EndFits, heads: EndFits, earlier: Ints, later: Ints, comparisons: Ints) -> Float32s:
