@@ -9,7 +9,7 @@ from trackline.offline.link_features import LinkFeatures
 from trackline.offline.normalise import normalise
 from trackline.offline.prepare import prepare
 from trackline.offline.relink import link_probabilities, safe_steps
-from trackline.tracklets.table import Tracklets
+from trackline.tracklets import Tracklets
 
 
 def test_link_chances_are_exact_where_rivals_form_no_loop():

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
+from trackline.tracklets import Tracklets, link, sort_order
 from trackline.tracklets.candidates import Endpoints, nearby, next_in_time
 from trackline.tracklets.lines import Window, finite_difference, fit_lines
 from trackline.tracklets.smooth import running_means, spline_changes
-from trackline.tracklets.table import Tracklets, link, sort_order
 
 
 def test_tracklets_know_their_rows_in_any_order():
-    tracklets = Tracklets.of_ids(np.array([7, 3, 7, -1, 3, 7, -1]), np.array([5, 1, 4, 1, 2, 6, 2]))
+    tracklets = Tracklets(np.array([5, 4, 0, -1, -1, -1, -1]))
     assert (tracklets.first.tolist(), tracklets.last.tolist()) == ([3, 1, 2, 6], [3, 4, 5, 6])
     assert tracklets.number.tolist() == [2, 1, 2, 0, 1, 2, 3]
     assert tracklets.total().tolist() == [1, 2, 3, 1]

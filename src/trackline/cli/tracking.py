@@ -104,6 +104,6 @@ def demo_command(
     frames: Annotated[int, Option(min=30, max=18_000, help="The length in frames, at 30 a second.")] = 300,
 ) -> None:
     """Simulate insects, then detect, track, render and score them."""
-    from trackline.demo.run import run_demo
+    from trackline.demo import run_demo
 
     print(run_demo(out, seed=seed, frames=frames))

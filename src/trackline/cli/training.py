@@ -85,7 +85,7 @@ def train_refinement_command(
     """Fit the offline pass's networks."""
     require("torch")
     from trackline.train.association.clips import read_sources
-    from trackline.train.refinement.training import fit_weights, write_weights
+    from trackline.train.refinement import fit_weights, write_weights
 
     check_output(out)
     settings = {"clips": clips, "steps": steps, "seed": seed}

@@ -12,8 +12,8 @@ from trackline.offline.classes import ClassModel
 from trackline.offline.embeddings import Comparison, compare, reduce_dimensions
 from trackline.offline.link_features import Candidates
 from trackline.offline.normalise import RowStats
+from trackline.tracklets import Tracklets, link
 from trackline.tracklets.candidates import next_in_time
-from trackline.tracklets.table import Tracklets, link
 from trackline.types import Bools, Float32s, Floats, Ints, Size
 
 _SPAN, _MAX_ROWS = 3.0, 60

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trackline.tracklets.table import Tracklets
+from trackline.tracklets import Tracklets
 from trackline.types import Floats, Ints
 
 _FREE_RATE = 0.1

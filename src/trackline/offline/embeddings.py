@@ -12,7 +12,7 @@ from trackline.io.inputs import as_embeddings
 from trackline.io.kinds import is_path
 from trackline.io.results import numbers
 from trackline.tables import Tracks
-from trackline.tracklets.table import Tracklets
+from trackline.tracklets import Tracklets
 from trackline.types import Bools, Float32s, Floats, Ints
 
 _WIDTH, _FITTED_ROWS = 32, 5000

@@ -11,9 +11,9 @@ import numpy as np
 from trackline.core.compiler.dense import log, store
 from trackline.core.compiler.jit import lean_kernel, routine
 from trackline.core.geometry import area, box_at, intersection
+from trackline.tracklets import Tracklets
 from trackline.tracklets.candidates import Endpoints
 from trackline.tracklets.lines import Window, fit_windows
-from trackline.tracklets.table import Tracklets
 from trackline.types import Float32s, Floats, Ints
 
 X, LEFT, RIGHT, TOP, BOTTOM, OWN_X, OWN_Y = range(7)

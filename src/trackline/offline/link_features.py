@@ -19,8 +19,8 @@ from trackline.offline.endpoints import EndFits, Pairs, compare_ends, endpoints,
 from trackline.offline.normalise import RowStats
 from trackline.offline.scene import SceneStats
 from trackline.offline.ways import describe_ways, index_boxes
+from trackline.tracklets import Tracklets
 from trackline.tracklets.candidates import nearby
-from trackline.tracklets.table import Tracklets
 from trackline.types import Bools, Float32s, Floats, Ints
 
 _PLACE, _SHAPE, _OWN = (e.X, e.TOP, e.BOTTOM), (e.WIDTH, e.HEIGHT), (e.OWN_X, e.OWN_Y)

@@ -11,8 +11,8 @@ from trackline.core.geometry import area, box_at, intersection, iou
 from trackline.indexing import quantile
 from trackline.offline.prepare import Prepared
 from trackline.tables import DEFAULT_FPS, Tracks
+from trackline.tracklets import sort_order
 from trackline.tracklets.candidates import overlaps
-from trackline.tracklets.table import sort_order
 from trackline.types import Bools, Floats, Ints
 
 _RATES = 5.0, 60.0

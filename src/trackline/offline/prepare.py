@@ -8,8 +8,8 @@ import numpy as np
 
 from trackline.errors import InputError
 from trackline.tables import Evidence, Source, Tracks
+from trackline.tracklets import sort_order
 from trackline.tracklets.interpolate import blanked
-from trackline.tracklets.table import sort_order
 from trackline.types import Bools, Floats, Ints
 
 _log = logging.getLogger(__name__)

@@ -23,8 +23,8 @@ from trackline.offline.relink import Score, relink, safe_steps
 from trackline.offline.row_features import FilledTracks, fill_tracks
 from trackline.offline.row_filter import changed_boxes, likely_gaps, merit_of, real_stretches
 from trackline.tables import Tracks
+from trackline.tracklets import Tracklets, sort_order
 from trackline.tracklets.interpolate import with_boxes
-from trackline.tracklets.table import Tracklets, sort_order
 from trackline.types import Float32s, Ints
 
 

@@ -9,8 +9,8 @@ from trackline.core.table_matching import best_matches
 from trackline.offline.link_features import Candidates, LinkFeatures
 from trackline.offline.normalise import RowStats
 from trackline.tables import Source, Tracks
+from trackline.tracklets import Tracklets
 from trackline.tracklets.candidates import overlaps
-from trackline.tracklets.table import Tracklets
 from trackline.types import Bools, Floats
 
 

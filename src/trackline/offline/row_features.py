@@ -19,10 +19,10 @@ from trackline.core.geometry import area, box_at, intersection, iou
 from trackline.indexing import quantile
 from trackline.offline.normalise import RowStats
 from trackline.tables import Tracks
+from trackline.tracklets import sort_order
 from trackline.tracklets.candidates import overlaps
 from trackline.tracklets.interpolate import fill_gaps, with_boxes
 from trackline.tracklets.smooth import running_means, spline_changes
-from trackline.tracklets.table import sort_order
 from trackline.types import Bools, Float32s, Floats, Ints
 
 BANDS = (0.8, 2.0, 5.0, 14.0)

@@ -11,7 +11,7 @@ from trackline.core.table_matching import OVERLAP
 from trackline.errors import InputError
 from trackline.indexing import expand
 from trackline.metrics.pairs import MAX_PAIRS_PER_FRAME, list_pairs
-from trackline.tracklets.table import sort_order
+from trackline.tracklets import sort_order
 from trackline.types import Floats, Ints
 
 

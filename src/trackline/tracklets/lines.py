@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from trackline.core.compiler.dense import store
 from trackline.core.compiler.jit import lean_kernel
 from trackline.core.compiler.simd import at_most, lanes, quad, read, write
-from trackline.tracklets.table import Tracklets
+from trackline.tracklets import Tracklets
 from trackline.types import Floats, Ints
 
 _DENSE_ROWS = 12

@@ -10,8 +10,8 @@ from trackline.indexing import expand
 from trackline.privacy.plan.area import crowding
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.tables import DEFAULT_FPS, Source, Tracks
+from trackline.tracklets import Tracklets
 from trackline.tracklets.lines import Window, fit_lines
-from trackline.tracklets.table import Tracklets
 from trackline.types import Bools, Float32s, Floats, Ints
 
 _JERK = 0.15

@@ -8,9 +8,9 @@ import numpy as np
 from trackline.boxes import areas, centres, extents, shared_areas
 from trackline.privacy.settings import CONFIDENT
 from trackline.tables import DEFAULT_FPS, Detections, Source, Tracks
+from trackline.tracklets import Tracklets, link
 from trackline.tracklets.candidates import Endpoints, nearby, overlaps
 from trackline.tracklets.lines import Window, fit_lines
-from trackline.tracklets.table import Tracklets, link
 from trackline.types import Bools, Floats, Ints
 
 
