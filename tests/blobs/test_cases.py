@@ -261,6 +261,17 @@ def test_a_stream_undoes_a_swap_that_appearance_reveals(apart, ids):
     assert reported[70:] == [ids] * 50
 
 
+def test_a_streams_ids_do_not_depend_on_the_processors_speed(monkeypatch):
+    def ids():
+        identities = LiveIdentities()
+        return [identities.update(rows, (400, 100), rows["frame"][0] / 30).tolist() for rows in crossing_pair(30)]
+
+    quick, seconds = ids(), iter(range(10**6))
+    for clock in ("thread_time", "process_time", "perf_counter"):
+        monkeypatch.setattr(f"time.{clock}", lambda: next(seconds))
+    assert ids() == quick and quick[-1] == [2, 1]
+
+
 @pytest.mark.parametrize(("confidence", "warned"), [([1.0, 0.9, np.nan], False), ([1.0, 0.5, np.nan], True)])
 def test_ids_that_often_change_hands_are_reported(caplog, confidence, warned):
     warn_of_doubtful_ids(np.array(confidence))

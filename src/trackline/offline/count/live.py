@@ -1,6 +1,5 @@
 """Re-identification on a stream: the latest frames are looked over, and a swap is undone from then on."""
 
-import time
 from collections import deque
 from collections.abc import Sequence
 
@@ -17,12 +16,12 @@ from trackline.types import Ints, Records, Size
 _WINDOW = 4000  # rows
 _INTERVAL = 8  # frames between two looks
 _SETTLING = 64  # frames after a contact in which it is still looked over
-_DUTY = 0.1  # the largest share of the time that looking may take
+_REST, _SHARED_REST = 5e-5, 6e-4  # seconds between looks, for each row and each shared one: ten times what they take
 _KNOTTED = 0.3  # the share of rows in shared blobs at which the search is long, and decides little
 
 
 class LiveIdentities:
-    """Turns the blob tracker's ids into those that are reported, which are called names here."""
+    """Turns the blob tracker's ids into those that are reported, which are called names here. It reads no clock."""
 
     def __init__(self, arenas: Sequence[Region] = ()) -> None:
         self._arenas = arenas
@@ -51,18 +50,17 @@ class LiveIdentities:
         self._since_contact = 0 if known["shared"].any() else self._since_contact + 1
         due = self._since_contact < _SETTLING and self._since_look >= _INTERVAL and seconds >= self._rest_until
         if due and (self._held < _WINDOW / 2 or len(self._frames) >= _SETTLING):
-            start = time.thread_time()
-            self._look(size)
-            self._since_look, self._rest_until = 0, seconds + (time.thread_time() - start) / _DUTY
+            held = np.frombuffer(bytearray().join(each.tobytes() for each, _ in self._frames), ROW)
+            shared, self._since_look = np.count_nonzero(held["shared"]), 0
+            if len(held) and shared <= _KNOTTED * len(held):
+                self._look(held, size)
+                self._rest_until = seconds + _REST * len(held) + _SHARED_REST * shared
         return self._names(rows)
 
     def _names(self, rows: Records) -> Ints:
         return np.array([self._renamed.get(id, id) for id in rows["id"].tolist()], np.int64)
 
-    def _look(self, size: Size) -> None:
-        rows = np.frombuffer(bytearray().join(each.tobytes() for each, _ in self._frames), ROW)
-        if not len(rows) or rows["shared"].mean() > _KNOTTED:
-            return
+    def _look(self, rows: Records, size: Size) -> None:
         tracks = reidentify(to_tracks(rows, self._arenas, Footage(size=size)), warn=False)
         objects = tracks.id[np.argsort(tracks.row)]
         # Each object keeps the name under which most of its rows went.
