@@ -85,3 +85,13 @@ def test_faces_stay_hidden_when_a_video_turns_from_portrait_to_landscape(shared,
     before, after = (scan(Video(tmp_path / name), faces, start=7) for name in ("a.ts", "b.mp4"))
     assert (len(before), len(after)) == (6, 0)
     assert after.footage.size[0] == 480
+
+
+def test_render_keeps_a_brief_larger_part_whole_and_draws_in_the_right_place(tmp_path):
+    path = joined(tmp_path, {"count": 2}, {"size": (384, 128), "count": 1}, {"count": 300}, suffix=".mp4")
+    tracks = trackline.Tracks.of([3], [[60, 26, 84, 42]], id=[1])  # frame 3 is a quarter of its size there, 16 down
+    trackline.render(path, tracks, tmp_path / "out.mp4", end=4, labels=[])
+    drawn, plain = next(Video(tmp_path / "out.mp4").pick([3])).bgr(), picture(1, (384, 128))
+    assert drawn.shape == plain.shape and difference(drawn[:, :200], plain[:, :200]) < 4
+    y, x = np.nonzero(cv2.absdiff(drawn, plain)[:, 200:].max(axis=2) > 60)
+    np.testing.assert_allclose([x.min() + 200, y.min(), x.max() + 200, y.max()], [240, 40, 336, 104], atol=8)

@@ -21,7 +21,7 @@ from trackline.indexing import snap
 from trackline.io.kinds import TABLE_SUFFIXES, list_pictures
 from trackline.io.output import PathLike
 from trackline.tables import Footage
-from trackline.types import Size
+from trackline.types import Floats, Size
 
 require("av", "cv2")
 
@@ -32,12 +32,19 @@ from trackline.io.video.frame import Frame, Orientation, brightened, fit, square
 from trackline.io.video.seek import Index, read_index, sample_sizes, seek_frames  # noqa: E402
 from trackline.io.video.stills import list_pages, read_pages  # noqa: E402
 
-__all__ = ["Frame", "Orientation", "Video", "fit"]
+__all__ = ["Frame", "LargerFrameError", "Orientation", "Video", "fit"]
 
 T = TypeVar("T")
 
 _BATCH_PIXELS = 4_000_000
 _TRANSPARENT_CODECS = ("apng", "gif", "png", "prores", "qtrle")  # elsewhere, an alpha channel is mostly unused padding
+
+
+class LargerFrameError(Exception):
+    """A frame is larger than any that was found in advance. `video` is the same recording at a size that holds it."""
+
+    def __init__(self, video: "Video") -> None:
+        self.video = video
 
 
 class Video:
@@ -163,6 +170,19 @@ class Video:
         elif self.footage.times is None or len(self.footage.times) != self.length:
             deque(self._read(1, end), maxlen=0)
         return self.footage
+
+    def whole_frames(self, start: int | None = None, end: int | None = None) -> Generator[Frame, None, None]:
+        """`frames`, for a copy that shrinks none. At a `LargerFrameError`, start the copy again from its `video`."""
+        for frame in self.frames(start, end):
+            if frame.is_shrunk and (larger := self.holding(frame)).size != self.size:
+                raise LargerFrameError(larger)
+            yield frame
+
+    def points_to(self, frame: Frame) -> tuple[Floats, Floats]:
+        """The (2,) scale and shift that take this video's coordinates to a frame of it at another size."""
+        own = (frame.original or frame).on_canvas(self.size, float(self.pixel_aspect))
+        (old_scale, old_shift), (scale, shift) = own.shown_to_frame(), frame.shown_to_frame()
+        return scale / old_scale, shift - old_shift * scale / old_scale
 
     def holding(self, frame: Frame) -> "Video":
         """The same recording at a size that also holds this frame as it was recorded."""

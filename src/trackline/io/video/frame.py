@@ -232,8 +232,8 @@ def warn_if_shrunk(frame: Frame, name: object) -> bool:
     if frame.original is None or not frame.is_shrunk:
         return False
     _log.warning(
-        "%s changes to %d x %d at frame %d. Detectors see such frames whole, and anonymize writes them whole, but all "
-        "else sees them shrunk to fit %d x %d.",
+        "%s changes to %d x %d at frame %d. Neural detectors see such frames whole, and a file's copy keeps them "
+        "whole, but coordinates refer to them shrunk to fit %d x %d.",
         *(name, *frame.original.size, frame.number, *frame.size),
     )
     return True
