@@ -149,3 +149,26 @@ def test_each_arena_meets_its_own_count_and_ids_follow_the_arenas(caplog):
     assert set(zip(solved.id, solved["arena"], solved.centre[:, 1])) == {(1, "a", 20), (3, "c", 120)}
     assert "Nothing was found in arena b." in caplog.text
     assert "id 1 is estimated in over half" in caplog.text
+
+
+@pytest.mark.parametrize(("apart", "warned"), [(12, True), (400, False)])
+def test_two_objects_that_are_lost_together_are_reported(caplog, apart, warned):
+    pieces = [walk(10 * y + first, first, first + 39, (2 * first, y), (2, 0)) for y in (0, apart) for first in (1, 101)]
+    solve_count(table(*pieces), 2)
+    assert ("ids 1 and 2 in frames 40 to 101" in caplog.text) == bool(caplog.text) == warned
+
+
+def test_a_pose_that_joins_two_bodies_does_not_carry_an_id_across(caplog):
+    one = walk(1, 1, 40, (0, 0), (2, 0)) + walk(1, 41, 44, (80, 50), (2, 0), 110) + walk(1, 45, 90, (88, 100), (2, 0))
+    other = walk(2, 1, 40, (0, 100), (2, 0)) + walk(2, 45, 90, (88, 0), (2, 0))
+    poses = table(one, other)
+    keypoints = np.dstack([poses.box.reshape(-1, 2, 2), np.ones((len(poses), 2))])
+    solved = solve_count(replace(poses, extra={"keypoints": keypoints}), 2)
+    assert [set(solved.centre[solved.id == number, 1]) for number in (1, 2)] == [{0}, {100}]
+    assert "4 poses in frames 41 to 44" in caplog.text
+
+
+def test_faint_and_still_objects_are_kept_if_there_are_no_others():
+    rows = walk(1, 1, 40, (0, 0), (2, 0)) + walk(2, 45, 900, (88, 0), (0, 0))[::2]
+    solved = solve_count(table(rows, score=np.where(np.arange(len(rows)) < 40, 1.0, 0.1)), 1)
+    assert np.count_nonzero(solved.source == Source.DETECTED) == len(rows)

@@ -11,7 +11,7 @@ import numpy as np
 from trackline.arenas import arena_counts, listing, warn_of_empty_arenas
 from trackline.checks import ObjectCount, checked
 from trackline.errors import InputError
-from trackline.offline.count.flow import candidate_rows, find_paths, split_tracks
+from trackline.offline.count.flow import candidate_rows, doubtful_links, find_mixed_poses, find_paths, split_tracks
 from trackline.offline.count.reidentify import corrected_ids, warn_of_doubtful_ids
 from trackline.regions import Region
 from trackline.tables import Source, Tracks
@@ -34,8 +34,9 @@ def solve_count(
 ) -> Tracks:
     """Tracks with ids 1 to `count`, each with a row in every frame.
 
-    Debris and reflections are dropped and broken tracks are joined. If the tracks' evidence has embeddings, objects
-    are told apart by them after every encounter, and the columns ``id_confidence`` and ``id_alternative`` are added.
+    Debris, reflections and mixed-up poses are dropped, and broken tracks are joined. If the tracks' evidence has
+    embeddings, objects are told apart by them after every encounter, and the columns ``id_confidence`` and
+    ``id_alternative`` are added.
     Where an object was not seen its row is `Source.FILLED`: on the straight line across the gap, or at its first or
     last place. If there are fewer objects to follow than `count`, a warning says so and some ids are left out.
 
@@ -56,9 +57,16 @@ def solve_count(
                 f"{count} objects in each of frames {first} to {last} make over {MAX_ROWS:,} rows: "
                 "check the frame numbers, or track a stretch at a time with --start and --end"
             )
-        table = _complete(replace(table, id=_choose(table, belief, count, limit, arenas)), first, last)
+        if table.keypoints is not None:
+            mixed, pieces = find_mixed_poses(table)
+            _warn_of_mixed_poses(table.frame[mixed])
+            table, belief = replace(table, id=pieces).take(~mixed), belief[~mixed]
+        ids, doubts = _choose(table, belief, count, limit, arenas)
+        table = _complete(replace(table, id=ids), first, last)
         if len(table) and tracks.evidence is not None and tracks.evidence.embeddings is not None:
             table = _reidentified(table, tracks.evidence.embeddings, first, last, limit)
+        else:
+            _warn_of_doubts(doubts)
     _warn_of_absences(table, count, arenas)
     if len(tracks) and (usual := int(np.median(np.unique(tracks.frame, return_counts=True)[1]))) > count:
         _log.warning(
@@ -67,24 +75,48 @@ def solve_count(
     return table.sorted_by("frame", "id")
 
 
-def _choose(table: Tracks, belief: Floats, count: int, max_speed: float, arenas: Sequence[Region]) -> Ints:
-    """Each row's id from the min-cost flow, or 0. An arena with a count has its own flow and its own ids."""
+def _choose(table: Tracks, belief: Floats, count: int, max_speed: float, arenas: Sequence[Region]) -> tuple[Ints, Ints]:
+    """Each row's id from the min-cost flow, or 0; and the `doubtful_links` between ids.
+
+    An arena with a count has its own flow and its own ids.
+    """
     names, counts = table.extra.get("arena", np.zeros(len(table))), arena_counts(arenas)
     groups = [np.flatnonzero(names == arena.name) for arena in arenas] if counts else [np.arange(len(table))]
-    ids, taken = np.zeros(len(table), np.int64), 0
+    ids, taken, doubts = np.zeros(len(table), np.int64), 0, np.zeros((0, 4), np.int64)
     for rows, number in zip(groups, counts or [count]):
         if len(rows) and number:
             part = table.take(rows)
-            segments = split_tracks(part, belief[rows], max_speed)
-            path = np.repeat(find_paths(part, segments, number, max_speed), segments.last - segments.first + 1)
-            ids[rows] = np.where(path < 0, 0, taken + path + 1)
+            segments = split_tracks(part, belief[rows], number, max_speed)
+            path = find_paths(part, segments, number, max_speed)
+            ids[rows] = np.repeat(np.where(path < 0, 0, taken + path + 1), segments.last - segments.first + 1)
+            doubts = np.vstack([doubts, doubtful_links(part, segments, path, max_speed) + (taken + 1, taken + 1, 0, 0)])
         taken += number
     if arenas and not counts and ids.any():
         place = {arena.name: index for index, arena in enumerate(arenas)}
         numbers, rows = np.unique(ids, return_index=True)
         order = np.argsort([place.get(name, -1) for name in names[rows[numbers > 0]]], kind="stable")
-        ids = np.append(0, np.argsort(order) + 1)[ids]
-    return ids
+        renumbered = np.append(0, np.argsort(order) + 1)
+        ids, doubts[:, :2] = renumbered[ids], renumbered[doubts[:, :2]]
+    return ids, doubts
+
+
+def _warn_of_mixed_poses(frames: Ints) -> None:
+    if len(frames):
+        _log.warning(
+            "%d poses in frames %d to %d seem to join parts of two bodies, and are left out. The ids may change "
+            "places there: check them with trackline review, or correct the poses.",
+            *(len(frames), frames.min(), frames.max()),
+        )
+
+
+def _warn_of_doubts(doubts: Ints) -> None:
+    if len(doubts):
+        places = ["ids {} and {} in frames {} to {}".format(*doubt) for doubt in doubts[np.argsort(doubts[:, 2])[:3]]]
+        _log.warning(
+            "Two objects were lost at once, and may have come back with each other's ids: %s%s. "
+            "Look there, and correct the ids with trackline review or trackline edit.",
+            *("; ".join(places), f"; and {len(doubts) - 3} more" if len(doubts) > 3 else ""),
+        )
 
 
 def _reidentified(table: Tracks, embeddings: Any, first: int, last: int, max_speed: float) -> Tracks:

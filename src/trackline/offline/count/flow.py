@@ -5,10 +5,11 @@ the segments are then found as one linear assignment.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from trackline.boxes import areas, as_points, padded
+from trackline.boxes import areas, as_points, extents, padded
 from trackline.core.table_matching import best_matches, overlapping_pairs
 from trackline.indexing import expand
 from trackline.tables import Source, Tracks
@@ -23,6 +24,9 @@ _STILL_REWARD = 8.0  # the most that a thing earns that turns up late and never 
 _LINK = 3.0  # nats, for any link that the tracker did not make
 _SWAP = 2.0  # for leaving a shared blob as the other object
 _ABSENCE = 12.0  # for a path that starts late, or ends early
+_CLEAR_MARGIN = 3.0  # nats by which two links must beat their exchange, or they are in doubt
+_STRETCHED, _SUDDEN = 2.5, 1.5  # times a usual pose's length, and the last one's
+_SELDOM = 0.05  # of the frames
 _KEPT = 6  # links from each segment, of each kind
 _PAIRS_AT_ONCE = 500_000
 
@@ -66,10 +70,27 @@ def candidate_rows(tracks: Tracks) -> tuple[Tracks, Floats]:
     return table.take(order), belief[order]
 
 
-def split_tracks(table: Tracks, belief: Floats, max_speed: float) -> Segments:
+def find_mixed_poses(table: Tracks) -> tuple[Bools, Ints]:
+    """Which candidates join parts of two bodies; and ids that begin anew after those, and wherever a track leaps.
+
+    Such a pose is far longer than its track's usual one, all of a sudden. A track can cross to the other body on it.
+    """
+    length, track = _lengths(extents(table.box)), np.unique(table.id, return_inverse=True)[1]
+    first, rows = np.unique(track, return_index=True, return_counts=True)[1:]
+    usual = length[np.lexsort((length, track))][first + rows // 2][track]
+    born, long = np.diff(track, prepend=-1) > 0, length > _STRETCHED * usual
+    run = np.cumsum(born | (long != np.roll(long, 1)))
+    sudden = long & ~born & (length > _SUDDEN * np.roll(length, 1)) & ~np.roll(long, 1)
+    mixed = np.bincount(run, sudden)[run] > 0
+    leaps = _lengths(np.diff(table.centre, axis=0, prepend=0.0)) > _STRETCHED * np.maximum(usual, length)
+    return mixed, np.cumsum(born | leaps | np.roll(mixed, 1))
+
+
+def split_tracks(table: Tracks, belief: Floats, count: int, max_speed: float) -> Segments:
     """Cut `table`, which is sorted by id and then frame. `belief` is the probability that each row is real."""
     centre, size, alone = table.centre, body_sizes(table), table.source == Source.DETECTED
-    arena = np.unique(table.extra.get("arena", np.zeros(len(table))).astype(str), return_inverse=True)[1]
+    names = table.extra["arena"].astype(str) if "arena" in table.extra else np.zeros(len(table), np.int8)
+    arena = np.unique(names, return_inverse=True)[1]
     born = np.append(True, (np.diff(table.id) != 0) | (np.diff(arena) != 0))
     step, gap = np.append(0.0, np.hypot(*np.diff(centre, axis=0).T)), np.diff(table.frame, prepend=0)
     born[1:] |= (step[1:] - 0.5 * size[1:]) / max_speed > np.abs(np.diff(table.time))
@@ -82,7 +103,10 @@ def split_tracks(table: Tracks, belief: Floats, max_speed: float) -> Segments:
     first = np.flatnonzero(cut)
     last, segment, track = np.append(first[1:], len(table)) - 1, np.cumsum(cut) - 1, np.cumsum(born) - 1
 
-    weights = _weights(table, size, cut, born | (step > 2 * size))
+    # If a detector hardly ever finds more things than there are objects, its faint and still ones are objects too.
+    # The motion detector's, which have a grey level, may be debris even then.
+    surplus = "grey" in table.extra or np.mean(np.unique(table.frame, return_counts=True)[1] > count) > _SELDOM
+    weights = belief * _weights(table, size, cut, born | (step > 2 * size)) if surplus else np.ones(len(table))
     steps = np.where(born, 0.0, step / np.maximum(gap, 1))
     appearance, counted = _appearance(table, size, segment, clear & is_whole(table))
     # A segment that is never alone keeps the appearance of the last one on its track that was.
@@ -91,7 +115,7 @@ def split_tracks(table: Tracks, belief: Floats, max_speed: float) -> Segments:
         first=first,
         last=last,
         follows=~born[first],
-        reward=np.add.reduceat(belief * np.where(alone, 1.0, 0.6) * weights, first),
+        reward=np.add.reduceat(np.where(alone, 1.0, 0.6) * weights, first),
         arena=arena[first],
         size=_mean(size, segment),
         velocity_in=finite_difference(table.frame, centre, first, np.minimum(first + _RECENT, last)),
@@ -182,11 +206,7 @@ def find_paths(table: Tracks, segments: Segments, count: int, max_speed: float) 
     source, step = expand(np.full(min(count, len(openers)), max(len(openers) - count, 0) + 1))
     later = every[segments.follows]
     links = [
-        (
-            later - 1,
-            later,
-            _appearance_costs(segments, later - 1, later) + 0.2 * np.log(begins[later] - ends[later - 1]),
-        ),
+        (later - 1, later, _link_costs(table, table.centre, segments, later - 1, later, max_speed)),
         *_other_links(table, segments, every, min(max(24, 2 * count), 128), max_speed),
         *_other_links(table, segments, births[strong], min(24 + count // 2, 128), max_speed),
         (every, every, segments.reward),
@@ -224,8 +244,12 @@ def _other_links(
         possible = segments.arena[earlier[a]] == segments.arena[targets[b]]
         a, b = earlier[a[possible]], targets[b[possible]]
         costs = _link_costs(table, centre, segments, a, b, max_speed)
-        kept = np.lexsort((costs, a))
-        kept = kept[(np.arange(len(a)) - np.searchsorted(a, a) < _KEPT) & np.isfinite(costs[kept])]
+        first = np.flatnonzero(np.diff(a, prepend=-1))
+        row, place = expand(np.diff(first, append=len(a)))
+        grid = np.full((len(first), max(window, _KEPT)), np.inf)
+        grid[row, place] = costs
+        cheapest = np.argpartition(grid, _KEPT - 1)[:, :_KEPT]
+        kept = (first[:, None] + cheapest)[np.isfinite(np.take_along_axis(grid, cheapest, 1))]
         links.append((a[kept], b[kept], costs[kept]))
     return links
 
@@ -233,20 +257,44 @@ def _other_links(
 def _link_costs(table: Tracks, centre: Floats, segments: Segments, a: Ints, b: Ints, max_speed: float) -> Floats:
     """Minus the log odds, roughly, that segment `b` shows the object of segment `a`."""
     end, start = segments.last[a], segments.first[b]
-    gap, offset = table.frame[start] - table.frame[end], centre[start] - centre[end]
-    size, distance = (segments.size[a] + segments.size[b]) / 2, np.hypot(*offset.T)
+    gap, offset = table.frame[start] - table.frame[end], centre.take(start, 0) - centre.take(end, 0)
+    size, distance = (segments.size[a] + segments.size[b]) / 2, _lengths(offset)
     # Velocity tells about the first few frames of a gap; after that the object wanders.
-    drift = (segments.velocity_out[a] + segments.velocity_in[b]) / 2 * np.minimum(gap, 8)[:, None]
+    drift = (segments.velocity_out.take(a, 0) + segments.velocity_in.take(b, 0)) * (np.minimum(gap, 8) / 2)[:, None]
     spread = 0.3 * size + (segments.speed[a] + segments.speed[b]) / 2 * gap**0.7
-    miss = np.minimum(np.hypot(*(offset - drift).T), distance + 0.3 * np.hypot(*drift.T))
+    miss = np.minimum(_lengths(offset - drift), distance + 0.3 * _lengths(drift))
     cost = _LINK + 2.0 * np.log1p((miss / spread) ** 2) + 0.5 * np.log(gap)
     parting = (table.source[end] != Source.DETECTED) & (gap <= 5) & (distance < 1.2 * size)
-    cost = np.where(parting, np.minimum(cost, _SWAP + 2.0 * distance / size), cost) + _appearance_costs(segments, a, b)
-    return np.where((distance - 0.5 * size) / max_speed > table.time[start] - table.time[end], np.inf, cost)
+    cost = np.where(parting, np.minimum(cost, _SWAP + 2.0 * distance / size), cost)
+    cost[(distance - 0.5 * size) / max_speed > table.time[start] - table.time[end]] = np.inf
+    own = (b == a + 1) & segments.follows[b]  # the tracker made this link
+    cost[own] = np.minimum(cost[own], 0.2 * np.log(gap[own]))
+    return np.asarray(cost + _appearance_costs(segments, a, b))
+
+
+def _lengths(vectors: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))  # several times as quick as hypot
+
+
+def doubtful_links(table: Tracks, segments: Segments, path: Ints, max_speed: float) -> Ints:
+    """(D, 4) two paths that might as well have exchanged their objects, and the frames between which."""
+    begins, ends = table.frame[segments.first], table.frame[segments.last]
+    order = np.lexsort((begins, path))
+    linked = (path[order[:-1]] >= 0) & (np.diff(path[order]) == 0)
+    a, b = order[:-1][linked], order[1:][linked]
+    gaps = np.column_stack([ends[a] + 0.25, segments.arena[a], begins[b] - 0.25, segments.arena[a] + 0.5])
+    pairs = overlapping_pairs(np.zeros(len(a), np.int64), gaps, np.zeros(len(a), np.int64), gaps)
+    one, other = (pairs[side][pairs["row"] < pairs["column"]] for side in ("row", "column"))
+    cost = partial(_link_costs, table, table.centre, segments, max_speed=max_speed)
+    chosen = cost(a, b)
+    close = cost(a[one], b[other]) + cost(a[other], b[one]) < chosen[one] + chosen[other] + _CLEAR_MARGIN
+    one, other = one[close], other[close]
+    frames = np.maximum(ends[a[one]], ends[a[other]]), np.minimum(begins[b[one]], begins[b[other]])
+    return np.column_stack([path[a[one]], path[a[other]], *frames])
 
 
 def _appearance_costs(segments: Segments, a: Ints, b: Ints) -> Floats:
     # Neighbouring rows are much alike, and appearance drifts, so even a long segment's mean is uncertain.
     variance = sum(0.4 + 1.0 / (1e-9 + 0.2 * segments.alone[segment]) for segment in (a, b))
-    misses = (segments.appearance[a] - segments.appearance[b]) ** 2 / np.asarray(variance)[:, None]
+    misses = (segments.appearance.take(a, 0) - segments.appearance.take(b, 0)) ** 2 / np.asarray(variance)[:, None]
     return np.asarray(3.0 * np.log1p(misses / 4.0).sum(axis=1))
