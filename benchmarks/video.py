@@ -1,14 +1,17 @@
 """What trackline adds to PyAV's own decoding, and to a neural detector's own time.
 
 Each is timed as a call, once all is loaded, and as a whole process against a script that does only the bare work.
+Trackline is compiled to bytecode first, as an installed package is.
 """
 
+import compileall
 import sys
 import tempfile
 from pathlib import Path
 
 import trackline
 from benchmarks.harness import DATA, MODELS, TRACKLINE, best_seconds, run_command, table
+from trackline.cpus import usable_cores
 
 PARTS = ("motion", "detectors")
 FIXED = {
@@ -20,8 +23,8 @@ FIXED = {
     "zebrafish-ten": ("video/zebrafish-ten/video.mp4", 10),
 }
 NEURAL = [
-    ("y5fu_640x_sim", "video/pets09/video.avi", 200),
-    ("y5fu_640x_sim", "video/mot17-09/video.mp4", 150),
+    ("y5fu_640x_sim", "video/pets09/video.avi", 400),
+    ("y5fu_640x_sim", "video/mot17-09/video.mp4", 300),
     ("FastestDet", "video/pets09/video.avi", 795),
     ("FastestDet", "video/mot17-09/video.mp4", 300),
 ]
@@ -34,13 +37,18 @@ with av.open({path!r}) as file:
         pass
 """
 INFER = """
+from concurrent.futures import ThreadPoolExecutor
 import numpy, onnxruntime
-session = onnxruntime.InferenceSession({path!r})
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+session = onnxruntime.InferenceSession({path!r}, options)
 [picture] = session.get_inputs()
 feed = {{picture.name: numpy.zeros(picture.shape, "f4")}}
-for _ in range({frames}):
-    session.run(None, feed)
+with ThreadPoolExecutor({cores}) as pool:
+    for _ in range({frames}):
+        pool.submit(lambda run=session.run, feed=feed: run(None, feed) and None)
 """
+"""A frame for each core at once, which is quicker than giving all cores to each frame."""
 HEADER = ["bare, seconds", "`trackline.track`", "the command"]
 
 
@@ -67,11 +75,14 @@ def detectors(cases=NEURAL):
     for name, clip, frames in cases:
         model = MODELS / f"{name}.onnx"
         trackline.track(DATA / clip, detector=model, end=2)  # compiles
-        cells = compare(INFER.format(path=str(model), frames=frames), DATA / clip, detector=model, end=frames)
+        cells = compare(
+            INFER.format(path=str(model), frames=frames, cores=usable_cores()), DATA / clip, detector=model, end=frames
+        )
         rows.append((name, Path(clip).parent.name, frames, *cells))
     table(["model", "clip", "frames", *HEADER], rows)
 
 
 def run(*parts):
+    compileall.compile_dir(Path(trackline.__file__).parent, quiet=2)
     for part in parts or PARTS:
         globals()[part]()

@@ -254,7 +254,7 @@ class _HeldFrames:
             if (cost := 400 + (4 + before.itemsize) * int(np.count_nonzero(changed))) < before.nbytes / 4:
                 places = np.flatnonzero(changed).astype(np.int32)
                 self._entries.append((frame.number, frame.time, places, self._last.take(places)))
-                return cost
+                return int(cost)
         self._entries.append(frame)
         return frame.picture.size
 

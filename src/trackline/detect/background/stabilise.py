@@ -83,7 +83,7 @@ class Stabiliser:
         """The (h, w, 2) chroma of the last picture, at any scale, with that picture's corrections."""
         if self.warp is not STILL:
             warp = self.warp * (1, 1, len(chroma) / len(self._reference))
-            chroma = cast(Image, cv2.merge([_moved(plane, warp) for plane in cv2.split(chroma)]))  # far quicker apart
+            chroma = cast(Image, cv2.merge([_moved(chroma[..., k].copy(), warp) for k in (0, 1)]))  # quicker apart
         if self._light is None:
             return chroma
         gain = float(self._light.scale.mean())
