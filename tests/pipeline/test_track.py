@@ -35,7 +35,7 @@ def test_a_table_gets_the_ids_that_update_gives(table, truth):
 
 
 @pytest.mark.parametrize("tracker", ["auto", "bytetrack"])
-@pytest.mark.parametrize("scale", [np.log, lambda score: score - 1, lambda score: 2 * score - 2])
+@pytest.mark.parametrize("scale", [np.log, lambda score: score - 1, lambda score: 2 * score - 1.8])
 def test_negative_scores_are_tracked_and_kept(table, scale, tracker):
     plain = trackline.read_detections(table)
     negative = replace(plain, score=scale(plain.score))

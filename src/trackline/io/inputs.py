@@ -195,14 +195,14 @@ def six_columns(rows: Floats) -> Floats:
     return full
 
 
-def as_probabilities(scores: Floats) -> Floats:
-    """A whole sequence's scores, moved to between 0 and 1 if three quarters are negative. Their order stays.
+def as_probabilities(scores: Floats, threshold: float = 0.0) -> Floats:
+    """A whole sequence's scores, moved to between 0 and 1 if they are margins, logits or logarithms that need it.
 
-    Such scores are margins, logits or logarithms. The best becomes 1, and all but a hundredth become at least 0.1.
-    Where more are positive, the detector's own boundary of 0 is the better threshold.
+    They do if over a tenth are negative, and three quarters are under `threshold`. Their order stays: the best becomes
+    1, and all but a hundredth become at least 0.1. A negative threshold is on their own scale, and changes nothing.
     """
     known = scores[np.isfinite(scores)]
-    if 4 * np.count_nonzero(known < 0) <= 3 * len(known):
+    if not len(known) or threshold < 0 or np.mean(known < 0) <= 0.1 or np.mean(known < threshold) <= 0.75:
         return scores
     best, low = np.quantile(known, [1, 0.01])
     return np.asarray(np.exp((scores - best) / max((best - low) / np.log(10), 1.0)))

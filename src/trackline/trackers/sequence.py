@@ -72,8 +72,8 @@ def run_sequence(
 ) -> tuple[Ints, Records, Ints, Ints, Records]:
     """The frames that were run and their steps; then, in frame order, the input rows, their ids and their trace."""
     order = np.argsort(detections.frame, kind="stable")
-    own_scale = min(tracker.settings.min_score, tracker.settings.start_score) < 0  # the thresholds fit the scores
-    scores = detections.score if own_scale else as_probabilities(detections.score)
+    least, start = tracker.settings.min_score, tracker.settings.start_score
+    scores = as_probabilities(detections.score, least if least < 0 else start)
     rows = np.column_stack([detections.box, scores, detections.class_id])[order]
     embeddings = NO_EMBEDDINGS if embeddings is None else embeddings[order]
     shapes = {"keypoints": detections.keypoints, "obb": detections.obb, "mask": detections.masks}
