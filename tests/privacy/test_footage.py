@@ -7,6 +7,7 @@ import pytest
 from benchmarks.privacy import score_masks
 from tests.privacy.scenes import hidden, is_painted, moved, played, save, scene
 from trackline import InputError, LiveMasker, anonymize, plan_masks
+from trackline.boxes import grow, shared_areas
 from trackline.detect.views import View, detect_in_view, is_due
 from trackline.io.video import Video
 from trackline.privacy.detect import Finder, find_all
@@ -35,9 +36,12 @@ def test_hands_and_bottles_are_not_masked(data):
 def test_a_speaker_can_be_kept_and_no_one_else_shows(data):
     masks = plan_masks((folder := data / "video/stage") / "video.mp4")
     assert score_masks(folder, masks)["leaks"] == 0
-    kept = exempt(masks, masks.id[masks.frame == 150])
+    kept = exempt(masks, speaker := int(masks.id[masks.frame == 100][0]))
     shot = np.arange(83, 212)
-    assert np.isin(shot, kept.frame).mean() <= 0.1
+    face = masks.take(masks.id == speaker)
+    assert face.frame.tolist() == shot.tolist()
+    bare = [shared_areas(kept.box[kept.frame == f], box[None]).sum() == 0 for f, box in zip(shot, grow(face.box, -0.2))]
+    assert np.mean(bare) >= 0.9
     assert (~np.isin(kept.frame, shot)).sum() == (~np.isin(masks.frame, shot)).sum()
 
 

@@ -24,18 +24,35 @@ CALL_COST = 20_000
 DIM, MAX_GAIN = 128.0, 8.0
 """A picture whose bright parts are under `DIM` is brightened, up to so many times."""
 _SAME_IOU = 0.3
+_SHARPEST = 200
+"""Pixels. Verification shows no object at more than half this size."""
 _CUT = 2.0
 """Pixels. A box that ends this near a seam is taken to be part of something larger."""
+
+
+class Changed(NamedTuple):
+    """Where a frame differs from those that were searched before it, as (N, 4) x1, y1, x2, y2."""
+
+    regions: Ints | None = None
+    """None for the whole picture."""
+    spots: Ints = np.zeros((0, 4), np.int64)
+    """Small things that have just appeared. They may be gone by the next key frame."""
+
+
+EVERYWHERE = Changed()
 
 
 @runtime_checkable
 class Searcher(Protocol):
     """A detector that can search in many views, and check what it found."""
 
-    def search(self, image: Image, span: Span = None, regions: Ints | None = None) -> Floats:
+    context: float
+    """`verify` looks at no more than a square of this many times the object's longer side."""
+
+    def search(self, image: Image, span: Span = None, changed: Changed = EVERYWHERE) -> Floats:
         """(N, 6) x1, y1, x2, y2, score, and the `View.angle` that makes the object level.
 
-        The costly views are spread over a video's frames. Given (N, 4) `regions`, the rest has been searched before.
+        The costly views are spread over a video's frames. What has not `changed` may be skipped.
         """
 
     def verify(self, image: Image, row: Floats, hopeless: float = 0.0) -> float:
@@ -126,6 +143,20 @@ def score_in_crop(
     return float(find_in_crop(detector, image, box, view, scale, side)[:, 4].max(initial=0))
 
 
+def cut_out(image: Image, row: Floats, context: float) -> tuple[Image, Floats]:
+    """A copy of all that `Searcher.verify` needs of a picture, and the row in that copy's pixels."""
+    x1, y1, x2, y2 = row[:4].tolist()
+    longer, (height, width) = max(x2 - x1, y2 - y1, 1), image.shape[:2]
+    side = int(context * longer) + 6
+    left, top = (
+        max(min(int(ends - side) // 2, limit - side), 0) for ends, limit in ((x1 + x2, width), (y1 + y2, height))
+    )
+    part, shrink = image[top : top + side, left : left + side], 2 ** max(math.ceil(math.log2(longer / _SHARPEST)), 0)
+    size = max(part.shape[1] // shrink, 1), max(len(part) // shrink, 1)
+    box = (row[:4] - (left, top, left, top)) * (size * 2) / (part.shape[1::-1] * 2)
+    return resize(part, size).copy(), np.append(box, row[4:])
+
+
 def is_due(span: Span, period: float, phase: float = 0.0) -> bool:
     """Whether a frame gets a view that comes once in `period` seconds, `phase` periods late. The first gets all."""
     return span is None or span[0] == 0 or len({math.ceil(time / period - phase - 1e-6) for time in span}) == 2
@@ -206,6 +237,8 @@ class Tiled:
     """The last scale is the first whose longer side is at most this."""
     nms_iou: float
     """The IoU above which the weaker of two boxes is dropped."""
+    stride: int = 1
+    """Tiles grow to a multiple of this, as far as the picture allows."""
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -234,4 +267,5 @@ class Tiled:
         """The fewest equal stretches of at most `tile` pixels that cover `length` and share `seam`."""
         count = max(-(-(length - self.seam) // (self.tile - self.seam)), 1)
         size = -(-(length + (count - 1) * self.seam) // count)
+        size = min(size + -size % self.stride, length)
         return [(start, start + size) for start in np.linspace(0, length - size, count).round().astype(int).tolist()]

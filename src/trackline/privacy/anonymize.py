@@ -11,7 +11,7 @@ from trackline.errors import InputError
 from trackline.indexing import rows_equal_to
 from trackline.io.kinds import is_table, paths_among
 from trackline.io.output import PathLike, check_output
-from trackline.io.video import Video
+from trackline.io.video import LargerFrameError, Video
 from trackline.io.video_writer import Writer, check_video_output, write_video
 from trackline.privacy.edit import exempt
 from trackline.privacy.paint import paint, paint_frame
@@ -85,24 +85,17 @@ def anonymize(
             with write_video(out, canvas, sound=sound, overwrite=overwrite) as writer:
                 _paint_all(source, canvas, masks, style, writer)
             return masks  # type: ignore[no-any-return]
-        except _ShrunkError as shrunk:
-            canvas = canvas.holding(shrunk.args[0])
-
-
-class _ShrunkError(Exception):
-    """This frame is larger than any that was found in advance, so the output must start again at a larger size."""
+        except LargerFrameError as larger:
+            canvas = larger.video
 
 
 def _paint_all(source: Video, canvas: Video, masks: Tracks, style: Style, writer: Writer) -> None:
     """Write the frames of `canvas` with the masks of `source`, which is the same recording at no larger a size."""
-    for frame in progress(canvas.frames(), "Painting", masks.footage.length):
-        if frame.is_shrunk and canvas.holding(frame).size != canvas.size:
-            raise _ShrunkError(frame)
+    for frame in progress(canvas.whole_frames(), "Painting", masks.footage.length):
         boxes = masks.box[rows_equal_to(masks.frame, frame.number)]
         if canvas is not source and len(boxes):
-            planned = (frame.original or frame).on_canvas(source.size, float(source.pixel_aspect))
-            (old_scale, old_shift), (scale, shift) = (np.tile(one.shown_to_frame(), 2) for one in (planned, frame))
-            boxes = (boxes - old_shift) / old_scale * scale + shift
+            scale, shift = np.tile(source.points_to(frame), 2)
+            boxes = boxes * scale + shift
         image = frame.bgr() if source.is_still else None
         if image is not None:
             paint(image, boxes, style)

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from trackline.boxes import areas, enclosing_boxes, ious
 from trackline.detect.neural.preprocess import resize
-from trackline.detect.views import CALL_COST, KEY_PERIOD, Span, gain_for, is_due
+from trackline.detect.views import CALL_COST, EVERYWHERE, KEY_PERIOD, Changed, Span, gain_for, is_due
 from trackline.io.video import Frame
 from trackline.types import Float32s, Floats, Image, Ints
 
@@ -28,6 +28,8 @@ _NOISE, _GRADUAL, _GRADUAL_PERIOD = 4, 10, 0.125
 """Differences beyond the first level add up. A window that reaches the second is searched within so many seconds."""
 _CELL = 4
 """Regions are made of cells of so many compared pixels, and reach one cell beyond the change."""
+_SPOT_SIDES, _MOST_SPOTS = (5, 20), 8
+"""A sudden change whose sides are between so many compared pixels is a spot. A frame has at most so many."""
 _SAME_IOU = 0.5
 """A find that the flow predicts worse is left to linking and template tracking."""
 _UPHEAVAL = 0.25
@@ -45,10 +47,13 @@ class Job(NamedTuple):
 
     frame: Frame
     span: Span
-    regions: Ints | None = None
-    """(N, 4) x1, y1, x2, y2, or None for the whole picture."""
+    changed: Changed = EVERYWHERE
     flow: Float32s | None = None
     """(H, W, 2) the shift of each compared pixel back to the frame before, if one continues the other."""
+
+    def whole(self) -> "Job":
+        """The same, with the whole picture to be searched."""
+        return self._replace(changed=self.changed._replace(regions=None))
 
 
 def narrowed(jobs: Iterable[Job]) -> Iterator[Job]:
@@ -57,10 +62,10 @@ def narrowed(jobs: Iterable[Job]) -> Iterator[Job]:
     for job in jobs:
         job = changes.step(job)
         if held:
-            yield held._replace(regions=None) if job.flow is None else held
+            yield held.whole() if job.flow is None else held
         held = job
     if held:
-        yield held._replace(regions=None)
+        yield held.whole()
 
 
 class _Changes:
@@ -91,16 +96,18 @@ class _Changes:
         self._sums = cv2.add(self._sums, np.maximum(difference, _NOISE) - _NOISE)
         changed = cv2.subtract(difference, self._usual) >= _SUDDEN
         self._usual = cv2.dilate(difference, np.ones((_WINDOW, _WINDOW), np.uint8))
-        is_upheaval = np.count_nonzero(changed) > _UPHEAVAL * changed.size
+        if np.count_nonzero(changed) > _UPHEAVAL * changed.size:
+            self._sums[:], self._caught_up = 0, span[0]
+            return job
+        spots = _spots(changed) * _SHRINK
         if span[1] - self._caught_up > _GRADUAL_PERIOD + 1e-3:  # the next frame would be too late
             self._caught_up = span[0]
             changed |= self._sums >= _GRADUAL
         self._sums[changed] = 0
         regions = _regions(changed) * _SHRINK
-        if is_upheaval or is_due(span, KEY_PERIOD) or (areas(regions) + CALL_COST).sum() > 0.8 * width * height:
-            self._sums[:], self._caught_up = 0, span[0]
-            return job._replace(flow=None if is_upheaval else flow)
-        return job._replace(regions=regions, flow=flow)
+        if is_due(span, KEY_PERIOD) or (areas(regions) + CALL_COST).sum() > 0.8 * width * height:
+            self._sums[:], self._caught_up, regions = 0, span[0], None
+        return job._replace(changed=Changed(regions, spots), flow=flow)
 
 
 @lru_cache(maxsize=1)
@@ -115,8 +122,22 @@ def _regions(changed: Any) -> Any:
         return np.zeros((0, 4), np.int64)
     cells = np.zeros([side // _CELL + 2 for side in changed.shape], np.uint8)
     cells[y // _CELL, x // _CELL] = 1
-    stats = cv2.connectedComponentsWithStats(cv2.dilate(cells, np.ones((3, 3), np.uint8)))[2][1:].astype(np.int64)
-    return np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]) * _CELL
+    return _components(cv2.dilate(cells, np.ones((3, 3), np.uint8))) * _CELL
+
+
+def _spots(sudden: Any) -> Ints:
+    """(N, 4) boxes around the patches of these pixels that have a small face's size, the largest first."""
+    if np.count_nonzero(sudden) < _SPOT_SIDES[0] ** 2 / 2:
+        return EVERYWHERE.spots
+    box = _components(sudden.view(np.uint8))
+    size = box[:, 2:] - box[:, :2]
+    box = box[((size >= _SPOT_SIDES[0]) & (size <= _SPOT_SIDES[1])).all(axis=1)]
+    return np.asarray(box[np.argsort(-areas(box), kind="stable")[:_MOST_SPOTS]])
+
+
+def _components(marked: Any) -> Any:
+    stats = cv2.connectedComponentsWithStats(marked)[2][1:].astype(np.int64)
+    return np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
 
 
 class Carrier:
@@ -144,7 +165,7 @@ class Carrier:
                 same = (iou.max(axis=1) > _SAME_IOU) & (iou.argmax(axis=0)[best] == np.arange(len(now)))
                 filled += [_between(path, row, job.frame.number) for path, row in zip(paths[same], found[best[same]])]
                 paths = paths[~same]
-        if job.regions is None or not len(paths):
+        if job.changed.regions is None or not len(paths):
             self._paths = found[:, None]
         else:
             new = np.zeros((len(found), paths.shape[1], 6))

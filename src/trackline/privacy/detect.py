@@ -1,10 +1,11 @@
 """Detect faces, plates or a user's own objects in every frame."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -17,14 +18,14 @@ from trackline.detect.found import Detector
 from trackline.detect.neural.models import ModelUnavailableError
 from trackline.detect.nms import nms
 from trackline.detect.scan import map_in_order
-from trackline.detect.views import Searcher, Span, Tiled
+from trackline.detect.views import EVERYWHERE, Changed, Searcher, Span, Tiled, cut_out
 from trackline.errors import InputError, unknown
 from trackline.io.kinds import name_of
 from trackline.io.output import PathLike
 from trackline.io.video import Video
 from trackline.privacy.changes import Carrier, CutFinder, Job, narrowed, thumbnail
 from trackline.privacy.settings import CONFIDENT
-from trackline.privacy.validate import check_in_pixels, full_rows
+from trackline.privacy.validate import are_boxes, check_in_pixels, full_rows
 from trackline.progress import progress
 from trackline.tables import Detections
 from trackline.types import Float32s, Floats, Image, Ints
@@ -38,6 +39,29 @@ _TURNED_MEMORY = 2.0
 _MOST_THREADS = 6
 _AHEAD_FRAMES, _AHEAD_PIXELS = 26, 30_000_000
 """A key frame takes as long as the many after it, so the other threads need this much work in hand."""
+_CROP_BYTES = 40_000_000
+"""Crops are held up to this, so that the video need not be decoded again to verify its detections."""
+
+
+class Crop(NamedTuple):
+    """A detection of a built-in detector, with as much of its frame as verification needs."""
+
+    detector: Searcher
+    image: Image
+    row: Floats
+
+    def verify(self, hopeless: float) -> float:
+        """`Searcher.verify`."""
+        return self.detector.verify(self.image, self.row, hopeless)
+
+
+class SecondLook(NamedTuple):
+    """How `find_all` has its detections verified, a stretch of the video at a time."""
+
+    least: float
+    """The score from which a detection gets a `Crop`."""
+    weigh: Callable[[Detections, dict[int, Crop], Ints], Floats]
+    """(N,) the evidence for each row of a stretch, given the crops by row and the cuts so far."""
 
 
 class Finder:
@@ -102,12 +126,12 @@ class Finder:
         rows[:, 4] = self.common_scale(rows[:, 4], rows[:, 5].astype(np.int64))
         return rows
 
-    def search(self, image: Image, span: Span = None, regions: Ints | None = None) -> Floats:
+    def search(self, image: Image, span: Span = None, changed: Changed = EVERYWHERE) -> Floats:
         """(N, 6) detections from `Searcher.search`. The last column is ``class * 360 + angle``.
 
         An object across the seam of a panorama gets a box on each side.
         """
-        found = [self._search(image, span, regions)]
+        found = [self._search(image, span, changed)]
         if is_panorama(image):
             reach = image.shape[1] // 6
             rows = self._search(np.hstack([image[:, -reach:], image[:, :reach]]), span)
@@ -115,13 +139,13 @@ class Finder:
             found += [rows + np.array([x, 0, x, 0, 0, 0]) for x in (-reach, image.shape[1] - reach)]
         return np.vstack(found)
 
-    def verify(self, image: Image, box: Floats, score: float, class_id: int, angle: float, hopeless: float) -> float:
-        """`Searcher.verify` for a detection of a built-in detector."""
-        width, x = image.shape[1], 0
-        if (box[0] < 0 or box[2] > width) and is_panorama(image):
-            x, image = width // 2 - width * (box[0] >= 0), np.roll(image, width // 2, axis=1)
+    def crop(self, image: Image, row: Floats) -> Crop:
+        """What is needed to verify a row of `search`, which a built-in detector found."""
+        width, x, (class_id, angle) = image.shape[1], 0, divmod(int(row[5]), _TURN)
+        if (row[0] < 0 or row[2] > width) and is_panorama(image):
+            x, image = width // 2 - width * (row[0] >= 0), np.roll(image, width // 2, axis=1)
         detector: Searcher = self._detectors[class_id]
-        return detector.verify(image, np.array([*(box + np.array([x, 0, x, 0])), score, angle]), hopeless)
+        return Crop(detector, *cut_out(image, np.append(row[:5] + np.array([x, 0, x, 0, 0]), angle), detector.context))
 
     def common_scale(self, score: Floats, class_id: Ints) -> Floats:
         """The detectors' own scores, mapped so that `CONFIDENT` means the same for each."""
@@ -136,11 +160,11 @@ class Finder:
         others = ", ".join([*skipped, "bodies, tattoos, text, screens and voices"])
         return f"Looked for: {' and '.join(sought)}. Not looked for: {others}.{cure}"
 
-    def _search(self, image: Image, span: Span, regions: Ints | None = None) -> Floats:
+    def _search(self, image: Image, span: Span, changed: Changed = EVERYWHERE) -> Floats:
         found = []
         for number, detector in enumerate(self._detectors):
             built_in = number < len(self.kinds)
-            rows = detector.search(image, span, regions) if built_in else self._checked(number, detector(image))
+            rows = detector.search(image, span, changed) if built_in else self._checked(number, detector(image))
             rows[:, 5] = number * _TURN + (rows[:, 5] if built_in else 0)
             found.append(rows)
         return np.vstack(found)
@@ -152,15 +176,17 @@ class Finder:
         return rows
 
 
-def find_all(video: Video, finder: Finder | None, *, skip: bool = False) -> tuple[Detections, Ints]:
+def find_all(
+    video: Video, finder: Finder | None, *, skip: bool = False, second_look: SecondLook | None = None
+) -> tuple[Detections, Ints]:
     """The detections in every frame, if there is a `finder`, and the first frame of each new shot.
 
-    Scores are the detectors' own. The extra column `angle` has each object's `View.angle`. With `skip`, faces are
-    searched for only where the picture has changed, and the column `carried` marks the rows that `Carrier` adds.
+    Scores are the detectors' own. With `skip`, faces are searched for only where the picture has changed, and the
+    extra column `carried` marks the rows that `Carrier` adds. With a `second_look`, there is a column `evidence`.
     """
     cuts, carrier, step = CutFinder(), Carrier(), 1 / float(video.rate)
     skip = skip and finder is not None and "faces" in finder.kinds
-    seen, carried, search = array("d"), array("d"), partial(_search_frame, finder)
+    search, findings = partial(_search_frame, finder, second_look), _Findings(video, finder, second_look, cuts)
     with closing(video.frames()) as frames:
         whole = (Job(one, None if video.is_still else ((one.number - 1) * step, one.number * step)) for one in frames)
         jobs = narrowed(whole) if skip else whole
@@ -168,37 +194,80 @@ def find_all(video: Video, finder: Finder | None, *, skip: bool = False) -> tupl
         ahead = min(_AHEAD_FRAMES, _AHEAD_PIXELS // (video.size[0] * video.size[1])) * skip
         done = in_turn if finder and finder.own else map_in_order(search, jobs, detector_threads(), ahead)
         with closing(done):
-            for job, (small, rows) in progress(done, "Detecting", video.expected_length):
+            for job, (small, rows, crops) in progress(done, "Detecting", video.expected_length):
                 cuts.add(small)
-                if len(rows):
-                    seen.frombytes(np.column_stack([np.full(len(rows), job.frame.number), rows]).tobytes())
-                if skip:
-                    carried.frombytes(carrier.step(job, rows[rows[:, 5] < _TURN]).tobytes())
-    rows = np.frombuffer(seen + carried).reshape(-1, 7)
-    class_id, angle = np.divmod(rows[:, 6].astype(np.int64), _TURN)
-    found = Detections.of(
-        rows[:, 0],
-        rows[:, 1:5],
-        score=rows[:, 5],
-        class_id=class_id,
-        class_names=finder.class_names if finder else (),
-        extra={"angle": angle, "carried": np.arange(len(rows)) >= len(seen) // 7},
-        footage=video.footage,
-    )
-    return found.sorted_by("frame"), cuts.cuts()
+                carried = carrier.step(job, rows[rows[:, 5] < _TURN]) if skip else np.zeros((0, 7))
+                findings.add(job.frame.number, rows, crops, carried)
+    return findings.table(), cuts.cuts()
 
 
-def _search_frame(finder: Finder | None, job: Job) -> tuple[Float32s, Floats]:
-    """The frame's `thumbnail`, and the rows of `Finder.search` in the frame's own pixels."""
+class _Findings:
+    """Gathers the rows of `find_all`, and has them weighed whenever their crops have used up the room for those."""
+
+    def __init__(self, video: Video, finder: Finder | None, second_look: SecondLook | None, cuts: CutFinder) -> None:
+        self._video, self._second_look, self._cuts = video, second_look, cuts
+        self._class_names = finder.class_names if finder else ()
+        self._values, self._evidence = array("d"), array("d")
+        self._crops: dict[int, Crop] = {}
+        self._bytes = 0
+
+    def add(self, frame: int, rows: Floats, crops: dict[int, Crop], carried: Floats) -> None:
+        """Take a frame's (N, 6) rows with their crops, and the (M, 7) rows that they vouch for in earlier frames."""
+        waiting = len(self._values) // 8 - len(self._evidence)
+        self._crops |= {waiting + row: crop for row, crop in crops.items()}
+        self._bytes += sum(crop.image.nbytes for crop in crops.values())
+        self._values.extend(value for row in rows.tolist() for value in (frame, *row, False))
+        self._values.extend(value for row in carried.tolist() for value in (*row, True))
+        if self._bytes > _CROP_BYTES:
+            self._weigh()
+
+    def table(self) -> Detections:
+        """All the rows, in frame order."""
+        self._weigh()
+        found = self._rows_from(0)
+        evidence = {"evidence": np.array(self._evidence)} if self._second_look else {}
+        return replace(found, extra={**found.extra, **evidence}).sorted_by("frame")
+
+    def _weigh(self) -> None:
+        if self._second_look:
+            stretch = self._rows_from(len(self._evidence))
+            self._evidence.extend(self._second_look.weigh(stretch, self._crops, self._cuts.cuts()).tolist())
+            self._crops, self._bytes = {}, 0
+
+    def _rows_from(self, first: int) -> Detections:
+        rows = np.array(self._values[8 * first :]).reshape(-1, 8)
+        class_id, angle = np.divmod(rows[:, 6].astype(np.int64), _TURN)
+        return Detections.of(
+            rows[:, 0],
+            rows[:, 1:5],
+            score=rows[:, 5],
+            class_id=class_id,
+            class_names=self._class_names,
+            extra={"angle": angle, "carried": rows[:, 7] > 0},
+            footage=self._video.footage,
+        )
+
+
+def _search_frame(
+    finder: Finder | None, second_look: SecondLook | None, job: Job
+) -> tuple[Float32s, Floats, dict[int, Crop]]:
+    """The frame's `thumbnail`, the rows of `Finder.search` in the frame's own pixels, and their crops by row."""
     if finder is None:
-        return thumbnail(job.frame.bgr((64, 48))), np.zeros((0, 6))
-    image, regions, (scale, shift) = job.frame.shown(), job.regions, np.tile(job.frame.shown_to_frame(), 2)
-    if regions is not None and len(regions):
-        parts = clip(whole_pixels((regions - shift) / scale), job.frame.shown_size)
-        regions = parts[areas(parts) > 0].astype(np.int64)
-    rows = finder.search(image, job.span, regions)
+        return thumbnail(job.frame.bgr((64, 48))), np.zeros((0, 6)), {}
+    image, (scale, shift) = job.frame.shown(), np.tile(job.frame.shown_to_frame(), 2)
+
+    def shown(boxes: Any) -> Any:
+        if boxes is None or not len(boxes):
+            return boxes
+        parts = clip(whole_pixels((boxes - shift) / scale), job.frame.shown_size)
+        return parts[areas(parts) > 0].astype(np.int64)
+
+    rows, crops = finder.search(image, job.span, Changed(*map(shown, job.changed))), {}
+    if second_look and len(rows):
+        wanted = (rows[:, 4] >= second_look.least) & (rows[:, 5] < _TURN * len(finder.kinds)) & are_boxes(rows[:, :4])
+        crops = {row: finder.crop(image, rows[row]) for row in np.flatnonzero(wanted).tolist()}
     rows[:, :4] = rows[:, :4] * scale + shift
-    return thumbnail(image), rows
+    return thumbnail(image), rows, crops
 
 
 def detector_threads() -> int:

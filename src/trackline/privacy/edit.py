@@ -29,6 +29,8 @@ _log = logging.getLogger(__name__)
 
 _MIXED = 0.5
 """Two objects may be confused once this share of the smaller one's mask lies under the other's."""
+_RIVAL = 1 / 3
+"""A mask with less of a kept one's area, such as that of a hand, cannot be mistaken for it."""
 _ABSENCE = 1.0
 """Seconds without a detection after which someone else may have taken an object's place."""
 
@@ -46,7 +48,7 @@ def follow_box(
         The frames beyond which it is not followed.
     """
     from trackline.io.video import Video
-    from trackline.privacy.template_tracking import follow_both_ways
+    from trackline.privacy.follow import follow_both_ways
 
     video = video if isinstance(video, Video) else Video(video)
     footage, start = video.scan(), np.array(box, np.float64).reshape(1, 4)
@@ -96,7 +98,7 @@ def _doubtful(own: Tracks, others: Tracks) -> Bools:
     row, step = expand(stop - first)
     other = first[row] + step
     a, b = own.box[row], others.box[other]
-    mixed = shared_areas(a, b) > _MIXED * np.minimum(areas(a), areas(b))
+    mixed = (shared_areas(a, b) > _MIXED * np.minimum(areas(a), areas(b))) & (areas(b) > _RIVAL * areas(a))
     doubtful = np.isin(np.arange(len(own)), row[mixed])
     fps = own.footage.fps or DEFAULT_FPS
 

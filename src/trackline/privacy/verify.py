@@ -6,20 +6,20 @@ tracklet is masked if that evidence reaches a threshold that rises with its shar
 
 import logging
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from trackline.boxes import areas, clip, grow, ious
+from trackline.boxes import areas, clip, grow, ious, shared_areas
 from trackline.detect.scan import map_in_order
-from trackline.indexing import rows_equal_to
-from trackline.io.video import Frame, Video
-from trackline.privacy.detect import Finder, detector_threads
+from trackline.io.video import Video
+from trackline.privacy.detect import Crop, Finder, SecondLook, detector_threads, find_all
 from trackline.privacy.plan.link import SHORT_ROUNDS, Round, link_detections
 from trackline.privacy.settings import CONFIDENT
 from trackline.privacy.validate import are_boxes
-from trackline.progress import progress
 from trackline.tables import DEFAULT_FPS, Detections
+from trackline.tracklets.candidates import overlaps
 from trackline.types import Bools, Floats, Ints
 
 _log = logging.getLogger(__name__)
@@ -46,33 +46,42 @@ class Threshold(NamedTuple):
 
 
 _VIDEO_THRESHOLDS = {
-    "face": Threshold(0.39, 0.56, (0.002, 0.02), relief=0.15),
+    "face": Threshold(0.39, 0.56, (0.002, 0.02), relief=0),
     "plate": Threshold(0.4, 0.5, sure=0.65, follow=0),
 }
-_STILL_THRESHOLDS = {"face": Threshold(0.12, 0.5, (0.012, 0.02)), "plate": Threshold(0.25, 0.5)}
+_STILL_THRESHOLDS = {"face": Threshold(0.12, 0.5, (0.012, 0.02), relief=0), "plate": Threshold(0.25, 0.5)}
 """Lower, because a still has no other frame in which to find the object."""
 _CROPS = 3
 """Crops that are verified for each tracklet. Its evidence is the mean of the best two."""
+_ALONE = 0.15
+"""Or the best less this, so that a face that is seen well once is not dropped for also being seen badly."""
 _PLAUSIBLE, _CLEAR = 0.3, 0.63
 _RESCUE = Round(1.0, 0.9)
 """A tracklet with `_PLAUSIBLE` evidence is also masked if this round links it to a `_CLEAR` one."""
-_RETURN, _RETURN_IOU = 4.0, 0.5
-"""Seconds. So is a row at the picture's edge, if a clear one is there within this time: faces dip out and in again."""
+_BRIEF = 0.15
+"""Seconds. A face that lasts no longer, mostly inside a larger one, is taken for a part of that."""
+_RETURN, _RETURN_IOU, _RETURN_GROWTH, _RETURN_SCORE = 4.0, 0.3, 1.25, 0.4
+"""Seconds. So is a row at the picture's edge, if a clear one is there within this time: faces dip out and in again.
+
+Little of such a face shows, so its area is under `_RETURN_GROWTH` times the clear one's, and a first score of
+`_RETURN_SCORE` also makes it plausible.
+"""
 
 
-def verified(video: Video, finder: Finder, found: Detections, cuts: Ints, confident: float | None) -> Detections:
-    """The rows of `find_all` that are to be masked, with scores on the common scale.
+def find_verified(video: Video, finder: Finder, confident: float | None, *, skip: bool) -> tuple[Detections, Ints]:
+    """The rows of `find_all` that are to be masked, with scores on the common scale, and its cuts.
 
     A user's own detector is not verified, and neither is a tracklet that scores `confident`, if that is given.
     The extra column `doubtful` marks the rows that are masked, but on little evidence.
     """
+    least = 0 if video.is_still else _PLAUSIBLE
+    second_look = SecondLook(least, partial(_evidence, video, finder, 0.8 * least))
+    found, cuts = find_all(video, finder, skip=skip, second_look=second_look)
     score = finder.common_scale(found.score, found.class_id)
     kept, doubtful = found.class_id == len(finder.kinds), np.zeros(len(found), bool)
-    if len(rows := np.flatnonzero(~kept & are_boxes(found.box))):
-        table = found.take(rows)
-        tracks = link_detections(table, cuts, () if video.is_still else SHORT_ROUNDS)
-        tracklet = tracks.id[np.argsort(tracks.row)] - 1
-        kept[rows], doubtful[rows] = _judge(video, finder, table, tracklet, cuts)
+    rows, tracklet = _tracklets(video, finder, found, cuts)
+    if len(rows):
+        kept[rows], doubtful[rows] = _judge(video, finder, found.take(rows), tracklet, cuts)
         if confident is not None:
             kept[rows] |= np.isin(tracklet, tracklet[score[rows] >= confident])
         elif count := len(np.unique(tracklet[~kept[rows] & (score[rows] >= CONFIDENT)])):
@@ -80,7 +89,15 @@ def verified(video: Video, finder: Finder, found: Detections, cuts: Ints, confid
                 "Judged false and not masked: %d of the detector's finds. To mask them, pass --confident 0.5.", count
             )
         score[rows] = np.maximum(score[rows], CONFIDENT if confident is None else min(confident, 1))
-    return replace(found, score=score, extra={"doubtful": doubtful}).take(kept)
+    return replace(found, score=score, extra={"doubtful": doubtful, "angle": found.extra["angle"]}).take(kept), cuts
+
+
+def _tracklets(video: Video, finder: Finder, found: Detections, cuts: Ints) -> tuple[Ints, Ints]:
+    """The rows that the built-in detectors found, in frame order, and the tracklet of each, from 0."""
+    rows = np.flatnonzero((found.class_id < len(finder.kinds)) & are_boxes(found.box))
+    rows = rows[np.argsort(found.frame[rows], kind="stable")]
+    tracks = link_detections(found.take(rows), cuts, () if video.is_still else SHORT_ROUNDS)
+    return rows, tracks.id[np.argsort(tracks.row)] - 1
 
 
 def _judge(video: Video, finder: Finder, table: Detections, tracklet: Ints, cuts: Ints) -> tuple[Bools, Bools]:
@@ -98,36 +115,38 @@ def _judge(video: Video, finder: Finder, table: Detections, tracklet: Ints, cuts
     at_edge = (clip(grown := grow(table.box, 0.15), video.size) != grown).any(axis=1)
     threshold = np.choose(table.class_id, [one.at(share, mean(at_edge)) for one in limits])
 
-    evidence = _evidence(video, finder, table, tracklet, 0 if video.is_still else _PLAUSIBLE)[tracklet]
+    evidence = table.extra["evidence"][_best(tracklet, table.extra["evidence"], 1)][tracklet]
     sure = evidence >= np.choose(table.class_id, [one.sure for one in limits])
     # The best few of many frames overrate a lamp that is found weakly again and again, so the median counts too.
     median = table.score[np.lexsort((table.score, tracklet))[np.cumsum(counts) - (counts + 1) // 2]][tracklet]
     passed = sure | ((evidence + np.minimum(evidence, median)) / 2 >= threshold)
+    doubtful = evidence < np.choose(table.class_id, [one.follow for one in limits])
     if not video.is_still:
         clear, plausible = passed & (evidence >= _CLEAR), evidence >= _PLAUSIBLE
         passed |= _continuing(table, cuts, clear, plausible)
-        passed |= mean(_returning(table, cuts, clear, plausible & at_edge & ~passed)) > 0.5
-    return passed, evidence < np.choose(table.class_id, [one.follow for one in limits])
+        plausible |= table.score[_best(tracklet, table.score, 1)][tracklet] >= _RETURN_SCORE
+        passed |= mean(_returning(table, share, clear, plausible & at_edge & ~passed)) > 0.5
+        if "faces" in finder.kinds:
+            is_part, is_group = (mean(flags) > 0.5 for flags in _nested(table, sure))
+            passed &= ~(is_part & (counts[tracklet] <= _BRIEF * (table.footage.fps or DEFAULT_FPS))) & (
+                sure | ~is_group
+            )
+    return passed, doubtful
 
 
-def _evidence(video: Video, finder: Finder, table: Detections, tracklet: Ints, least: float) -> Floats:
-    """(T,) for each tracklet, the mean of its two best verified scores. Rows that score under `least` count as 0."""
-    own = np.where(table.extra["carried"], 0, table.score)
-    rows = _best(tracklet, own, _CROPS)
-    cropped = np.sort(rows[own[rows] >= least])
-    frames = table.frame[cropped]
-
-    def verify(frame: Frame) -> list[float]:
-        image, (scale, shift) = frame.shown(), np.tile(frame.shown_to_frame(), 2)
-        here = table.take(cropped[rows_equal_to(frames, frame.number)])
-        columns = zip((here.box - shift) / scale, here.score, here.class_id, here.extra["angle"])
-        return [finder.verify(image, *row, 0.8 * least) for row in columns]
-
-    results = map_in_order(verify, video.pick(frames), detector_threads())
-    score = np.zeros(len(table))
-    score[cropped] = [value for _, values in progress(results, "Checking", len(np.unique(frames))) for value in values]
-    rows = _best(tracklet, score, 2)
-    return np.bincount(tracklet[rows], score[rows]) / np.bincount(tracklet[rows])
+def _evidence(
+    video: Video, finder: Finder, hopeless: float, found: Detections, crops: dict[int, Crop], cuts: Ints
+) -> Floats:
+    """(N,) for each row, the evidence for its tracklet, from the verified scores. Rows with no crop count as 0."""
+    evidence, (rows, tracklet) = np.zeros(len(found)), _tracklets(video, finder, found, cuts)
+    best = rows[_best(tracklet, np.where(found.extra["carried"], 0, found.score)[rows], _CROPS)]
+    cropped = [row for row in best.tolist() if row in crops]
+    for row, score in map_in_order(lambda row: crops[row].verify(hopeless), cropped, detector_threads(), len(cropped)):
+        evidence[row] = score
+    two = _best(tracklet, evidence[rows], 2)
+    mean = np.bincount(tracklet[two], evidence[rows[two]]) / np.bincount(tracklet[two])
+    evidence[rows] = np.maximum(mean, evidence[rows[_best(tracklet, evidence[rows], 1)]] - _ALONE)[tracklet]
+    return evidence
 
 
 def _best(group: Ints, score: Floats, count: int) -> Ints:
@@ -144,14 +163,31 @@ def _continuing(table: Detections, cuts: Ints, clear: Bools, plausible: Bools) -
     return np.isin(np.arange(len(table)), rows[np.isin(tracks.id, tracks.id[clear[rows]])])
 
 
-def _returning(table: Detections, cuts: Ints, clear: Bools, plausible: Bools) -> Bools:
+def _nested(table: Detections, sure: Bools) -> tuple[Bools, Bools]:
+    """The faces mostly inside a much larger `sure` upright one, and the turned faces around a much smaller one.
+
+    A mouth can look like a face, and so can a group of people on its side.
+    """
+    box, is_face, is_turned = table.box, table.class_id == 0, table.extra["angle"] != 0
+    trusted, (is_part, is_group) = sure & ~is_turned, np.zeros((2, len(table)), bool)
+    for inner, outer, _ in overlaps(box, table.frame, box, table.frame):
+        area = areas(box[inner])
+        nested = (2 * area < areas(box[outer])) & (shared_areas(box[inner], box[outer]) > 0.5 * area)
+        nested &= is_face[inner] & is_face[outer]
+        is_part[inner[nested & trusted[outer]]] = True
+        is_group[outer[nested & trusted[inner] & is_turned[outer]]] = True
+    return is_part, is_group
+
+
+def _returning(table: Detections, share: Floats, clear: Bools, plausible: Bools) -> Bools:
     """The `plausible` rows that lie where a `clear` one does within `_RETURN` seconds. The table is in frame order."""
-    reach, shot = _RETURN * (table.footage.fps or DEFAULT_FPS), np.searchsorted(cuts, table.frame, "right")
+    reach = _RETURN * (table.footage.fps or DEFAULT_FPS)
     anchors, returning = np.flatnonzero(clear), np.zeros(len(table), bool)
     frames = table.frame[anchors]
     for row in np.flatnonzero(plausible):
         near = anchors[slice(*np.searchsorted(frames, table.frame[row] + np.array([-reach, reach])))]
-        near = near[(shot[near] == shot[row]) & (table.class_id[near] == table.class_id[row])]
+        near = near[table.class_id[near] == table.class_id[row]]
         iou = ious(table.box[near], table.box[[row]])
-        returning[row] = (iou > _RETURN_IOU).any() and not iou[table.frame[near] == table.frame[row]].any()
+        fits = (iou > _RETURN_IOU) & (share[row] < _RETURN_GROWTH * share[near])
+        returning[row] = fits.any() and not iou[table.frame[near] == table.frame[row]].any()
     return returning

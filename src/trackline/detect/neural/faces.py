@@ -2,11 +2,11 @@
 
 import math
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,16 +16,20 @@ from trackline.detect.neural.layouts import STRIDES, Layout, Outputs, from_cells
 from trackline.detect.neural.models import Model, find_model
 from trackline.detect.neural.network import Network
 from trackline.detect.neural.onnx_detector import OnnxDetector
-from trackline.detect.neural.preprocess import RAW_BGR, Pixels, in_colour
+from trackline.detect.neural.preprocess import Pixels, in_colour
 from trackline.detect.nms import nms
 from trackline.detect.views import (
     CALL_COST,
+    DIM,
+    EVERYWHERE,
     KEY_PERIOD,
     MAX_GAIN,
+    Changed,
     Span,
     Tiled,
     View,
     bright_level,
+    cut_out,
     detect_in_part,
     detect_in_view,
     find_in_crop,
@@ -49,13 +53,24 @@ _YUNET = Model(
 _FIXED_AXES, _FREE_AXES = b"\x0a\x03\x08\x80\x05" * 2, b"\x0a\x03\x12\x01h\x0a\x03\x12\x01w"
 _OUTPUTS = [f"{kind}_{stride}" for kind in ("cls", "obj", "bbox") for stride in STRIDES]
 
+_TILE = 1088
+"""Pixels. Larger tiles waste less on seams, and need more memory."""
 _DARK = 3.2
 """A picture that needs more gain than this is also searched in grey."""
+_DARK_PENALTY = 0.1
+"""By how much verification may lower the score of a face that needs as much."""
+_LIGHT_CELL, _LIGHT_WINDOW = 8, np.ones((5, 5), np.uint8)
+"""The light at a place is the brightest grey level within this window of cells of so many pixels."""
+_UNIT_GAIN = 31
+_GAINS = np.rint(_UNIT_GAIN * DIM / np.arange(256).clip(DIM / MAX_GAIN, DIM)).astype(np.uint8)
+"""By light, as multiples of `_UNIT_GAIN`."""
 _HINT, _TINY, _ZOOM = 0.15, 24, 1.6
 """A find that scores `_HINT` and is under `_TINY` pixels gets a second look, enlarged by `_ZOOM`."""
+_MOST_ZOOM, _SPOT_SCORE = 2.4, 0.7
+"""A spot is enlarged to fill a crop, by at most the first. A face there must score the second: fingers score less."""
 _CROP_PIXELS, _CROP_SIDE = 40, 96
-_STILL_ZOOM = 2.0
-"""A still is searched once more, mirrored and enlarged by this."""
+_STILL_VIEWS = ((View(), 1.4), (View(0, -1), 2.0))
+"""A still has no other frames, so it is also searched in these views, each enlarged so many times."""
 _COARSE_SCALE, _COARSE_SIDE = 0.25, 192
 """A long region may cut a large face, so the whole picture is also searched at this scale, or else this longer side."""
 _TURNS = (90, 180, 270)
@@ -76,6 +91,8 @@ class _CropView(NamedTuple):
 
 _CROP_VIEWS = (_CropView(40, 96, -1.0), _CropView(28, 64, largest=70), _CropView(64, 128))
 """Lanterns and signs fail in the small one, and blur in the large one."""
+_EDGE = 0.05
+"""A box that ends within this share of its size from the picture's edge is cut by it."""
 _LARGE, _SURE = 80, 0.87
 """YuNet sees large faces in blur. A plain call verifies those over `_LARGE` pixels that score under `_SURE`."""
 
@@ -95,6 +112,7 @@ class FaceDetector:
 
     class_names = ("face",)
     thread_safe = True
+    context = _CROP_SIDE / _CROP_PIXELS
 
     def __init__(self, model: PathLike | None = None, *, min_score: float = 0.2, threads: int = 0) -> None:
         path = Path(model) if model else find_model("faces", _YUNET, recognise=lambda path: is_yunet(Network(path)))
@@ -103,9 +121,15 @@ class FaceDetector:
         if not is_yunet(network):
             raise InputError(f"{path} is not a YuNet model: pass it as the detector instead")
         self._tile = OnnxDetector(network, _YuNet(), self.class_names, min_score=min(min_score, _HINT))
-        self._min_score, tile = min_score, min(network.size or (768,))
+        self._min_score, tile = min_score, min(network.size or (_TILE,))
         self._tiled = Tiled(
-            detector=self._tile, tile=tile, seam=tile // 8, step=4, coarsest=min(tile, 360), nms_iou=0.3
+            detector=self._tile,
+            tile=tile,
+            seam=min(tile // 8, 96),
+            step=4,
+            coarsest=min(tile, 360),
+            nms_iou=0.3,
+            stride=32,
         )
 
     def __call__(self, image: Image) -> Floats:
@@ -115,31 +139,34 @@ class FaceDetector:
             rows[k, 4] = min(rows[k, 4], 1.5 * self.verify(image, rows[k]))
         return rows[rows[:, 4] >= self._min_score]
 
-    def search(self, image: Image, span: Span = None, regions: Ints | None = None) -> Floats:
+    def search(self, image: Image, span: Span = None, changed: Changed = EVERYWHERE) -> Floats:
         """As `Searcher.search`. It also finds faces of 12 to 24 pixels, and larger ones that are not upright."""
-        found = [self.turned(image, span)]
+        found, regions = [self.turned(image, span)], changed.regions
         if regions is not None and not len(regions):
             return found[0]
-        gain = gain_for(image)
-        upright = partial(self._upright, gain=gain)
+        for spot in changed.spots:
+            zoom = np.clip(_CROP_SIDE / (spot[2:] - spot[:2]).max(), _ZOOM, _MOST_ZOOM)
+            rows = detect_in_view(self._tile, image, View(), zoom, (spot[:2] + spot[2:]) / 2, _CROP_SIDE)
+            found.append(rows[rows[:, 4] >= _SPOT_SCORE])
+        upright = partial(self._upright, gain=gain_for(image))
         if regions is None:
             found.append(upright(image))
-            if is_due(span, KEY_PERIOD):
-                found += self._enlarged(image, View(0, 1, partial(_lit, gain=gain)), found[-1])
+            if span is None:
+                found += [detect_in_view(self._tiled, image, view, zoom) for view, zoom in _STILL_VIEWS]
+            elif is_due(span, KEY_PERIOD):
+                found += self._enlarged(image, found[-1])
         else:
-            found += [detect_in_part(upright, image, part) for part in regions.tolist()]
+            found += [detect_in_part(upright, image, part) for part in _whole_strides(regions, image).tolist()]
             if (regions[:, 2:] - regions[:, :2]).max() > _CROP_SIDE:
                 scale = min(max(_COARSE_SCALE, _COARSE_SIDE / max(image.shape[:2])), 1)
                 found.append(detect_in_view(upright, image, View(), scale))
-        if span is None:
-            found.append(detect_in_view(self._tiled, image, View(0, -1), _STILL_ZOOM))
         return self._merged(found)
 
     def turned(self, image: Image, span: Span = None) -> Floats:
         """The part of `search` that finds faces on their side or upside down. A video's frames take turns at it."""
         found = []
         for angle in (angle for angle in _TURNS if is_due(span, KEY_PERIOD, angle / 360)):
-            view = View(angle, 1, partial(_lit, gain=gain_for(image)))
+            view = View(angle)
             fine = is_due(span, 4 * KEY_PERIOD, angle / 360 / 4)
             scale = min(_TURNED_SCALE, 1 if fine else _TURNED_SIDE / max(image.shape[:2]))
             hints = detect_in_view(self._tiled, image, view, scale)
@@ -151,9 +178,27 @@ class FaceDetector:
         return self._merged(found) if found else np.zeros((0, 6))
 
     def verify(self, image: Image, row: Floats, hopeless: float = 0.0) -> float:
-        """The mean of the first score and those of three brightened crops. Hands and lamps seldom pass in all."""
+        """The mean of the first score and those of brightened crops. Hands and lamps seldom pass in all.
+
+        Crops of a dark face often fail, so they lower its score only a little. A face that the picture's edge cuts
+        has a second chance, with its mirror image in place of the missing part.
+        """
+        crop, row = cut_out(image, row, self.context)
+        score, slack = self._score_in_crops(crop, row, _CROP_VIEWS, hopeless), _EDGE * (row[2:4] - row[:2])
+        if row[5]:
+            return score
+        left, top, right, bottom = row[:4].clip(0).astype(int)
+        if (face := crop[top:bottom, left:right]).size and gain_for(face) > _DARK:
+            score = max(score, row[4] - _DARK_PENALTY)
+        if (row[:2] > slack).all() and (row[2:4] < crop.shape[1::-1] - slack).all():
+            return score
+        rim = max(crop.shape[:2]) // 2
+        whole: Any = cv2.copyMakeBorder(crop, rim, rim, rim, rim, cv2.BORDER_REFLECT)
+        return max(score, self._score_in_crops(whole, row + np.array([rim] * 4 + [0, 0]), _CROP_VIEWS[::2], 0))
+
+    def _score_in_crops(self, image: Image, row: Floats, views: Sequence[_CropView], hopeless: float) -> float:
         size, total, least = _sizes(row[None])[0], row[4], 1.0
-        views = [view for view in _CROP_VIEWS if size <= view.largest]
+        views = [view for view in views if size <= view.largest]
         for count, view in enumerate(views, 1):
             if count > 1 and view.pixels > size and total < hopeless * count:
                 return 0.0 if row[5] else float(total / (len(views) + 1))
@@ -163,18 +208,18 @@ class FaceDetector:
         return float(least if row[5] else total / (len(views) + 1))  # three turns give chance more tries
 
     def _upright(self, image: Image, gain: float) -> Floats:
-        rows = self._tiled(_lit(image, gain))
+        rows = self._tiled(image)
         if gain > _DARK and min(image.shape[:2]) >= 2:
             return np.vstack([rows, self._tiled(_night_view(image)) * (2, 2, 2, 2, 1, 1)])
         return rows
 
-    def _enlarged(self, image: Image, view: View, found: Floats) -> Iterator[Floats]:
+    def _enlarged(self, image: Image, found: Floats) -> Iterator[Floats]:
         """The tiny faces, from a crop around each hint of one, or from the whole picture if that is less work."""
         hints = found[(_sizes(found) < _TINY) & (found[:, 4] < _SURE)]
         if len(hints) * (_CROP_SIDE**2 + CALL_COST) < _ZOOM**2 * len(image) * image.shape[1]:
-            yield from (find_in_crop(self._tile, image, hint, view, _ZOOM, _CROP_SIDE) for hint in hints)
+            yield from (find_in_crop(self._tile, image, hint, View(), _ZOOM, _CROP_SIDE) for hint in hints)
         else:
-            rows = detect_in_view(replace(self._tiled, coarsest=sys.maxsize), image, view, _ZOOM)
+            rows = detect_in_view(replace(self._tiled, coarsest=sys.maxsize), image, View(), _ZOOM)
             yield rows[_sizes(rows) < _TINY]
 
     def _merged(self, found: list[Floats]) -> Floats:
@@ -182,8 +227,12 @@ class FaceDetector:
         return nms(rows[rows[:, 4] >= self._min_score], self._tiled.nms_iou, by_class=False)
 
 
-def _lit(image: Image, gain: float) -> Image:
-    return np.asarray(cv2.convertScaleAbs(image, alpha=gain), np.uint8) if gain > 1 else image
+def _whole_strides(regions: Ints, image: Image) -> Ints:
+    """The regions grown inside the picture to sides that the network takes as they are."""
+    limit, size = np.array(image.shape[1::-1]), regions[:, 2:] - regions[:, :2]
+    size = np.minimum(size + -size % 32, limit)
+    start = ((regions[:, :2] + regions[:, 2:] - size) // 2).clip(0, limit - size)
+    return np.hstack([start, start + size])
 
 
 def _brightened(crop: Image) -> Image:
@@ -206,19 +255,32 @@ def _night_view(image: Image) -> Image:
     return np.asarray(cv2.convertScaleAbs(lifted, alpha=160 / max(bright_level(lifted), 1.0)))
 
 
+class _EvenLight(Pixels):
+    """BGR values with each dim part brightened by itself. One gain would leave a dark face beside a lit one dark."""
+
+    def batch(self, images: Sequence[Image]) -> Float32s:
+        height, width = images[0].shape[:2]
+        out = np.empty((len(images), 3, height, width), np.float32)
+        for image, planes in zip(images, out):
+            cells = cv2.resize(image, (width // _LIGHT_CELL, height // _LIGHT_CELL), interpolation=cv2.INTER_LINEAR)
+            level = cv2.dilate(cv2.cvtColor(cells, cv2.COLOR_BGR2GRAY), _LIGHT_WINDOW)
+            gain = cv2.resize(_GAINS[cv2.GaussianBlur(level, (0, 0), 2)], (width, height))
+            for channel, plane in zip(cv2.split(image), planes):
+                plane[:] = cv2.multiply(channel, gain, scale=1 / _UNIT_GAIN)
+        return out
+
+
 @dataclass(frozen=True, kw_only=True)
 class _YuNet(Layout):
     """Per stride: class score, objectness, then offset and log size in strides."""
 
-    pixels: Pixels = RAW_BGR
+    pixels: Pixels = field(default_factory=_EvenLight)
     nms_iou: float | None = 0.3
+    stretched: bool = True
+    """YuNet knows a face that the picture's edge cuts, but not one beside a band of padding."""
 
     def free_size(self, width: int, height: int) -> Size:
         return width + -width % 32, height + -height % 32
-
-    def fit(self, image: Image, size: Size) -> tuple[Image, Float32s, Float32s]:
-        padded = cv2.copyMakeBorder(image, 0, size[1] - len(image), 0, size[0] - image.shape[1], cv2.BORDER_CONSTANT)
-        return np.asarray(padded, np.uint8), np.ones(4, np.float32), np.zeros(4, np.float32)
 
     def decode(self, outputs: Outputs, size: Size, min_score: float) -> Float32s:
         face, anything, raw = (np.concatenate(outputs[first : first + 3], axis=1)[0] for first in (0, 3, 6))

@@ -10,10 +10,20 @@ from trackline.detect.neural.models import Model, find_model
 from trackline.detect.neural.network import Network
 from trackline.detect.neural.preprocess import UNIT_RGB, in_colour, letterbox
 from trackline.detect.nms import nms
-from trackline.detect.views import Span, Tiled, View, detect_in_view, is_due, score_in_crop, transform_rows
+from trackline.detect.views import (
+    EVERYWHERE,
+    Changed,
+    Span,
+    Tiled,
+    View,
+    detect_in_view,
+    is_due,
+    score_in_crop,
+    transform_rows,
+)
 from trackline.errors import InputError
 from trackline.io.output import PathLike
-from trackline.types import Floats, Image, Ints
+from trackline.types import Floats, Image
 
 _FOLDER = "https://github.com/szad670401/HyperLPR/raw/58ad4ef736fec5289e8c8cb842e066e70c4672c3/resource/models/onnx"
 _MODELS = [
@@ -61,6 +71,7 @@ class PlateDetector:
 
     class_names = ("plate",)
     thread_safe = True
+    context = 8.0
 
     def __init__(self, model: PathLike | None = None, *, min_score: float = 0.1, threads: int = 0) -> None:
         path = Path(model) if model else find_model("plates", *_MODELS, recognise=lambda path: _fits(Network(path)))
@@ -76,7 +87,7 @@ class PlateDetector:
         """(N, 6) the level plates in a BGR image."""
         return self._tiled(in_colour(image))[:, :6]
 
-    def search(self, image: Image, span: Span = None, regions: Ints | None = None) -> Floats:
+    def search(self, image: Image, span: Span = None, changed: Changed = EVERYWHERE) -> Floats:
         """As `Searcher.search`. It also finds plates that are tilted by up to 45 degrees, or under coloured light."""
         due = [view for k, view in enumerate(_VIEWS) if is_due(span, _CYCLE, k / len(_VIEWS))] or [_VIEWS[0]]
         due += [_ENLARGED] if is_due(span, _ENLARGED_PERIOD) else []

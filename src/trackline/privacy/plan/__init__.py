@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from trackline.io.video import Video
 
 _log = logging.getLogger(__name__)
-_STILL_SHARES, _FACE_MARGINS, _OTHER_MARGINS = (0.001, 0.03), (2.45, 1.0), (2.32, 1.45)
+_STILL_SHARES, _FACE_MARGINS, _OTHER_MARGINS = (0.001, 0.03), (2.2, 1.0), (2.32, 1.45)
 """In a still, a box with this share of the picture gets this many times the least margin. Small boxes err more."""
 _MOSTLY_MASKED = 0.6
 _NO_CUTS = np.zeros(0, np.int64)
@@ -81,17 +81,17 @@ def plan_masks(
     else:
         from trackline.io.video import Video
         from trackline.privacy.detect import Finder, find_all
-        from trackline.privacy.verify import verified
+        from trackline.privacy.verify import find_verified
 
         video = source if isinstance(source, Video) else Video(source, fps=fps)
         chosen = chosen.filled(pixels=True, still=video.is_still)
         if detections is None:
             finder = Finder(hide, detector, classes=classes, tile=tile, threads=0 if video.is_still else 1)
             _log.info(finder.summary())
-            found, cuts = find_all(video, finder, skip=chosen.policy == "full")
             if chosen.policy == "full" or video.is_still:
-                found = verified(video, finder, found, cuts, chosen.confident)
+                found, cuts = find_verified(video, finder, chosen.confident, skip=chosen.policy == "full")
             else:
+                found, cuts = find_all(video, finder)
                 found = replace(found, score=finder.common_scale(found.score, found.class_id))
             chosen = replace(chosen, confident=CONFIDENT if chosen.confident is None else chosen.confident)
         else:
@@ -175,7 +175,7 @@ def _plan(found: Detections, video: Video | None, cuts: Ints, settings: MaskSett
 
     seen = link_detections(found, cuts)
     if video and len(seen := credible(seen)):
-        from trackline.privacy.template_tracking import follow
+        from trackline.privacy.follow import follow
 
         seen = merge_duplicates(follow(video, seen, cuts))
     return plan_full(seen, cuts, settings) if len(seen) else seen

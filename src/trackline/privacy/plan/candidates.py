@@ -8,6 +8,7 @@ import numpy as np
 from trackline.boxes import OUTWARD, areas, clip, enclosing_boxes, extents, grow
 from trackline.indexing import expand
 from trackline.privacy.plan.area import crowding
+from trackline.privacy.plan.link import is_doubtful
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.tables import DEFAULT_FPS, Source, Tracks
 from trackline.tracklets import Tracklets
@@ -18,6 +19,8 @@ _JERK = 0.15
 """Seconds. In a gap this short, the object may have made its whole move in any one frame."""
 _WIDENING = 0.3
 """Box sizes per second by which the least margin grows away from a detection."""
+_DOUBTFUL_REACH = 0.3
+"""The share of the reach that is required of a doubtful track. It gets the rest where that is worth the area."""
 _LAST_FRAME = 2**62
 
 
@@ -60,7 +63,8 @@ def list_candidates(seen: Tracks, cuts: Ints, settings: MaskSettings) -> Candida
     onward[before < 0], backward[after < 0] = box[before < 0], box[after < 0]
 
     unseen, trust = np.minimum(np.abs(since), np.abs(until)), np.maximum(history.trust[a], history.trust[b])
-    required = unseen <= settings.reach * trust + 1e-6
+    sure = np.bincount(seen.id, ~is_doubtful(seen))[seen.id[a]] > 0
+    required = unseen <= settings.reach * trust * np.where(sure, 1, _DOUBTFUL_REACH) + 1e-6
     required = (required | ((a < b) & (gap <= settings.bridge * trust))) & (trust > 0)
     sudden = ((a < b) & (gap <= _JERK))[:, None]
     least = np.where(sudden, enclosing_boxes(box, enclosing_boxes(onward, backward)), box)
