@@ -246,3 +246,34 @@ def test_a_large_animal_that_comes_in_and_rests_is_not_lost(tmp_path):
 def test_seeking_in_444_video_from_an_old_x264(shared):
     video = Video(shared / "data" / "clips" / "mouse_reflection.mp4")
     assert len(list(seek_frames(video.path, video._index, np.array([182])))) == 1
+
+
+@pytest.mark.parametrize("ink", [0, 255])
+def test_a_clock_in_the_picture_is_no_object(tmp_path, ink):
+    def frames():
+        for number, picture in enumerate(pictures(PATHS, floor=np.full(SIZE[::-1], 130.0))):
+            yield cv2.putText(picture.astype(np.uint8), f"12:00:00.{number // 4:02d}", (30, 15), 0, 0.6, ink, 2)
+
+    assert_one_id_each(trackline.track(clip(tmp_path, frames())), PATHS)
+
+
+def test_black_frames_do_not_wipe_the_walls_off_the_background(tmp_path):
+    floor = np.broadcast_to(np.where(np.arange(SIZE[0]) < 12, 140.0, 180.0), SIZE[::-1]).copy()
+    frames = [picture * (1 < number < 59) for number, picture in enumerate(pictures(PATHS, floor=floor))]
+    tracks = trackline.track(clip(tmp_path, frames))
+    assert_one_id_each(tracks, PATHS, share=0.85)
+    assert (tracks.frame.min(), tracks.frame.max()) == (3, 59)
+
+
+def test_damage_is_an_error_when_runs_are_decoded_apart(tmp_path, monkeypatch):
+    for name, value in {"_LEAST_RUN": 8, "usable_cores": lambda: 2}.items():
+        monkeypatch.setattr(f"trackline.detect.background.sampling.{name}", value)
+    with av.open(path := tmp_path / "keys.mp4", "w") as file:
+        stream = file.add_stream("libx264", 30, {"x264-params": "keyint=9", "crf": "5"}, width=SIZE[0], height=SIZE[1])
+        for picture in pictures(PATHS):
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "gray")))
+        file.mux(stream.encode(None))
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2] + bytes(len(data) // 8) + data[len(data) // 2 + len(data) // 8 :])
+    with pytest.raises(InputError, match=r"damaged .*: \d\d frames were read"):
+        trackline.track(path)

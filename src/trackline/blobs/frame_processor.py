@@ -12,6 +12,7 @@ from trackline.blobs.tracker import ROW, BlobTracker
 from trackline.boxes import centres
 from trackline.detect.background import MotionSettings
 from trackline.detect.background.calibrate import Calibration, calibrate
+from trackline.detect.background.clocks import find_clocks
 from trackline.detect.background.components import ArenaMap
 from trackline.detect.background.sampling import HeldFrame, Sample, chroma_of, shrink
 from trackline.detect.background.stabilise import STILL, Stabiliser
@@ -64,6 +65,7 @@ class FrameProcessor:
         """Estimate the background from samples of a view. They are `complete` if they span the frames to come."""
         cell, first, is_new = self.sample_cell, view[0].picture, self.calibration is None
         empty = None if self._empty is None else self._stabilised_empty(self._empty, first)
+        self._clocks = find_clocks([sample.picture for sample in view]) * cell
         counts = arena_counts(self.arenas) or ([self.count] if self.count else [])
         found = calibrate(view, self._map_arenas(first, cell), cell, self._settings, counts, empty).coarsened()
         self._tracker.set_sizes(found.sizes, found.cell, new_view=is_new, complete=complete and is_new)
@@ -85,6 +87,8 @@ class FrameProcessor:
             )
             message = "%sLooking for objects %s: polarity %s, threshold %.0f, body size %s."
             _log.info(message, prefix, kind, found.polarity, found.threshold, size)
+            if len(self._clocks):
+                _log.info("%sIgnoring a clock in the picture, at x %d, y %d.", prefix, *self._clocks[0, :2])
 
     def process(self, frame: Frame | HeldFrame) -> Records | None:
         """The `ROW` records of the next frame, or None if it does not show the calibrated view."""
@@ -134,13 +138,15 @@ class FrameProcessor:
             _log.warning(message, number, shift)
 
     def _map_arenas(self, picture: Image, cell: int) -> ArenaMap:
-        """Each pixel's arena, the first where they overlap. With no arenas the whole picture is one."""
+        """Each pixel's arena, the first where they overlap. With no arenas the whole picture is one, but for clocks."""
         indices = np.full(picture.shape, -1 if self.arenas else 0, np.int16)
         for index, arena in reversed(list(enumerate(self.arenas))):
             inside = arena.mask((picture.shape[1], picture.shape[0]), 1 / cell)
             if not inside.any() and cell == self.sample_cell:
                 raise InputError(f"arena {arena.name!r} lies outside the {self.size[0]} x {self.size[1]} picture")
             indices[inside] = index
+        for x1, y1, x2, y2 in self._clocks.astype(np.int64):
+            indices[y1 // cell : -(-y2 // cell), x1 // cell : -(-x2 // cell)] = -1
         return indices
 
     def _read_empty(self, empty: Video) -> Image:

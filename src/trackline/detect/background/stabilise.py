@@ -32,6 +32,8 @@ class _Limits(NamedTuple):
     """The same beside large objects, if the landmarks are lost..."""
     grain: float = 0.7
     """...unless this share of the ground's grain is still in place."""
+    blank: float = 0.25
+    """A picture with less than this share of the reference's range of grey levels is blank."""
 
 
 _LIMITS = _Limits()
@@ -70,6 +72,8 @@ class Stabiliser:
                 min(self._usual_error, shift_error),
             )
             return stabilised
+        if self._is_blank(picture):
+            return None
         before = self.warp, self._light
         stabilised = self._adapt(picture)
         changed, shift_error = self._misfit(stabilised)
@@ -88,6 +92,13 @@ class Stabiliser:
             return chroma
         gain = float(self._light.scale.mean())
         return cast(Image, cv2.addWeighted(chroma, gain, chroma, 0, 128 * (1 - gain)))
+
+    def _is_blank(self, picture: Image) -> bool:
+        """Whether it is black, or as good as. A smooth change of light can make that pass for a plain arena."""
+        now, then = (np.sort(image.take(self._probes), kind="stable") for image in (picture, self._reference))
+        low, middle, high = len(now) // 20, len(now) // 2, -len(now) // 20
+        flat = now[high] - now[low] + 1.0 < _LIMITS.blank * (then[high] - then[low])
+        return bool(flat and abs(int(now[middle]) - int(then[middle])) > 2 * DIFFERENT)
 
     def _shows_another_view(self, stabilised: Image, shift_error: float) -> bool:
         # A crowd is all darker or all lighter than the ground. Another view is both, and its edges are elsewhere.
