@@ -23,8 +23,8 @@ FIXED = {
     "zebrafish-ten": ("video/zebrafish-ten/video.mp4", 10),
 }
 NEURAL = [
-    ("y5fu_640x_sim", "video/pets09/video.avi", 400),
-    ("y5fu_640x_sim", "video/mot17-09/video.mp4", 300),
+    ("y5fu_640x_sim", "video/pets09/video.avi", 200),
+    ("y5fu_640x_sim", "video/mot17-09/video.mp4", 150),
     ("FastestDet", "video/pets09/video.avi", 795),
     ("FastestDet", "video/mot17-09/video.mp4", 300),
 ]

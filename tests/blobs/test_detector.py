@@ -228,7 +228,7 @@ def test_frames_are_the_same_whether_they_are_held_or_decoded_again(tmp_path, mo
     video, plain = Video(tmp_path / "keys.mp4"), Video(tmp_path / "keys.mp4")
     sampled = SampledVideo(video, *stretch, 1)
     expected = {frame.number: (frame.time, frame.grey()) for frame in plain.frames(*stretch)}
-    frames = list(sampled.frames(1))
+    frames = [f._replace(picture=f.picture.copy()) if isinstance(f, HeldFrame) else f for f in sampled.frames(1)]
     assert all(isinstance(frame, HeldFrame) == held for frame in frames)
     assert [frame.number for frame in frames] == list(expected)
     np.testing.assert_equal({f.number: (f.time, f.picture if held else f.grey()) for f in frames}, expected)

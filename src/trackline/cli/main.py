@@ -62,15 +62,22 @@ def _group(commands: tuple[Command, ...]) -> typer.Typer:
         no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
     for command in commands:
-        group.command(command.__name__.split("_")[-2], cls=_Command)(command)
+        group.command(_name(command), cls=_Command)(command)
     return group
+
+
+def _name(command: Command) -> str:
+    return command.__name__.split("_")[-2]
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Exits with 0 on success, 2 for bad input and 1 otherwise."""
-    app = _group(_COMMANDS)
+    first = (sys.argv[1:] if arguments is None else arguments)[:1]
+    named = tuple(command for command in _COMMANDS if [_name(command)] == first)  # Typer is slow to set up the rest
+    app = _group(named or _COMMANDS)
     app.callback()(_root)
-    app.add_typer(_group(_TRAINERS), name="train", help="Fit a model to your own data.")
+    if not named:
+        app.add_typer(_group(_TRAINERS), name="train", help="Fit a model to your own data.")
     log, handler = logging.getLogger("trackline"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -40,7 +40,7 @@ def _changing_text(always: Bools, ever: Bools) -> Iterator[tuple[int, int, int, 
         if height < 6 or strokes < _LEAST_STROKES or not 0.5 < strokes * height / width < 6:
             continue
         line, around = (slice(max(y - more, 0), y + height + more) for more in (2, 2 + height // 2))
-        words = cv2.dilate(ever[line].any(axis=0)[None].view(np.uint8), np.ones((1, height | 1)))
+        words = cv2.dilate(ever[line].view(np.uint8).max(axis=0, keepdims=True), np.ones((1, height | 1)))
         labels = cv2.connectedComponents(words)[1][0]
         whole = np.flatnonzero(np.isin(labels, labels[x : x + width]) & (labels > 0))
         columns = whole[changing[line].sum(axis=0)[whole] > height / 4]

@@ -259,14 +259,15 @@ class _HeldFrames:
         return frame.picture.size
 
     def replay(self) -> Iterator[HeldFrame]:
-        """The frames, which are let go."""
-        self._last = None
+        """The frames, which are let go. Each may be painted over by the next."""
+        self._last = words = None
         while self._entries:
             if isinstance(entry := self._entries.popleft(), HeldFrame):
-                frame = entry
+                frame, words = entry, None
             else:
-                frame = HeldFrame(*entry[:2], frame.picture.copy(), frame.cell)
-                _words_of(frame.picture).put(*entry[2:])
+                picture = frame.picture.copy() if words is None else frame.picture  # a whole one may be a sample's
+                frame, words = HeldFrame(*entry[:2], picture, frame.cell), _words_of(picture)
+                words.put(*entry[2:])
             yield frame
 
 
