@@ -122,7 +122,9 @@ def detect_in_part(detector: Callable[[Image], Any], image: Image, part: Sequenc
     left, top, right, bottom = part
     if not len(rows := as_table(detector(image[top:bottom, left:right]))):
         return rows
-    rows = transform_rows(rows, np.eye(2), np.array([left, top]))
+    rows[:, :4] += (left, top, left, top)
+    rows[:, 6::2] += left
+    rows[:, 7::2] += top
     cut = ((left > 0) & (rows[:, 0] < left + _CUT)) | ((right < image.shape[1]) & (rows[:, 2] > right - _CUT))
     cut |= ((top > 0) & (rows[:, 1] < top + _CUT)) | ((bottom < len(image)) & (rows[:, 3] > bottom - _CUT))
     return np.asarray(rows[~cut])
@@ -186,7 +188,7 @@ def transform_rows(found: Any, matrix: Floats, shift: Floats) -> Floats:
     Columns after the sixth are the x, y of the object's corners. They give a tighter box than the box's own corners.
     """
     rows = as_table(found)
-    if rows.shape[1] == 6:
+    if len(rows) and rows.shape[1] == 6:
         rows[:, :4] = transform_boxes(rows, matrix, shift)
     elif len(rows):
         corners = rows[:, 6:].reshape(len(rows), -1, 2) @ matrix.T + shift
@@ -201,7 +203,7 @@ def transform_rows(found: Any, matrix: Floats, shift: Floats) -> Floats:
 def transform_boxes(box: Floats, matrix: Floats, shift: Floats) -> Floats:
     """(N, 4) the bounding boxes of boxes whose points are mapped to ``matrix @ point + shift``."""
     centre, half = (box[:, :2] + box[:, 2:4]) / 2 @ matrix.T + shift, (box[:, 2:4] - box[:, :2]) / 2 @ np.abs(matrix.T)
-    return np.hstack([centre - half, centre + half])
+    return np.concatenate([centre - half, centre + half], axis=1)
 
 
 def _warp(image: Image, matrix: Floats, shift: Floats, size: Any) -> Image:

@@ -28,8 +28,8 @@ _NOISE, _GRADUAL, _GRADUAL_PERIOD = 4, 10, 0.125
 """Differences beyond the first level add up. A window that reaches the second is searched within so many seconds."""
 _CELL = 4
 """Regions are made of cells of so many compared pixels, and reach one cell beyond the change."""
-_SPOT_SIDES, _MOST_SPOTS = (5, 20), 8
-"""A sudden change whose sides are between so many compared pixels is a spot. A frame has at most so many."""
+_SPOT_SIDES, _SPOT_FILL, _MOST_SPOTS = (6, 20), 0.6, 8
+"""A sudden change is a spot if its box has sides of so many compared pixels, and it fills this share of that."""
 _SAME_IOU = 0.5
 """A find that the flow predicts worse is left to linking and template tracking."""
 _UPHEAVAL = 0.25
@@ -122,22 +122,23 @@ def _regions(changed: Any) -> Any:
         return np.zeros((0, 4), np.int64)
     cells = np.zeros([side // _CELL + 2 for side in changed.shape], np.uint8)
     cells[y // _CELL, x // _CELL] = 1
-    return _components(cv2.dilate(cells, np.ones((3, 3), np.uint8))) * _CELL
+    return _components(cv2.dilate(cells, np.ones((3, 3), np.uint8)))[0] * _CELL
 
 
 def _spots(sudden: Any) -> Ints:
     """(N, 4) boxes around the patches of these pixels that have a small face's size, the largest first."""
     if np.count_nonzero(sudden) < _SPOT_SIDES[0] ** 2 / 2:
         return EVERYWHERE.spots
-    box = _components(sudden.view(np.uint8))
+    box, filled = _components(sudden.view(np.uint8))
     size = box[:, 2:] - box[:, :2]
-    box = box[((size >= _SPOT_SIDES[0]) & (size <= _SPOT_SIDES[1])).all(axis=1)]
+    box = box[((size >= _SPOT_SIDES[0]) & (size <= _SPOT_SIDES[1])).all(axis=1) & (filled >= _SPOT_FILL)]
     return np.asarray(box[np.argsort(-areas(box), kind="stable")[:_MOST_SPOTS]])
 
 
-def _components(marked: Any) -> Any:
+def _components(marked: Any) -> tuple[Ints, Floats]:
+    """(N, 4) the box of each connected component, and (N,) the share of it that the component fills."""
     stats = cv2.connectedComponentsWithStats(marked)[2][1:].astype(np.int64)
-    return np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
+    return np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]), stats[:, 4] / stats[:, 2:4].prod(axis=1)
 
 
 class Carrier:

@@ -1,7 +1,7 @@
 """Detect faces, plates or a user's own objects in every frame."""
 
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -33,6 +33,8 @@ from trackline.types import Float32s, Floats, Image, Ints
 KINDS = ("faces", "plates")
 _CONFIDENT = {"faces": 0.4, "plates": 0.3, "own": 0.3}
 """The score from which each detector is more often right than wrong, or near enough to mask."""
+PLAUSIBLE = 0.3
+"""In a video, a detection that scores less is not verified, and less evidence than this counts for nothing."""
 _TURN = 360
 _TURNED_MEMORY = 2.0
 """Seconds."""
@@ -53,15 +55,6 @@ class Crop(NamedTuple):
     def verify(self, hopeless: float) -> float:
         """`Searcher.verify`."""
         return self.detector.verify(self.image, self.row, hopeless)
-
-
-class SecondLook(NamedTuple):
-    """How `find_all` has its detections verified, a stretch of the video at a time."""
-
-    least: float
-    """The score from which a detection gets a `Crop`."""
-    weigh: Callable[[Detections, dict[int, Crop], Ints], Floats]
-    """(N,) the evidence for each row of a stretch, given the crops by row and the cuts so far."""
 
 
 class Finder:
@@ -177,16 +170,17 @@ class Finder:
 
 
 def find_all(
-    video: Video, finder: Finder | None, *, skip: bool = False, second_look: SecondLook | None = None
+    video: Video, finder: Finder | None, *, skip: bool = False, verify: bool = False
 ) -> tuple[Detections, Ints]:
     """The detections in every frame, if there is a `finder`, and the first frame of each new shot.
 
     Scores are the detectors' own. With `skip`, faces are searched for only where the picture has changed, and the
-    extra column `carried` marks the rows that `Carrier` adds. With a `second_look`, there is a column `evidence`.
+    extra column `carried` marks the rows that `Carrier` adds. With `verify`, there is a column `evidence`.
     """
     cuts, carrier, step = CutFinder(), Carrier(), 1 / float(video.rate)
     skip = skip and finder is not None and "faces" in finder.kinds
-    search, findings = partial(_search_frame, finder, second_look), _Findings(video, finder, second_look, cuts)
+    search = partial(_search_frame, finder, (0 if video.is_still else PLAUSIBLE) if verify else np.inf)
+    findings = _Findings(video, finder, verify, cuts)
     with closing(video.frames()) as frames:
         whole = (Job(one, None if video.is_still else ((one.number - 1) * step, one.number * step)) for one in frames)
         jobs = narrowed(whole) if skip else whole
@@ -204,9 +198,8 @@ def find_all(
 class _Findings:
     """Gathers the rows of `find_all`, and has them weighed whenever their crops have used up the room for those."""
 
-    def __init__(self, video: Video, finder: Finder | None, second_look: SecondLook | None, cuts: CutFinder) -> None:
-        self._video, self._second_look, self._cuts = video, second_look, cuts
-        self._class_names = finder.class_names if finder else ()
+    def __init__(self, video: Video, finder: Finder | None, verify: bool, cuts: CutFinder) -> None:
+        self._video, self._finder, self._verify, self._cuts = video, finder, verify, cuts
         self._values, self._evidence = array("d"), array("d")
         self._crops: dict[int, Crop] = {}
         self._bytes = 0
@@ -225,13 +218,15 @@ class _Findings:
         """All the rows, in frame order."""
         self._weigh()
         found = self._rows_from(0)
-        evidence = {"evidence": np.array(self._evidence)} if self._second_look else {}
+        evidence = {"evidence": np.array(self._evidence)} if self._verify else {}
         return replace(found, extra={**found.extra, **evidence}).sorted_by("frame")
 
     def _weigh(self) -> None:
-        if self._second_look:
+        if self._verify and self._finder:
+            from trackline.privacy.verify import weigh  # it loads Numba, which detecting need not wait for
+
             stretch = self._rows_from(len(self._evidence))
-            self._evidence.extend(self._second_look.weigh(stretch, self._crops, self._cuts.cuts()).tolist())
+            self._evidence.extend(weigh(self._video, self._finder, stretch, self._crops, self._cuts.cuts()).tolist())
             self._crops, self._bytes = {}, 0
 
     def _rows_from(self, first: int) -> Detections:
@@ -242,16 +237,17 @@ class _Findings:
             rows[:, 1:5],
             score=rows[:, 5],
             class_id=class_id,
-            class_names=self._class_names,
+            class_names=self._finder.class_names if self._finder else (),
             extra={"angle": angle, "carried": rows[:, 7] > 0},
             footage=self._video.footage,
         )
 
 
-def _search_frame(
-    finder: Finder | None, second_look: SecondLook | None, job: Job
-) -> tuple[Float32s, Floats, dict[int, Crop]]:
-    """The frame's `thumbnail`, the rows of `Finder.search` in the frame's own pixels, and their crops by row."""
+def _search_frame(finder: Finder | None, least: float, job: Job) -> tuple[Float32s, Floats, dict[int, Crop]]:
+    """The frame's `thumbnail`, the rows of `Finder.search` in the frame's own pixels, and their crops by row.
+
+    Only rows that score at least `least` get a crop.
+    """
     if finder is None:
         return thumbnail(job.frame.bgr((64, 48))), np.zeros((0, 6)), {}
     image, (scale, shift) = job.frame.shown(), np.tile(job.frame.shown_to_frame(), 2)
@@ -263,8 +259,8 @@ def _search_frame(
         return parts[areas(parts) > 0].astype(np.int64)
 
     rows, crops = finder.search(image, job.span, Changed(*map(shown, job.changed))), {}
-    if second_look and len(rows):
-        wanted = (rows[:, 4] >= second_look.least) & (rows[:, 5] < _TURN * len(finder.kinds)) & are_boxes(rows[:, :4])
+    if len(rows):
+        wanted = (rows[:, 4] >= least) & (rows[:, 5] < _TURN * len(finder.kinds)) & are_boxes(rows[:, :4])
         crops = {row: finder.crop(image, rows[row]) for row in np.flatnonzero(wanted).tolist()}
     rows[:, :4] = rows[:, :4] * scale + shift
     return thumbnail(image), rows, crops

@@ -5,8 +5,9 @@ tracklet is masked if that evidence reaches a threshold that rises with its shar
 """
 
 import logging
+from collections import deque
 from dataclasses import replace
-from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from trackline.boxes import areas, clip, grow, ious, shared_areas
 from trackline.detect.scan import map_in_order
 from trackline.io.video import Video
-from trackline.privacy.detect import Crop, Finder, SecondLook, detector_threads, find_all
+from trackline.privacy.detect import PLAUSIBLE, Crop, Finder, detector_threads
 from trackline.privacy.plan.link import SHORT_ROUNDS, Round, link_detections
 from trackline.privacy.settings import CONFIDENT
 from trackline.privacy.validate import are_boxes
@@ -23,6 +24,8 @@ from trackline.tracklets.candidates import overlaps
 from trackline.types import Bools, Floats, Ints
 
 _log = logging.getLogger(__name__)
+_SURE = 0.75
+"""No `Threshold` asks for more evidence than this."""
 
 
 class Threshold(NamedTuple):
@@ -32,9 +35,9 @@ class Threshold(NamedTuple):
     large: float
     shares: tuple[float, float] = (0.002, 0.03)
     """Of the picture, for a small and a large object. Between them, the threshold is linear in log(share)."""
-    sure: float = 0.75
+    sure: float = _SURE
     """A tracklet with this much evidence always passes, and so do the plausible ones that continue it."""
-    follow: float = 0.75
+    follow: float = _SURE
     """One that passes with less is doubtful, and is followed only briefly. A false plate is too small to matter."""
     relief: float = 0.2
     """The threshold is lower by this share for an object that the picture's edge cuts, since half of it scores less."""
@@ -55,9 +58,9 @@ _CROPS = 3
 """Crops that are verified for each tracklet. Its evidence is the mean of the best two."""
 _ALONE = 0.15
 """Or the best less this, so that a face that is seen well once is not dropped for also being seen badly."""
-_PLAUSIBLE, _CLEAR = 0.3, 0.63
+_CLEAR = 0.63
 _RESCUE = Round(1.0, 0.9)
-"""A tracklet with `_PLAUSIBLE` evidence is also masked if this round links it to a `_CLEAR` one."""
+"""A tracklet with `PLAUSIBLE` evidence is also masked if this round links it to a `_CLEAR` one."""
 _BRIEF = 0.15
 """Seconds. A face that lasts no longer, mostly inside a larger one, is taken for a part of that."""
 _RETURN, _RETURN_IOU, _RETURN_GROWTH, _RETURN_SCORE = 4.0, 0.3, 1.25, 0.4
@@ -68,15 +71,12 @@ Little of such a face shows, so its area is under `_RETURN_GROWTH` times the cle
 """
 
 
-def find_verified(video: Video, finder: Finder, confident: float | None, *, skip: bool) -> tuple[Detections, Ints]:
-    """The rows of `find_all` that are to be masked, with scores on the common scale, and its cuts.
+def verified(video: Video, finder: Finder, found: Detections, cuts: Ints, confident: float | None) -> Detections:
+    """The rows of `find_all` that are to be masked, with scores on the common scale.
 
     A user's own detector is not verified, and neither is a tracklet that scores `confident`, if that is given.
     The extra column `doubtful` marks the rows that are masked, but on little evidence.
     """
-    least = 0 if video.is_still else _PLAUSIBLE
-    second_look = SecondLook(least, partial(_evidence, video, finder, 0.8 * least))
-    found, cuts = find_all(video, finder, skip=skip, second_look=second_look)
     score = finder.common_scale(found.score, found.class_id)
     kept, doubtful = found.class_id == len(finder.kinds), np.zeros(len(found), bool)
     rows, tracklet = _tracklets(video, finder, found, cuts)
@@ -89,7 +89,7 @@ def find_verified(video: Video, finder: Finder, confident: float | None, *, skip
                 "Judged false and not masked: %d of the detector's finds. To mask them, pass --confident 0.5.", count
             )
         score[rows] = np.maximum(score[rows], CONFIDENT if confident is None else min(confident, 1))
-    return replace(found, score=score, extra={"doubtful": doubtful, "angle": found.extra["angle"]}).take(kept), cuts
+    return replace(found, score=score, extra={"doubtful": doubtful, "angle": found.extra["angle"]}).take(kept)
 
 
 def _tracklets(video: Video, finder: Finder, found: Detections, cuts: Ints) -> tuple[Ints, Ints]:
@@ -122,7 +122,7 @@ def _judge(video: Video, finder: Finder, table: Detections, tracklet: Ints, cuts
     passed = sure | ((evidence + np.minimum(evidence, median)) / 2 >= threshold)
     doubtful = evidence < np.choose(table.class_id, [one.follow for one in limits])
     if not video.is_still:
-        clear, plausible = passed & (evidence >= _CLEAR), evidence >= _PLAUSIBLE
+        clear, plausible = passed & (evidence >= _CLEAR), evidence >= PLAUSIBLE
         passed |= _continuing(table, cuts, clear, plausible)
         plausible |= table.score[_best(tracklet, table.score, 1)][tracklet] >= _RETURN_SCORE
         passed |= mean(_returning(table, share, clear, plausible & at_edge & ~passed)) > 0.5
@@ -134,15 +134,18 @@ def _judge(video: Video, finder: Finder, table: Detections, tracklet: Ints, cuts
     return passed, doubtful
 
 
-def _evidence(
-    video: Video, finder: Finder, hopeless: float, found: Detections, crops: dict[int, Crop], cuts: Ints
-) -> Floats:
+def weigh(video: Video, finder: Finder, found: Detections, crops: dict[int, Crop], cuts: Ints) -> Floats:
     """(N,) for each row, the evidence for its tracklet, from the verified scores. Rows with no crop count as 0."""
     evidence, (rows, tracklet) = np.zeros(len(found)), _tracklets(video, finder, found, cuts)
-    best = rows[_best(tracklet, np.where(found.extra["carried"], 0, found.score)[rows], _CROPS)]
-    cropped = [row for row in best.tolist() if row in crops]
-    for row, score in map_in_order(lambda row: crops[row].verify(hopeless), cropped, detector_threads(), len(cropped)):
-        evidence[row] = score
+
+    def verify(best: list[int]) -> None:
+        for row in best:
+            if row in crops and evidence[best].sum() < 2 * _SURE:
+                evidence[row] = crops[row].verify(0 if video.is_still else 0.8 * PLAUSIBLE)
+
+    order = _best(tracklet, np.where(found.extra["carried"], 0, found.score)[rows], _CROPS)
+    groups = [rows[list(group)].tolist() for _, group in groupby(order.tolist(), tracklet.__getitem__)]
+    deque(map_in_order(verify, groups, detector_threads(), len(groups)), maxlen=0)
     two = _best(tracklet, evidence[rows], 2)
     mean = np.bincount(tracklet[two], evidence[rows[two]]) / np.bincount(tracklet[two])
     evidence[rows] = np.maximum(mean, evidence[rows[_best(tracklet, evidence[rows], 1)]] - _ALONE)[tracklet]

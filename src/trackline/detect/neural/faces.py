@@ -131,10 +131,11 @@ class FaceDetector:
             nms_iou=0.3,
             stride=32,
         )
+        self._one_scale = replace(self._tiled, coarsest=sys.maxsize)
 
     def __call__(self, image: Image) -> Floats:
         """(N, 6) the upright faces in a BGR image."""
-        rows = self._merged([self._upright(image, gain_for(image))])
+        rows = self._merged([_upright(self._tiled, gain_for(image) > _DARK, image)])
         for k in np.flatnonzero((_sizes(rows) > _LARGE) & (rows[:, 4] < _SURE)):
             rows[k, 4] = min(rows[k, 4], 1.5 * self.verify(image, rows[k]))
         return rows[rows[:, 4] >= self._min_score]
@@ -148,18 +149,21 @@ class FaceDetector:
             zoom = np.clip(_CROP_SIDE / (spot[2:] - spot[:2]).max(), _ZOOM, _MOST_ZOOM)
             rows = detect_in_view(self._tile, image, View(), zoom, (spot[:2] + spot[2:]) / 2, _CROP_SIDE)
             found.append(rows[rows[:, 4] >= _SPOT_SCORE])
-        upright = partial(self._upright, gain=gain_for(image))
+        is_dark = gain_for(image) > _DARK
         if regions is None:
-            found.append(upright(image))
+            found.append(_upright(self._tiled, is_dark, image))
             if span is None:
                 found += [detect_in_view(self._tiled, image, view, zoom) for view, zoom in _STILL_VIEWS]
             elif is_due(span, KEY_PERIOD):
                 found += self._enlarged(image, found[-1])
         else:
+            upright = partial(_upright, self._one_scale, is_dark)
             found += [detect_in_part(upright, image, part) for part in _whole_strides(regions, image).tolist()]
             if (regions[:, 2:] - regions[:, :2]).max() > _CROP_SIDE:
                 scale = min(max(_COARSE_SCALE, _COARSE_SIDE / max(image.shape[:2])), 1)
-                found.append(detect_in_view(upright, image, View(), scale))
+                fits = scale * min(image.shape[:2]) <= self._tiled.coarsest
+                coarse = upright if fits else partial(_upright, self._tiled, is_dark)
+                found.append(detect_in_view(coarse, image, View(), scale))
         return self._merged(found)
 
     def turned(self, image: Image, span: Span = None) -> Floats:
@@ -207,24 +211,25 @@ class FaceDetector:
             total, least = total + score, min(least, score)
         return float(least if row[5] else total / (len(views) + 1))  # three turns give chance more tries
 
-    def _upright(self, image: Image, gain: float) -> Floats:
-        rows = self._tiled(image)
-        if gain > _DARK and min(image.shape[:2]) >= 2:
-            return np.vstack([rows, self._tiled(_night_view(image)) * (2, 2, 2, 2, 1, 1)])
-        return rows
-
     def _enlarged(self, image: Image, found: Floats) -> Iterator[Floats]:
         """The tiny faces, from a crop around each hint of one, or from the whole picture if that is less work."""
         hints = found[(_sizes(found) < _TINY) & (found[:, 4] < _SURE)]
         if len(hints) * (_CROP_SIDE**2 + CALL_COST) < _ZOOM**2 * len(image) * image.shape[1]:
             yield from (find_in_crop(self._tile, image, hint, View(), _ZOOM, _CROP_SIDE) for hint in hints)
         else:
-            rows = detect_in_view(replace(self._tiled, coarsest=sys.maxsize), image, View(), _ZOOM)
+            rows = detect_in_view(self._one_scale, image, View(), _ZOOM)
             yield rows[_sizes(rows) < _TINY]
 
     def _merged(self, found: list[Floats]) -> Floats:
         rows = np.vstack(found)
         return nms(rows[rows[:, 4] >= self._min_score], self._tiled.nms_iou, by_class=False)
+
+
+def _upright(detector: Tiled, is_dark: bool, image: Image) -> Floats:
+    rows = detector(image)
+    if is_dark and min(image.shape[:2]) >= 2:
+        return np.vstack([rows, detector(_night_view(image)) * (2, 2, 2, 2, 1, 1)])
+    return rows
 
 
 def _whole_strides(regions: Ints, image: Image) -> Ints:
@@ -283,11 +288,11 @@ class _YuNet(Layout):
         return width + -width % 32, height + -height % 32
 
     def decode(self, outputs: Outputs, size: Size, min_score: float) -> Float32s:
-        face, anything, raw = (np.concatenate(outputs[first : first + 3], axis=1)[0] for first in (0, 3, 6))
-        squared = (face * anything)[:, 0]
-        kept = np.flatnonzero(squared >= min_score**2)
-        box = from_cells(raw[kept], grid_cells(size)[kept])
+        face, anything = np.concatenate(outputs[:6], axis=1).reshape(2, -1)
+        kept = np.flatnonzero(face * anything >= min_score**2)
         rows = np.zeros((len(kept), 6), np.float32)
-        rows[:, :2], rows[:, 2:4] = box[:, :2] - box[:, 2:] / 2, box[:, :2] + box[:, 2:] / 2
-        rows[:, 4] = np.sqrt(squared[kept])
+        if len(kept):
+            box = from_cells(np.concatenate(outputs[6:9], axis=1)[0, kept], grid_cells(size)[kept])
+            rows[:, :2], rows[:, 2:4] = box[:, :2] - box[:, 2:] / 2, box[:, :2] + box[:, 2:] / 2
+            rows[:, 4] = np.sqrt(face[kept] * anything[kept])
         return rows

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trackline.boxes import areas, clip, enclosing_boxes, grow, whole_pixels
+from trackline.cpus import preloading
 from trackline.errors import InputError
 from trackline.indexing import renumber
 from trackline.io.kinds import is_table
 from trackline.io.output import PathLike
 from trackline.privacy.edit import exempt
-from trackline.privacy.plan.area import covered_area
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.privacy.validate import confident_score, on_video, prepared
-from trackline.tables import Detections, Source, Tracks
+from trackline.tables import Detections, Footage, Source, Tracks
 from trackline.types import Ints
 
 if TYPE_CHECKING:
@@ -81,17 +81,20 @@ def plan_masks(
     else:
         from trackline.io.video import Video
         from trackline.privacy.detect import Finder, find_all
-        from trackline.privacy.verify import find_verified
 
         video = source if isinstance(source, Video) else Video(source, fps=fps)
         chosen = chosen.filled(pixels=True, still=video.is_still)
         if detections is None:
             finder = Finder(hide, detector, classes=classes, tile=tile, threads=0 if video.is_still else 1)
             _log.info(finder.summary())
-            if chosen.policy == "full" or video.is_still:
-                found, cuts = find_verified(video, finder, chosen.confident, skip=chosen.policy == "full")
+            verify = chosen.policy == "full" or video.is_still
+            with preloading("trackline.privacy.verify", _load_numba):
+                found, cuts = find_all(video, finder, skip=chosen.policy == "full", verify=verify)
+            if verify:
+                from trackline.privacy.verify import verified
+
+                found = verified(video, finder, found, cuts, chosen.confident)
             else:
-                found, cuts = find_all(video, finder)
                 found = replace(found, score=finder.common_scale(found.score, found.class_id))
             chosen = replace(chosen, confident=CONFIDENT if chosen.confident is None else chosen.confident)
         else:
@@ -130,10 +133,17 @@ def describe(masks: Tracks) -> str:
 
 def masked_share(masks: Tracks) -> float:
     """The mean share of the picture that is masked, from 0 to 1. The footage's size and length must be known."""
+    from trackline.privacy.plan.area import covered_area
+
     size, length = masks.footage.size, masks.footage.length
     if not (size and length):
         raise InputError("the masks do not say what footage they are for, so their share of it is unknown")
     return min(covered_area(masks.frame, clip(masks.box, size)) / (size[0] * size[1] * length), 1.0)
+
+
+def _load_numba() -> None:
+    """The first call of any kernel takes a quarter of a second."""
+    masked_share(Tracks.of([1], [[0, 0, 1, 1]], id=[1], footage=Footage(length=1, size=(1, 1))))
 
 
 def _close_up_area(found: Detections, video: Video) -> float:

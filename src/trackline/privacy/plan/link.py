@@ -84,7 +84,7 @@ def _link_round(table: Detections, time: Floats, tracklets: Tracklets, longest: 
 
 
 def is_doubtful(table: Detections) -> Bools:
-    """Which rows `find_verified` keeps without being sure of them."""
+    """Which rows `verified` keeps without being sure of them."""
     return table.extra.get("doubtful", np.zeros(len(table), bool))
 
 
