@@ -97,10 +97,17 @@ def test_a_brief_larger_part_is_written_at_its_own_size_with_the_masks_in_place(
     assert difference(large[:, 200:], picture(1, (384, 128))[:, 200:]) < 4
 
 
-def test_detections_that_may_count_from_0_are_covered_either_way(tmp_path):
+@pytest.mark.parametrize("settings", [{}, {"policy": "hold", "hold_frames": 0}])
+def test_detections_that_may_count_from_0_are_covered_either_way(tmp_path, settings):
     path = [moved([10, 100, 34, 124], 12 * k) for k in range(20)]
     video = save(tmp_path / "in.mp4", [scene((box, 1)) for box in path])
     rows = "".join(f"{k},{path[k][0]},100,24,24\n" for k in range(3, 17))
     (tmp_path / "found.csv").write_text("frame,x,y,w,h\n" + rows)
-    masks = plan_masks(video, detections=tmp_path / "found.csv")
+    masks = plan_masks(video, detections=tmp_path / "found.csv", **settings)
     assert all(hidden(masks, k + 1, path[k]) and hidden(masks, k, path[k]) for k in range(3, 17))
+
+
+@pytest.mark.parametrize("scores", [(0.4, 6.0, -3.0), (-0.6, -0.2, -0.9), (-0.2, 0.9, -2.0)])
+def test_logits_and_negative_scores_are_masked(scores):
+    rows = [(f, moved(B, 150 * k), score) for f in range(1, 11) for k, score in enumerate(scores)]
+    assert hidden(plan_masks(table(rows)), 5, B)

@@ -135,7 +135,7 @@ def _spots(sudden: Any) -> Ints:
     return np.asarray(box[np.argsort(-areas(box), kind="stable")[:_MOST_SPOTS]])
 
 
-def _components(marked: Any) -> tuple[Ints, Floats]:
+def _components(marked: Any) -> tuple[Any, Floats]:
     """(N, 4) the box of each connected component, and (N,) the share of it that the component fills."""
     stats = cv2.connectedComponentsWithStats(marked)[2][1:].astype(np.int64)
     return np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]), stats[:, 4] / stats[:, 2:4].prod(axis=1)

@@ -1,7 +1,7 @@
 """Detect faces, plates or a user's own objects in every frame."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -55,6 +55,10 @@ class Crop(NamedTuple):
     def verify(self, hopeless: float) -> float:
         """`Searcher.verify`."""
         return self.detector.verify(self.image, self.row, hopeless)
+
+
+Weigh = Callable[[Detections, dict[int, Crop], Ints], Floats]
+"""(N,) the evidence for each detection in a stretch of a video, given their crops by row and the cuts so far."""
 
 
 class Finder:
@@ -170,17 +174,17 @@ class Finder:
 
 
 def find_all(
-    video: Video, finder: Finder | None, *, skip: bool = False, verify: bool = False
+    video: Video, finder: Finder | None, *, skip: bool = False, weigh: Weigh | None = None
 ) -> tuple[Detections, Ints]:
     """The detections in every frame, if there is a `finder`, and the first frame of each new shot.
 
     Scores are the detectors' own. With `skip`, faces are searched for only where the picture has changed, and the
-    extra column `carried` marks the rows that `Carrier` adds. With `verify`, there is a column `evidence`.
+    extra column `carried` marks the rows that `Carrier` adds. With `weigh`, there is a column `evidence`.
     """
     cuts, carrier, step = CutFinder(), Carrier(), 1 / float(video.rate)
     skip = skip and finder is not None and "faces" in finder.kinds
-    search = partial(_search_frame, finder, (0 if video.is_still else PLAUSIBLE) if verify else np.inf)
-    findings = _Findings(video, finder, verify, cuts)
+    search = partial(_search_frame, finder, (0 if video.is_still else PLAUSIBLE) if weigh else np.inf)
+    findings = _Findings(video, finder, weigh, cuts)
     with closing(video.frames()) as frames:
         whole = (Job(one, None if video.is_still else ((one.number - 1) * step, one.number * step)) for one in frames)
         jobs = narrowed(whole) if skip else whole
@@ -198,8 +202,8 @@ def find_all(
 class _Findings:
     """Gathers the rows of `find_all`, and has them weighed whenever their crops have used up the room for those."""
 
-    def __init__(self, video: Video, finder: Finder | None, verify: bool, cuts: CutFinder) -> None:
-        self._video, self._finder, self._verify, self._cuts = video, finder, verify, cuts
+    def __init__(self, video: Video, finder: Finder | None, weigh: Weigh | None, cuts: CutFinder) -> None:
+        self._video, self._finder, self._weigh, self._cuts = video, finder, weigh, cuts
         self._values, self._evidence = array("d"), array("d")
         self._crops: dict[int, Crop] = {}
         self._bytes = 0
@@ -212,21 +216,19 @@ class _Findings:
         self._values.extend(value for row in rows.tolist() for value in (frame, *row, False))
         self._values.extend(value for row in carried.tolist() for value in (*row, True))
         if self._bytes > _CROP_BYTES:
-            self._weigh()
+            self._weigh_stretch()
 
     def table(self) -> Detections:
         """All the rows, in frame order."""
-        self._weigh()
+        self._weigh_stretch()
         found = self._rows_from(0)
-        evidence = {"evidence": np.array(self._evidence)} if self._verify else {}
+        evidence = {"evidence": np.array(self._evidence)} if self._weigh else {}
         return replace(found, extra={**found.extra, **evidence}).sorted_by("frame")
 
-    def _weigh(self) -> None:
-        if self._verify and self._finder:
-            from trackline.privacy.verify import weigh  # it loads Numba, which detecting need not wait for
-
+    def _weigh_stretch(self) -> None:
+        if self._weigh:
             stretch = self._rows_from(len(self._evidence))
-            self._evidence.extend(weigh(self._video, self._finder, stretch, self._crops, self._cuts.cuts()).tolist())
+            self._evidence.extend(self._weigh(stretch, self._crops, self._cuts.cuts()).tolist())
             self._crops, self._bytes = {}, 0
 
     def _rows_from(self, first: int) -> Detections:

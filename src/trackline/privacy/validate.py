@@ -43,12 +43,14 @@ def confident_score(score: Floats, share: float = CONFIDENT) -> float:
     """The least score of a confident detection in a table whose detector is unknown.
 
     It is `share` for probabilities. Percentages, unbounded scores and a detector that is never sure have that share
-    of their best.
+    of their best. Scores on both sides of 0, such as logits, are confident from there.
     """
     score = score[np.isfinite(score)]
     best = float(score.max(initial=0.0))
     if best <= 0:
         return float(score.min(initial=0.0))
+    if score.min() < 0:
+        return min(0.0, float(np.median(score)))
     if best > 1:
         return min(best * share, float(np.median(score)))
     return share if best >= 0.7 else best * share

@@ -19,11 +19,12 @@ from trackline.privacy.edit import exempt
 from trackline.privacy.settings import CONFIDENT, MaskSettings
 from trackline.privacy.validate import confident_score, on_video, prepared
 from trackline.tables import Detections, Footage, Source, Tracks
-from trackline.types import Ints
+from trackline.types import Floats, Ints
 
 if TYPE_CHECKING:
     from trackline.detect.found import Detector
     from trackline.io.video import Video
+    from trackline.privacy.detect import Finder
 
 _log = logging.getLogger(__name__)
 _STILL_SHARES, _FACE_MARGINS, _OTHER_MARGINS = (0.001, 0.03), (2.2, 1.0), (2.32, 1.45)
@@ -87,15 +88,7 @@ def plan_masks(
         if detections is None:
             finder = Finder(hide, detector, classes=classes, tile=tile, threads=0 if video.is_still else 1)
             _log.info(finder.summary())
-            verify = chosen.policy == "full" or video.is_still
-            with preloading("trackline.privacy.verify", _load_numba):
-                found, cuts = find_all(video, finder, skip=chosen.policy == "full", verify=verify)
-            if verify:
-                from trackline.privacy.verify import verified
-
-                found = verified(video, finder, found, cuts, chosen.confident)
-            else:
-                found = replace(found, score=finder.common_scale(found.score, found.class_id))
+            found, cuts = _detect(video, finder, chosen)
             chosen = replace(chosen, confident=CONFIDENT if chosen.confident is None else chosen.confident)
         else:
             found = _read(detections, video.footage.fps, classes, video)
@@ -139,6 +132,25 @@ def masked_share(masks: Tracks) -> float:
     if not (size and length):
         raise InputError("the masks do not say what footage they are for, so their share of it is unknown")
     return min(covered_area(masks.frame, clip(masks.box, size)) / (size[0] * size[1] * length), 1.0)
+
+
+def _detect(video: Video, finder: Finder, settings: MaskSettings) -> tuple[Detections, Ints]:
+    """The detections that are to be masked, with scores on the common scale, and the cuts. Numba loads meanwhile."""
+    from trackline.privacy.detect import find_all
+
+    def weigh(*stretch: Any) -> Floats:
+        from trackline.privacy.verify import weigh
+
+        return weigh(video, finder, *stretch)
+
+    is_verified = settings.policy == "full" or video.is_still
+    with preloading("trackline.privacy.verify", _load_numba):
+        found, cuts = find_all(video, finder, skip=settings.policy == "full", weigh=weigh if is_verified else None)
+    if not is_verified:
+        return replace(found, score=finder.common_scale(found.score, found.class_id)), cuts
+    from trackline.privacy.verify import verified
+
+    return verified(video, finder, found, cuts, settings.confident), cuts
 
 
 def _load_numba() -> None:
@@ -192,12 +204,20 @@ def _plan(found: Detections, video: Video | None, cuts: Ints, settings: MaskSett
 
 
 def _also_one_frame_later(masks: Tracks) -> Tracks:
-    """Masks that also hold their track's mask of the frame before, for detections that may count frames from 0."""
+    """Masks that also hold their track's mask of the frame before, for detections that may count frames from 0.
+
+    The reader settles that wherever the table or the video shows it. Where neither does, no guess is safe.
+    """
     masks = masks.sorted_by("id", "frame")
-    box, later = masks.box.copy(), 1 + np.flatnonzero((np.diff(masks.id) == 0) & (np.diff(masks.frame) == 1))
-    later = later[masks.id[later] > 0]
+    goes_on = (np.diff(masks.id, append=-1) == 0) & (np.diff(masks.frame, append=0) == 1) & (masks.id > 0)
+    box, later = masks.box.copy(), 1 + np.flatnonzero(goes_on)
     box[later] = enclosing_boxes(box[later], box[later - 1])
-    return replace(masks, box=box)
+    ends = np.flatnonzero(~goes_on & (masks.frame < (masks.footage.length or 0)))
+    masks = replace(masks, box=box).take(np.append(np.arange(len(box)), ends))
+    added = np.arange(len(masks)) >= len(box)
+    frame = masks.frame + added
+    row, source = np.where(added, -1, masks.row), np.where(added, Source.PREDICTED, masks.source)
+    return replace(masks, frame=frame, time=masks.footage.time_of(frame), row=row, source=source)
 
 
 def _numbered(masks: Tracks) -> Tracks:
