@@ -3,6 +3,7 @@
 import configparser
 import tarfile
 import tempfile
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from benchmarks.harness import DATA, table
 from trackline import plan_masks
 from trackline.io.tables.dataset import find_sequences
 from trackline.io.video import Video
+from trackline.io.video.frame import planes_of
 from trackline.pipeline.anonymize import write_masks
 
 DAVID = DATA / "video/david"
@@ -92,6 +94,23 @@ def degraded(folder, out, change, frames=None):
     return out
 
 
+def score_mirrored(folder, scratch):
+    """`score_masks` of the masks that are planned on a lossless mirror image of a clip."""
+    video, path = Video(folder / "video.mp4"), scratch / "mirrored.mp4"
+    width, height = video.size
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream("libx264", video.rate, {"qp": "0", "preset": "ultrafast"}, width=width, height=height)
+        stream.codec_context.sample_aspect_ratio = video.pixel_aspect
+        for frame in video.frames():
+            picture = av.VideoFrame(width, height, "yuv420p")
+            for target, source in zip(planes_of(picture), frame.planes()):
+                target[:] = source[:, ::-1]
+            file.mux(stream.encode(picture))
+        file.mux(stream.encode())
+    masks = plan_masks(path)
+    return score_masks(folder, replace(masks, box=masks.box[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0)))
+
+
 def covered_plates(folder, every=1):
     """How many of the OpenALPR stills have their plate nine tenths covered, and how many were tried."""
     with tarfile.open(DATA / "openalpr_eu.tar") as archive:
@@ -116,12 +135,14 @@ def score_stills(name, hide, out):
 
 
 def run():
-    rows = []
-    for name, hide in CLIPS.items():
-        score = score_masks(DATA / "video" / name, plan_masks(DATA / "video" / name / "video.mp4", hide=hide))
-        rows.append((name, score["object_frames"], score["leaks"], f"{score['area']:.1%}"))
-    table(("clip", "labels", "leaks", "picture masked"), rows)
     with tempfile.TemporaryDirectory() as scratch:
+        scores = {}
+        for name, hide in CLIPS.items():
+            scores[name] = score_masks(folder := DATA / "video" / name, plan_masks(folder / "video.mp4", hide=hide))
+            if hide == "faces":
+                scores[f"{name}, mirrored"] = score_mirrored(folder, Path(scratch))
+        rows = [(name, s["object_frames"], s["leaks"], f"{s['area']:.1%}") for name, s in scores.items()]
+        table(("clip", "labels", "leaks", "picture masked"), rows)
         scores = {name: score_stills(name, hide, Path(scratch, name)) for name, hide in STILLS.items()}
         rows = [(name, s["objects"], s["exposed"], s["partly"], f"{s['area']:.1%}") for name, s in scores.items()]
         table(("photos", "labels", "under half covered", "under 90% covered", "picture masked"), rows)

@@ -8,7 +8,8 @@ from pathlib import Path
 import av
 
 from benchmarks.harness import DATA, TRACKLINE, run_command, table
-from trackline.io.video.encode import _H264
+from trackline.io.video.decode import open_stream
+from trackline.io.video.encode import _H264, encoder_threads
 
 DEFACE = Path(os.environ.get("DEFACE_PYTHON", sys.executable)).with_name("deface")
 PARTS = ("deface", "codec", "memory")
@@ -19,7 +20,8 @@ import sys, av
 with av.open(sys.argv[1]) as source, av.open(sys.argv[2], "w") as copy:
     decoder = source.streams.video[0].codec_context
     stream = copy.add_stream("libx264", 30, {options}, width=decoder.width, height=decoder.height)
-    decoder.thread_type = stream.codec_context.thread_type = "FRAME"
+    decoder.thread_type, decoder.thread_count = "AUTO", {decoding}
+    stream.codec_context.thread_type, stream.codec_context.thread_count = "FRAME", {encoding}
     for frame in source.decode(video=0):
         frame.pict_type = 0
         copy.mux(stream.encode(frame))
@@ -54,7 +56,11 @@ def deface(scratch):
 def codec(scratch, clips=(PORTRAIT, CROWD)):
     rows = []
     for clip in clips:
-        bare = run_command(sys.executable, "-c", TRANSCODE.format(options=_H264), clip, scratch / "bare.mp4")[0]
+        with open_stream(clip, threaded=True) as (_, stream):
+            threads = {"decoding": stream.codec_context.thread_count, "encoding": encoder_threads()}
+        bare = run_command(
+            sys.executable, "-c", TRANSCODE.format(options=_H264, **threads), clip, scratch / "bare.mp4"
+        )[0]
         own = ours(clip, scratch)[0]
         rows.append((clip.relative_to(DATA), f"{own:.1f}", f"{bare:.1f}", f"{own / bare:.1f}"))
     table(("clip", "trackline, s", "decoding and encoding, s", "ratio"), rows)

@@ -1,17 +1,20 @@
 """The built-in detectors on real footage: what is masked, and what is left alone."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 
-from benchmarks.privacy import score_masks
-from tests.privacy.scenes import hidden, is_painted, moved, played, save, scene
+from benchmarks.privacy import score_masks, score_mirrored
+from tests.privacy.scenes import hidden, is_painted, moved, played, save, scene, table
 from trackline import InputError, LiveMasker, anonymize, plan_masks
 from trackline.boxes import grow, shared_areas
 from trackline.detect.views import View, detect_in_view, is_due
 from trackline.io.video import Video
 from trackline.privacy.detect import Finder, find_all
 from trackline.privacy.edit import exempt
+from trackline.privacy.verify import verified
 
 FACE = np.array([138, 62, 188, 115])
 """In the `portrait`."""
@@ -28,9 +31,23 @@ def portrait(data):
     return next(Video(data / "video/david/video.mpg").pick([331])).bgr()
 
 
-def test_hands_and_bottles_are_not_masked(data):
-    score = score_masks(folder := data / "video/arm-wrestling", plan_masks(folder / "video.mp4"))
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_faces_at_either_edge_are_masked_but_hands_and_bottles_are_not(data, tmp_path, mirrored):
+    folder = data / "video/arm-wrestling"
+    score = score_mirrored(folder, tmp_path) if mirrored else score_masks(folder, plan_masks(folder / "video.mp4"))
     assert score["area"] <= 0.153 and score["leaks"] <= 1  # one of the labels is on a window
+
+
+def test_a_dark_face_beside_a_lit_one_scores_as_well(portrait):
+    rows = Finder().search(np.hstack([portrait, portrait // 12]), (1.0, 1.01))
+    assert sorted(rows[rows[:, 4] > 0.8, 0] // 320) == [0, 1]
+
+
+def test_a_long_video_is_verified_in_stretches_with_the_same_result(portrait, tmp_path, monkeypatch):
+    video = save(tmp_path / "in.mp4", [np.roll(portrait, 3 * k, 1) for k in range(20)])
+    whole = plan_masks(video)
+    monkeypatch.setattr("trackline.privacy.detect._CROP_BYTES", 1)
+    assert len(whole) == 20 and np.array_equal(plan_masks(video).box, whole.box)
 
 
 def test_a_speaker_can_be_kept_and_no_one_else_shows(data):
@@ -103,14 +120,16 @@ def test_a_view_comes_once_in_each_period_and_in_the_first_frame():
     assert [k for k in range(30) if is_due((k / 30, (k + 1) / 30), 0.4, 0.5)] == [0, 6, 18]
 
 
-@pytest.mark.parametrize("frames", [1, 2])
-def test_a_small_face_that_shows_briefly_between_key_frames_of_a_pan_is_masked(portrait, tmp_path, frames):
+@pytest.mark.parametrize(("frames", "side"), [(1, 50), (2, 50), (2, 28)])
+def test_a_small_face_that_shows_briefly_between_key_frames_of_a_pan_is_masked(portrait, tmp_path, frames, side):
     wall = cv2.resize(np.random.default_rng(0).integers(60, 200, (20, 50, 3), np.uint8), (900, 360))
     images = [wall[:, 3 * k : 3 * k + 640].copy() for k in range(24)]
     for image in images[16 : 16 + frames]:
-        image[200:250, 400:450] = cv2.resize(portrait[38:138, 113:213], (50, 50), interpolation=cv2.INTER_AREA)
+        small = cv2.resize(portrait[38:138, 113:213], (side, side), interpolation=cv2.INTER_AREA)
+        image[200 : 200 + side, 400 : 400 + side] = small
     masks = plan_masks(save(tmp_path / "in.mp4", images))
-    assert all(hidden(masks, 17 + k, np.array([413, 212, 437, 238])) for k in range(frames))
+    face = moved(np.array([0.26, 0.24, 0.74, 0.76]) * side, 400, 200)
+    assert all(hidden(masks, 17 + k, face) for k in range(frames))
 
 
 def test_a_picture_that_only_moves_is_mostly_skipped_and_the_face_is_carried(portrait, tmp_path):
@@ -125,3 +144,16 @@ def test_a_picture_that_only_moves_is_mostly_skipped_and_the_face_is_carried(por
 def test_a_live_masker_hides_a_face_on_its_side_in_every_picture(portrait):
     masker, turned = LiveMasker(fps=25), np.ascontiguousarray(np.rot90(portrait))
     assert all(is_painted(np.rot90(masker(turned), -1), FACE) for _ in range(15))
+
+
+@pytest.mark.parametrize(
+    ("box", "angle", "is_masked"),
+    [([0, 0, 320, 240], 90, False), ([150, 95, 175, 112], 0, False), ([10, 10, 110, 90], 90, True)],
+    ids=["a group on its side", "a mouth", "another face on its side"],
+)
+def test_a_brief_find_around_or_inside_a_sure_face_is_dropped(data, box, angle, is_masked):
+    found = table([*((frame, FACE) for frame in range(1, 11)), (10, box)], size=(320, 240))
+    extra = {"angle": np.array([0] * 10 + [angle]), "evidence": np.array([0.9] * 10 + [0.7])}
+    found = replace(found, class_id=np.zeros(11, np.int64), extra=extra)
+    kept = verified(Video(data / "video/david/video.mpg"), Finder(), found, np.zeros(0, np.int64), None)
+    assert len(kept) == 10 + is_masked

@@ -1,13 +1,15 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.privacy.scenes import B, boxes_alone, hidden, holds, moved, save, scene, table
+from tests.privacy.scenes import B, boxes_alone, hidden, holds, moved, save, scene, table, texture
 from trackline import InputError, LiveMasker, Source, Tracks, plan_masks
 from trackline.privacy.plan import describe
 from trackline.privacy.plan.area import covered_area, crowding
 from trackline.privacy.plan.link import merge_duplicates
+from trackline.privacy.template import Template
 
 
 def test_a_gap_is_covered_along_the_path():
@@ -192,3 +194,16 @@ def test_two_tracks_on_one_object_become_one_but_two_objects_seen_at_once_stay_t
     merged = merge_duplicates(tracks)
     assert merged.id.tolist() == [1] * 10 and not merged.source.any()
     assert len(merge_duplicates(Tracks.of(frame, box, id=tracks.id))) == 20
+
+
+def test_a_template_follows_shift_size_and_angle():
+    picture = cv2.GaussianBlur(texture(240, 240, 3, grain=8)[..., 0], (0, 0), 1.5)
+    template = Template(picture, np.array([100.0, 100, 140, 140]))
+    for step in range(1, 21):
+        motion = cv2.getRotationMatrix2D((119.5, 119.5), step, 1.01**step)
+        motion[:, 2] += 2 * step + 25 * (step > 10), -step  # with one jump
+        template.step(cv2.warpAffine(picture, motion, (240, 240), borderMode=cv2.BORDER_REFLECT))
+    half = 20 * 1.01**20 * (np.cos(np.radians(20)) + np.sin(np.radians(20)))
+    assert template.box == pytest.approx((185 - half, 100 - half, 185 + half, 100 + half), abs=3)
+    template.step(np.zeros_like(picture))
+    assert template.is_lost

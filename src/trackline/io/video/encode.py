@@ -111,7 +111,7 @@ class Encoder:
             time_base=tick,
         )
         codec = self._stream.codec_context
-        codec.thread_type, codec.thread_count = "FRAME", min(usable_cores() * 3 // 2, _MAX_THREADS)
+        codec.thread_type, codec.thread_count = "FRAME", encoder_threads()
         for tag in COLOUR_TAGS:
             setattr(codec, tag, getattr(model, tag))
         if deep and self._format != "matroska":
@@ -166,6 +166,11 @@ class Encoder:
             self._container.close()
         except av.FFmpegError:
             log.debug("The unfinished output could not be closed.", exc_info=True)
+
+
+def encoder_threads() -> int:
+    """Half as many again as there are cores, as x264 would choose, up to a limit."""
+    return min(usable_cores() * 3 // 2, _MAX_THREADS)
 
 
 def _hevc_options(native: av.VideoFrame) -> dict[str, str]:
