@@ -8,26 +8,28 @@ from trackline.core.geometry import box_at, distance, xyxy_to_cxcywh
 from trackline.core.scene import box_of
 from trackline.types import Box, Floats, Record, Records
 
-_MEMORY = 0.04  # the weight of the newest frame in the running variance of the shift
+_MEMORY = 0.02  # the weight of the newest frame in the running variance of the shift
 _NEAR = 1.5
 _SETTLED = 3  # hits before a track's prediction is trusted
-_NEGLIGIBLE = 0.2  # of a track's own deviation
+_NEGLIGIBLE = 0.45  # of a track's own deviation
 _LEAST_NOISE = 0.01  # box sizes
 _STEADY = 1.3  # how many times the squared mean offset is taken from the variance
+_GAIN = 0.7  # the rest is left to the filters, or they would never learn a change of speed that all objects share
 _SAMPLE, _MOST_VOTERS = 12, 32  # tracks that vote on a jump, and on the common shift
 _PROPOSERS, _MAX_PROPOSALS = 3, 64  # the tracks whose detections suggest jumps, and the most that are tried
-_MAX_JUMP = 10.0  # box sizes
+_TOLERANCE, _MAX_JUMP = 0.3, 10.0  # box sizes
 
 
 @routine
 def find_jump(state: Record, tracks: Records, boxes: Floats) -> tuple[float, float]:
     """A sudden move of the camera, of up to `_MAX_JUMP` box sizes, found by consensus as in RANSAC; or (0, 0).
 
-    It is sought only when under a third of the settled tracks find a detection at their prediction. It is accepted if
-    it brings most of them onto one. Of equally good jumps, as on a regular grid, the shortest wins.
+    It is sought only when under a third of the settled tracks find a detection at their prediction, and most detections
+    lie on no track. It is accepted if it brings most of those tracks onto one. Of equally good jumps, as on a regular
+    grid, the shortest wins.
     """
     voters, stayed = _consensus(state, tracks, boxes, 0.0, 0.0, _SAMPLE // 3 + 1)
-    if 3 * stayed > voters or voters < (2 if len(boxes) < 4 else 3):
+    if 3 * stayed > voters or voters < (2 if len(boxes) < 4 else 3) or _mostly_expected(state, tracks, boxes):
         return 0.0, 0.0
     needed = max(0.6 * voters, 1.5 * stayed + 1.0, min(voters, 3) - 0.5)
     best = (needed, -math.inf, 0.0, 0.0)  # inliers, minus the squared length, dx, dy
@@ -68,6 +70,20 @@ def _consensus(state: Record, tracks: Records, boxes: Floats, dx: float, dy: flo
 
 
 @routine
+def _mostly_expected(state: Record, tracks: Records, boxes: Floats) -> bool:
+    """Whether half of a sample of the detections are centred on a track, though it be lost or of another size."""
+    sample, expected = min(len(boxes), _SAMPLE), 0
+    for k in range(sample):
+        x, y, width, height = xyxy_to_cxcywh(box_at(boxes, k * len(boxes) // sample))
+        for track in tracks[: state.tracks]:
+            centre = xyxy_to_cxcywh(box_of(track))
+            if (abs(centre[0] - x) < _TOLERANCE * width) & (abs(centre[1] - y) < _TOLERANCE * height):
+                expected += 1
+                break
+    return 2 * expected >= sample
+
+
+@routine
 def _is_settled(track: Record) -> bool:
     """Whether a track's prediction is good enough to tell of the camera."""
     return bool(track.misses == 0 and track.hits >= _SETTLED)
@@ -75,15 +91,15 @@ def _is_settled(track: Record) -> bool:
 
 @routine
 def _is_at(track: Record, box: Box, dx: float, dy: float) -> bool:
-    """Whether every edge of a box is within 30% of the size from that of the track's shifted prediction."""
-    across, down = 0.3 * (track.x2 - track.x1), 0.3 * (track.y2 - track.y1)
+    """Whether every edge of a box is within `_TOLERANCE` of that of the track's shifted prediction."""
+    across, down = _TOLERANCE * (track.x2 - track.x1), _TOLERANCE * (track.y2 - track.y1)
     offsets = absolute(quad(box) - quad(box_of(track)) - quad((dx, dy, dx, dy)))
     return none_above(offsets, quad((across, down, across, down)))
 
 
 @routine
 def common_shift(state: Record, tracks: Records, boxes: Floats, pairs: Records) -> tuple[float, float]:
-    """The posterior mean of the shift, given each settled track's offset to its nearest candidate.
+    """Most of the posterior mean of the shift, given each settled track's offset to its nearest candidate.
 
     Its prior variance is the running covariance between different tracks' offsets. For a fixed camera that is near
     zero, and so is the shift.
@@ -136,4 +152,4 @@ def _estimate(sums: Sums, variance: float, mean: float) -> tuple[float, float, f
     shared = (total * total - squares) / max(weights * weights - squared_weights, 0.1 * squared_weights)
     variance, mean = variance + _MEMORY * (shared - variance), mean + _MEMORY * (total / weights - mean)
     prior = max(variance - _STEADY * mean * mean, 0.0)
-    return total * prior / (weights * prior + 1.0), variance, mean
+    return _GAIN * total * prior / (weights * prior + 1.0), variance, mean
