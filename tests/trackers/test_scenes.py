@@ -194,3 +194,21 @@ def test_a_faint_steady_object_is_reported_in_the_end_among_false_alarms(score):
         faint.append(tracker.update(noisy(rng, [[x, y, x + 40, y + 90, s] for x, y, s in corners], 1))[-1])
     assert len(set(faint[170:])) == 1
     assert faint[-1] > 0
+
+
+def test_a_row_of_objects_that_are_often_missed_is_no_jump_of_the_camera():
+    rng, tracker, pairs = np.random.default_rng(0), Tracker(), set()
+    for frame in range(200):
+        seen = np.flatnonzero((rng.random(6) < 0.5) | (frame < 10))
+        rows = [[160 * k + frame, 80 * k, 160 * k + frame + 40, 80 * k + 40, 0.8] for k in seen]
+        pairs |= set(zip(seen, tracker.update(noisy(rng, rows, 0.5) if rows else [])))
+    assert {pair for pair in pairs if pair[1] > 0} == {(k, k + 1) for k in range(6)}
+
+
+@pytest.mark.parametrize("offset", [6, 10, 14])
+def test_an_object_that_always_overlaps_its_neighbour_is_reported(offset):
+    rng, tracker = np.random.default_rng(0), Tracker()
+    for frame in range(120):
+        corners = [(frame, 0.9), (frame + 300, 0.9)] + [(frame + offset, 0.8)] * (frame >= 60)
+        ids = tracker.update(noisy(rng, [[x, 0, x + 40, 90, score] for x, score in corners], 0.3))
+    assert ids.tolist() == [1, 2, 3]

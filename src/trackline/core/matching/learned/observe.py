@@ -38,7 +38,8 @@ _SCENE_RATE = 0.01  # the weight of a sample in the running means
 _EVENTS = 50.0  # the births and losses that the rates of survival and return follow
 _SURVIVED = 3  # hits
 _ENDED = 0.25  # seconds unseen before a loss counts
-_DOUBLE_IOU = 0.45  # a detection that overlaps another so much may be a double, and does not count as steady
+_DOUBLE_IOU, _DOUBLE_SCORE = 0.45, 0.85
+"""A track that overlaps another so much, with under this share of the usual score, may be a double: it is not steady."""
 _MOST_STEADY = 4.0  # seconds
 _LEAST_WAIT, _EXTRA_WAIT = 2.0, 10.0  # seconds; the second is reached only where all lost objects come back
 _COVERED_SHARE = 0.7  # of the time under cover does not count
@@ -75,7 +76,8 @@ def observe(
             before, context.fit = read(trail, ACCELERATION), iou(box_of(track), box)
             write(trail, ERROR_NOW, edge_errors(box_at(frame.per_object_predicted, index), box))
             update_history(history, trail, track, context, box, stats)
-            steady = history.steady + (state.seconds if context.overlap < _DOUBLE_IOU else -state.seconds)
+            double = (context.overlap > _DOUBLE_IOU) & (history.score < _DOUBLE_SCORE * stats.usual_score)
+            steady = history.steady + (-state.seconds if double else state.seconds)
             history.steady = min(max(steady, 0.0), _MOST_STEADY)
             history.class_flicker += 0.05 * ((label != history.last_class) - history.class_flicker)
             if (label != track.class_id) & (track.misses == 0) & (context.fit > 0.6):
