@@ -11,6 +11,7 @@ from trackline.core import loop
 from trackline.core.assignment import NODE, PAIR
 from trackline.core.compiler.gil_handoff import GIL_FLAG
 from trackline.core.compiler.jit import specialise
+from trackline.core.compiler.simd import aligned
 from trackline.core.gating import SPACE_PER_ITEM
 from trackline.core.read_detections import GAUGE, SAMPLES
 from trackline.core.scene import DETECTION, NO_PAYLOAD, OFFER, STATE, STEP, TRACE, TRACK, Payload, Scene, Workspace
@@ -188,6 +189,4 @@ def _kept(part: Any) -> Iterator[tuple[str, NDArray[Any]]]:
 def _resized(array: NDArray[Any], length: int) -> NDArray[Any]:
     if len(array) == length:
         return array
-    larger = np.zeros((length, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
+    return aligned(array, length)

@@ -73,7 +73,7 @@ def _tile(rows: int, width: int) -> Any:
 # AVX-512 has the registers for the sums of 64 outputs of each row of a batch; other processors for 16.
 _AVX512 = config.CPU_NAME is None and binding.get_host_cpu_features().get("avx512f", False)
 _WIDE, _MEDIUM = (4 * LANES, 2 * LANES) if _AVX512 else (LANES, LANES)
-_wide, _narrow = _tile(1, 4 * LANES), _tile(1, LANES)
+_wide, _medium, _narrow = _tile(1, 4 * LANES), _tile(1, 3 * LANES), _tile(1, LANES)
 _wide_batch, _medium_batch, _narrow_batch = _tile(BATCH, _WIDE), _tile(BATCH, _MEDIUM), _tile(BATCH, LANES)
 
 
@@ -97,14 +97,19 @@ def dense(layer: Float32s, x: Float32s, out: Float32s, floor: float) -> None:
     whole = layer.shape[1] - layer.shape[1] % (4 * LANES)
     for column in range(0, whole, 4 * LANES):
         _wide(layer, x, out, 0, column, floor)
-    for column in range(whole, layer.shape[1], LANES):
-        _narrow(layer, x, out, 0, column, floor)
+    if layer.shape[1] - whole == 3 * LANES:
+        _medium(layer, x, out, 0, whole, floor)
+    else:
+        for column in range(whole, layer.shape[1], LANES):
+            _narrow(layer, x, out, 0, column, floor)
 
 
 @routine
 def dense_rows(layer: Float32s, x: Float32s, out: Float32s, count: int, floor: float) -> None:
     """`dense` for the first `count` rows of a matrix. Both need room for `count` rounded up to `BATCH`."""
-    width, batched = layer.shape[1], (count + 1) // BATCH * BATCH  # one or two rows left over are quicker singly
+    width = layer.shape[1]
+    singly = 2 if width > LANES else 0  # so many rows left over are quicker one by one, unless the layer is narrow
+    batched = (count + BATCH - 1 - singly) // BATCH * BATCH
     for row in range(batched, count):
         dense(layer, x[row], out[row], floor)
     for row in range(0, batched, BATCH):

@@ -3,20 +3,24 @@
 Inside kernels, quads add, subtract, multiply and divide with each other and with floats.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
 
 from trackline.types import Box, Float32s, Floats, Ints
 
 Quad = Any
 
 _VECTOR, _LANE = ir.VectorType(ir.DoubleType(), 4), ir.IntType(32)
+_CACHE_LINE = 64  # bytes
 
 
 class _QuadType(types.Type):  # type: ignore[misc]
@@ -25,6 +29,15 @@ class _QuadType(types.Type):  # type: ignore[misc]
 
 _QUAD = _QuadType("quad")
 register_model(_QuadType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def aligned(array: NDArray[Any], length: int | None = None) -> NDArray[Any]:
+    """A copy that begins on a cache line, so that no vector straddles two. Rows of zeros fill it up to `length`."""
+    shape = len(array) if length is None else length, *array.shape[1:]
+    memory = np.zeros(math.prod(shape) * array.itemsize + _CACHE_LINE, np.uint8)
+    copy: NDArray[Any] = np.ndarray(shape, array.dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    copy[: len(array)] = array
+    return copy
 
 
 def _vector(builder: Any, value: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from trackline.core.compiler.dense import BATCH, copy_into, dense, dense_rows, squash, store
 from trackline.core.compiler.jit import inline_routine
+from trackline.core.compiler.simd import aligned
 from trackline.core.matching.learned.history import OPTIONS
 from trackline.core.matching.learned.scene_model import SCENE_FEATURES
 from trackline.types import Float32s, Ints
@@ -41,17 +42,9 @@ def new_scorer(weights: Mapping[str, Float32s], network: str, rows: int = CHUNK)
     own = len(first) - 1 - SCENE_FEATURES
     inputs, origins = np.zeros((rows + BATCH, len(first) - 1), np.float32), np.zeros((rows, 3), np.int64)
     width = max(layer.shape[1] for layer in (first, second, third))
-    return Scorer(
-        first[own:],
-        first[: own + 1].copy(),
-        second,
-        third,
-        inputs,
-        origins,
-        np.zeros((rows, OPTIONS), np.float32),
-        np.zeros(1, np.int64),
-        np.zeros((2, CHUNK, width), np.float32),
-    )
+    options, work = np.zeros((rows, OPTIONS), np.float32), np.zeros((2, CHUNK, width), np.float32)
+    arrays = first[own:], first[: own + 1], second, third, inputs, origins, options, np.zeros(1, np.int64), work
+    return Scorer(*map(aligned, arrays))
 
 
 @inline_routine
