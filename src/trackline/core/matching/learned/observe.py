@@ -39,7 +39,7 @@ _EVENTS = 50.0  # the births and losses that the rates of survival and return fo
 _SURVIVED = 3  # hits
 _ENDED = 0.25  # seconds unseen before a loss counts
 _DOUBLE_IOU, _DOUBLE_SCORE = 0.45, 0.85
-"""A track that overlaps another so much, with under this share of the usual score, may be a double: it is not steady."""
+"""A track with this overlap, and under this share of the usual score, may be a double: it is not steady."""
 _MOST_STEADY = 4.0  # seconds
 _LEAST_WAIT, _EXTRA_WAIT = 2.0, 10.0  # seconds; the second is reached only where all lost objects come back
 _COVERED_SHARE = 0.7  # of the time under cover does not count
