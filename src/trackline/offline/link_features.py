@@ -133,18 +133,15 @@ class LinkFeatures:
         earlier, later = nearby(endpoints(tails), endpoints(heads), *search, (own, first.searchsorted(last[own] + 1)))
         rows, gap = np.array([last[earlier], first[later]]), heads.time[later] - tails.time[earlier]
         frames = np.minimum(np.maximum(np.rint(gap * self.stats.rate), 1), _LAGS[-1]).astype(np.int64)
-        plain = compare_ends(tails, heads, earlier, later, _COMPARISONS[_MISSED + _STEPPED])
-        pairs = Pairs(earlier, later, frames, self._errors[frames], plain)
+        differences = compare_ends(tails, heads, earlier, later, _COMPARISONS)
+        pairs = Pairs(earlier, later, frames, self._errors[frames], differences.take(_MISSED + _STEPPED, 1))
         columns = self._pair_inputs(tails, heads, pairs, rows, horizon)
         sides = self._end_inputs(tails, last, 1), self._end_inputs(heads, first, -1)
 
         def describe(part: slice) -> Float32s:
             some, row = (earlier[part], later[part], frames[part]), np.empty(sum(LINK_BLOCKS), np.float32)
-            differences, inputs = (
-                compare_ends(tails, heads, *some[:2], _COMPARISONS),
-                np.empty((len(row), len(some[0])), np.float32),
-            )
-            _assemble(differences, self._usual, (self._usual_inputs, columns[part], *sides), some, row, inputs)
+            inputs = np.empty((len(row), len(some[0])), np.float32)
+            _assemble(differences[part], self._usual, (self._usual_inputs, columns[part], *sides), some, row, inputs)
             return inputs
 
         original = self._same[rows[0]] & (rows[1] - rows[0] == 1)
