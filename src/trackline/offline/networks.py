@@ -1,5 +1,7 @@
 """The offline pass's two small networks: one scores links, and one scores rows."""
 
+from functools import cache, partial
+
 import numpy as np
 
 from trackline.core.compiler.dense import copy_into, dense_rows
@@ -34,13 +36,22 @@ class Network:
     def __init__(self, weights: Weights, name: str) -> None:
         layers = (weights[f"{name}{depth}"].T for depth in range(3))
         self._layers = tuple(np.vstack([layer, layer[:1]]).copy() for layer in layers)  # `dense_rows` needs a spare row
-        self._space = np.zeros((2, 2 + max(max(layer.shape) for layer in self._layers), _BLOCK), np.float32)
+        self._space = 2, 2 + max(max(layer.shape) for layer in self._layers), _BLOCK
 
     def __call__(self, inputs: Float32s) -> Float32s:
         """(outputs, N) for (inputs, N)."""
         outputs = np.empty((len(self._layers[2]) - 1, inputs.shape[1]), np.float32)
-        _forward(self._layers, np.ascontiguousarray(inputs), self._space, outputs)
+        _forward(self._layers, np.ascontiguousarray(inputs), np.zeros(self._space, np.float32), outputs)
         return outputs
+
+
+def read_networks(path: PathLike | None) -> tuple[Network, Network]:
+    """The link network and the row network of `read_weights`."""
+    weights = read_weights(path)
+    return Network(weights, "link"), Network(weights, "row")
+
+
+shipped_networks = cache(partial(read_networks, None))
 
 
 def score_links(network: Network, candidates: Candidates) -> Floats:

@@ -16,7 +16,7 @@ from trackline.offline.appearance import AppearanceModel, rejoin
 from trackline.offline.classes import ClassModel
 from trackline.offline.embeddings import embeddings_for
 from trackline.offline.link_features import LinkFeatures
-from trackline.offline.networks import Network, read_weights, score_links, score_rows
+from trackline.offline.networks import read_networks, score_links, score_rows, shipped_networks
 from trackline.offline.normalise import normalise
 from trackline.offline.prepare import Prepared, prepare
 from trackline.offline.relink import Score, relink, safe_steps
@@ -74,7 +74,8 @@ def refine(
     Tracks
         In frame order, with ids from 1 in order of appearance. Added rows have `source` FILLED and `row` -1.
     """
-    networks, given = read_weights(weights), read_tracks(tracks, fps=fps)
+    link_network, row_network = shipped_networks() if weights is None else read_networks(weights)
+    given = read_tracks(tracks, fps=fps)
     evidence = given.evidence
     motion = CameraMotion(evidence.camera_frame, evidence.camera_motion) if evidence else CameraMotion.of()
     motion = motion if camera_motion is None else CameraMotion(*read_camera_motion(camera_motion))
@@ -83,9 +84,9 @@ def refine(
     if not len(table := prepared.table):
         return replace(table, evidence=None)
 
-    score = partial(score_links, Network(networks, "link")) if relink else None
+    score = partial(score_links, link_network) if relink else None
     rows = relinked(prepared, score, motion, max_gap=max_gap, embeddings=vectors, reentry=reentry)
-    expected, change = score_rows(Network(networks, "row"), rows)
+    expected, change = score_rows(row_network, rows)
     merit = merit_of(rows, expected)
     keep = likely_gaps(rows, merit) if max_gap is None else np.ones(len(merit), bool)
     if drop:

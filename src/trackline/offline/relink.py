@@ -103,6 +103,8 @@ def _trim_handovers(tracks: Tracklets, stats: RowStats) -> tuple[Tracklets, Bool
         middle = (end[a] + start[b]) / 2 - 0.25 / stats.rate
         np.minimum.at(until, a, middle)
         np.maximum.at(since, b, middle)
+    if until.min() == np.inf:
+        return tracks, np.zeros(len(number), np.bool_)
     trimmed = (stats.time < since[number]) | (stats.time >= until[number])
     return Tracklets(np.where(trimmed == trimmed[tracks.following], tracks.following, -1)), trimmed
 

@@ -38,7 +38,7 @@ _LONGEST = 3.0
 """Seconds. By default no longer gap is filled."""
 _LASTING, _LEVELS = 0.7, 10
 """A track of so many seconds lasts. Scores are divided into so many levels, the low ones narrowest."""
-_BATCH = 2048
+_BATCH = 4096
 _ROUGHNESS_FLOORS = np.repeat(np.array([0.005, 0.002, 0.001], np.float32), 16)
 _LEANING_FLOORS = np.repeat(np.array([0.005, 0.002], np.float32), 4)
 

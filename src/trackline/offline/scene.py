@@ -5,7 +5,7 @@ import numpy as np
 from trackline.boxes import areas, bounds
 from trackline.indexing import quantile
 from trackline.offline.normalise import RowStats
-from trackline.types import Float32s, Floats, Ints
+from trackline.types import Float32s, Ints
 
 _CELLS = 12
 """The picture is divided into so many cells along each side."""
@@ -35,11 +35,14 @@ class SceneStats:
             for axis, (low, high) in enumerate(self.picture.reshape(2, 2).T)
         )
         self._cell = cell = np.minimum(x, _CELLS - 1) * _CELLS + np.minimum(y, _CELLS - 1)
-        self._start, self._stop = stats.time.min(), stats.time.max()
+        times = np.empty(len(stats.frames))
+        times[stats.moment] = stats.time
+        start, stop = times[0], times[-1]
+        self._log_margins = np.log(np.minimum([times - start, stop - times], 4) + 0.1) / 2
         pauses = np.flatnonzero(same & (np.diff(stats.time) > 0.25) & (steps > 2))
         events = (
-            np.flatnonzero(self._last & (stats.time < self._stop - 0.2)),
-            np.flatnonzero(self._first & (stats.time > self._start + 0.2)),
+            np.flatnonzero(self._last & (stats.time < stop - 0.2)),
+            np.flatnonzero(self._first & (stats.time > start + 0.2)),
             np.union1d(pauses, pauses + 1),
         )
         self._events = np.zeros((len(events), len(ids)), np.float32)
@@ -53,7 +56,7 @@ class SceneStats:
         counts = np.bincount(stats.moment, stats.reported)
         self._full = max(quantile(counts, 0.9), 1.0)
         self._present = np.append(0, np.cumsum(counts))
-        self._counts = counts
+        self._counts, self._per_count = counts, 2 / (counts + 1)
         ends = np.union1d(*events[:2])
         inner = (np.abs(stats.box[ends] - self.picture) / np.sqrt(areas(stats.box[ends]))[:, None]).min(axis=1) > 0.5
         missed = np.minimum(steps[same & (steps > 1)] - 1, 2 * stats.rate)
@@ -76,17 +79,17 @@ class SceneStats:
 
     def describe_ends(self, rows: Ints, direction: int, out: Float32s) -> None:
         """Write (E, 7) how natural it is for a track to end (`direction` 1) or begin (-1) at these rows."""
-        cell, moment, time = self._cell[rows], self._stats.moment[rows], self._stats.time[rows]
-        out[:, :3] = np.sqrt(np.maximum(self._totals.take(cell, 1) - self._events.take(rows, 1), 0)).T
-        out[:, :3] *= self._per_visit.take(cell)[:, None]
-        out[:, 3], out[:, 4] = self._log_visits[cell], (self._last if direction > 0 else self._first)[rows]
-        out[:, 5] = np.log(np.minimum(self._stop - time if direction > 0 else time - self._start, 4) + 0.1) / 2
-        out[:, 6] = np.minimum((np.bincount(moment)[moment] - 1) / (self._counts[moment] + 1), 1) * 2
+        cell, moment, is_tail = self._cell[rows], self._stats.moment[rows], int(direction > 0)
+        others = np.maximum(self._totals.take(cell, 1) - self._events.take(rows, 1), 0)
+        out[:, :3] = (np.sqrt(others) * self._per_visit[cell]).T
+        out[:, 3], out[:, 4] = self._log_visits[cell], (self._first, self._last)[is_tail][rows]
+        out[:, 5] = self._log_margins[is_tail][moment]
+        out[:, 6] = np.minimum((np.bincount(moment)[moment] - 1) * self._per_count[moment], 2)
 
-    def across(self, rows: Ints) -> list[Floats | Float32s]:
-        """Columns that tell whether an object is missing from the count in each gap. `rows` is (2, K)."""
+    def across(self, rows: Ints) -> Float32s:
+        """(2, K) whether an object is missing from the count in each gap. `rows` is (2, K)."""
         first, last = self._stats.moment[rows]
-        frames = self._stats.frame[rows[1]] - self._stats.frame[rows[0]] - 1
+        frames = self._stats.frames[last] - self._stats.frames[first] - 1
         around = (self._counts[first] + self._counts[last]) / 2
         inside = np.where(frames > 0, (self._present[last] - self._present[first + 1]) / np.maximum(frames, 1), around)
-        return [np.tanh((around - inside) / 2), np.tanh((self._full - around) / np.sqrt(self._full))]
+        return np.tanh(np.array([(around - inside) / 2, (self._full - around) / self._full**0.5], np.float32))
