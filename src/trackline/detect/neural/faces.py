@@ -16,7 +16,7 @@ from trackline.detect.neural.layouts import STRIDES, Layout, Outputs, from_cells
 from trackline.detect.neural.models import Model, find_model
 from trackline.detect.neural.network import Network
 from trackline.detect.neural.onnx_detector import OnnxDetector
-from trackline.detect.neural.preprocess import Pixels, in_colour
+from trackline.detect.neural.preprocess import Pixels, in_colour, resize
 from trackline.detect.nms import nms
 from trackline.detect.views import (
     CALL_COST,
@@ -91,6 +91,8 @@ class _CropView(NamedTuple):
 
 _CROP_VIEWS = (_CropView(40, 96, -1.0), _CropView(28, 64, largest=70), _CropView(64, 128))
 """Lanterns and signs fail in the small one, and blur in the large one."""
+_TILTS, _FAILED, _TILTED_HINT, _TILTED_SCORE = (40, -40), 0.5, 0.35, 0.8
+"""A find over `_TILTED_HINT` whose crops score under `_FAILED` is shown tilted, and must then score `_TILTED_SCORE`."""
 _EDGE = 0.05
 """A box that ends within this share of its size from the picture's edge is cut by it."""
 _LARGE, _SURE = 80, 0.87
@@ -184,21 +186,25 @@ class FaceDetector:
     def verify(self, image: Image, row: Floats, hopeless: float = 0.0) -> float:
         """The mean of the first score and those of brightened crops. Hands and lamps seldom pass in all.
 
-        Crops of a dark face often fail, so they lower its score only a little. A face that the picture's edge cuts
-        has a second chance, with its mirror image in place of the missing part.
+        Those crops often fail on a face that is dark, tilted or cut by the picture's edge, so it gets a second chance.
         """
         crop, row = cut_out(image, row, self.context)
-        score, slack = self._score_in_crops(crop, row, _CROP_VIEWS, hopeless), _EDGE * (row[2:4] - row[:2])
-        if row[5]:
-            return score
+        score = self._score_in_crops(crop, row, _CROP_VIEWS, hopeless)
+        return score if row[5] else max([score, *self._second_chances(crop, row, score)])
+
+    def _second_chances(self, crop: Image, row: Floats, score: float) -> Iterator[float]:
+        size, slack = _sizes(row[None])[0], _EDGE * (row[2:4] - row[:2])
         left, top, right, bottom = row[:4].clip(0).astype(int)
         if (face := crop[top:bottom, left:right]).size and gain_for(face) > _DARK:
-            score = max(score, row[4] - _DARK_PENALTY)
-        if (row[:2] > slack).all() and (row[2:4] < crop.shape[1::-1] - slack).all():
-            return score
-        rim = max(crop.shape[:2]) // 2
-        whole: Any = cv2.copyMakeBorder(crop, rim, rim, rim, rim, cv2.BORDER_REFLECT)
-        return max(score, self._score_in_crops(whole, row + np.array([rim] * 4 + [0, 0]), _CROP_VIEWS[::2], 0))
+            yield row[4] - _DARK_PENALTY
+        if (row[:2] < slack).any() or (row[2:4] > crop.shape[1::-1] - slack).any():  # its mirror image completes it
+            rim = max(crop.shape[:2]) // 2
+            whole: Any = cv2.copyMakeBorder(crop, rim, rim, rim, rim, cv2.BORDER_REFLECT)
+            yield self._score_in_crops(whole, row + np.array([rim] * 4 + [0, 0]), _CROP_VIEWS[::2], 0)
+        for angle in _TILTS if score < _FAILED and row[4] > _TILTED_HINT and size >= _TINY else ():
+            level = score_in_crop(self._tile, crop, row, View(angle, 1, _brightened), _CROP_PIXELS / size, _CROP_SIDE)
+            if level >= _TILTED_SCORE:
+                yield (row[4] + level) / 2
 
     def _score_in_crops(self, image: Image, row: Floats, views: Sequence[_CropView], hopeless: float) -> float:
         size, total, least = _sizes(row[None])[0], row[4], 1.0
@@ -281,11 +287,17 @@ class _YuNet(Layout):
 
     pixels: Pixels = field(default_factory=_EvenLight)
     nms_iou: float | None = 0.3
-    stretched: bool = True
-    """YuNet knows a face that the picture's edge cuts, but not one beside a band of padding."""
 
     def free_size(self, width: int, height: int) -> Size:
         return width + -width % 32, height + -height % 32
+
+    def fit(self, image: Image, size: Size) -> tuple[Image, Float32s, Float32s]:
+        """Stretched to whole strides: YuNet knows a face that the picture's edge cuts, but not one beside padding."""
+        width, height = self.free_size(image.shape[1], len(image))
+        fitted: Any = resize(image, (width, height))
+        if (width, height) != size:  # an export whose input has a fixed size
+            fitted = cv2.copyMakeBorder(fitted, 0, size[1] - height, 0, size[0] - width, cv2.BORDER_CONSTANT)
+        return fitted, np.array([width / image.shape[1], height / len(image)] * 2, np.float32), np.zeros(4, np.float32)
 
     def decode(self, outputs: Outputs, size: Size, min_score: float) -> Float32s:
         face, anything = np.concatenate(outputs[:6], axis=1).reshape(2, -1)
