@@ -212,3 +212,11 @@ def test_an_object_that_always_overlaps_its_neighbour_is_reported(offset):
         corners = [(frame, 0.9), (frame + 300, 0.9)] + [(frame + offset, 0.8)] * (frame >= 60)
         ids = tracker.update(noisy(rng, [[x, 0, x + 40, 90, score] for x, score in corners], 0.3))
     assert ids.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("step", [12, 20, 26])
+@pytest.mark.parametrize("period", [20, 45])
+def test_items_on_a_belt_that_stops_and_goes_keep_their_ids(step, period):
+    rng, travel = np.random.default_rng(1), step * np.cumsum(np.arange(270) // period % 2 == 0)
+    scene = [noisy(rng, [[x + 64 * k, 0, x + 64 * k + 40, 40, 0.8] for k in range(6)], 0.5) for x in travel]
+    assert ids_of(Tracker(), scene)[5:] == [[1, 2, 3, 4, 5, 6]] * 265

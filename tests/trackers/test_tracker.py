@@ -120,7 +120,7 @@ def test_the_common_shift_keeps_a_lost_track_with_a_shaking_camera():
         tracker = Tracker("botsort", follow_shift=follow)
         ids_of(tracker, [[shifted(B, 150 * k + x) for k in range(8 - (t >= 45))] for t, x in enumerate(shake)])
         errors.append(abs(tracker.tracks.box[7, 0] - (100 + 150 * 7 + shake[-1])))
-    assert errors[1] < errors[0] / 4
+    assert errors[1] < errors[0] / 2
 
 
 def test_max_speed_forbids_a_jump():

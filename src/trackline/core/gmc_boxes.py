@@ -14,7 +14,7 @@ _SETTLED = 3  # hits before a track's prediction is trusted
 _NEGLIGIBLE = 0.45  # of a track's own deviation
 _LEAST_NOISE = 0.01  # box sizes
 _STEADY = 1.3  # how many times the squared mean offset is taken from the variance
-_GAIN = 0.7  # the rest is left to the filters, or they would never learn a change of speed that all objects share
+_LEFT_SHARE, _MOST_LEFT = 0.3, 0.15  # of a shift; box sizes
 _SAMPLE, _MOST_VOTERS = 12, 32  # tracks that vote on a jump, and on the common shift
 _PROPOSERS, _MAX_PROPOSALS = 3, 64  # the tracks whose detections suggest jumps, and the most that are tried
 _TOLERANCE, _MAX_JUMP = 0.3, 10.0  # box sizes
@@ -99,7 +99,7 @@ def _is_at(track: Record, box: Box, dx: float, dy: float) -> bool:
 
 @routine
 def common_shift(state: Record, tracks: Records, boxes: Floats, pairs: Records) -> tuple[float, float]:
-    """Most of the posterior mean of the shift, given each settled track's offset to its nearest candidate.
+    """The posterior mean of the shift, given each settled track's offset to its nearest candidate.
 
     Its prior variance is the running covariance between different tracks' offsets. For a fixed camera that is near
     zero, and so is the shift.
@@ -131,6 +131,17 @@ def common_shift(state: Record, tracks: Records, boxes: Floats, pairs: Records) 
     return (x, y) if x * x * along_x[0] + y * y * along_y[0] > _NEGLIGIBLE**2 * voters else (0.0, 0.0)
 
 
+@routine
+def share_of_shift(track: Record, dx: float, dy: float) -> float:
+    """How much of a shift a track takes: all if it is lost, and else most.
+
+    From the rest its filter learns a change of speed that all objects share, as when a belt stops. With no rest, its
+    velocity would go unchecked and drift.
+    """
+    length = abs(dx) / (track.x2 - track.x1) + abs(dy) / (track.y2 - track.y1)
+    return 1.0 if track.misses else 1.0 - min(_LEFT_SHARE, _MOST_LEFT / length)
+
+
 Sums = tuple[float, float, float, float]
 """Of the weights, their squares, the weighted offsets and their squares."""
 
@@ -152,4 +163,4 @@ def _estimate(sums: Sums, variance: float, mean: float) -> tuple[float, float, f
     shared = (total * total - squares) / max(weights * weights - squared_weights, 0.1 * squared_weights)
     variance, mean = variance + _MEMORY * (shared - variance), mean + _MEMORY * (total / weights - mean)
     prior = max(variance - _STEADY * mean * mean, 0.0)
-    return _GAIN * total * prior / (weights * prior + 1.0), variance, mean
+    return total * prior / (weights * prior + 1.0), variance, mean

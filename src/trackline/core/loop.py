@@ -6,7 +6,7 @@ from trackline.core.compiler.jit import borrowed, inline_routine, lean_kernel, s
 from trackline.core.compiler.simd import lanes, quad, read, write
 from trackline.core.gating import find_overlaps, prune_pairs
 from trackline.core.geometry import box_at, cxcywh_to_xyxy, warped, xyxy_to_cxcywh
-from trackline.core.gmc_boxes import common_shift, find_jump
+from trackline.core.gmc_boxes import common_shift, find_jump, share_of_shift
 from trackline.core.interfaces import Matcher, Motion
 from trackline.core.lifecycle import age_tracks, delete_tracks, initiate, update_status
 from trackline.core.read_detections import read_rows
@@ -106,10 +106,11 @@ def _compensate(scene: Scene, motion: Motion, affine: Affine) -> None:
 @inline_routine
 def _shift(scene: Scene, motion: Motion, dx: float, dy: float) -> None:
     """`_compensate` for a plain shift, which moves the search areas too."""
-    shift = quad((dx, dy, dx, dy))
     for index in range(scene.state[0].tracks):
         track = scene.tracks[index]
-        motion.warp(track, (1.0, 0.0, dx, 0.0, 1.0, dy))
+        share = share_of_shift(track, dx, dy)
+        shift = share * quad((dx, dy, dx, dy))
+        motion.warp(track, (1.0, 0.0, share * dx, 0.0, 1.0, share * dy))
         set_box(track, lanes(quad(box_of(track)) + shift))
         set_last_box(track, lanes(quad(last_box(track)) + shift))
         write(scene.areas, index, read(scene.areas, index) + shift)
