@@ -17,7 +17,7 @@ from trackline.io.tables.files import read_detections, read_truth
 from trackline.metrics.rules import choose_rules, select_truth
 from trackline.tables import DEFAULT_FPS, Detections, Footage, Tracks
 from trackline.train.simulation import draw_world
-from trackline.train.simulation.detector import borrowed_edges, detect, drift_along
+from trackline.train.simulation.detector import Drift, detect, drift_along
 from trackline.train.simulation.noise import camera_path, log_uniform, wander
 from trackline.types import Bools, Floats, Ints
 
@@ -218,7 +218,7 @@ def _coarsened(clip: Clip, rng: Generator) -> Detections:
         return found
     factor, box = rng.uniform(1, 1.9), found.box.copy()
     drift = drift_along(clip.identity[true], found.footage.fps, rng)
-    borrowed, overlap = borrowed_edges(found.frame[true], clip.true_box[true], drift, rng)
+    borrowed, overlap = _borrowed_edges(found.frame[true], clip.true_box[true], drift, rng)
     box[true] += borrowed
     box += (factor - 1) * (found.box - clip.true_box)
     score = found.score * np.clip(found.score, 0, 1) ** (factor - 1)
@@ -230,6 +230,22 @@ def _coarsened(clip: Clip, rng: Generator) -> Detections:
     score = np.append(score, score[rows] * np.minimum(0.12 + 0.35 * urge, 0.85))
     order = np.argsort(source := np.append(np.arange(len(found)), rows), kind="stable")
     return replace(found.take(source[order]), box=box[order], score=score[order])
+
+
+def _borrowed_edges(frame: Ints, box: Floats, drift: Drift, rng: Generator) -> tuple[Floats, Floats]:
+    """The errors from now and then taking a neighbour's edge for an object's own; and that neighbour's IoU.
+
+    It happens more the more they overlap, and more to the one behind.
+    """
+    pairs = overlapping_pairs(frame, box, frame, box)
+    pairs = pairs[pairs["row"] != pairs["column"]]
+    pairs = pairs[np.argsort(pairs["gain"])]
+    neighbour, overlap = np.arange(len(box)), np.zeros(len(box))
+    neighbour[pairs["row"]], overlap[pairs["row"]] = pairs["column"], pairs["gain"]
+    urge = 2 * overlap + 0.6 * (box[neighbour, 3] > box[:, 3]) - rng.uniform(2.5, 3.6)
+    share = np.clip(1.5 * (urge[:, None] + drift(4, log_uniform(rng, 0.1, 0.6))), 0, 1) * (overlap > 0.1)[:, None]
+    most = 0.5 * extents(box)
+    return share * np.clip(box[neighbour] - box, -most, most), overlap
 
 
 def _degraded(found: Detections, rng: Generator) -> Detections:

@@ -20,7 +20,7 @@ from trackline.types import Float32s, Floats, Ints
 
 _AMBIGUOUS_WEIGHT = 0.4  # of a pair whose detection would pass for the track's object too
 _MIX_UP_WEIGHT = 0.35  # a wrong link costs HOTA a third as much if the alternative is a fragment
-_PATIENCE = 12  # frames on another object before a track counts as following it
+_PATIENCE = 9  # frames on another object before a track counts as following it
 _FALSE_WEIGHT, _YOUNG_WEIGHT, _GROWN = 0.6, 0.3, 10  # of a pair with a false detection; with a track of under 10 frames
 _USUAL_SQUARE = 0.45  # of HOTA
 _LEAST_WORTH = 0.12  # of a true detection, even in a fragment: users want it reported

@@ -23,7 +23,7 @@ from trackline.train.association.fitting import Shard, box_loss, fit, packed, pa
 from trackline.train.dense import layers, network
 
 HIDDEN = {"pair": (64, 16), "box": (48, 16), "link": (48, 16)}
-ROUNDS = ((0.012, 0.01), (0.036, 0.02), (0.096, 0.04), (0.856, 1.0))
+ROUNDS = ((0.01, 0.01), (0.03, 0.02), (0.12, 0.15), (0.84, 1.0))
 """Each round's share of the clips, and of the last round's steps."""
 
 _FITS = {"pair": (pair_loss, 1.0, 2048), "box": (box_loss, 0.6, 1024), "link": (pair_loss, 0.25, 2048)}

@@ -52,22 +52,6 @@ def drift_along(ids: Ints, fps: float | None, rng: Generator) -> Drift:
     return drift
 
 
-def borrowed_edges(frame: Ints, box: Floats, drift: Drift, rng: Generator) -> tuple[Floats, Floats]:
-    """The errors from now and then taking a neighbour's edge for an object's own; and that neighbour's IoU.
-
-    It happens more the more they overlap, and more to the one behind.
-    """
-    pairs = overlapping_pairs(frame, box, frame, box)
-    pairs = pairs[pairs["row"] != pairs["column"]]
-    pairs = pairs[np.argsort(pairs["gain"])]
-    neighbour, overlap = np.arange(len(box)), np.zeros(len(box))
-    neighbour[pairs["row"]], overlap[pairs["row"]] = pairs["column"], pairs["gain"]
-    urge = 2 * overlap + 0.6 * (box[neighbour, 3] > box[:, 3]) - rng.uniform(2.5, 3.6)
-    share = np.clip(1.5 * (urge[:, None] + drift(4, log_uniform(rng, 0.1, 0.6))), 0, 1) * (overlap > 0.1)[:, None]
-    most = 0.5 * extents(box)
-    return share * np.clip(box[neighbour] - box, -most, most), overlap
-
-
 def _clean(
     truth: Tracks, impostor: Bools, visible: Floats, blocker: Ints, drift: Drift, rng: Generator
 ) -> tuple[Ints, Ints, Floats, Floats]:
@@ -90,11 +74,8 @@ def _faulty(
     size, objects = extents(truth.box), truth.id.max() + 1
     height, classes = size[:, 3], truth.class_id
     usual = np.array([np.median(height[classes == k]) if (classes == k).any() else 1 for k in range(PART + 1)])[classes]
-    # The quality is the log-odds of being found. A detector trained on crowds finds objects that are mostly covered.
-    for_crowds = rng.random() < 0.4
-    quality = (visible * truth.score - rng.uniform(0.08, 0.5)) * rng.uniform(5, 9)
-    if for_crowds:
-        quality = (np.sqrt(visible) * truth.score - rng.uniform(0.1, 0.3)) * rng.uniform(4, 6)
+    # The quality is the log-odds of being found.
+    quality = (visible * truth.score - rng.uniform(0.03, 0.5)) * rng.uniform(5, 9)
     quality = np.minimum(
         np.minimum(quality, 4 * np.log(height / usual / log_uniform(rng, 0.15, 0.9)) + 1), rng.uniform(2.5, 5)
     )
@@ -103,20 +84,17 @@ def _faulty(
     poor = 1 / (1 + np.exp(quality - 1))[:, None]
 
     # Most detectors' errors last, and are far larger where the score is low. Others only jitter.
-    lasting = rng.uniform(0.3, 0.85) * (rng.random() < 0.85)
+    lasting = rng.uniform(0.4, 0.88) * (rng.random() < 0.87)
     error = lasting * drift(4, log_uniform(rng, 0.1, 0.8)) + (1 - lasting) * rng.standard_t(
         4 if lasting else 30, size.shape
     )
     error += lasting * rng.uniform(0, 0.8) * drift(4, 3)
     error[:, 2:] += rng.uniform(0, 0.6) * error[:, :2]
     noise = log_uniform(rng, 0.007, 0.08) * (usual / height)[:, None] ** 0.3
-    noise = noise * (1 + rng.uniform(0, 2) * poor) + (lasting > 0) * rng.uniform(0.05, 0.35) * poor**2
+    noise = noise * (1 + rng.uniform(0, 2) * poor) + (lasting > 0) * rng.uniform(0.03, 0.27) * poor**2
     upright = np.clip(size[:, :1] / size[:, 1:2], 0.4, 1) ** (np.array([0, 0.8, 0, 0.6]) * (rng.random() < 0.8))
     box = truth.box + size * noise * error * upright
-    if for_crowds:
-        borrowed, overlap = borrowed_edges(truth.frame, truth.box, drift, rng)
-        box += borrowed + (box - truth.box) * overlap[:, None] * rng.uniform(0, 2)
-    pull = np.clip(rng.uniform(0, 0.1 if for_crowds else 0.35) * (1 - visible[:, None]) * (1 + drift(4, 0.3)), 0, 1)
+    pull = np.clip(rng.uniform(0, 0.35) * (1 - visible[:, None]) * (1 + drift(4, 0.3)), 0, 1)
     box += pull * np.clip(truth.box[blocker] - box, -size, size)  # towards the object in front
     quality -= rng.uniform(0, 2.5) * np.abs((box - truth.box) / size).sum(1) - 0.5
 
@@ -126,8 +104,8 @@ def _faulty(
     prone = 2 * (1 - visible) + rng.normal(rng.uniform(-6, -2), 0.7, objects)[truth.id]
     box = np.where(prone[:, None] + drift(1, log_uniform(rng, 0.03, 0.4)) > 0, partial, box)
     second = np.flatnonzero(prone + drift(1, 0.5)[:, 0] > 0)
-    seen = rng.random(len(truth)) > log_uniform(rng, 0.001, 0.02 if for_crowds else 0.12)
-    seen &= drift(1, log_uniform(rng, 0.3, 3))[:, 0] < rng.choice([9, 9, rng.uniform(1.3, 2.5) + for_crowds])
+    seen = rng.random(len(truth)) > log_uniform(rng, 0.001, 0.12)
+    seen &= drift(1, log_uniform(rng, 0.3, 3))[:, 0] < rng.choice([9, 9, rng.uniform(1.3, 2.5)])
     found = np.flatnonzero(seen & ~(impostor & (lasting == 0)))
     # A double lies beside its object, or halfway to the one in front, and may stay for a while.
     urge = drift(1, log_uniform(rng, 0.05, 1))[:, 0] + 0.5 * rng.standard_normal(len(truth)) + 1.5 * (1 - visible)
@@ -158,8 +136,7 @@ def _faulty(
         )
     keep = score > rng.choice([0.05, 0.1, 0.1, 0.1, 0.25, 0.3, 0.4, 0.5]) * score.max(initial=0)
     pairs = overlapping_pairs(frame, box, frame, box)
-    suppressed = rng.uniform(0.6, 0.8) if for_crowds else rng.uniform(0.28, 0.75)
-    beaten = (pairs["gain"] > suppressed) & (quality[pairs["column"]] > quality[pairs["row"]])
+    beaten = (pairs["gain"] > rng.uniform(0.33, 0.8)) & (quality[pairs["column"]] > quality[pairs["row"]])
     keep[pairs["row"][beaten]] = False
     return source[keep], frame[keep], box[keep], score[keep]
 
