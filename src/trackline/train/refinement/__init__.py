@@ -25,7 +25,9 @@ _WARM_UP = 0.08
 """The share of the clips and steps for a first link network, whose own mistakes then shape the other examples."""
 _LINKS, _ROWS = 1500, 512
 """Per batch."""
-_LINK_NOISE, _ROW_NOISE = 0.2, 0.05
+_ROW_STEPS = 4
+"""Per step of the link network, which gains nothing from more."""
+_LINK_NOISE, _ROW_NOISE = 0.2, 0.1
 """Added to the inputs, so that a network cannot recognise the few real sequences that it learns from."""
 
 _log = logging.getLogger(__name__)
@@ -43,7 +45,7 @@ def fit_weights(
     clips
         How many clips to track and refine.
     steps
-        Optimiser steps for each network.
+        Optimiser steps for the link network.
     association
         The `weights` setting of the default tracker whose mistakes are learnt.
     """
@@ -62,7 +64,7 @@ def fit_weights(
         links, rows = zip(*(collect(*draw_tracked_clip(sources, association, rng), weights, rng) for _ in numbers))
         rounds = [one for clip in links for one in clip]
         fit("link", partial(_link_loss, rounds, rng), _LINK_NOISE, max(round(steps * share), 20))
-    fit("row", partial(_row_loss, Rows(*map(np.concatenate, zip(*rows))), rng), _ROW_NOISE, steps)
+    fit("row", partial(_row_loss, Rows(*map(np.concatenate, zip(*rows))), rng), _ROW_NOISE, _ROW_STEPS * steps)
     return weights
 
 
