@@ -36,31 +36,37 @@ def _tile(rows: int, width: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         layer, x, out = (context.make_array(t)(context, builder, a) for t, a in zip(signature.args, arguments[:3]))
         row, column, floor = arguments[3:]
-        vector, index = ir.VectorType(ir.FloatType(), width), row.type
+        vector, index = ir.VectorType(ir.FloatType(), LANES), row.type
 
         def address(array: Any, i: Any, j: Any) -> Any:
             length = cgutils.unpack_tuple(builder, array.shape)[-1]
             return builder.gep(array.data, [builder.add(builder.mul(i, length), j)])
 
-        def lanes(array: Any, i: Any) -> Any:
-            return builder.bitcast(address(array, i, column), vector.as_pointer())
+        def lanes(array: Any, i: Any, j: Any) -> Any:
+            return builder.bitcast(address(array, i, j), vector.as_pointer())
 
         def spread(value: Any) -> Any:
             first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
+            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
         inputs = builder.sub(cgutils.unpack_tuple(builder, layer.shape)[0], index(1))
         places = [builder.add(row, index(offset)) for offset in range(rows)]
-        sums = [cgutils.alloca_once_value(builder, builder.load(lanes(layer, inputs), align=4)) for _ in places]
+        strips = [builder.add(column, index(offset)) for offset in range(0, width, LANES)]
+        biases = [builder.load(lanes(layer, inputs, strip), align=4) for strip in strips]
+        sums = [[cgutils.alloca_once_value(builder, bias) for bias in biases] for _ in places]
         with cgutils.for_range(builder, inputs) as loop:
-            weights = builder.load(lanes(layer, loop.index), align=4)
-            for place, total in zip(places, sums):
-                term = builder.fmul(weights, spread(builder.load(address(x, place, loop.index))), flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+            weights = [builder.load(lanes(layer, loop.index, strip), align=4) for strip in strips]
+            for place, totals in zip(places, sums):
+                value = spread(builder.load(address(x, place, loop.index)))
+                for weight, total in zip(weights, totals):
+                    term = builder.fmul(weight, value, flags=["contract"])
+                    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
         least = spread(builder.fptrunc(floor, ir.FloatType()))
-        for place, total in zip(places, sums):
-            value = builder.load(total)
-            builder.store(builder.select(builder.fcmp_ordered("<", value, least), least, value), lanes(out, place), 4)
+        for place, totals in zip(places, sums):
+            for strip, total in zip(strips, totals):
+                value = builder.load(total)
+                value = builder.select(builder.fcmp_ordered("<", value, least), least, value)
+                builder.store(value, lanes(out, place, strip), 4)
 
     def tile(context: Any, layer: Any, x: Any, out: Any, row: Any, column: Any, floor: Any) -> Any:
         if all(array.dtype == types.float32 and array.layout == "C" for array in (layer, x, out)):

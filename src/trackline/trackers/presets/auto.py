@@ -66,7 +66,7 @@ class Auto(Settings):
         "miss_cost": 0.3,
         "class_cost": 10.0,
         "slack": 0.45,
-        "ratio": 2.8,
+        "ratio": 1.6,
         "link_margin": 0.24,
         "doubt_seconds": 2.0,
         "steady_seconds": 1.0,

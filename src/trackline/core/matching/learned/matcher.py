@@ -56,8 +56,8 @@ _CLASS_VETO = 3.0  # unless a change of class costs this much
 _SURE = 6.0  # the log-odds of a pair too plain to need the network
 _TWIN_IOU, _LEAST_BELIEF = 0.85, 0.03  # a newborn track that overlaps more, or is believed less, is dropped
 _SPARING_SECONDS = 0.3
-_SURE_BELIEF = 0.9
-_REVIEW_PERIOD = 16  # frames for which a plain, firmly believed track reuses the box network's answer
+_SURE_BELIEF, _SURE_MATCH = 0.9, 2.0  # a probability; log-odds
+_PLAIN_PERIOD, _CONTESTED_PERIOD = 16, 4  # frames for which such a track reuses the box network's answer
 _MANY_FLASHES = 0.02  # a share of the detections
 _FAINT, _FAINT_DISCOUNT = 0.85, 0.3  # with so many, a new track below this share of its kind's score is believed less
 _RELIABLE_BIRTHS = 0.65  # where this share of new tracks proves real, one may be reported in its first frame
@@ -184,7 +184,7 @@ def link_tracks(matcher: Learned, scene: Scene, count: int) -> None:
 def judge_boxes(matcher: Learned, scene: Scene) -> None:
     """Set each matched track's belief, corrected box and forecast, from the box network.
 
-    A track that is plainly matched and firmly believed asks the network only now and then, and reuses its answer.
+    A track that is surely matched and firmly believed asks the network only now and then, and reuses its answer.
     """
     state, scorer, frame, pending = scene.state[0], matcher.box_scorer, matcher.frame, 0
     for index in range(state.tracks):
@@ -193,9 +193,10 @@ def judge_boxes(matcher: Learned, scene: Scene) -> None:
             history, box = matcher.per_track[track.slot], box_at(scene.boxes, track.match)
             place = enqueue(scorer, pending, index, track.serial, scene.detections[track.match].row)
             list_options(scorer.options[place], track, history, box)
-            known = frame.per_detection_context[track.match].plain & (history.belief > _SURE_BELIEF)
-            known &= matcher.per_track_outputs[track.slot, WORTH] > 0.0
-            if known & (history.hits > 2 * ESTABLISHED) and not is_sampled(state, track, _REVIEW_PERIOD):
+            context = frame.per_detection_context[track.match]
+            known = (context.logit > _SURE_MATCH) & (history.belief > _SURE_BELIEF) & (track.misses == 0)
+            known &= (matcher.per_track_outputs[track.slot, WORTH] > 0.0) & (history.hits > 2 * ESTABLISHED)
+            if known and not is_sampled(state, track, _PLAIN_PERIOD if context.plain else _CONTESTED_PERIOD):
                 set_box(
                     track, apply_outputs(matcher.per_track_outputs[track.slot], scorer.options[place], history, box)
                 )
