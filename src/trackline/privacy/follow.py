@@ -129,9 +129,8 @@ def follow_both_ways(video: Video, frame: int, box: Floats, first: int, last: in
             mismatch, lost = mismatch + 1 - template.match, lost + 1 if template.is_lost else 0
             if lost > _GRACE * video.rate or template.has_left:
                 break
-            found[number] = grow(np.array([template.box]) / scale, _DRAWN_MARGIN + min(_DRIFT * mismatch, _MOST_DRIFT))[
-                0
-            ]
+            margin = _DRAWN_MARGIN + min(_DRIFT * mismatch, _MOST_DRIFT)
+            found[number] = grow(np.array([template.box]) / scale, margin)[0]
     return found
 
 

@@ -128,9 +128,8 @@ def _judge(video: Video, finder: Finder, table: Detections, tracklet: Ints, cuts
         passed |= mean(_returning(table, share, clear, plausible & at_edge & ~passed)) > 0.5
         if "faces" in finder.kinds:
             is_part, is_group = (mean(flags) > 0.5 for flags in _nested(table, sure))
-            passed &= ~(is_part & (counts[tracklet] <= _BRIEF * (table.footage.fps or DEFAULT_FPS))) & (
-                sure | ~is_group
-            )
+            is_brief = counts[tracklet] <= _BRIEF * (table.footage.fps or DEFAULT_FPS)
+            passed &= ~(is_part & is_brief) & (sure | ~is_group)
     return passed, doubtful
 
 

@@ -1,7 +1,7 @@
 """The tensor layouts of the usual detector families: what each wants as input, and how its outputs become boxes."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -224,7 +224,7 @@ class FastestDet(Layout):
         return _best_class(boxes, rows[:, :1] ** 0.6 * rows[:, 5:] ** 0.4, min_score)
 
 
-@cache
+@lru_cache(maxsize=256)
 def grid_cells(size: Size) -> Float32s:
     """(N, 3) column, row and stride of each cell of the three usual strides, in row order."""
     levels = []

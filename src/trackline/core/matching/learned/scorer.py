@@ -43,8 +43,8 @@ def new_scorer(weights: Mapping[str, Float32s], network: str, rows: int = CHUNK)
     inputs, origins = np.zeros((rows + BATCH, len(first) - 1), np.float32), np.zeros((rows, 3), np.int64)
     width = max(layer.shape[1] for layer in (first, second, third))
     options, work = np.zeros((rows, OPTIONS), np.float32), np.zeros((2, CHUNK, width), np.float32)
-    arrays = first[own:], first[: own + 1], second, third, inputs, origins, options, np.zeros(1, np.int64), work
-    return Scorer(*map(aligned, arrays))
+    layers = map(aligned, (first[own:], first[: own + 1], second, third))
+    return Scorer._make([*layers, aligned(inputs), origins, options, np.zeros(1, np.int64), aligned(work)])
 
 
 @inline_routine
