@@ -63,14 +63,17 @@ def score_links(network: Network, candidates: Candidates) -> Floats:
 def score_rows(network: Network, rows: FilledTracks) -> tuple[Floats, Float32s]:
     """Each row's expected IoU with its object, and (4, N) the change to its x, y, width and height, in sizes.
 
-    The change is the softmax-weighted mean of no correction and the smoothers' corrections.
+    The change is the softmax-weighted mean of no correction and the smoothers' corrections. A smoother that would move a
+    detected box by its whole size, as on a ball's rebound, gets no share.
     """
     expected, change = np.empty(len(rows.filled)), np.empty((4, len(rows.filled)), np.float32)
     for part, inputs in rows.batches():
         outputs = network(inputs)
         np.exp(outputs.clip(-30, 30, out=outputs), out=outputs)
         expected[part], shares = outputs[0] / (1 + outputs[0]), outputs[1:].reshape(4, -1, outputs.shape[1])
-        change[:, part] = np.einsum("ijk,ijk->ik", shares[:, 1:], rows.corrections[..., part]) / shares.sum(axis=1)
+        corrections = rows.corrections[..., part]
+        shares[:2, 1:] *= (np.abs(corrections[:2]) < 1) | rows.filled[part]
+        change[:, part] = np.einsum("ijk,ijk->ik", shares[:, 1:], corrections) / shares.sum(axis=1)
     return expected, change
 
 
