@@ -63,8 +63,8 @@ def score_links(network: Network, candidates: Candidates) -> Floats:
 def score_rows(network: Network, rows: FilledTracks) -> tuple[Floats, Float32s]:
     """Each row's expected IoU with its object, and (4, N) the change to its x, y, width and height, in sizes.
 
-    The change is the softmax-weighted mean of no correction and the smoothers' corrections. A smoother that would move a
-    detected box by its whole size, as on a ball's rebound, gets no share.
+    The change is the softmax-weighted mean of no correction and the smoothers' corrections. A smoother that would move
+    a detected box by its whole size, as on a ball's rebound, gets no share.
     """
     expected, change = np.empty(len(rows.filled)), np.empty((4, len(rows.filled)), np.float32)
     for part, inputs in rows.batches():

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from numpy.lib.recfunctions import assign_fields_by_name
+from numpy.lib.recfunctions import assign_fields_by_name, structured_to_unstructured
 
 from trackline.core.matching.learned.history import BIRTH, ERROR
 from trackline.core.scene import DELETED
@@ -97,6 +97,8 @@ def _from_format_1(arrays: Arrays, fresh: Arrays, preset: str) -> Arrays:
     for array in renamed.values():
         if array.dtype.names:
             array.dtype.names = tuple(_FORMAT_1_NAMES.get(name, name) for name in array.dtype.names)
+    if (bank := "motion.per_track_covariance") in renamed:  # it had a record per model
+        renamed[bank] = structured_to_unstructured(renamed[bank]).swapaxes(1, 2)
     renamed |= {name: fresh[name] for name in _NEW_IN_FORMAT_2 & fresh.keys()}
     for name in _WIDER_IN_FORMAT_2 & fresh.keys() if preset == "auto" else {"state"}:
         assign_fields_by_name(fresh[name], renamed[name], zero_unassigned=False)

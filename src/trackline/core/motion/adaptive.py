@@ -13,25 +13,35 @@ from trackline.core.compiler.jit import routine
 from trackline.core.compiler.simd import Quad, at_most, lanes, quad, read, write
 from trackline.core.geometry import affine_scale, cxcywh_to_xyxy, xyxy_to_cxcywh
 from trackline.core.scene import box_of, set_box
-from trackline.types import Affine, Box, Floats, Record, Records, layout
+from trackline.types import Affine, Box, Floats, Record
 
-MODEL = layout(f8="velocity_noise acceleration_noise start_velocity start_acceleration drag lost_drag")
-"""Variances added per second and at birth; and the rates, per second, at which the highest derivative fades, and at
-which acceleration and growth fade while the track is unseen."""
 
-MODELS = (
-    (0.5, 0.0, 50.0, 0.0, 0.0, 45.0),  # steady, and slow to believe in motion
-    (8.0, 0.0, 2300.0, 0.0, 0.0, 11.0),  # steady
-    (1e7, 0.0, 3e4, 0.0, 12.0, 16.0),  # darting
-    (0.0, 1e5, 3e4, 7e3, 0.05, 3.0),  # accelerating
-)
-_COUNT = len(MODELS)
+class _Models(NamedTuple):
+    """Each constant for the four models: steady and slow to believe in motion, steady, darting, and accelerating."""
+
+    accelerates: Box = (0.0, 0.0, 0.0, 1.0)
+    """1 for a model that has an acceleration."""
+    velocity_noise: Box = (0.5, 8.0, 1e7, 0.0)
+    acceleration_noise: Box = (0.0, 0.0, 0.0, 1e5)
+    """Variances added per second."""
+    start_velocity: Box = (50.0, 2300.0, 3e4, 3e4)
+    start_acceleration: Box = (0.0, 0.0, 0.0, 7e3)
+    """Variances at birth."""
+    velocity_drag: Box = (0.0, 0.0, 12.0, 0.0)
+    acceleration_drag: Box = (0.0, 0.0, 0.0, 0.05)
+    """The rates, per second, at which they fade."""
+    lost_drag: Box = (45.0, 11.0, 16.0, 3.0)
+    """The rate at which acceleration and growth fade while the track is unseen."""
+
+
+_MODELS = _Models()
+_COUNT = 4
 _REFERENCE = 1  # the model whose covariance says how uncertainty grows
 _BLEND = _COUNT  # the place, after the models, of their blend
 _X, _V, _A, _ERROR, _WEIGHT = range(0, 5 * (_COUNT + 1), _COUNT + 1)
 _ROWS = _WEIGHT + _COUNT
+_XX, _XV, _XA, _VV, _VA, _AA = range(6)
 
-_COVARIANCE = layout(f8="xx xv xa vv va aa")
 _TRACK_MEMORY = 0.1  # the weight of the newest error in a track's running mean
 _SCENE_MEMORY = 0.003  # and in the mean over all tracks, which a new track starts from
 _FIRST_ERRORS = (4e-3, 3e-3, 3e-3, 4e-3, 2e-3)
@@ -45,29 +55,27 @@ _SURPRISE = 9.0  # variances
 class Adaptive(NamedTuple):
     """A `Motion` that follows acceleration and sharp turns, and is as calm as constant velocity when that suits."""
 
-    models: Records
     per_track: Floats
     """(tracks, rows, 4) for centre x and y, width and height: each model's value, velocity, acceleration, error and
     weight. Errors are mean squares, in shares of the size; the blend's is relative to the reference's variance."""
-    per_track_covariance: Records
-    """(tracks, models)."""
+    per_track_covariance: Floats
+    """(tracks, 6, models) the upper triangle of each model's covariance of value, velocity and acceleration."""
     per_track_behind: Floats
     """(tracks,) seconds by which the models of a lost track have yet to be moved on."""
     memory: Floats
     """(models + 1, 4) the usual errors in this scene."""
 
     def start(self, track: Record, fps: float) -> None:
-        rows, box = self.per_track[track.slot], quad(xyxy_to_cxcywh(box_of(track)))
+        rows, box, zero = self.per_track[track.slot], quad(xyxy_to_cxcywh(box_of(track))), quad((0.0, 0.0, 0.0, 0.0))
         for m in range(_COUNT + 1):
             write(rows, _X + m, box)
-            write(rows, _V + m, 0.0 * box)
-            write(rows, _A + m, 0.0 * box)
+            write(rows, _V + m, zero)
+            write(rows, _A + m, zero)
             write(rows, _ERROR + m, read(self.memory, m))
         for m in range(_COUNT):
-            model, p = self.models[m], self.per_track_covariance[track.slot, m]
-            p.xx, p.vv, p.aa = 1.0, model.start_velocity, model.start_acceleration
-            p.xv = p.xa = p.va = 0.0
-            write(rows, _WEIGHT + m, 0.0 * box + 1.0 / _COUNT)
+            write(rows, _WEIGHT + m, zero + 1.0 / _COUNT)
+        vv, aa = quad(_MODELS.start_velocity), quad(_MODELS.start_acceleration)
+        _set_covariance(self.per_track_covariance[track.slot], zero + 1.0, zero, zero, vv, zero, aa)
         track.vx = track.vy = track.vw = track.vh = self.per_track_behind[track.slot] = 0.0
 
     def predict(self, track: Record, frames: float, fps: float) -> None:
@@ -94,7 +102,7 @@ class Adaptive(NamedTuple):
     def correct(self, track: Record, box: Box, fps: float) -> None:
         if self.per_track_behind[track.slot]:
             _advance(self, track)
-        rows, covariances = self.per_track[track.slot], self.per_track_covariance[track.slot]
+        rows, p = self.per_track[track.slot], self.per_track_covariance[track.slot]
         x, y, width, height = xyxy_to_cxcywh(box)
         seen, unit = quad((x, y, width, height)), 1.0 / quad((width, height, width, height))
         rate, extra, per_second = _TRACK_MEMORY, 0.0, 1.0 / max(track.unseen, 1e-6)
@@ -106,7 +114,8 @@ class Adaptive(NamedTuple):
         rebounded = (track.misses == 0) & (surprise > max(0.5 * step, _REBOUND**2)) & (step > 0.25 * _REBOUND**2)
         if (track.hits == 1) | (rebounded & (surprise > _SURPRISE * track.var_x / (width * width))):
             rate, extra = 0.0 if track.hits == 1 else rate, (surprise / _LEAP**2) ** 2
-        total, growth = 0.0 * seen, 1.0 + covariances[_REFERENCE].xx
+        total, growth = 0.0 * seen, 1.0 + p[_XX, _REFERENCE]
+        _update_covariance(p, extra, per_second)
         for m in range(_COUNT + 1):
             miss, error = seen - read(rows, _X + m), read(rows, _ERROR + m)
             square = miss * miss * unit * unit * (1.0 / (growth if m == _BLEND else 1.0 + track.misses))
@@ -118,15 +127,9 @@ class Adaptive(NamedTuple):
             weight = 1.0 / (error * error * error * error)
             write(rows, _WEIGHT + m, weight)
             total = total + weight
-            p = covariances[m]
-            xx, xv, xa = p.xx + extra, p.xv + extra * per_second, p.xa
-            gain = 1.0 / (xx + 1.0)
-            write(rows, _X + m, read(rows, _X + m) + xx * gain * miss)
-            write(rows, _V + m, read(rows, _V + m) + xv * gain * miss)
-            write(rows, _A + m, read(rows, _A + m) + xa * gain * miss)
-            p.vv += extra * per_second * per_second - xv * xv * gain
-            p.va, p.aa = p.va - xv * xa * gain, p.aa - xa * xa * gain
-            p.xx, p.xv, p.xa = xx * gain, xv * gain, xa * gain
+            write(rows, _X + m, read(rows, _X + m) + p[_XX, m] * miss)
+            write(rows, _V + m, read(rows, _V + m) + p[_XV, m] * miss)
+            write(rows, _A + m, read(rows, _A + m) + p[_XA, m] * miss)
         share = 1.0 / total
         for m in range(_COUNT):
             write(rows, _WEIGHT + m, share * read(rows, _WEIGHT + m))
@@ -135,40 +138,58 @@ class Adaptive(NamedTuple):
 
 def adaptive_filter() -> Adaptive:
     """The bank, with no tracks."""
-    models, errors = np.array(list(MODELS), MODEL), np.repeat(_FIRST_ERRORS, 4).reshape(-1, 4)
-    return Adaptive(models, np.zeros((0, _ROWS, 4)), np.zeros((0, _COUNT), _COVARIANCE), np.zeros(0), errors)
+    errors = np.repeat(_FIRST_ERRORS, 4).reshape(-1, 4)
+    return Adaptive(np.zeros((0, _ROWS, 4)), np.zeros((0, 6, _COUNT)), np.zeros(0), errors)
 
 
 @routine
 def _advance(bank: Adaptive, track: Record) -> None:
     """The Kalman prediction of every model, over the time that the track is behind."""
-    t, rows = bank.per_track_behind[track.slot], bank.per_track[track.slot]
+    t, rows, p = bank.per_track_behind[track.slot], bank.per_track[track.slot], bank.per_track_covariance[track.slot]
     bank.per_track_behind[track.slot] = 0.0
+    lost = 1.0 / (1.0 + quad(_MODELS.lost_drag) * (t if track.misses else 0.0))
+    keep_v = 1.0 / (1.0 + quad(_MODELS.velocity_drag) * t)
+    keep_a = quad(_MODELS.accelerates) / (1.0 + quad(_MODELS.acceleration_drag) * t) * lost
+    _predict_covariance(p, t, keep_v, keep_a)
     for m in range(_COUNT):
-        model = bank.models[m]
-        fade = 1.0 / (1.0 + model.drag * t) if model.drag else 1.0
-        lost = 1.0 / (1.0 + model.lost_drag * t) if track.misses else 1.0
-        keep_v, keep_a = (1.0, fade * lost) if model.acceleration_noise else (fade, 0.0)
-        _spread(bank.per_track_covariance[track.slot, m], model, t, keep_v, keep_a)
-        v, a = read(rows, _V + m) * quad((1.0, 1.0, lost, lost)) * keep_v, read(rows, _A + m) * keep_a
+        v = read(rows, _V + m) * quad((1.0, 1.0, lanes(lost)[m], lanes(lost)[m])) * lanes(keep_v)[m]
+        a = read(rows, _A + m) * lanes(keep_a)[m]
         write(rows, _X + m, read(rows, _X + m) + t * (v + 0.5 * t * a))
         write(rows, _V + m, v + t * a)
         write(rows, _A + m, a)
-    size, growth = _publish(rows, track), 1.0 + bank.per_track_covariance[track.slot, _REFERENCE].xx
+    size, growth = _publish(rows, track), 1.0 + p[_XX, _REFERENCE]
     track.var_x, track.var_y, track.var_w, track.var_h = lanes(growth * size * size * read(rows, _ERROR + _BLEND))
 
 
 @routine
-def _spread(p: Record, model: Record, t: float, keep_v: float, keep_a: float) -> None:
+def _predict_covariance(p: Floats, t: float, keep_v: Quad, keep_a: Quad) -> None:
     """P ← F P Fᵀ + Q, where F first fades velocity and acceleration, and Q is a random kick to each at mid-step."""
-    xv, xa, va = p.xv * keep_v, p.xa * keep_a, p.va * keep_v * keep_a
-    vv, aa = p.vv * keep_v * keep_v, p.aa * keep_a * keep_a
-    h, kick_v, kick_a = 0.5 * t * t, model.velocity_noise * t, model.acceleration_noise * t
-    aa += 0.5 * kick_a
-    vv += 0.5 * kick_v
-    x_x, x_v, x_a = p.xx + t * xv + h * xa, xv + t * vv + h * va, xa + t * va + h * aa
-    p.xx, p.xv, p.xa = x_x + t * x_v + h * x_a, x_v + t * x_a, x_a
-    p.vv, p.va, p.aa = vv + t * (2.0 * va + t * aa) + 0.5 * kick_v, va + t * aa, aa + 0.5 * kick_a
+    xv, xa, va = read(p, _XV) * keep_v, read(p, _XA) * keep_a, read(p, _VA) * keep_v * keep_a
+    h, half_v, half_a = 0.5 * t * t, 0.5 * t * quad(_MODELS.velocity_noise), 0.5 * t * quad(_MODELS.acceleration_noise)
+    vv, aa = read(p, _VV) * keep_v * keep_v + half_v, read(p, _AA) * keep_a * keep_a + half_a
+    x_x, x_v, x_a = read(p, _XX) + t * xv + h * xa, xv + t * vv + h * va, xa + t * va + h * aa
+    v_v = vv + t * (2.0 * va + t * aa) + half_v
+    _set_covariance(p, x_x + t * x_v + h * x_a, x_v + t * x_a, x_a, v_v, va + t * aa, aa + half_a)
+
+
+@routine
+def _update_covariance(p: Floats, extra: float, per_second: float) -> None:
+    """P ← (I - K H) P, whose first row is then the Kalman gain K. The last step first gets an `extra` variance."""
+    xx, xv, xa = read(p, _XX) + extra, read(p, _XV) + extra * per_second, read(p, _XA)
+    gain = 1.0 / (xx + 1.0)
+    vv = read(p, _VV) + (extra * per_second * per_second - xv * xv * gain)
+    va, aa = read(p, _VA) - xv * xa * gain, read(p, _AA) - xa * xa * gain
+    _set_covariance(p, xx * gain, xv * gain, xa * gain, vv, va, aa)
+
+
+@routine
+def _set_covariance(p: Floats, xx: Quad, xv: Quad, xa: Quad, vv: Quad, va: Quad, aa: Quad) -> None:
+    write(p, _XX, xx)
+    write(p, _XV, xv)
+    write(p, _XA, xa)
+    write(p, _VV, vv)
+    write(p, _VA, va)
+    write(p, _AA, aa)
 
 
 @routine
