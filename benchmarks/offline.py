@@ -11,15 +11,34 @@ from benchmarks.harness import DATA, table
 from trackline import Tracker, Tracks, read_tracks, refine, track
 from trackline.trackers.sequence import track_detections
 
+FITTED = "dancetrack-train", "sompt22"
+"""The sets behind the shipped weights."""
+
 
 @cache
 def online(sequence, detections, preset="auto"):
     return track_detections(detections, Tracker(preset))
 
 
+def unseen_weights(sequence):
+    """The shipped weights (None); for sompt22, ones fitted in the same way without this sequence's half of it."""
+    names = [other.name for other in suite.sequences(FITTED[-1])]
+    if sequence.name not in names:
+        return None
+    fold = names.index(sequence.name) % 2
+    if not (path := suite.CACHE / f"refinement-fold{fold}.npz").exists():
+        from trackline.train.association.clips import read_sources
+        from trackline.train.refinement import fit_weights, write_weights
+
+        sources = read_sources([DATA / "boxes" / name for name in FITTED], leave_out=names[fold::2])
+        suite.CACHE.mkdir(exist_ok=True)
+        write_weights(path, fit_weights(sources, clips=8000, steps=10000))
+    return path
+
+
 def offline(sequence, detections, preset="auto", evidence=True, **settings):
     tracks = online(sequence, detections, preset)
-    return refine(tracks if evidence else replace(tracks, evidence=None), **settings)
+    return refine(tracks if evidence else replace(tracks, evidence=None), weights=unseen_weights(sequence), **settings)
 
 
 def boosttrack(finish=lambda tracks: tracks, folder="boosttrack_mot17-val"):

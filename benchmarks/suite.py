@@ -37,7 +37,7 @@ OTHER_DETECTORS = (
     ("kitti-ped", "permatrack"),
 )
 CACHE = Path(os.environ.get("BENCHMARK_CACHE", Path(__file__).with_name(".cache")))
-"""Holds the results of slow peers."""
+"""Holds the results of slow peers, and weights fitted on folds. Delete those after changing the training."""
 
 
 def sequences(name):

@@ -78,7 +78,7 @@ def train_refinement_command(
         list[Path] | None, Argument(help="Folders of MOT sequences with gt/ and det/. Default: simulation alone.")
     ] = None,
     clips: Annotated[int, Option(min=8, help="Clips to track and learn from; two in three are simulated.")] = 1800,
-    steps: Annotated[int, Option(min=1, help="Optimiser steps for each of the two networks.")] = 5000,
+    steps: Annotated[int, Option(min=1, help="Optimiser steps for the link network.")] = 5000,
     association: Annotated[str, Option(help="The weights setting of the tracker to learn from.")] = "default",
     seed: Annotated[int, Option(min=0, help="Seed of the clips and the first weights.")] = 0,
 ) -> None:

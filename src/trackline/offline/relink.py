@@ -23,12 +23,12 @@ class _Round(NamedTuple):
     """That is lowered by this share of the rivals' probability: where an object surely goes on, a guess beats none."""
 
 
-_ROUNDS = _Round(0.21, 0.92), _Round(1.0, 0.78), _Round(8.0, 0.6, 0.2), _Round(8.0, 0.5, 0.3)
+_ROUNDS = _Round(0.21, 0.92), _Round(1.0, 0.78), _Round(8.0, 0.6, 0.2), _Round(8.0, 0.5, 0.4)
 _BRIEF = 0.21
 """Seconds."""
-_OWN_LINK_BONUS = 1.2, 0.4
-"""Log odds for a link that the tracker made, over a brief gap or none and over a longer one. A tracker's swaps often
-cancel out, so that undoing only one of them does harm. Tracks of unknown origin get half."""
+_OWN_LINK_BONUS = 0.8
+"""Log odds for a link that the tracker made over a brief gap or none. A tracker's swaps often cancel out, so that
+undoing only one of them does harm. Tracks of unknown origin get half."""
 _HANDOVER, _HANDOVER_IOU = 1.0, 0.15
 """Two tracks may be one object if they share at most so many seconds, and their boxes have this IoU at first."""
 _PASSES = 4
@@ -42,9 +42,9 @@ class _Split(NamedTuple):
     """Another box has this share of the step's own IoU."""
     least_rival: float = 0.1
     """And at least this IoU, so that a ball among players, which never overlaps itself, is not split at every step."""
-    loose_iou: float = 0.4
+    loose_iou: float = 0.25
     """Or another track ends or begins on the box, with this IoU."""
-    gap_iou: float = 0.3
+    gap_iou: float = 0.6
     """Or it spans a gap, unless that is brief and the boxes on its two sides have this IoU."""
     pile: int = 40
     """Among more boxes on one another than this, no link is surer than the tracker's own, and none is split."""
@@ -73,7 +73,7 @@ def relink(features: LinkFeatures, tracklets: Tracklets, score: Score, *others: 
         links = features.candidates(tracklets, horizon := max(rule.horizon, shortest), trimmed)
         if not len(links.tail):
             continue
-        bonus = np.where(links.gap <= max(_BRIEF, shortest), *_OWN_LINK_BONUS) * (1 if stats.has_belief else 0.5)
+        bonus = _OWN_LINK_BONUS * (links.gap <= max(_BRIEF, shortest)) * (1 if stats.has_belief else 0.5)
         odds = sum(part(links) for part in (score, *others)) + bonus * links.original
         probability = link_probabilities(np.exp(np.clip(odds, -20, 20)), links.earlier, links.later, np.bincount)
         rivals = sum(np.bincount(side, probability)[side] for side in (links.earlier, links.later)) / 2 - probability
