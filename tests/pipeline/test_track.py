@@ -289,3 +289,15 @@ def test_boxes_need_no_video_library(dataset):
         "assert not {'av', 'cv2', 'onnxruntime', 'torch', 'ray'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, dataset / "slow"]).returncode == 0
+
+
+@pytest.mark.parametrize(("length", "warned"), [(100, True), (30, False)])
+def test_poses_that_join_two_bodies_get_a_warning_without_a_count(caplog, length, warned):
+    frame = np.arange(1, 61)
+    keypoints = (
+        np.array([[[0, 0, 1], [10, 20, 1], [20, 0, 1], [30, 20, 1.0]]] * 60) + np.outer(frame, (1, 0, 0))[:, None]
+    )
+    keypoints[30:36, 3, 0] += 2 * (length - 30)
+    boxes = np.hstack([keypoints[:, :, :2].min(axis=1), keypoints[:, :, :2].max(axis=1)])
+    trackline.track(trackline.Detections.of(frame, boxes, extra={"keypoints": keypoints}), fps=25)
+    assert ("seem to join parts of two bodies" in caplog.text) == warned

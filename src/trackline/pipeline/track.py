@@ -125,6 +125,10 @@ def _finish(tracks: Tracks, plan: Plan) -> Tracks:
         from trackline.offline.count.reidentify import reidentify
 
         tracks = reidentify(tracks, options.max_speed)
+    if tracks.keypoints is not None and plan.count is None:
+        from trackline.tracklets.mixed_poses import check_poses
+
+        check_poses(tracks.sorted_by("id", "frame"))
     if plan.refines:
         from trackline.offline.refine import refine
 

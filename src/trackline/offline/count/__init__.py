@@ -11,11 +11,12 @@ import numpy as np
 from trackline.arenas import arena_counts, listing, warn_of_empty_arenas
 from trackline.checks import ObjectCount, checked
 from trackline.errors import InputError
-from trackline.offline.count.flow import candidate_rows, doubtful_links, find_mixed_poses, find_paths, split_tracks
+from trackline.offline.count.flow import candidate_rows, doubtful_links, find_paths, split_tracks
 from trackline.offline.count.reidentify import corrected_ids, warn_of_doubtful_ids
 from trackline.regions import Region
 from trackline.tables import Source, Tracks
 from trackline.tracklets.interpolate import fill_gaps
+from trackline.tracklets.mixed_poses import check_poses
 from trackline.types import Floats, Ints
 
 MAX_ROWS = 100_000_000
@@ -58,8 +59,7 @@ def solve_count(
                 "check the frame numbers, or track a stretch at a time with --start and --end"
             )
         if table.keypoints is not None:
-            mixed, pieces = find_mixed_poses(table)
-            _warn_of_mixed_poses(table.frame[mixed])
+            mixed, pieces = check_poses(table)
             table, belief = replace(table, id=pieces).take(~mixed), belief[~mixed]
         ids, doubts = _choose(table, belief, count, limit, arenas)
         table = _complete(replace(table, id=ids), first, last)
@@ -98,15 +98,6 @@ def _choose(table: Tracks, belief: Floats, count: int, max_speed: float, arenas:
         renumbered = np.append(0, np.argsort(order) + 1)
         ids, doubts[:, :2] = renumbered[ids], renumbered[doubts[:, :2]]
     return ids, doubts
-
-
-def _warn_of_mixed_poses(frames: Ints) -> None:
-    if len(frames):
-        _log.warning(
-            "%d poses in frames %d to %d seem to join parts of two bodies, and are left out. The ids may change "
-            "places there: check them with trackline review, or correct the poses.",
-            *(len(frames), frames.min(), frames.max()),
-        )
 
 
 def _warn_of_doubts(doubts: Ints) -> None:

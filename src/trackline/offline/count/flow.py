@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from trackline.boxes import areas, as_points, extents, padded
+from trackline.boxes import areas, as_points, padded
 from trackline.core.table_matching import best_matches, overlapping_pairs
 from trackline.indexing import expand
 from trackline.tables import Source, Tracks
@@ -25,7 +25,6 @@ _LINK = 3.0  # nats, for any link that the tracker did not make
 _SWAP = 2.0  # for leaving a shared blob as the other object
 _ABSENCE = 12.0  # for a path that starts late, or ends early
 _CLEAR_MARGIN = 3.0  # nats by which two links must beat their exchange, or they are in doubt
-_STRETCHED, _SUDDEN = 2.5, 1.5  # times a usual pose's length, and the last one's
 _SELDOM = 0.05  # of the frames
 _KEPT = 6  # links from each segment, of each kind
 _PAIRS_AT_ONCE = 500_000
@@ -68,22 +67,6 @@ def candidate_rows(tracks: Tracks) -> tuple[Tracks, Floats]:
         table, belief = table.take(evidence.track_serial > 0), evidence.belief[evidence.track_serial > 0]
     order = np.lexsort((table.frame, table.id))
     return table.take(order), belief[order]
-
-
-def find_mixed_poses(table: Tracks) -> tuple[Bools, Ints]:
-    """Which candidates join parts of two bodies; and ids that begin anew after those, and wherever a track leaps.
-
-    Such a pose is far longer than its track's usual one, all of a sudden. A track can cross to the other body on it.
-    """
-    length, track = _lengths(extents(table.box)), np.unique(table.id, return_inverse=True)[1]
-    first, rows = np.unique(track, return_index=True, return_counts=True)[1:]
-    usual = length[np.lexsort((length, track))][first + rows // 2][track]
-    born, long = np.diff(track, prepend=-1) > 0, length > _STRETCHED * usual
-    run = np.cumsum(born | (long != np.roll(long, 1)))
-    sudden = long & ~born & (length > _SUDDEN * np.roll(length, 1)) & ~np.roll(long, 1)
-    mixed = np.bincount(run, sudden)[run] > 0
-    leaps = _lengths(np.diff(table.centre, axis=0, prepend=0.0)) > _STRETCHED * np.maximum(usual, length)
-    return mixed, np.cumsum(born | leaps | np.roll(mixed, 1))
 
 
 def split_tracks(table: Tracks, belief: Floats, count: int, max_speed: float) -> Segments:
